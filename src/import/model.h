@@ -1,0 +1,28 @@
+// A model as it was read from disk, whatever its format.
+#pragma once
+
+#include "base/arena.h"
+#include "proto/graph.pb-c.h"
+
+// A string to feed: an asset's path.
+typedef struct sp_asset {
+  const char *tensor, *path;
+} sp_asset;
+
+struct sp_model {
+  sp_arena arena; // Holds everything below.
+  const char *path;
+  const Sp__GraphDef *graph;
+
+  const sp_signature *signatures; // Sorted by name, without the init and train op entries.
+  int signature_count;
+
+  // The saver, or NULL: feeding a checkpoint's prefix and running the op restores the variables.
+  const char *saver_prefix_tensor, *restore_op;
+
+  // What a SavedModel does on loading. Each is NULL or empty if the model has none.
+  const char *variables_prefix;
+  const char *init_op;
+  const sp_asset *assets;
+  int asset_count;
+};
