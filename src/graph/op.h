@@ -1,0 +1,30 @@
+// How softpod implements one TensorFlow op. Its inputs, outputs and attributes are in signature.h.
+#pragma once
+
+#include "base/status.h"
+
+struct sp_builder;
+struct sp_call;
+struct sp_host_call;
+
+enum {
+  // It may wait or compute for long, so the host runs whatever else is ready first.
+  SP_OP_SLOW = 1,
+  // Its lowering calls sp_next_random_stream.
+  SP_OP_RANDOM = 2,
+  // Its lowering needs replicas, so it cannot run on the host.
+  SP_OP_CLUSTER_ONLY = 4,
+  // Its lowering sees each logical core's value of a manual region, and is not run once per core.
+  SP_OP_SEES_SHARDS = 8,
+};
+
+// A lowering serves clusters and the host alike. A host kernel is for what the IR cannot say:
+// strings, files, handles and control. Where a row has both, the host takes the kernel.
+// A table of rows ends with a zeroed one.
+typedef struct sp_op {
+  const char *name;
+  void (*lower)(struct sp_builder *b, struct sp_call *call);
+  int variant; // For a function that serves several ops.
+  unsigned flags;
+  sp_status *(*run)(struct sp_host_call *call);
+} sp_op;

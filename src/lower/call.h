@@ -1,0 +1,74 @@
+// What a lowering sees of its node. Its caller adds the node's name to any error.
+#pragma once
+
+#include "graph/graph.h"
+#include "ir/builder.h"
+
+// A resource variable while a graph is lowered.
+typedef struct sp_variable_slot {
+  const char *name;
+  sp_dtype dtype;
+  sp_value value; // NULL until it is initialised.
+  bool written;
+} sp_variable_slot;
+
+// What travels along an edge.
+typedef struct sp_item {
+  sp_value value;             // A tensor; in a cluster, NULL for the other kinds.
+  sp_variable_slot *variable; // A resource handle.
+  sp_value *shards;           // In a manual region: a tensor for each logical core.
+} sp_item;
+
+typedef struct sp_call {
+  sp_builder *builder;
+  const sp_node *node;
+  const sp_item *inputs;
+  sp_item *outputs;
+  struct sp_scope *scope;         // The cluster; NULL on the host.
+  sp_variable_slot *random_state; // A uint64 count of the Philox blocks used so far.
+  bool per_core;                  // This is one of several runs in a manual region.
+} sp_call;
+
+// The host follows TensorFlow's CPU kernels and a cluster follows XLA, where the two differ. On the
+// host every input is constant, so a lowering can check values with sp_require_constant.
+static inline bool sp_on_host(const sp_call *call) { return !call->scope; }
+static inline int sp_variant(const sp_call *call) { return call->node->op->variant; }
+static inline int sp_input_count(const sp_call *call) { return call->node->inputs.count; }
+
+// Its dtype is the one that the signature and attributes give; nothing else is checked.
+sp_value sp_input(const sp_call *call, int index);
+// An array of the builder's; NULL after an error.
+sp_value *sp_inputs(const sp_call *call, int first, int count);
+// Every output must be set, with the dtype that the signature gives.
+void sp_set_output(sp_call *call, int index, sp_value value);
+
+// Inputs that must be known when compiling. After an error they give 0, an empty list or a scalar.
+int64_t sp_int_input(const sp_call *call, int index); // One element, of any rank.
+typedef struct sp_ints {
+  int64_t count;
+  const int64_t *at;
+} sp_ints;
+sp_ints sp_ints_input(const sp_call *call, int index); // All elements, of any rank.
+sp_type sp_shape_input(const sp_call *call, int index,
+                       sp_dtype dtype); // A checked vector of sizes.
+
+// An axis from -rank to rank - 1, made non-negative; otherwise an error, and 0.
+int sp_checked_axis(sp_builder *b, int64_t axis, int rank);
+// False, with an error that names `what`, unless `x` has that rank and there was no earlier error.
+bool sp_require_rank(sp_builder *b, sp_value x, int rank, const char *what);
+
+// The variable whose handle is input `index`.
+sp_variable_slot *sp_variable_input(const sp_call *call, int index); // NULL after an error.
+// FAILED_PRECONDITION if it is not initialised.
+sp_value sp_read_variable(const sp_call *call, int index);
+void sp_write_variable(const sp_call *call, int index, sp_value value);
+
+// The operands of sp_philox.
+typedef struct sp_random_stream {
+  sp_value key, counter;
+} sp_random_stream;
+
+// For a stateful op with `seed` and `seed2` attributes and SP_OP_RANDOM. On the host it is the
+// stream of TensorFlow's kernel, which then skips `blocks` blocks. In a cluster each replica,
+// launch and call has its own.
+sp_random_stream sp_next_random_stream(const sp_call *call, int64_t blocks);

@@ -1,0 +1,67 @@
+// What a host kernel sees: its node, its tensors, and the run that it is part of.
+#pragma once
+
+#include "base/cancel.h"
+#include "base/pool.h"
+#include "graph/graph.h"
+
+// One session's TPU system, resources and threads.
+typedef struct sp_runtime sp_runtime;
+
+// A thread of a kernel's own, such as a dataset's producer, makes one with only `runtime` and
+// `cancel` set.
+typedef struct sp_context {
+  sp_runtime *runtime;
+  sp_cancel *cancel;
+  struct sp_execution *execution;  // The graph that this thread is running, if any.
+  struct sp_reservation *reserved; // The cores that an enclosing TPUPartitionedCall holds.
+} sp_context;
+
+// Its caller adds the node's name to any error, and then releases the outputs that were set.
+// Several threads may run one node at once.
+typedef struct sp_host_call {
+  const sp_context *context;
+  const sp_node *node;
+  const sp_graph *graph;
+  sp_tensor *const *inputs; // Borrowed. Their dtypes match the signature; nothing else is checked.
+  sp_tensor **outputs;      // NULL on entry. The kernel gives each a reference.
+  _Atomic(sp_tensor *) *memo; // Private to sp_named_resource.
+} sp_host_call;
+
+// Runs a function that a node's attribute names, checking the number and dtypes of its arguments.
+// The caller releases the results, one for each of graph->results, which are set only on success.
+// A graph outlives every resource and dataset of its session; a node and its attributes may not.
+SP_MUST_USE sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
+                                    sp_tensor *const *arguments, int argument_count,
+                                    sp_tensor **results);
+
+// Call this, holding no lock, before waiting for another thread or node. If other nodes of the step
+// are ready, another thread takes them on. It is cheap when none is.
+void sp_before_blocking(const sp_context *context);
+
+sp_pool *sp_runtime_pool(const sp_runtime *runtime);
+
+// Inputs that must hold one element.
+SP_MUST_USE sp_status *sp_int_argument(const sp_host_call *call, int index,
+                                       int64_t *out); // Or bool.
+SP_MUST_USE sp_status *sp_string_argument(const sp_host_call *call, int index, sp_bytes *out);
+
+// ---- Resources, which a session keeps by name. A name is any terminated string. ----
+
+typedef sp_status *sp_resource_maker(const sp_host_call *call, const char *name, sp_object **out);
+
+// Sets output 0 to a handle to the resource that the node's `container` and `shared_name` name, and
+// makes the resource if there is none. An empty shared_name stands for the node's own name. With
+// TensorFlow's name for anonymous resources, each call makes a new one that only handles keep
+// alive. `make` runs under the table's lock. INVALID_ARGUMENT if the name belongs to another class.
+SP_MUST_USE sp_status *sp_named_resource(sp_host_call *call, const sp_object_class *class,
+                                         sp_resource_maker *make);
+
+// Keeps `object` until sp_forget_resource or the end of the session; a second call changes nothing.
+// *name, unique in the session and good for sp_find_resource, is the caller's to free.
+SP_MUST_USE sp_status *sp_publish_resource(sp_runtime *runtime, sp_object *object, char **name);
+// The caller releases *out. NOT_FOUND unless there is one of that name and class.
+SP_MUST_USE sp_status *sp_find_resource(sp_runtime *runtime, const char *name,
+                                        const sp_object_class *class, sp_object **out);
+// Drops the session's reference, if it has one. Handles that exist keep the object alive.
+void sp_forget_resource(sp_runtime *runtime, sp_object *object);
