@@ -18,7 +18,7 @@ def registered_ops() -> list[Any]:
 
 
 def argument(arg: Any) -> str:
-    element = arg.type_attr or arg.type_list_attr or str(arg.type)
+    element = arg.type_attr or arg.type_list_attr or tf.as_dtype(arg.type).name
     count = f"{arg.number_attr}*" if arg.number_attr else ""
     return f"{arg.name}:{'&' if arg.is_ref else ''}{count}{element}"
 

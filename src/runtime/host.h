@@ -30,7 +30,7 @@ typedef struct sp_host_call {
 
 // Runs a function that a node's attribute names, checking the number and dtypes of its arguments.
 // The caller releases the results, one for each of graph->results, which are set only on success.
-// A graph outlives every resource and dataset of its session; a node and its attributes may not.
+// A function outlives every resource and dataset of its session; the calling node may not.
 SP_MUST_USE sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
                                     sp_tensor *const *arguments, int argument_count,
                                     sp_tensor **results);
