@@ -1,0 +1,82 @@
+#include "flags.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "report.h"
+
+enum { HELP_COLUMN = 22 };
+
+bool is_help_flag(const char *word) { return !strcmp(word, "--help") || !strcmp(word, "-h"); }
+
+bool flags_ask_for_help(char *const *words) {
+  for (; *words && strcmp(*words, "--") != 0; words++)
+    if (is_help_flag(*words)) return true;
+  return false;
+}
+
+static const flag *find_flag(const flag *flags, const char *word) {
+  size_t dashes = strspn(word, "-");
+  suggestion guess = {word + dashes, strcspn(word + dashes, "=")};
+  for (const flag *f = flags; f->name; f++) {
+    if (dashes == 2 && strlen(f->name) == guess.size && !strncmp(f->name, guess.word, guess.size))
+      return f;
+    suggestion_consider(&guess, f->name);
+  }
+  int size = (int)(dashes + guess.size);
+  if (guess.best) report(SP_OK, "unknown flag %.*s; did you mean --%s?", size, word, guess.best);
+  else report(SP_OK, "unknown flag %.*s", size, word);
+  return NULL;
+}
+
+static bool store_number(const flag *f, const char *value) {
+  errno = 0;
+  long long number = strtoll(value, NULL, 10);
+  bool only_digits = !value[strspn(value, "0123456789")];
+  if (!only_digits || number < f->min)
+    return FAIL_USAGE("--%s takes a whole number, %" PRId64 " or more, not '%s'", f->name, f->min,
+                      value);
+  if (errno || number > f->max)
+    return FAIL_USAGE("--%s is at most %" PRId64 ", not %s", f->name, f->max, value);
+  *f->number = number;
+  return true;
+}
+
+static bool store(const flag *f, const char *value) {
+  if (!value || !*value)
+    return FAIL_USAGE("--%s needs a value, as in --%s=%s", f->name, f->name, f->value_name);
+  if (f->list) return names_add(f->list, value);
+  if (f->number) return store_number(f, value);
+  *f->text = value;
+  return true;
+}
+
+bool flags_parse(const flag *flags, char *const *words, name_list *operands) {
+  bool flags_ended = false;
+  while (*words) {
+    const char *word = *words++;
+    if (flags_ended || word[0] != '-' || !word[1]) {
+      if (!names_add(operands, word)) return false;
+    } else if (!strcmp(word, "--")) {
+      flags_ended = true;
+    } else {
+      const flag *f = find_flag(flags, word);
+      if (!f) return false;
+      const char *equals = strchr(word, '=');
+      const char *value = equals ? equals + 1 : f->implied;
+      if (!value && *words && strncmp(*words, "--", 2) != 0) value = *words++;
+      if (!store(f, value)) return false;
+    }
+  }
+  return true;
+}
+
+void flags_print(const flag *flags) {
+  for (const flag *f = flags; f->name; f++) {
+    int width = printf(f->implied ? "  --%s[=%s]" : "  --%s %s", f->name, f->value_name);
+    printf("%*s%s\n", HELP_COLUMN - width, "", f->help);
+  }
+}

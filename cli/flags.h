@@ -1,0 +1,26 @@
+// A command's flags as one table, which drives both parsing and --help.
+#pragma once
+
+#include <stdint.h>
+
+#include "names.h"
+
+// Exactly one of `text`, `list` and `number` says where the value goes. A list collects every
+// value; otherwise the last one wins.
+typedef struct {
+  const char *name; // Without the dashes. NULL ends a table.
+  const char *value_name;
+  const char *help;
+  const char **text;
+  name_list *list;
+  int64_t *number;
+  int64_t min, max;
+  const char *implied; // If set, the value of the bare flag; another must follow an equals sign.
+} flag;
+
+bool is_help_flag(const char *word);
+// Whether --help or -h comes before any "--". `words` ends with NULL.
+bool flags_ask_for_help(char *const *words);
+// Reads "--name value" and "--name=value". Other words, and all after "--", are operands.
+bool flags_parse(const flag *flags, char *const *words, name_list *operands);
+void flags_print(const flag *flags);

@@ -1,0 +1,73 @@
+// sp_cancel_request takes locks, so a thread waits for the signals instead of a handler.
+#include "interrupt.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "report.h"
+
+static struct {
+  sigset_t signals;
+  int any_signal; // A member of `signals`, to wake the thread with; 0 if there is no thread.
+  pthread_t thread;
+  atomic_int received;
+  atomic_bool stopping;
+  pthread_mutex_t lock; // Guards unfinished_file.
+  const char *unfinished_file;
+} watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool wait_for_signal(int *number) {
+  return !sigwait(&watch.signals, number) && !atomic_load(&watch.stopping);
+}
+
+static void *watch_signals(void *cancel) {
+  int number;
+  if (!wait_for_signal(&number)) return NULL;
+  atomic_store(&watch.received, number);
+  sp_cancel_request(cancel);
+
+  if (!wait_for_signal(&number)) return NULL;
+  pthread_mutex_lock(&watch.lock);
+  if (watch.unfinished_file) unlink(watch.unfinished_file);
+  _exit(EXIT_SIGNAL + number);
+}
+
+// A shell starts background jobs with SIGINT ignored, and they are meant to go on ignoring it.
+static void watch_unless_ignored(int number) {
+  struct sigaction inherited;
+  if (!sigaction(number, NULL, &inherited) && inherited.sa_handler == SIG_IGN) return;
+  sigaddset(&watch.signals, number);
+  watch.any_signal = number;
+}
+
+bool interrupt_start(sp_cancel *cancel) {
+  sigemptyset(&watch.signals);
+  watch_unless_ignored(SIGINT);
+  watch_unless_ignored(SIGTERM);
+  if (!watch.any_signal) return true;
+  pthread_sigmask(SIG_BLOCK, &watch.signals, NULL);
+  int error = pthread_create(&watch.thread, NULL, watch_signals, cancel);
+  if (!error) return true;
+  watch.any_signal = 0;
+  return FAIL_ERRNO(error, "cannot start a thread");
+}
+
+void interrupt_stop(void) {
+  if (!watch.any_signal) return;
+  atomic_store(&watch.stopping, true);
+  pthread_kill(watch.thread, watch.any_signal);
+  pthread_join(watch.thread, NULL);
+  watch.any_signal = 0;
+  // Writing out the last results may block on a pipe, and must remain interruptible.
+  pthread_sigmask(SIG_UNBLOCK, &watch.signals, NULL);
+}
+
+int interrupt_signal(void) { return atomic_load_explicit(&watch.received, memory_order_relaxed); }
+
+void interrupt_guard_file(const char *path) {
+  pthread_mutex_lock(&watch.lock);
+  watch.unfinished_file = path;
+  pthread_mutex_unlock(&watch.lock);
+}

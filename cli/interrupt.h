@@ -1,0 +1,17 @@
+// Ctrl-C and SIGTERM: the first cancels the work in hand, and the second ends the process.
+#pragma once
+
+#include <stdbool.h>
+
+#include "softpod/softpod.h"
+
+// Call this before any other thread starts, so that every thread inherits the blocked signals.
+// `cancel` must live until interrupt_stop.
+bool interrupt_start(sp_cancel *cancel);
+void interrupt_stop(void);
+
+// The first signal that arrived, or 0.
+int interrupt_signal(void);
+
+// Names the unfinished file that a second signal removes, or NULL. The path is not copied.
+void interrupt_guard_file(const char *path);

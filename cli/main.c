@@ -1,0 +1,75 @@
+// The softpod command: picks a subcommand.
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "flags.h"
+#include "report.h"
+#include "run.h"
+
+typedef struct {
+  const char *name;
+  const char *summary;
+  int (*main)(char *const *words);
+} command;
+
+static const command commands[] = {
+    {"run", "run a model's steps, and print or save the results", run_main},
+    {NULL},
+};
+
+static void print_usage(FILE *stream) {
+  fputs("softpod runs TensorFlow TPU programs on CPUs.\n\n"
+        "Usage: softpod COMMAND [flags]\n"
+        "       softpod --version\n\n"
+        "Commands:\n",
+        stream);
+  for (const command *c = commands; c->name; c++)
+    fprintf(stream, "  %-8s%s\n", c->name, c->summary);
+  fputs("\n'softpod COMMAND --help' lists a command's flags.\n", stream);
+}
+
+static int refuse_command(const char *word) {
+  const char *name = word + strspn(word, "-");
+  suggestion guess = {name, strlen(name)};
+  for (const command *c = commands; c->name; c++) suggestion_consider(&guess, c->name);
+  suggestion_consider(&guess, "help");
+  suggestion_consider(&guess, "version");
+  if (guess.best) report(SP_OK, "unknown command '%s'; did you mean '%s'?", word, guess.best);
+  else if (name == word) report(SP_OK, "unknown command '%s'; try 'softpod run %s'", word, word);
+  else report(SP_OK, "a command must come before %s, as in 'softpod run MODEL %s'", word, word);
+  fputs("See 'softpod --help'.\n", stderr);
+  return EXIT_USAGE;
+}
+
+static int dispatch(char *const *words) {
+  bool help = is_help_flag(words[0]) || !strcmp(words[0], "help");
+  for (const command *c = commands; c->name; c++) {
+    if (!strcmp(words[0], c->name)) return c->main(words + 1);
+    if (help && words[1] && !strcmp(words[1], c->name)) return c->main((char *[]){"--help", NULL});
+  }
+  if (help) print_usage(stdout);
+  else if (!strcmp(words[0], "--version") || !strcmp(words[0], "version"))
+    printf("softpod %s\n", sp_version());
+  else return refuse_command(words[0]);
+  return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+  // One write for each line, however many pieces it is made of.
+  setvbuf(stderr, NULL, _IOLBF, 0);
+  // A file size limit then fails the write, which is reported and cleaned up.
+  signal(SIGXFSZ, SIG_IGN);
+  if (argc < 2) {
+    print_usage(stderr);
+    return EXIT_USAGE;
+  }
+  int exit_status = dispatch(argv + 1);
+  if (fflush(stdout) || ferror(stdout)) {
+    report_errno(errno, "cannot write to standard output");
+    return EXIT_FAILURE;
+  }
+  return exit_status;
+}

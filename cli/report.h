@@ -1,0 +1,28 @@
+// Messages on standard error. In the CLI, a function that returns false or NULL has said why.
+#pragma once
+
+#include <stdbool.h>
+
+#include "softpod/softpod.h"
+
+// Beside EXIT_SUCCESS and EXIT_FAILURE. A signal gives EXIT_SIGNAL plus its number.
+enum { EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
+
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+// Prints "softpod: CODE: message", without the code for SP_OK. Control characters are escaped.
+PRINTF(2) void report(sp_code code, const char *format, ...);
+// Prints "softpod: CODE: message: strerror(error)", with the code that suits the errno value.
+PRINTF(2) void report_errno(int error, const char *format, ...);
+
+// These are false, for `return FAIL(...)`.
+#define FAIL(code, ...) (report(code, __VA_ARGS__), false)
+#define FAIL_ERRNO(error, ...) (report_errno(error, __VA_ARGS__), false)
+#define FAIL_USAGE(...) FAIL(SP_OK, __VA_ARGS__)
+#define FAIL_NO_MEMORY() FAIL(SP_RESOURCE_EXHAUSTED, "out of memory")
+
+// Reports and frees a failure.
+bool succeeded(sp_status *status);
+
+// Zeroed memory, also for a count of 0.
+void *allocate(size_t count, size_t size);

@@ -1,0 +1,5 @@
+// softpod run: load a model, run its steps, and print or save the results.
+#pragma once
+
+// `words` follows the command's name and ends with NULL. Returns the exit status.
+int run_main(char *const *words);

@@ -1,0 +1,75 @@
+#include "run_options.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "flags.h"
+#include "report.h"
+
+typedef struct {
+  flag rows[14];
+} flag_table;
+
+static flag_table flags_of(run_options *o) {
+  return (flag_table){{
+      {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
+      {"init", "NODE", "run once before the steps, in order; repeatable", .list = &o->inits},
+      {"target", "NODE", "run in each step for its effect; repeatable", .list = &o->targets},
+      {"fetch", "TENSOR", "a result of each step; repeatable", .list = &o->fetches},
+      {"final", "TENSOR", "a result fetched once, after the last step; repeatable",
+       .list = &o->finals},
+      {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX},
+      {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out},
+      {"signature", "NAME", "which signature of a SavedModel", .text = &o->signature},
+      {"tags", "A,B", "which meta graph of a SavedModel", .text = &o->tags},
+      {"restore", "PREFIX", "load variables from a checkpoint", .text = &o->restore},
+      {"cores", "N", "TPU cores (default: what the program needs, else 8)", .number = &o->cores, 1,
+       INT_MAX},
+      {"threads", "N", "threads that compute (default: one for each CPU)", .number = &o->threads, 1,
+       INT_MAX},
+      {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
+       .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
+      {NULL},
+  }};
+}
+
+void run_options_print_help(void) {
+  puts("Usage: softpod run MODEL [flags]\n\n"
+       "Runs a TensorFlow TPU program. MODEL is a GraphDef (.pb or .pbtxt), a\n"
+       "MetaGraphDef (.meta) or a SavedModel folder.\n\n"
+       "Flags:");
+  flags_print(flags_of(&(run_options){0}).rows);
+  puts("\nA tensor is NODE:INDEX, or NODE for NODE:0. The results are those of the last\n"
+       "step. With no --signature, --fetch or --target, a SavedModel runs its\n"
+       "serving_default signature.\n\n"
+       "Examples:\n"
+       "  softpod run saved_model --feeds inputs.npz --out outputs.npz\n"
+       "  softpod run graph.pb --init init --target train --fetch loss --steps 1000");
+}
+
+static bool take_model(const name_list *operands, run_options *o) {
+  if (!operands->count) return FAIL_USAGE("name the model to run, as in 'softpod run MODEL'");
+  o->model = operands->items[0];
+  if (operands->count == 1) return true;
+  return FAIL_USAGE("unexpected '%s' after the model '%s'; %s", operands->items[1], o->model,
+                    o->dump_ir ? "to dump to a file, write --dump-ir=FILE"
+                               : "repeat a flag to give it several values");
+}
+
+bool run_options_parse(char *const *words, run_options *out) {
+  *out = (run_options){.steps = 1};
+  name_list operands = {0};
+  bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
+            names_drop_repeats(&out->fetches) && names_drop_repeats(&out->targets) &&
+            names_drop_repeats(&out->finals);
+  free(operands.items);
+  return ok;
+}
+
+void run_options_free(run_options *options) {
+  free(options->inits.items);
+  free(options->fetches.items);
+  free(options->targets.items);
+  free(options->finals.items);
+}
