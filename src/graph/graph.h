@@ -4,6 +4,9 @@
 #include "graph/op.h"
 #include "tensor/tensor.h"
 
+// The op_name of a graph's parameters. It has no row.
+#define SP_PARAMETER_OP "_Parameter"
+
 typedef struct sp_node sp_node;
 typedef struct sp_graph sp_graph;
 
@@ -51,7 +54,8 @@ struct sp_node {
   const struct sp_op_signature
       *signature; // NULL if TensorFlow lacks it, or for a node of softpod's own.
   bool stateful;
-  int id; // Its index in its graph's nodes.
+  int id;       // Its index in its graph's nodes.
+  int position; // Its place in the file, which orders nodes that no edge orders.
 
   sp_ports inputs;
   sp_nodes controls; // These must finish first.
@@ -59,6 +63,7 @@ struct sp_node {
   sp_dtype *output_types;
   SP_VECTOR(sp_attr) attrs;
 
+  const char *cluster_name;         // The TPU cluster that it belongs to, or NULL.
   const struct sp_cluster *cluster; // For the nodes that launch and compile a cluster.
 };
 
@@ -68,12 +73,28 @@ struct sp_graph {
   sp_nodes nodes;      // Each after its inputs and controls. Every one of them runs.
   sp_nodes parameters; // Also in `nodes`, with one output each.
   sp_ports results;
-  sp_nodes targets; // Kept for their effect.
+  sp_nodes targets;         // Kept for their effect.
+  sp_nodes cluster_members; // Kept until the rewrite turns each cluster into one launch.
 
   struct sp_host_plan *host_plan; // Set once the graph is ready to run on the host.
 };
 
 static inline sp_dtype sp_port_type(sp_port port) { return port.node->output_types[port.index]; }
+
+// Appends a node with no edges, and outputs of SP_NO_DTYPE. NULL without memory.
+sp_node *sp_graph_add_node(sp_graph *graph, sp_arena *arena, const char *name, const char *op_name,
+                           int output_count);
+sp_node *sp_graph_add_parameter(sp_graph *graph, sp_arena *arena, const char *name, sp_dtype dtype);
+
+// Drops the nodes that no result or target needs, and sorts the rest. INVALID_ARGUMENT names a node
+// on a cycle.
+SP_MUST_USE sp_status *sp_graph_finish(sp_graph *graph);
+
+// Consumes `status`, which may be NULL, and says which node it is about.
+SP_MUST_USE sp_status *sp_at_node(sp_status *status, const sp_node *node);
+SP_FAILURE SP_PRINTF(3, 4) sp_status *sp_node_error(const sp_node *node, sp_code code,
+                                                    const char *format, ...);
+bool sp_node_is(const sp_node *node, const char *op_name);
 
 // Every attribute in an op's signature is present with the right kind, and an enumerated string has
 // one of its allowed values, so these cannot fail. Asking for any other is a bug.

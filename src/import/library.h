@@ -1,0 +1,27 @@
+// Turning a model's GraphDef into graphs: one for each step, and one for each function in use.
+// Only what is reachable is read, so the rest of a file may hold anything.
+#pragma once
+
+#include "base/map.h"
+#include "graph/graph.h"
+#include "proto/graph.pb-c.h"
+
+// Functions may call functions this deep. They may not recurse.
+enum { SP_MAX_CALL_DEPTH = 64 };
+
+// A node's op may have this many inputs or outputs.
+enum { SP_MAX_ARITY = 1 << 20 };
+
+// One thread at a time may use a library.
+typedef struct sp_library sp_library;
+
+// The library, its functions and all constants live in `arena`. `definition` and `ops`, a map from
+// names to sp_op rows, must outlive it.
+SP_MUST_USE sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops,
+                                         sp_arena *arena, sp_library **out);
+
+// The graph whose parameters are the feeds and whose results are the fetches, in `arena`. A
+// parameter that stands for a placeholder has its "shape" attribute. Nodes with unsupported ops are
+// kept, so that all of them can be reported at once.
+SP_MUST_USE sp_status *sp_import_step(sp_library *library, const sp_step_spec *spec,
+                                      sp_arena *arena, sp_graph **out);
