@@ -21,3 +21,6 @@ SP_MUST_USE sp_status *sp_bundle_type(const sp_bundle *bundle, sp_bytes key, sp_
 // NOT_FOUND: no such key, or a missing data file. DATA_LOSS: a file is truncated or corrupt.
 SP_MUST_USE sp_status *sp_bundle_read(const sp_bundle *bundle, sp_bytes key,
                                       sp_bytes shape_and_slice, sp_tensor **out);
+
+// How much of `path` is left without the ending of an index or a data file; all, if it has neither.
+size_t sp_bundle_prefix_size(const char *path);

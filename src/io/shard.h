@@ -1,0 +1,9 @@
+// One tensor's bytes in a checkpoint's data file.
+#pragma once
+
+#include "proto/bundle.pb-c.h"
+#include "tensor/tensor.h"
+
+// Reads the tensor of that type that `entry` locates, and verifies its checksum.
+SP_MUST_USE sp_status *sp_shard_read(const char *path, const Sp__BundleEntryProto *entry,
+                                     const sp_type *type, sp_tensor **out);
