@@ -1,0 +1,89 @@
+#include "import/model.h"
+
+#include <stdlib.h>
+
+#include "import/format.h"
+#include "import/locate.h"
+#include "import/meta_graph.h"
+#include "io/file.h"
+
+static sp_status *decode_content(const char *path, sp_bytes content, sp_arena *arena,
+                                 ProtobufCMessage **out) {
+  sp_format format;
+  SP_TRY(sp_detect_format(path, content, &format));
+  sp_status *status = format.is_text ? sp_proto_parse_text(format.descriptor, content, arena, out)
+                                     : sp_proto_decode(format.descriptor, content, arena, out);
+  return sp_annotate(status, "reading %s as a %s %s", path, format.is_text ? "text" : "binary",
+                     format.descriptor->short_name);
+}
+
+// The file's bytes go as soon as they are decoded.
+static sp_status *decode_file(const char *path, sp_arena *arena, ProtobufCMessage **out) {
+  sp_arena scratch = {0};
+  sp_bytes content;
+  sp_status *status = sp_read_file(path, SP_PROTO_MAX_BYTES, &scratch, &content);
+  if (!status) status = decode_content(path, content, arena, out);
+  sp_arena_free(&scratch);
+  return status;
+}
+
+static sp_status *import_graph(sp_model *model, const Sp__GraphDef *graph, const char *tags) {
+  // Unknown fields are skipped, so almost any other message decodes as an empty graph.
+  if (!graph->n_node)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "the file holds no nodes; expected a GraphDef, MetaGraphDef or SavedModel");
+  if (tags && *tags)
+    return sp_error(SP_INVALID_ARGUMENT, "the tags '%s' cannot apply: a GraphDef has none", tags);
+  model->graph = graph;
+  return NULL;
+}
+
+static sp_status *import_lone_meta_graph(sp_model *model, Sp__MetaGraphDef *only,
+                                         const char *tags) {
+  const Sp__MetaGraphDef *meta;
+  SP_TRY(sp_choose_meta_graph(&only, 1, tags, &meta));
+  return sp_import_meta_graph(model, meta);
+}
+
+static sp_status *import_saved_model(sp_model *model, const Sp__SavedModel *saved,
+                                     const char *tags) {
+  const Sp__MetaGraphDef *meta;
+  const char *folder;
+  SP_TRY(sp_choose_meta_graph(saved->meta_graphs, saved->n_meta_graphs, tags, &meta));
+  SP_TRY(sp_import_meta_graph(model, meta));
+  SP_TRY(sp_locate_folder_of(model->path, &model->arena, &folder));
+  return sp_import_loading_steps(model, meta, folder);
+}
+
+static sp_status *import_message(sp_model *model, ProtobufCMessage *message, const char *tags) {
+  if (message->descriptor == &sp__graph_def__descriptor)
+    return import_graph(model, (Sp__GraphDef *)message, tags);
+  if (message->descriptor == &sp__meta_graph_def__descriptor)
+    return import_lone_meta_graph(model, (Sp__MetaGraphDef *)message, tags);
+  return import_saved_model(model, (Sp__SavedModel *)message, tags);
+}
+
+static sp_status *load(sp_model *model, const char *path, const char *tags) {
+  ProtobufCMessage *message;
+  SP_TRY(sp_locate_model(path, &model->arena, &model->path));
+  SP_TRY(decode_file(model->path, &model->arena, &message));
+  return sp_annotate(import_message(model, message, tags), "%s", model->path);
+}
+
+sp_status *sp_model_load(const char *path, const sp_model_options *options, sp_model **out) {
+  if (!path || !out) return sp_error(SP_INVALID_ARGUMENT, "sp_model_load was given NULL");
+  if (options && options->struct_size < sizeof *options)
+    return sp_error(SP_INVALID_ARGUMENT, "set struct_size to sizeof(sp_model_options)");
+  sp_model *model = calloc(1, sizeof *model);
+  if (!model) return sp_out_of_memory();
+  sp_status *status = load(model, path, options ? options->tags : NULL);
+  if (status) sp_model_free(model);
+  else *out = model;
+  return status;
+}
+
+void sp_model_free(sp_model *model) {
+  if (!model) return;
+  sp_arena_free(&model->arena);
+  free(model);
+}
