@@ -22,7 +22,7 @@ SP_MUST_USE sp_status *sp_fold(const sp_instr *instr, sp_pool *pool, sp_tensor *
 // `group` is ignored. Both arrays go by replica id, and only members' entries are used. Operands
 // may be the same buffer; so may the results of all_reduce and all_gather. Reductions combine in
 // the order in which the group lists its members, and sum 16-bit floats in float32.
-SP_MUST_USE sp_status *sp_eval_collective(const sp_instr *instr, int group,
+SP_MUST_USE sp_status *sp_eval_collective(const sp_instr *instr, int replica_count, int group,
                                           const void *const *operands, void *const *results,
                                           sp_pool *pool);
 

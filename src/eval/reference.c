@@ -1,0 +1,273 @@
+// The reference evaluator. Each replica runs until it ends or reaches a collective, and a group
+// goes on once all of its members wait at the same one.
+#include "eval/eval.h"
+
+typedef struct {
+  const sp_instr *control; // The while or case that the block belongs to; NULL for the body.
+  const sp_block *block;
+  int next;
+} frame;
+
+typedef struct {
+  sp_tensor *value;
+  // For a while or case: its carried or final values.
+  sp_tensor **yields;
+  int yield_count;
+} slot;
+
+typedef struct {
+  int id;
+  slot *slots; // By instruction id.
+  frame frames[SP_MAX_BLOCK_DEPTH + 1];
+  int depth; // 0 once it has ended.
+  const sp_instr *waits_at;
+} replica;
+
+typedef struct {
+  const sp_program *program;
+  sp_cancel *cancel;
+  sp_arena arena;
+  replica *replicas;
+  SP_VECTOR(const void *) operands; // Of one pure instruction.
+  // Of one collective, by replica.
+  const void **sent;
+  void **received;
+} machine;
+
+static sp_tensor *value_of(const replica *r, const sp_instr *instr) {
+  return r->slots[instr->id].value;
+}
+
+static void assign(sp_tensor **target, sp_tensor *borrowed) {
+  sp_tensor *old = *target;
+  *target = sp_tensor_retain(borrowed);
+  sp_tensor_release(old);
+}
+
+// Gives the instruction a new, unwritten value.
+static sp_status *renew(replica *r, const sp_instr *instr) {
+  sp_tensor_release_all(&r->slots[instr->id].value, 1);
+  return sp_tensor_create(&instr->type, &r->slots[instr->id].value);
+}
+
+// ---- Blocks ----
+
+static void enter(replica *r, const sp_instr *control, const sp_block *block,
+                  sp_tensor *const *arguments) {
+  for (int i = 0; i < block->parameters.count; i++)
+    assign(&r->slots[block->parameters.items[i]->id].value, arguments[i]);
+  r->frames[r->depth++] = (frame){control, block, 0};
+}
+
+static void set_yields(replica *r, slot *control, sp_instr *const *values) {
+  for (int i = 0; i < control->yield_count; i++)
+    assign(&control->yields[i], value_of(r, values[i]));
+}
+
+static sp_status *start_control(machine *m, replica *r, const sp_instr *instr) {
+  slot *own = &r->slots[instr->id];
+  if (!own->yields) {
+    own->yields = SP_NEW(&m->arena, sp_tensor *, sp_yields_of(instr)->count);
+    if (!own->yields) return sp_out_of_memory();
+    own->yield_count = sp_yields_of(instr)->count;
+  }
+  int64_t block = 0;
+  if (instr->op == SP_OP_WHILE) set_yields(r, own, instr->operands);
+  else block = sp_tensor_int(value_of(r, instr->operands[0]), 0);
+  if (block < 0 || block >= instr->block_count) block = instr->block_count - 1;
+  enter(r, instr, &instr->blocks[block], own->yields);
+  return NULL;
+}
+
+static void leave(replica *r) {
+  frame ended = r->frames[--r->depth];
+  if (!ended.control) return;
+  slot *own = &r->slots[ended.control->id];
+  const sp_block *condition = &ended.control->blocks[0];
+  bool loops = ended.control->op == SP_OP_WHILE;
+  if (loops && ended.block == condition) {
+    if (sp_tensor_int(value_of(r, condition->results.items[0]), 0))
+      enter(r, ended.control, &ended.control->blocks[1], own->yields);
+    return;
+  }
+  set_yields(r, own, ended.block->results.items);
+  if (loops) enter(r, ended.control, condition, own->yields);
+}
+
+// ---- One replica ----
+
+static sp_status *compute(machine *m, replica *r, const sp_instr *instr) {
+  m->operands.count = 0;
+  for (int i = 0; i < instr->operand_count; i++)
+    if (!SP_PUSH(&m->arena, &m->operands, value_of(r, instr->operands[i])->data))
+      return sp_out_of_memory();
+  SP_TRY(renew(r, instr));
+  sp_tensor *result = value_of(r, instr);
+  sp_status *status = sp_eval_into(instr, m->operands.items, result->data, NULL);
+  if (!status) return sp_tensor_adopt_elements(result);
+  sp_tensor_disown(result);
+  return status;
+}
+
+static sp_status *execute(machine *m, replica *r, const sp_instr *instr) {
+  sp_tensor **value = &r->slots[instr->id].value;
+  switch (instr->op) {
+  case SP_OP_CONSTANT: assign(value, instr->value); return NULL;
+  case SP_OP_WHILE:
+  case SP_OP_CASE: return start_control(m, r, instr);
+  case SP_OP_RESULT:
+    assign(value, r->slots[instr->operands[0]->id].yields[instr->attrs.index]);
+    return NULL;
+  case SP_OP_REPLICA_ID:
+    SP_TRY(renew(r, instr));
+    *(int32_t *)(*value)->data = r->id;
+    return NULL;
+  default:
+    if (!sp_opcode_is(instr->op, SP_IS_COLLECTIVE)) return compute(m, r, instr);
+    r->waits_at = instr;
+    return NULL;
+  }
+}
+
+static sp_status *advance(machine *m, replica *r) {
+  while (r->depth && !r->waits_at) {
+    SP_TRY(sp_cancel_check(m->cancel));
+    frame *top = &r->frames[r->depth - 1];
+    if (top->next == top->block->instrs.count) leave(r);
+    else SP_TRY(execute(m, r, top->block->instrs.items[top->next++]));
+  }
+  return NULL;
+}
+
+// ---- Collectives ----
+
+// Every replica takes part in a permute, as if in one group.
+static int group_count(const sp_instr *instr) {
+  return instr->op == SP_OP_PERMUTE ? 1 : instr->attrs.groups.count;
+}
+
+static int group_size(const machine *m, const sp_instr *instr) {
+  return m->program->replica_count / group_count(instr);
+}
+
+static replica *member_of(const machine *m, const sp_instr *instr, int group, int index) {
+  if (instr->op == SP_OP_PERMUTE) return &m->replicas[index];
+  return &m->replicas[instr->attrs.groups.members[group * group_size(m, instr) + index]];
+}
+
+// A member of the group that does or does not wait at `instr`, or NULL.
+static const replica *find_member(const machine *m, const sp_instr *instr, int group, bool waits) {
+  for (int i = 0; i < group_size(m, instr); i++) {
+    const replica *member = member_of(m, instr, group, i);
+    if ((member->waits_at == instr) == waits) return member;
+  }
+  return NULL;
+}
+
+static sp_status *run_group(machine *m, const sp_instr *instr, int group) {
+  for (int i = 0; i < group_size(m, instr); i++) {
+    replica *r = member_of(m, instr, group, i);
+    SP_TRY(renew(r, instr));
+    m->sent[r->id] = value_of(r, instr->operands[0])->data;
+    m->received[r->id] = value_of(r, instr)->data;
+    r->waits_at = NULL;
+  }
+  return sp_eval_collective(instr, m->program->replica_count, group, m->sent, m->received, NULL);
+}
+
+static sp_status *run_complete_groups(machine *m, bool *progressed) {
+  const sp_instr *tried = NULL;
+  for (int id = 0; id < m->program->replica_count; id++) {
+    const sp_instr *instr = m->replicas[id].waits_at;
+    if (!instr || instr == tried) continue;
+    tried = instr;
+    for (int group = 0; group < group_count(instr); group++) {
+      if (find_member(m, instr, group, false)) continue;
+      SP_TRY(run_group(m, instr, group));
+      *progressed = true;
+    }
+  }
+  return NULL;
+}
+
+// Some replica waits at `instr`, and no group is complete.
+static sp_status *report_mismatch(const machine *m, const sp_instr *instr) {
+  int group = 0;
+  while (!find_member(m, instr, group, true)) group++;
+  const replica *waiter = find_member(m, instr, group, true);
+  const replica *absent = find_member(m, instr, group, false);
+  sp_status *status = sp_error(
+      SP_FAILED_PRECONDITION,
+      "replica %d waits at %s for replica %d, which %s%s; every member of a group must reach the "
+      "same collectives in the same order",
+      waiter->id, sp_instr_name(instr), absent->id,
+      absent->waits_at ? "waits at a different " : "has finished",
+      absent->waits_at ? sp_instr_name(absent->waits_at) : "");
+  return instr->origin ? sp_annotate(status, "node '%s'", instr->origin) : status;
+}
+
+// ---- The whole program ----
+
+static sp_status *run(machine *m) {
+  for (;;) {
+    const sp_instr *awaited = NULL;
+    for (int id = 0; id < m->program->replica_count; id++) {
+      SP_TRY(advance(m, &m->replicas[id]));
+      if (!awaited) awaited = m->replicas[id].waits_at;
+    }
+    if (!awaited) return NULL;
+    bool progressed = false;
+    SP_TRY(run_complete_groups(m, &progressed));
+    if (!progressed) return report_mismatch(m, awaited);
+  }
+}
+
+static sp_status *check_arguments(const sp_instrs *parameters, sp_tensor *const *arguments) {
+  for (int i = 0; i < parameters->count; i++)
+    if (!sp_same_type(&arguments[i]->type, &parameters->items[i]->type))
+      return sp_error(SP_INVALID_ARGUMENT, "argument %d is %s, but the program takes %s", i,
+                      sp_type_text(&arguments[i]->type).text,
+                      sp_type_text(&parameters->items[i]->type).text);
+  return NULL;
+}
+
+static sp_status *start(machine *m, sp_tensor *const *arguments) {
+  const sp_block *body = &m->program->body;
+  int count = m->program->replica_count;
+  m->replicas = SP_NEW(&m->arena, replica, count);
+  m->sent = SP_NEW(&m->arena, const void *, count);
+  m->received = SP_NEW(&m->arena, void *, count);
+  if (!m->replicas || !m->sent || !m->received) return sp_out_of_memory();
+  for (int id = 0; id < count; id++) {
+    replica *r = &m->replicas[id];
+    r->id = id;
+    r->slots = SP_NEW(&m->arena, slot, m->program->id_limit);
+    if (!r->slots) return sp_out_of_memory();
+    SP_TRY(check_arguments(&body->parameters, arguments));
+    enter(r, NULL, body, arguments);
+    if (body->parameters.count) arguments += body->parameters.count;
+  }
+  return NULL;
+}
+
+static void release_values(const machine *m, replica *r) {
+  for (int id = 0; r->slots && id < m->program->id_limit; id++) {
+    sp_tensor_release(r->slots[id].value);
+    sp_tensor_release_all(r->slots[id].yields, r->slots[id].yield_count);
+  }
+}
+
+sp_status *sp_evaluate(const sp_program *program, sp_tensor *const *arguments, sp_tensor **results,
+                       sp_cancel *cancel) {
+  machine m = {program, cancel};
+  sp_status *status = start(&m, arguments);
+  if (!status) status = run(&m);
+  const sp_instrs *returned = &program->body.results;
+  for (int id = 0; m.replicas && id < program->replica_count; id++) {
+    for (int i = 0; !status && i < returned->count; i++)
+      *results++ = sp_tensor_retain(value_of(&m.replicas[id], returned->items[i]));
+    release_values(&m, &m.replicas[id]);
+  }
+  sp_arena_free(&m.arena);
+  return status;
+}
