@@ -1,0 +1,176 @@
+// Elementwise functions of one tensor, and their gradients.
+#include <math.h>
+
+#include "base/numbers.h"
+#include "lower/math/formula.h"
+#include "lower/math/tables.h"
+
+static void lower_function(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_unary(b, sp_variant(call), sp_input(call, 0)));
+}
+
+static void lower_round(sp_builder *b, sp_call *call) {
+  sp_value x = sp_input(call, 0);
+  sp_set_output(call, 0, sp_dtype_in(x->type.dtype, SP_INTEGERS) ? x : sp_unary(b, SP_FN_ROUND, x));
+}
+
+static void lower_square(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_square(b, sp_input(call, 0)));
+}
+
+static void lower_reciprocal(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_reciprocal(b, sp_input(call, 0)));
+}
+
+static void lower_population_count(sp_builder *b, sp_call *call) {
+  sp_set_narrowed_output(b, call, 0, sp_unary(b, SP_FN_POPCOUNT, sp_input(call, 0)));
+}
+
+static void lower_is_nan(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_is_nan(b, sp_input(call, 0)));
+}
+
+static void lower_is_finite(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_is_finite(b, sp_input(call, 0)));
+}
+
+static void lower_is_inf(sp_builder *b, sp_call *call) {
+  sp_value x = sp_input(call, 0);
+  sp_require_dtype_in(b, x, SP_FLOATS);
+  sp_set_output(call, 0, sp_equal(b, sp_abs(b, x), sp_number(b, x, INFINITY)));
+}
+
+static void lower_conj(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_conjugate(b, sp_input(call, 0)));
+}
+
+static void lower_angle(sp_builder *b, sp_call *call) {
+  sp_value z = sp_input(call, 0);
+  sp_value imag = sp_unary(b, SP_FN_IMAG, z), real = sp_unary(b, SP_FN_REAL, z);
+  sp_set_output(call, 0, sp_binary(b, SP_FN_ATAN2, imag, real));
+}
+
+// In float64, because 2p - 1 rounds a small probability away.
+static void lower_ndtri(sp_builder *b, sp_call *call) {
+  sp_require_dtype_in(b, sp_input(call, 0), SP_FLOATS);
+  sp_value p = sp_convert(b, sp_input(call, 0), SP_F64);
+  sp_value z = sp_unary(b, SP_FN_ERFINV, sp_plus(b, sp_times(b, p, 2), -1));
+  sp_set_narrowed_output(b, call, 0, sp_times(b, z, M_SQRT2));
+}
+
+// The recurrence psi(x) = psi(x + 1) - 1/x carries x to where the asymptotic series converges.
+static sp_value digamma_of_positive(sp_builder *b, sp_value x) {
+  enum { SHIFT = 10 };
+  static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
+                                  1. / 252, -1. / 120,     1. / 12}; // B(2n) / 2n, last first.
+  sp_value far = sp_plus(b, x, SHIFT);
+  sp_value inverse = sp_reciprocal(b, far), inverse_squared = sp_square(b, inverse);
+  sp_value excess = sp_number(b, x, 0);
+  for (int i = 0; i < SP_LENGTH(series); i++)
+    excess = sp_mul(b, sp_plus(b, excess, series[i]), inverse_squared);
+  excess = sp_add(b, excess, sp_times(b, inverse, 0.5));
+  for (int i = SHIFT - 1; i >= 0; i--)
+    excess = sp_add(b, excess, sp_reciprocal(b, sp_plus(b, x, i)));
+  return sp_sub(b, sp_log(b, far), excess);
+}
+
+// Elsewhere psi(x) = psi(1 - x) - pi / tan(pi x), with poles at the integers.
+static void lower_digamma(sp_builder *b, sp_call *call) {
+  sp_value x = sp_widen(b, sp_input(call, 0));
+  sp_value positive = sp_is_positive(b, x);
+  sp_value psi = digamma_of_positive(b, sp_select(b, positive, x, sp_one_minus(b, x)));
+  sp_value fraction = sp_sub(b, x, sp_unary(b, SP_FN_ROUND, x));
+  sp_value tangent = sp_unary(b, SP_FN_TAN, sp_times(b, fraction, M_PI));
+  sp_value reflected = sp_sub(b, psi, sp_div(b, sp_number(b, x, M_PI), tangent));
+  reflected = sp_select(b, sp_is_zero(b, fraction), sp_number(b, x, NAN), reflected);
+  sp_set_narrowed_output(b, call, 0, sp_select(b, positive, psi, reflected));
+}
+
+// ---- Gradients. Each takes the function's result y, then dy. ----
+
+static void lower_tanh_grad(sp_builder *b, sp_call *call) {
+  sp_value y = sp_input(call, 0), dy = sp_input_like(b, call, 1, y);
+  sp_set_output(call, 0, sp_mul(b, dy, sp_one_minus(b, sp_square(b, y))));
+}
+
+static void lower_sigmoid_grad(sp_builder *b, sp_call *call) {
+  sp_value y = sp_input(call, 0), dy = sp_input_like(b, call, 1, y);
+  sp_set_output(call, 0, sp_mul(b, sp_mul(b, dy, y), sp_one_minus(b, y)));
+}
+
+// For the powers, TensorFlow's kernels conjugate a complex y and XLA does not.
+static sp_value power_result(sp_builder *b, const sp_call *call) {
+  return sp_on_host(call) ? sp_conjugate(b, sp_input(call, 0)) : sp_input(call, 0);
+}
+
+static void lower_reciprocal_grad(sp_builder *b, sp_call *call) {
+  sp_value y = power_result(b, call), dy = sp_input_like(b, call, 1, y);
+  sp_set_output(call, 0, sp_neg(b, sp_mul(b, dy, sp_square(b, y))));
+}
+
+static void lower_sqrt_grad(sp_builder *b, sp_call *call) {
+  sp_value y = power_result(b, call), dy = sp_input_like(b, call, 1, y);
+  sp_set_output(call, 0, sp_div(b, sp_times(b, dy, 0.5), y));
+}
+
+static void lower_rsqrt_grad(sp_builder *b, sp_call *call) {
+  sp_value y = power_result(b, call), dy = sp_input_like(b, call, 1, y);
+  sp_value cube = sp_mul(b, sp_square(b, y), y);
+  sp_set_output(call, 0, sp_mul(b, cube, sp_times(b, dy, -0.5)));
+}
+
+const sp_op sp_unary_ops[] = {
+    {"Abs", lower_function, SP_FN_ABS},
+    {"Acos", lower_function, SP_FN_ACOS},
+    {"Acosh", lower_function, SP_FN_ACOSH},
+    {"Angle", lower_angle},
+    {"Asin", lower_function, SP_FN_ASIN},
+    {"Asinh", lower_function, SP_FN_ASINH},
+    {"Atan", lower_function, SP_FN_ATAN},
+    {"Atanh", lower_function, SP_FN_ATANH},
+    {"Ceil", lower_function, SP_FN_CEIL},
+    {"ComplexAbs", lower_function, SP_FN_ABS},
+    {"Conj", lower_conj},
+    {"Cos", lower_function, SP_FN_COS},
+    {"Cosh", lower_function, SP_FN_COSH},
+    {"Digamma", lower_digamma},
+    {"Erf", lower_function, SP_FN_ERF},
+    {"Erfc", lower_function, SP_FN_ERFC},
+    {"Erfinv", lower_function, SP_FN_ERFINV},
+    {"Exp", lower_function, SP_FN_EXP},
+    {"Expm1", lower_function, SP_FN_EXPM1},
+    {"Floor", lower_function, SP_FN_FLOOR},
+    {"Imag", lower_function, SP_FN_IMAG},
+    {"Inv", lower_reciprocal},
+    {"InvGrad", lower_reciprocal_grad},
+    {"Invert", lower_function, SP_FN_NOT},
+    {"IsFinite", lower_is_finite},
+    {"IsInf", lower_is_inf},
+    {"IsNan", lower_is_nan},
+    {"Lgamma", lower_function, SP_FN_LGAMMA},
+    {"Log", lower_function, SP_FN_LOG},
+    {"Log1p", lower_function, SP_FN_LOG1P},
+    {"LogicalNot", lower_function, SP_FN_NOT},
+    {"Ndtri", lower_ndtri},
+    {"Neg", lower_function, SP_FN_NEG},
+    {"PopulationCount", lower_population_count},
+    {"Real", lower_function, SP_FN_REAL},
+    {"Reciprocal", lower_reciprocal},
+    {"ReciprocalGrad", lower_reciprocal_grad},
+    {"Rint", lower_round},
+    {"Round", lower_round},
+    {"Rsqrt", lower_function, SP_FN_RSQRT},
+    {"RsqrtGrad", lower_rsqrt_grad},
+    {"Sigmoid", lower_function, SP_FN_LOGISTIC},
+    {"SigmoidGrad", lower_sigmoid_grad},
+    {"Sign", lower_function, SP_FN_SIGN},
+    {"Sin", lower_function, SP_FN_SIN},
+    {"Sinh", lower_function, SP_FN_SINH},
+    {"Sqrt", lower_function, SP_FN_SQRT},
+    {"SqrtGrad", lower_sqrt_grad},
+    {"Square", lower_square},
+    {"Tan", lower_function, SP_FN_TAN},
+    {"Tanh", lower_function, SP_FN_TANH},
+    {"TanhGrad", lower_tanh_grad},
+    {0},
+};
