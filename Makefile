@@ -1,0 +1,75 @@
+# The commands that people type. CMake does the building.
+#
+#   make           build/softpod and build/libsoftpod.so
+#   make demo      train a CNN on Fashion-MNIST, on 8 TPU cores
+#   make test      all the tests
+#   make lint      formatting, static analysis, include direction and exports
+#   make sanitize  the tests under ASan with UBSan (make asan), then under TSan (make tsan)
+#   make clean     remove build/
+#
+# Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
+
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+CMAKE_FLAGS ?=
+INSTALL_PACKAGES ?= scripts/install-packages
+
+VENV := build/venv
+C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*.[ch]')
+PYTHON_SOURCES = $(shell find examples scripts $(wildcard bench) -name '*.py')
+
+MAKEFLAGS += --no-print-directory
+.PHONY: all demo test lint sanitize asan tsan clean with-tests
+.NOTPARALLEL:
+
+# $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
+define build
+	@cmake -S . -B $1 $2 $(CMAKE_FLAGS) >/dev/null
+	@MAKEFLAGS=--no-print-directory cmake --build $1 --parallel $(JOBS) $(if $3,--target $3)
+endef
+
+define run_tests
+	cd $1 && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(VENV)/bin/python -m pytest --quiet --build $1
+endef
+
+all:
+	@$(INSTALL_PACKAGES) build
+	$(call build,build,,softpod softpod_shared)
+
+demo:
+	@$(INSTALL_PACKAGES) build demo
+	$(call build,build,,softpod)
+	build/softpod run examples/fashion_mnist/graph.pb --cores 8 --init init --fetch loss --steps 1500 --final accuracy
+
+with-tests: $(VENV)/test.installed
+	$(call build,build,-DSOFTPOD_TESTS=ON)
+
+test: with-tests
+	$(call run_tests,build)
+
+lint: with-tests $(VENV)/lint.installed
+	@clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff check --quiet
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/mypy $(PYTHON_SOURCES)
+	$(VENV)/bin/python scripts/check_includes.py
+	scripts/check-exports build/libsoftpod.so include/softpod/softpod.h
+	$(VENV)/bin/python scripts/tidy.py build
+
+sanitize: asan tsan
+
+asan: SANITIZERS := address,undefined
+tsan: SANITIZERS := thread
+asan tsan: $(VENV)/test.installed
+	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS))
+	$(call run_tests,build/$@)
+
+$(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages
+	@$(INSTALL_PACKAGES) build test $*
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+clean:
+	rm -rf build
