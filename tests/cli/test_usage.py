@@ -1,0 +1,71 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from cli_support import COUNTER, graph
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_version_is_the_headers(softpod):
+    header = (ROOT / "include/softpod/softpod.h").read_text()
+    version = re.search(r'define SP_VERSION "(.*)"', header)[1]
+    assert softpod("--version").stdout == f"softpod {version}\n"
+
+
+@pytest.mark.parametrize("word", ["--help", "-h", "help"])
+def test_help_lists_the_commands(softpod, word):
+    assert re.search(r"(?m)^  run ", softpod(word).stdout)
+
+
+@pytest.mark.parametrize("line", ["run --help", "help run", "run model.pb --bogus -h"])
+def test_run_help_has_the_documented_flags_and_fits_a_terminal(softpod, line):
+    text = softpod(*line.split()).stdout
+    documented = re.findall(r"(?m)^\| `(--[a-z-]+)", (ROOT / "docs/cli.md").read_text())
+    assert sorted(re.findall(r"(?m)^  (--[a-z-]+)", text)) == sorted(documented)
+    assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("", "Usage: softpod"),
+        ("rnu m.pb", "did you mean 'run'?"),
+        ("m.pb", "try 'softpod run m.pb'"),
+        ("--steps 3", "softpod run MODEL --steps"),
+        ("run", "softpod run MODEL"),
+        ("run m.pb --fecth y", "did you mean --fetch?"),
+        ("run m.pb --output=o.npz", "did you mean --out?"),
+        ("run m.pb -steps 3", "did you mean --steps?"),
+        ("run m.pb --zzzzzz", "unknown flag --zzzzzz\n"),
+        ("run m.pb --fetch", "--fetch needs a value"),
+        ("run m.pb --fetch=", "--fetch needs a value"),
+        ("run m.pb --fetch --steps 3", "--fetch needs a value"),
+        ("run m.pb --fetch a b", "repeat a flag"),
+        ("run m.pb --dump-ir ir.txt", "--dump-ir=FILE"),
+        ("run m.pb --steps 1e3", "whole number"),
+        ("run m.pb --steps -1", "whole number"),
+        ("run m.pb --steps 9223372036854775808", "at most 9223372036854775807"),
+        ("run m.pb --cores 0", "1 or more"),
+        ("run m.pb --threads 4294967297", "at most 2147483647"),
+        ("run graph.pbtxt", "--fetch"),
+        ("run graph.pbtxt --fetch one --final one", "NODE:0"),
+    ],
+)
+def test_a_usage_error_exits_2_with_advice(softpod, tmp_path, line, advice):
+    graph(tmp_path, COUNTER)
+    done = softpod(*line.split(), status=2)
+    assert advice in done.stderr
+    assert done.stdout == ""
+
+
+def test_values_may_follow_an_equals_sign_and_the_last_one_wins(softpod, tmp_path):
+    graph(tmp_path, COUNTER)
+    line = "run --init=reset --steps 9 --fetch=count graph.pbtxt --steps=4"
+    assert softpod(*line.split()).stdout == "count 4.0\n"
+
+
+def test_words_after_two_dashes_are_not_flags(softpod, tmp_path):
+    (tmp_path / "--help").write_text(COUNTER)
+    assert softpod("run", "--fetch", "one", "--", "--help").stdout == "one 1.0\n"

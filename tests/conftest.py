@@ -1,0 +1,67 @@
+"""Fixtures for the tests that run built programs."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+HANG_SECONDS = 300
+# A sanitizer's finding must not pass for the status 1 of an expected failure.
+SANITIZER_OPTIONS = {f"{tool}_OPTIONS": "exitcode=99" for tool in ("ASAN", "UBSAN", "LSAN", "TSAN")}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder to test")
+
+
+class Program:
+    """Runs one executable, by default in the test's own folder."""
+
+    def __init__(self, path, folder):
+        self.path = path
+        self.defaults = {
+            "cwd": folder,
+            "env": {**os.environ, **SANITIZER_OPTIONS, "TERM": "xterm"},
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "encoding": "utf-8",
+        }
+        self.started = []
+
+    def __call__(self, *args, status=0, **options):
+        """Runs to the end, and checks the exit status."""
+        command = [self.path, *map(str, args)]
+        done = subprocess.run(command, timeout=HANG_SECONDS, **self.defaults | options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def start(self, *args, sigint=signal.SIG_DFL, **options):
+        process = subprocess.Popen(
+            [self.path, *map(str, args)],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, sigint),
+            **self.defaults | options,
+        )
+        self.started.append(process)
+        return process
+
+
+@pytest.fixture
+def build(request):
+    return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture
+def softpod(build, tmp_path):
+    program = Program(build / "softpod", tmp_path)
+    yield program
+    for process in program.started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def classify(build, tmp_path):
+    return Program(build / "examples/classify", tmp_path)
