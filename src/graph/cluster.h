@@ -1,0 +1,49 @@
+// A TPU cluster after the rewrite: one replica's graph, and how a launch node's edges reach it.
+#pragma once
+
+#include "graph/tiling.h"
+
+enum { SP_MAX_CORES = 1 << 16 };
+
+// The rows of the nodes that run a cluster and that only compile it.
+#define SP_LAUNCH_OP "_TPULaunch"
+#define SP_COMPILE_OP "_TPUCompileOnly"
+
+// One parameter of the body. Its pieces are the launch's inputs from `first_input` on, by replica
+// and then by piece, and the compiled program's parameters from `first_parameter` on.
+typedef struct sp_cluster_argument {
+  const sp_node *source; // For messages.
+  sp_tiling tiling;
+  bool per_replica; // Otherwise the inputs are one replica's, and all replicas share them.
+  bool is_variable;
+  bool is_packed_tile; // One operand stands for tiles that a write would make differ.
+  int first_input, first_parameter;
+} sp_cluster_argument;
+
+// One result of the body. Its pieces are the launch's outputs from `first_output` on, by replica
+// and then by piece.
+typedef struct sp_cluster_result {
+  sp_tiling tiling;
+  int first_output;
+} sp_cluster_result;
+
+// What TPUReplicateMetadata says.
+typedef struct sp_placement {
+  int replica_count, cores_per_replica;
+  const int *core_ids; // [replica][logical core], or NULL without a device assignment.
+  int system_cores;    // The size of the graph's own topology, or 0.
+} sp_placement;
+
+typedef struct sp_cluster {
+  int index; // Among the clusters of its graph.
+  sp_placement placement;
+  sp_graph body;
+  SP_VECTOR(sp_cluster_argument) arguments;
+  SP_VECTOR(sp_cluster_result) results;
+  int parameter_count; // The pieces of all arguments.
+} sp_cluster;
+
+static inline int sp_input_of_piece(const sp_cluster_argument *argument, int replica, int piece) {
+  int row = argument->per_replica ? replica : 0;
+  return argument->first_input + row * (int)argument->tiling.piece_count + piece;
+}

@@ -1,0 +1,44 @@
+// How a tensor is cut into tiles, as the TPUPartitioned* ops and OpSharding describe it.
+#pragma once
+
+#include "graph/graph.h"
+
+// The pieces are the tiles in row-major order. Entries of `parts` beyond the tensor's rank repeat
+// each tile, so with no axes at all every piece is a copy of the whole.
+typedef struct sp_tiling {
+  int64_t piece_count;
+  int64_t axis_count;
+  int64_t parts[SP_MAX_RANK];
+  int64_t least_rank, most_rank; // Of the tensors that it can cut.
+} sp_tiling;
+
+// One piece: the tensor itself.
+extern const sp_tiling sp_untiled;
+
+bool sp_is_partitioned_input(const sp_node *node);
+bool sp_is_partitioned_output(const sp_node *node);
+// Whether the node's one operand stands for all the replicas or cores.
+bool sp_is_packed(const sp_node *node);
+
+// For those four ops. A packed input with no axes has one piece.
+SP_MUST_USE sp_status *sp_tiling_of_node(const sp_node *node, sp_tiling *out);
+// From one count for each axis; an empty list leaves the tensor whole.
+SP_MUST_USE sp_status *sp_tiling_of_parts(const sp_attr *parts, sp_tiling *out);
+
+bool sp_same_tiling(const sp_tiling *a, const sp_tiling *b);
+// The number of tiles along an axis.
+static inline int64_t sp_parts_along(const sp_tiling *tiling, int axis) {
+  return axis < tiling->axis_count ? tiling->parts[axis] : 1;
+}
+
+// An OpSharding for one tensor.
+typedef struct sp_sharding {
+  sp_tiling tiling;         // One piece for each logical core.
+  const int *core_of_piece; // A permutation.
+} sp_sharding;
+
+// Replicated, maximal and manual shardings leave the tensor whole.
+SP_MUST_USE sp_status *sp_parse_sharding(sp_bytes serialized, int cores, sp_arena *arena,
+                                         sp_sharding *out);
+// The node's _XlaShardingV2 or _XlaSharding, or NULL.
+const sp_bytes *sp_sharding_annotation(const sp_node *node);

@@ -1,0 +1,88 @@
+// Lowering a graph node by node, with its functions inlined.
+#include "lower/lower.h"
+
+static bool has_shards(const sp_item *items, int count) {
+  for (int i = 0; i < count; i++)
+    if (items[i].shards) return true;
+  return false;
+}
+
+// In a manual region each logical core computes on its own tile, so the node is lowered for each.
+static void lower_per_core(const sp_call *call) {
+  sp_builder *b = call->builder;
+  int cores = call->scope->placement.cores_per_replica, output_count = call->node->output_count;
+  sp_item *inputs = SP_SCRATCH(b, sp_item, sp_input_count(call));
+  sp_call single = *call;
+  single.inputs = inputs;
+  single.outputs = SP_SCRATCH(b, sp_item, output_count);
+  single.per_core = true;
+  for (int i = 0; i < output_count; i++) call->outputs[i].shards = SP_SCRATCH(b, sp_value, cores);
+
+  call->scope->lowered_nodes += cores;
+  for (int core = 0; core < cores && !sp_failed(b); core++) {
+    for (int i = 0; i < sp_input_count(call); i++) {
+      const sp_item *input = &call->inputs[i];
+      inputs[i] = input->shards ? (sp_item){.value = input->shards[core]} : *input;
+    }
+    sp_run_lowering(&single);
+    for (int i = 0; i < output_count && !sp_failed(b); i++) {
+      const sp_item *output = &single.outputs[i];
+      if (output->variable) call->outputs[i] = *output;
+      else call->outputs[i].shards[core] = output->shards ? output->shards[core] : output->value;
+    }
+  }
+}
+
+static void lower_node(const sp_call *caller, const sp_node *node, sp_item **outputs_by_node) {
+  sp_builder *b = caller->builder;
+  sp_item *inputs = SP_SCRATCH(b, sp_item, node->inputs.count);
+  sp_call call = *caller;
+  call.node = node;
+  call.inputs = inputs;
+  call.outputs = outputs_by_node[node->id] = SP_SCRATCH(b, sp_item, node->output_count);
+  if (++call.scope->lowered_nodes > SP_MAX_LOWERED_NODES)
+    sp_fail(b, SP_RESOURCE_EXHAUSTED, "the cluster has more than %d nodes once calls are inlined",
+            SP_MAX_LOWERED_NODES);
+  if (sp_failed(b)) return;
+  for (int i = 0; i < node->inputs.count; i++) {
+    sp_port port = node->inputs.items[i];
+    inputs[i] = outputs_by_node[port.node->id][port.index];
+  }
+
+  const char *outer_origin = b->origin;
+  b->origin = node->name;
+  if (has_shards(inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
+    lower_per_core(&call);
+  else sp_run_lowering(&call);
+  b->origin = outer_origin;
+  b->status = sp_at_node(b->status, node);
+}
+
+static sp_dtype dtype_of(const sp_item *item) {
+  if (item->variable) return SP_RESOURCE;
+  return (item->shards ? item->shards[0] : item->value)->type.dtype;
+}
+
+void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp_item *arguments,
+                       int argument_count, sp_item *results, int result_count) {
+  sp_builder *b = caller->builder;
+  sp_require(
+      b, function->parameters.count == argument_count && function->results.count == result_count,
+      "function '%s' has %d arguments and %d results, but is used with %d and %d", function->name,
+      function->parameters.count, function->results.count, argument_count, result_count);
+  sp_item **outputs_by_node = SP_SCRATCH(b, sp_item *, function->nodes.count);
+  for (int i = 0; i < argument_count && !sp_failed(b); i++) {
+    const sp_node *parameter = function->parameters.items[i];
+    sp_require(b, dtype_of(&arguments[i]) == parameter->output_types[0],
+               "argument '%s' of function '%s' must be %s, but is %s", parameter->name,
+               function->name, sp_dtype_name(parameter->output_types[0]),
+               sp_dtype_name(dtype_of(&arguments[i])));
+    outputs_by_node[parameter->id] = (sp_item *)&arguments[i];
+  }
+  for (int i = 0; i < function->nodes.count && !sp_failed(b); i++)
+    if (!outputs_by_node[i]) lower_node(caller, function->nodes.items[i], outputs_by_node);
+  for (int i = 0; i < result_count && !sp_failed(b); i++) {
+    sp_port port = function->results.items[i];
+    results[i] = outputs_by_node[port.node->id][port.index];
+  }
+}

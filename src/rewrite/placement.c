@@ -1,0 +1,114 @@
+#include "rewrite/placement.h"
+
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/numbers.h"
+#include "proto/decode.h"
+#include "proto/tpu.pb-c.h"
+
+typedef struct {
+  const Sp__TopologyProto *proto;
+  int rank;          // 4 for (x, y, z, core); TensorFlow 1 had no z.
+  sp_map unassigned; // A core's id to its entry in `ids`, or to NULL once it has a replica.
+} topology;
+
+// The id of the core at `at`, or -1 outside the mesh.
+static int64_t core_id(const topology *mesh, const int64_t *at) {
+  const int32_t *shape = mesh->proto->mesh_shape;
+  int core_axis = mesh->rank - 1;
+  int64_t chip = 0;
+  for (int axis = core_axis; axis >= 0; axis--) {
+    if (at[axis] < 0 || at[axis] >= shape[axis]) return -1;
+    if (axis < core_axis) chip = chip * shape[axis] + at[axis];
+  }
+  return chip * shape[core_axis] + at[core_axis];
+}
+
+static sp_status *read_topology(sp_bytes serialized, sp_arena *arena, topology *out, int *cores) {
+  Sp__TopologyProto *proto;
+  sp_status *status = sp_proto_decode(&sp__topology_proto__descriptor, serialized, arena, &proto);
+  if (sp_status_code(status) == SP_DATA_LOSS) {
+    sp_status_free(status);
+    return sp_error(SP_INVALID_ARGUMENT, "topology is not a serialised TopologyProto");
+  }
+  SP_TRY(status);
+  *out = (topology){proto, (int)proto->n_mesh_shape};
+  int64_t places = out->rank == 3 || out->rank == 4;
+  for (int axis = 0; places && axis < out->rank; axis++)
+    places = sp_saturating_mul(places, sp_max_i64(proto->mesh_shape[axis], 0));
+  if (places < 1 || places > SP_MAX_CORES)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "the topology's mesh_shape must be 4 positive sizes, with at most %d cores",
+                    SP_MAX_CORES);
+
+  int64_t count = (int64_t)proto->num_tasks * proto->num_tpu_devices_per_task;
+  if (count < 1 || count > places || (size_t)(count * out->rank) != proto->n_device_coordinates)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "the topology has %zu coordinates for %" PRId64
+                    " devices in a mesh of %" PRId64,
+                    proto->n_device_coordinates, count, places);
+  int64_t *ids = SP_NEW(arena, int64_t, count);
+  if (!ids) return sp_out_of_memory();
+  for (int i = 0; i < count; i++) {
+    int64_t at[4] = {0};
+    for (int axis = 0; axis < out->rank; axis++)
+      at[axis] = proto->device_coordinates[i * out->rank + axis];
+    ids[i] = core_id(out, at);
+    if (ids[i] < 0)
+      return sp_error(SP_INVALID_ARGUMENT, "device %d of the topology lies outside its mesh", i);
+    if (!sp_map_put(&out->unassigned, arena, &ids[i], sizeof *ids, &ids[i]))
+      return sp_out_of_memory();
+  }
+  *cores = (int)count;
+  return NULL;
+}
+
+static sp_status *read_assignment(const sp_attr *assignment, topology *mesh, sp_arena *arena,
+                                  sp_placement *out) {
+  int count = out->replica_count * out->cores_per_replica;
+  if (assignment->count != count * mesh->rank)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "device_assignment has %d numbers, but %d replicas of %d cores need %d",
+                    assignment->count, out->replica_count, out->cores_per_replica,
+                    count * mesh->rank);
+  int *ids = SP_NEW(arena, int, count);
+  if (!ids) return sp_out_of_memory();
+  for (int i = 0; i < count; i++) {
+    int64_t id = core_id(mesh, &assignment->ints[(ptrdiff_t)i * mesh->rank]);
+    const int64_t *key = sp_map_get(&mesh->unassigned, &id, sizeof id);
+    if (!key)
+      return sp_error(
+          SP_INVALID_ARGUMENT,
+          "device_assignment puts core %d of replica %d on a device that is taken or is "
+          "not in the topology",
+          i % out->cores_per_replica, i / out->cores_per_replica);
+    if (!sp_map_put(&mesh->unassigned, arena, key, sizeof id, NULL)) return sp_out_of_memory();
+    ids[i] = (int)id;
+  }
+  out->core_ids = ids;
+  return NULL;
+}
+
+sp_status *sp_read_placement(const sp_node *metadata, sp_arena *arena, sp_placement *out) {
+  int64_t replicas = sp_attr_int(metadata, "num_replicas");
+  const sp_attr *shape = sp_attr_list(metadata, "computation_shape");
+  int64_t cores = shape->count ? 1 : sp_attr_int(metadata, "num_cores_per_replica");
+  for (int i = 0; i < shape->count; i++)
+    cores = sp_saturating_mul(cores, sp_max_i64(shape->ints[i], 0));
+  if (replicas < 1 || cores < 1 || sp_saturating_mul(replicas, cores) > SP_MAX_CORES)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "it asks for %" PRId64 " replicas of %" PRId64
+                    " cores; both must be positive, with at most %d cores in all",
+                    replicas, cores, SP_MAX_CORES);
+  *out = (sp_placement){(int)replicas, (int)cores};
+
+  const sp_attr *assignment = sp_attr_list(metadata, "device_assignment");
+  sp_bytes serialized = sp_attr_bytes(metadata, "topology");
+  if (!serialized.size)
+    return assignment->count ? sp_error(SP_INVALID_ARGUMENT, "device_assignment needs a topology")
+                             : NULL;
+  topology mesh;
+  SP_TRY(read_topology(serialized, arena, &mesh, &out->system_cores));
+  return assignment->count ? read_assignment(assignment, &mesh, arena, out) : NULL;
+}
