@@ -77,11 +77,28 @@ static void lower_truncate_div(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, quotient);
 }
 
+// NaN unless it is a real scalar that follows from constants.
+static double constant_exponent(sp_builder *b, sp_value y) {
+  if (!sp_is_constant(y) || y->type.rank > 0 || !sp_dtype_in(y->type.dtype, SP_REALS)) return NAN;
+  const sp_tensor *known = sp_require_constant(b, y, "the exponent");
+  return known ? sp_tensor_real(known, 0) : NAN;
+}
+
+// Losses and GELU are written with squares and cubes, and products are far cheaper than pow.
+static sp_value power(sp_builder *b, sp_value x, sp_value y) {
+  double exponent = constant_exponent(b, y);
+  if (exponent == 1) return x;
+  if (exponent == 2) return sp_square(b, x);
+  if (exponent != 3) return sp_binary(b, SP_FN_POW, x, y);
+  sp_value wide = sp_widen(b, x);
+  return sp_convert(b, sp_mul(b, sp_square(b, wide), wide), x->type.dtype);
+}
+
 static void lower_pow(sp_builder *b, sp_call *call) {
   if (checks_integers(call))
     sp_require(b, sp_first_true(b, sp_is_negative(b, sp_input(call, 1))) < 0,
                "an integer cannot be raised to a negative power; cast it to a float first");
-  sp_set_output(call, 0, sp_binary(b, SP_FN_POW, sp_input(call, 0), sp_input(call, 1)));
+  sp_set_output(call, 0, power(b, sp_input(call, 0), sp_input(call, 1)));
 }
 
 // ---- Functions for which a zero operand beats NaN and infinity ----

@@ -81,8 +81,8 @@ static void lower_arg_extremum(sp_builder *b, sp_call *call) {
   // TensorFlow's kernel passes over NaN.
   if (sp_on_host(call) && sp_dtype_in(x->type.dtype, SP_FLOATS))
     x = sp_select(b, sp_is_nan(b, x), identity_of(b, combine, x), x);
-  sp_dtype index = sp_attr_type(call->node, "output_type") == SP_I32 ? SP_I32 : SP_I64;
-  sp_set_narrowed_output(b, call, 0, sp_argreduce(b, combine, x, axis, index));
+  sp_dtype index = sp_attr_type(call->node, "output_type");
+  sp_set_output(call, 0, sp_argreduce(b, combine, x, axis, index));
 }
 
 static void lower_cumulative(sp_builder *b, sp_call *call) {

@@ -5,7 +5,7 @@
 #include "lower/math/formula.h"
 #include "lower/nn/tables.h"
 
-static sp_axes class_axis(sp_value x) { return sp_every_axis(x) ^ sp_every_axis(x) >> 1; }
+static sp_axes class_axis(sp_value x) { return x->type.rank ? sp_axis_bit(x->type.rank - 1) : 0; }
 
 static sp_value sum_classes(sp_builder *b, sp_value x) { return sp_sum(b, x, class_axis(x)); }
 
