@@ -101,17 +101,11 @@ static void lower_general_conv(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_reshape(b, y, &shape));
 }
 
-// ---- Gradients. Their inputs are the image, the filter and dy. ----
-
-// The shape of the operand to differentiate by: some ops take its sizes, and some the operand.
-static sp_type operand_shape(const sp_call *call, int index, const char *sizes) {
-  if (sp_input_range(call->node, sizes).first < 0) return sp_input(call, index)->type;
-  return sp_shape_input(call, index, call->node->output_types[0]);
-}
+// ---- Gradients. Their inputs are x, the filter and dy, with sizes for the unknown one. ----
 
 // Sizes of only a height and a width leave the batch to dy and the channels to the filter.
 static sp_type image_shape(const sp_call *call, const sp_type *filter, const sp_type *dy) {
-  sp_type sizes = operand_shape(call, 0, "input_sizes");
+  sp_type sizes = sp_shape_input(call, 0, filter->dtype);
   if (sizes.rank != 2 || filter->rank != 4 || dy->rank != 4) return sizes;
   if (sp_channels_first(call->node))
     return SP_TYPE(sizes.dtype, dy->dims[0], filter->dims[2], sizes.dims[0], sizes.dims[1]);
@@ -131,7 +125,7 @@ static void lower_input_grad(sp_builder *b, sp_call *call) {
 
 static void lower_filter_grad(sp_builder *b, sp_call *call) {
   sp_value x = sp_input(call, 0);
-  sp_type filter = operand_shape(call, 1, "filter_sizes");
+  sp_type filter = sp_shape_input(call, 1, x->type.dtype);
   convolution c;
   if (!plan(b, call->node, sp_variant(call), &x->type, &filter, &c)) return;
   x = sp_enter_sweep(b, &c.sweep, x);
@@ -162,13 +156,9 @@ const sp_op sp_convolution_ops[] = {
     {"Conv", lower_general_conv},
     {"Conv2D", lower_conv, 4},
     {"Conv2DBackpropFilter", lower_filter_grad, 4},
-    {"Conv2DBackpropFilterV2", lower_filter_grad, 4},
     {"Conv2DBackpropInput", lower_input_grad, 4},
-    {"Conv2DBackpropInputV2", lower_input_grad, 4},
     {"Conv3D", lower_conv, 5},
-    {"Conv3DBackpropFilter", lower_filter_grad, 5},
     {"Conv3DBackpropFilterV2", lower_filter_grad, 5},
-    {"Conv3DBackpropInput", lower_input_grad, 5},
     {"Conv3DBackpropInputV2", lower_input_grad, 5},
     {"DepthwiseConv2dNative", lower_conv, 4 + DEPTHWISE},
     {"DepthwiseConv2dNativeBackpropFilter", lower_filter_grad, 4 + DEPTHWISE},
