@@ -162,6 +162,8 @@ static sp_status *parse_sharding(sp_bytes serialized, int cores, sp_arena *arena
   int64_t subgroup_axes = proto->n_last_tile_dims ? (int64_t)proto->n_last_tile_dims
                                                   : proto->replicate_on_last_tile_dim;
   tiling->least_rank = tiling->most_rank = tiling->axis_count - subgroup_axes;
+  for (size_t i = 0; i < proto->n_last_tile_dims; i++)
+    out->has_manual_subgroup |= proto->last_tile_dims[i] == SP__OP_SHARDING__TYPE__MANUAL;
   if (tiling->piece_count != cores)
     return sp_error(SP_INVALID_ARGUMENT,
                     "it has %" PRId64 " tiles, but num_cores_per_replica is %d",

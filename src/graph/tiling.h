@@ -35,6 +35,7 @@ static inline int64_t sp_parts_along(const sp_tiling *tiling, int axis) {
 typedef struct sp_sharding {
   sp_tiling tiling;         // One piece for each logical core.
   const int *core_of_piece; // A permutation.
+  bool has_manual_subgroup; // The tensor is itself one tile of an enclosing manual region.
 } sp_sharding;
 
 // Replicated, maximal and manual shardings leave the tensor whole.

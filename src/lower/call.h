@@ -10,6 +10,7 @@ typedef struct sp_variable_slot {
   sp_dtype dtype;
   sp_value value; // NULL until it is initialised.
   bool written;
+  bool listed; // Private to control.c.
 } sp_variable_slot;
 
 // What travels along an edge.
