@@ -102,6 +102,27 @@ static void lower_sorted_segments(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, y);
 }
 
+// Sums the weights, or ones if there are none, of each value below a size. DenseBincount counts
+// each row of a matrix apart.
+static void lower_bincount(sp_builder *b, sp_call *call) {
+  sp_value values = sp_indices_input(call, 0), weights = sp_input(call, 2);
+  const sp_attr *binary = sp_find_attr(call->node, "binary_output");
+  bool flags = binary && binary->bools[0], by_row = binary && values->type.rank == 2;
+  if (flags || !sp_type_elements(&weights->type))
+    weights = sp_broadcast_to(b, sp_int_like(b, weights, 1), &values->type);
+  if (!sp_require_dims(b, weights, &values->type, "the weights")) return;
+  sp_check_indices(call, values, 0, INT64_MAX, "values");
+
+  sp_type bins = SP_SCALAR(weights->type.dtype);
+  sp_append_dims(b, &bins, &values->type, 0, by_row);
+  sp_append_dim(b, &bins, count_input(b, call, 1));
+  sp_value points = sp_insert_axis(b, values, values->type.rank);
+  if (by_row) points = sp_concat(b, (sp_value[]){sp_iota(b, &points->type, 0), points}, 2, 2);
+  sp_set_output(
+      call, 0,
+      sp_scatter(b, flags ? SP_FN_REPLACE : SP_FN_ADD, sp_blank(b, &bins), points, weights));
+}
+
 // ---- Segments of gathered rows, as embedding lookups use them ----
 
 static void lower_sparse_segments(sp_builder *b, sp_call *call) {
@@ -163,6 +184,8 @@ const sp_op sp_segment_ops[] = {
     {"SegmentProd", lower_sorted_segments, PROD},
     {"SegmentMin", lower_sorted_segments, MIN},
     {"SegmentMax", lower_sorted_segments, MAX},
+    {"Bincount", lower_bincount},
+    {"DenseBincount", lower_bincount},
     {"SparseSegmentSum", lower_sparse_segments, SUM},
     {"SparseSegmentMean", lower_sparse_segments, MEAN},
     {"SparseSegmentSqrtN", lower_sparse_segments, SQRT_N},
