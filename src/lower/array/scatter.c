@@ -22,9 +22,6 @@ static sp_value scatter_points(sp_builder *b, const sp_call *call, sp_value x, i
   sp_value points = sp_indices_input(call, first_input), updates = sp_input(call, first_input + 1);
   if (!sp_require_min_rank(b, points, 1, "the indices")) return x;
   if (!sp_type_elements(&points->type) && !sp_type_elements(&updates->type)) return x;
-  // TensorFlow's CPU kernels read a vector of indices as a column.
-  if (points->type.rank == 1 && points->type.dims[0] && updates->type.rank == x->type.rank)
-    points = sp_insert_axis(b, points, 1);
 
   int last = points->type.rank - 1;
   int64_t depth = points->type.dims[last];

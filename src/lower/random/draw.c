@@ -69,7 +69,7 @@ static void lower_xla_bit_generator(sp_builder *b, sp_call *call) {
   int64_t length = state->type.dims[0];
   if (!sp_require(b, length <= 3, "the state must have 2 or 3 elements")) return;
 
-  // XLA takes the key for a missing high half.
+  // The key stands in for a missing high half.
   sp_value key = sp_slice_axis(b, state, 0, 0, 1);
   sp_value counter = sp_slice_axis(b, sp_concat(b, (sp_value[]){state, key}, 2, 0), 0, 1, 2);
   sp_value next = sp_skip_blocks(b, counter, sp_int_scalar(b, SP_U64, sp_blocks_of_bits(&type)));
