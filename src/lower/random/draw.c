@@ -54,17 +54,11 @@ static void lower_get_key_counter(sp_builder *b, sp_call *call) {
   if (call->node->output_count > 2) lower_get_algorithm(b, call);
 }
 
-// The state is the key and then the counter, whose high half may be left out. XLA numbers its
-// generators differently: 0 is the default, 1 is ThreeFry and 2 is Philox.
+// The state is the key and then the counter, whose high half may be left out.
 static void lower_xla_bit_generator(sp_builder *b, sp_call *call) {
-  static const int64_t algorithms[] = {SP_ALGORITHM_AUTO, SP_ALGORITHM_THREEFRY,
-                                       SP_ALGORITHM_PHILOX};
-  int64_t listed = sp_int_input(call, 0);
   sp_value state = sp_input(call, 1);
   sp_type type = result_type(call);
-  if (!sp_require(b, listed >= 0 && listed < SP_LENGTH(algorithms),
-                  "there is no random number algorithm %" PRId64, listed) ||
-      !sp_require_philox(b, algorithms[listed]) || !sp_require_words(b, state, 2, "the state"))
+  if (!sp_require_philox(b, sp_int_input(call, 0)) || !sp_require_words(b, state, 2, "the state"))
     return;
   int64_t length = state->type.dims[0];
   if (!sp_require(b, length <= 3, "the state must have 2 or 3 elements")) return;
