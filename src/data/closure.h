@@ -1,0 +1,21 @@
+// A function that a dataset calls, with the tensors that it captured.
+#pragma once
+
+#include "data/dataset.h"
+
+typedef struct sp_closure {
+  const sp_graph *graph;
+  sp_tensor **captured;
+  int captured_count;
+} sp_closure;
+
+// Pairs the node's attribute `function` with its inputs `captured`, which the dataset then holds.
+SP_MUST_USE sp_status *sp_closure_bind(sp_dataset *dataset, const sp_host_call *call,
+                                       const char *function, const char *captured, sp_closure *out);
+
+// INVALID_ARGUMENT unless the function's results have these dtypes.
+SP_MUST_USE sp_status *sp_check_results(const sp_graph *function, const sp_dtype *types, int count);
+
+// As sp_run_graph; the captured tensors follow the arguments.
+SP_MUST_USE sp_status *sp_closure_run(const sp_closure *closure, const sp_context *context,
+                                      sp_tensor *const *arguments, int count, sp_tensor **results);
