@@ -1,0 +1,13 @@
+// Ops that only the host can run: files, strings, records and checks.
+#pragma once
+
+#include "graph/op.h"
+
+extern const sp_op sp_checkpoint_ops[];
+extern const sp_op sp_decoding_ops[];
+extern const sp_op sp_string_ops[];
+extern const sp_op sp_assertion_ops[];
+extern const sp_op sp_example_ops[];
+
+// All of the above, then NULL.
+extern const sp_op *const sp_hostop_tables[];
