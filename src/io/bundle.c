@@ -127,10 +127,12 @@ static sp_status *decode_entry(sp_bytes bytes, sp_arena *scratch, entry *out) {
   return type_of(out->proto, &out->type);
 }
 
-static sp_status *find_entry(const sp_bundle *bundle, sp_bytes key, sp_arena *scratch, entry *out) {
-  const sp_bytes *bytes = key.size ? sp_table_find(&bundle->index, key) : NULL;
-  if (!bytes) return sp_error(SP_NOT_FOUND, "the checkpoint has no such tensor");
-  return decode_entry(*bytes, scratch, out);
+static const sp_bytes *find_tensor(const sp_bundle *bundle, sp_bytes key) {
+  return key.size ? sp_table_find(&bundle->index, key) : NULL;
+}
+
+static sp_status *no_such_tensor(void) {
+  return sp_error(SP_NOT_FOUND, "the checkpoint has no such tensor");
 }
 
 static sp_status *read_entry(const sp_bundle *bundle, const entry *stored, sp_arena *scratch,
@@ -214,10 +216,12 @@ static sp_status *copy_pieces(const sp_bundle *bundle, piece_list pieces, const 
 
 static sp_status *read_slice(const sp_bundle *bundle, sp_bytes key, sp_bytes shape_and_slice,
                              sp_arena *scratch, sp_tensor **out) {
+  const sp_bytes *bytes = find_tensor(bundle, key);
+  if (!bytes) return no_such_tensor();
   entry whole;
   sp_slice wanted;
   piece_list pieces = {0};
-  SP_TRY(find_entry(bundle, key, scratch, &whole));
+  SP_TRY(decode_entry(*bytes, scratch, &whole));
   SP_TRY(sp_slice_parse(shape_and_slice, &whole.type, &wanted));
   SP_TRY(find_pieces(bundle, key, &whole, &wanted, scratch, &pieces));
   if (pieces.count == 1 && sp_same_dims(&pieces.items[0].slice.type, &wanted.type))
@@ -238,9 +242,11 @@ static sp_status *name_the_tensor(sp_status *status, const sp_bundle *bundle, sp
 }
 
 sp_status *sp_bundle_type(const sp_bundle *bundle, sp_bytes key, sp_type *out) {
+  const sp_bytes *bytes = find_tensor(bundle, key);
+  if (!bytes) return name_the_tensor(no_such_tensor(), bundle, key);
   sp_arena scratch = {0};
   entry whole;
-  sp_status *status = find_entry(bundle, key, &scratch, &whole);
+  sp_status *status = decode_entry(*bytes, &scratch, &whole);
   if (!status) *out = whole.type;
   sp_arena_free(&scratch);
   return name_the_tensor(status, bundle, key);

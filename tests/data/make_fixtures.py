@@ -36,7 +36,6 @@ def sample_tensors() -> dict[str, Any]:
 def write_graph(folder: Path) -> None:
     """One graph, with every kind of attribute, in both formats."""
 
-    @tf.function(input_signature=[tf.TensorSpec([None, 2], tf.float32)], autograph=False)
     def branch(x: Any) -> Any:
         return tf.cond(x[0, 0] > 0, lambda: tf.nn.leaky_relu(x, 0.1), lambda: -x)
 
@@ -46,7 +45,7 @@ def write_graph(folder: Path) -> None:
             tf.constant(value[0, 2], tf.as_dtype(name), shape=[2, 3], name=f"{name}_splat")
         for i, number in enumerate([np.inf, -np.inf, np.nan, -0.0, 1e-45, 3.4028235e38, 0.1]):
             tf.constant(number, tf.float32, name=f"edge_{i}")
-        branch(v1.placeholder(tf.float32, [None, 2], name="x"))
+        tf.function(branch, autograph=False)(v1.placeholder(tf.float32, [None, 2], name="x"))
     graph_def = graph.as_graph_def()
     (folder / "graph.pb").write_bytes(graph_def.SerializeToString(deterministic=True))
     text = text_format.MessageToString(graph_def, as_one_line=True)
@@ -103,11 +102,11 @@ def write_tf2_model(folder: Path, asset: Path) -> None:
     module.weight = tf.Variable(3.0)
     module.words = tf.saved_model.Asset(str(asset))
 
-    @tf.function(input_signature=[tf.TensorSpec([], tf.float32)] * 2, autograph=False)
     def serve(x: Any, bias: Any) -> dict[str, Any]:
         return {"y": x * module.weight + bias, "words": tf.io.read_file(module.words)}
 
-    tf.saved_model.save(module, str(folder), signatures=serve)
+    signature = tf.function(serve, [tf.TensorSpec([], tf.float32)] * 2, autograph=False)
+    tf.saved_model.save(module, str(folder), signatures=signature)
     (folder / "fingerprint.pb").unlink()
 
 

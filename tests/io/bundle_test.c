@@ -15,14 +15,24 @@
 #define WHOLE FIXTURE("checkpoints/whole")
 #define SLICED FIXTURE("checkpoints/sliced")
 
-// The tensor, if any, lives until the process ends.
-static sp_status *read_one(const char *prefix, const char *key, const char *slice,
-                           sp_tensor **out) {
+// The tensor lives until the process ends.
+static sp_tensor *read_tensor(const char *prefix, const char *key, const char *slice) {
   sp_bundle *bundle;
-  SP_TRY(sp_bundle_open(prefix, &bundle));
-  sp_status *status = sp_bundle_read(bundle, sp_bytes_of(key), sp_bytes_of(slice), out);
+  sp_tensor *tensor;
+  assert_ok(sp_bundle_open(prefix, &bundle));
+  assert_ok(sp_bundle_read(bundle, sp_bytes_of(key), sp_bytes_of(slice), &tensor));
   sp_bundle_close(bundle);
-  if (!status) assert_true(sp_arena_hold_tensor(test_arena(), *out));
+  assert_true(sp_arena_hold_tensor(test_arena(), tensor));
+  return tensor;
+}
+
+static sp_status *try_read(const char *prefix, const char *key, const char *slice) {
+  sp_bundle *bundle;
+  sp_tensor *tensor = NULL;
+  SP_TRY(sp_bundle_open(prefix, &bundle));
+  sp_status *status = sp_bundle_read(bundle, sp_bytes_of(key), sp_bytes_of(slice), &tensor);
+  sp_tensor_release(tensor);
+  sp_bundle_close(bundle);
   return status;
 }
 
@@ -32,14 +42,14 @@ TEST(tensors_of_every_type_have_their_values) {
   sp_tensor *tensor;
   for (sp_dtype dtype = 0; dtype < (sp_dtype)SP_DTYPE_LIMIT; dtype++) {
     if (!sp_dtype_in(dtype, SP_PLAIN | SP_STRINGS)) continue;
-    assert_ok(read_one(WHOLE, sp_dtype_name(dtype), "", &tensor));
+    tensor = read_tensor(WHOLE, sp_dtype_name(dtype), "");
     assert_is_sample(tensor, dtype, -1);
   }
-  assert_ok(read_one(WHOLE, "scalar", "", &tensor));
+  tensor = read_tensor(WHOLE, "scalar", "");
   assert_true(tensor->type.rank == 0 && sp_tensor_real(tensor, 0) == 2.5);
-  assert_ok(read_one(WHOLE, "empty", "", &tensor));
+  tensor = read_tensor(WHOLE, "empty", "");
   assert_true(sp_same_type(&tensor->type, &SP_TYPE(SP_F32, 0, 3)));
-  assert_fails(read_one(WHOLE, "complex128", "", &tensor), SP_UNIMPLEMENTED, "complex128");
+  assert_fails(try_read(WHOLE, "complex128", ""), SP_UNIMPLEMENTED, "complex128");
 }
 
 TEST(a_key_has_the_type_of_the_whole_tensor) {
@@ -66,8 +76,7 @@ TEST(any_box_is_assembled_from_slices_in_several_files) {
       text = sp_arena_format(test_arena(), all ? "%s%c-" : "%s%c%d,%d", text, axis ? ':' : ' ',
                              (int)start[axis], (int)size[axis]);
     }
-    sp_tensor *tensor;
-    assert_ok(read_one(SLICED, "grid", text, &tensor));
+    sp_tensor *tensor = read_tensor(SLICED, "grid", text);
     assert_true(sp_same_type(&tensor->type, &SP_TYPE(SP_I16, size[0], size[1], size[2])));
     const int16_t *next = tensor->data;
     for (int64_t i = start[0]; i < start[0] + size[0]; i++)
@@ -78,19 +87,17 @@ TEST(any_box_is_assembled_from_slices_in_several_files) {
 }
 
 TEST(sliced_strings_are_joined_and_whole_tensors_are_sliced) {
-  sp_tensor *tensor;
-  assert_ok(read_one(SLICED, "words", "", &tensor));
+  sp_tensor *tensor = read_tensor(SLICED, "words", "");
   for (int i = 0; i < SAMPLE_STRING_COUNT; i++)
     assert_bytes_equal(((sp_bytes *)tensor->data)[i], sample_string(i));
-  assert_ok(read_one(WHOLE, "int32", "2 3 -:1,2", &tensor));
+  tensor = read_tensor(WHOLE, "int32", "2 3 -:1,2");
   assert_memory_equal(tensor->data, ((int32_t[]){2, 3, 5, 6}), sizeof(int32_t[4]));
 }
 
 TEST(only_the_saved_part_of_a_tensor_can_be_read) {
-  sp_tensor *tensor;
-  assert_ok(read_one(SLICED, "partial", "10000 9000,2", &tensor));
+  sp_tensor *tensor = read_tensor(SLICED, "partial", "10000 9000,2");
   assert_memory_equal(tensor->data, ((int16_t[]){7, 8}), sizeof(int16_t[2]));
-  assert_fails(read_one(SLICED, "partial", "10000 9000,3", &tensor), SP_NOT_FOUND, "only part");
+  assert_fails(try_read(SLICED, "partial", "10000 9000,3"), SP_NOT_FOUND, "only part");
 }
 
 TEST(a_wrong_slice_is_refused) {
@@ -103,15 +110,13 @@ TEST(a_wrong_slice_is_refused) {
       {"2 3 -1,1:-", "expected sizes"},
       {"rows", "expected sizes"},
   };
-  sp_tensor *tensor;
   for (int i = 0; i < SP_LENGTH(cases); i++)
-    assert_fails(read_one(WHOLE, "int32", cases[i][0], &tensor), SP_INVALID_ARGUMENT, cases[i][1]);
+    assert_fails(try_read(WHOLE, "int32", cases[i][0]), SP_INVALID_ARGUMENT, cases[i][1]);
 }
 
 TEST(a_checkpoint_may_be_named_by_any_of_its_files) {
-  sp_tensor *tensor;
-  assert_ok(read_one(SLICED ".index", "grid", "", &tensor));
-  assert_ok(read_one(SLICED ".data-00001-of-00002", "grid", "", &tensor));
+  assert_ok(try_read(SLICED ".index", "grid", ""));
+  assert_ok(try_read(SLICED ".data-00001-of-00002", "grid", ""));
 }
 
 TEST(what_is_no_checkpoint_is_explained) {
@@ -134,12 +139,11 @@ static const char *copy_sliced(void) {
 TEST(a_missing_cut_or_unfetched_data_file_is_named) {
   const char *name = "lone.data-00000-of-00001";
   const char *index = write_scratch("lone.index", file_content(WHOLE ".index"));
-  sp_tensor *tensor;
-  assert_fails(read_one(index, "scalar", "", &tensor), SP_NOT_FOUND, name);
+  assert_fails(try_read(index, "scalar", ""), SP_NOT_FOUND, name);
   write_scratch(name, BYTES("abc"));
-  assert_fails(read_one(index, "scalar", "", &tensor), SP_DATA_LOSS, "00001 is truncated");
+  assert_fails(try_read(index, "scalar", ""), SP_DATA_LOSS, "00001 is truncated");
   write_scratch(name, BYTES("version https://git-lfs.github.com/spec/v1\n"));
-  assert_fails(read_one(index, "scalar", "", &tensor), SP_INVALID_ARGUMENT, "Git LFS");
+  assert_fails(try_read(index, "scalar", ""), SP_INVALID_ARGUMENT, "Git LFS");
 }
 
 TEST(a_flipped_bit_anywhere_in_the_data_fails_a_checksum) {
@@ -147,9 +151,8 @@ TEST(a_flipped_bit_anywhere_in_the_data_fails_a_checksum) {
   sp_bytes data = file_content(SLICED ".data-00001-of-00002");
   for (size_t at = 0; at < data.size; at++) {
     write_scratch("copy.data-00001-of-00002", with_flipped_bit(data, at));
-    sp_tensor *tensor;
-    sp_status *status = read_one(index, "grid", "", &tensor);
-    if (!status) status = read_one(index, "words", "", &tensor);
+    sp_status *status = try_read(index, "grid", "");
+    if (!status) status = try_read(index, "words", "");
     assert_fails(status, SP_DATA_LOSS, "copy.data-00001-of-00002 fails its checksum");
   }
 }
@@ -161,8 +164,7 @@ TEST(a_flipped_bit_in_the_index_fails_a_checksum) {
                "flipped.index: the block at byte 0 fails its checksum");
 }
 
-// ---- Indexes written here, with true checksums, in ways that TensorFlow no longer or never does
-// ----
+// ---- Indexes that TensorFlow no longer or never writes, with true checksums ----
 
 static void put_varint(sp_text *text, uint64_t value) {
   do {
@@ -233,9 +235,8 @@ static sp_table sliced_table(void) {
 TEST(an_index_may_have_many_blocks_compressed_with_snappy) {
   const char *index = copy_sliced();
   write_index(sliced_table(), true, NULL);
-  sp_tensor *got, *want;
-  assert_ok(read_one(index, "grid", "", &got));
-  assert_ok(read_one(SLICED, "grid", "", &want));
+  sp_tensor *got = read_tensor(index, "grid", "");
+  sp_tensor *want = read_tensor(SLICED, "grid", "");
   assert_true(sp_tensor_equal(got, want));
 }
 
@@ -247,8 +248,7 @@ static sp_status *read_words_with_entry(const char *text) {
                                 test_arena(), &entry));
   assert_ok(sp_proto_encode(entry, test_arena(), &table.items[table.count - 1].value));
   write_index(table, false, NULL);
-  sp_tensor *tensor;
-  return read_one(index, "words", "", &tensor);
+  return try_read(index, "words", "");
 }
 
 #define THREE_STRINGS "dtype: DT_STRING shape { dim { size: 3 } } "
@@ -276,8 +276,7 @@ TEST(a_mutated_index_is_read_or_refused) {
   int rounds = fuzz_rounds(1000), refused = 0;
   for (int round = 0; round < rounds; round++) {
     write_index(table, round % 4 == 0, &random);
-    sp_tensor *tensor;
-    sp_status *status = read_one(index, round % 3 ? "grid" : "words", "", &tensor);
+    sp_status *status = try_read(index, round % 3 ? "grid" : "words", "");
     refused += status != NULL;
     if (status) assert_non_null(strstr(sp_status_message(status), "copy"));
     sp_status_free(status);
