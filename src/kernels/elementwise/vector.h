@@ -41,6 +41,17 @@ SP_INLINE sp_floats sp_floats_splat(float x) { return x - (sp_floats){0}; }
 
 SP_INLINE sp_floats sp_floats_abs(sp_floats x) { return (sp_floats)((sp_words)x & INT32_MAX); }
 
+// Rounds twice where the instruction set cannot fuse.
+SP_INLINE sp_floats sp_floats_fma(sp_floats x, sp_floats y, sp_floats z) {
+#if defined(__FMA__)
+  return SP_X86(fmadd_ps)(x, y, z);
+#elif defined(SP_X86)
+  return x * y + z;
+#else
+  return vfmaq_f32(z, x, y);
+#endif
+}
+
 SP_INLINE sp_floats sp_floats_select(sp_mask mask, sp_floats yes, sp_floats no) {
 #if SP_LANES == 8
   return _mm256_blendv_ps(no, yes, (sp_floats)mask);
