@@ -27,6 +27,8 @@ typedef struct sp_loop_output {
   sp_function combine;
 } sp_loop_output;
 
+// Values are computed in order. It is fastest for each to use the one before it, loads aside, and
+// for a comparison to come just before its select. 16-bit floats are reduced in float32.
 typedef struct sp_loop_spec {
   int rank;
   int64_t dims[SP_LOOP_MAX_RANK]; // Any may be 0 or 1.
@@ -41,7 +43,9 @@ typedef struct sp_loop sp_loop;
 // The loop lives in `arena` and does not refer to the spec. Fails only without memory.
 SP_MUST_USE sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop **out);
 
-// Outputs overlap no input. Tiles and the order of sums depend on the spec alone, never on the
-// pool, which may be NULL. Several threads may run one loop at once. Fails only without memory.
+// Outputs overlap no input, with one exception: a stored value may overwrite a dense load of its
+// type if that load is no output and no later value uses it. Tiles and the order of sums depend on
+// the spec alone, never on the pool, which may be NULL. Several threads may run one loop at once.
+// Fails only without memory.
 SP_MUST_USE sp_status *sp_loop_run(const sp_loop *loop, const void *const *inputs,
                                    void *const *outputs, sp_pool *pool);

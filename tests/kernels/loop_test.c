@@ -14,6 +14,7 @@ enum { MOST = SP_LOOP_MAX_VALUES };
 
 typedef struct {
   test_random random;
+  bool only_f32;
   sp_loop_spec spec;
   sp_loop_value values[MOST];
   sp_loop_output outputs[MOST];
@@ -90,7 +91,7 @@ static int add_value(program *p, sp_loop_value value) {
 
 static sp_dtype random_dtype(program *p) {
   static const sp_dtype others[] = {SP_F64, SP_BF16, SP_I16, SP_BOOL};
-  return pick(p, 4) ? SP_F32 : PICK(p, others);
+  return p->only_f32 || pick(p, 4) ? SP_F32 : PICK(p, others);
 }
 
 static double random_number(program *p, sp_dtype dtype) {
@@ -126,7 +127,7 @@ static int add_load(program *p, sp_dtype dtype) {
 
 // Prefers recent values, as real programs do.
 static int operand_of_type(program *p, sp_dtype dtype) {
-  for (int i = p->spec.value_count - 1; i >= 0; i--)
+  for (int i = pick(p, 5) ? p->spec.value_count - 1 : -1; i >= 0; i--)
     if (p->values[i].dtype == dtype && pick(p, 2)) return i;
   return add_load(p, dtype);
 }
@@ -145,7 +146,11 @@ static void add_computation(program *p) {
   }
   for (int i = 0; i < sp_function_arity(function); i++)
     value.operands[i] = operand_of_type(p, function == SP_FN_SELECT && !i ? SP_BOOL : dtype);
-  add_value(p, value);
+  int result = add_value(p, value);
+  if (value.dtype == SP_BOOL && pick(p, 3)) {
+    int yes = operand_of_type(p, dtype), no = operand_of_type(p, dtype);
+    add_value(p, (sp_loop_value){SP_LOOP_APPLY, dtype, SP_FN_SELECT, {result, yes, no}});
+  }
 }
 
 static void add_output(program *p, int value, bool reduces) {
@@ -311,6 +316,42 @@ TEST(random_loops_match_scalar_evaluation) {
   }
 }
 
+// Long runs of float32 steps take a path of their own, which treats each kind of broadcast apart.
+TEST(float32_runs_round_every_value) {
+  static const int64_t columns[] = {1, 4, 10, 32, 64, 96, 256, 1000, 1100};
+  program p = {.random = {4}, .only_f32 = true};
+  for (int trial = 0; trial < 600; trial++) {
+    int64_t width = PICK(&p, columns);
+    start(&p, 3, (int64_t[]){2, 2 + 1100 / width, width}, (unsigned)pick(&p, 8));
+    add_random_body(&p, 3 + pick(&p, 24), 1 + pick(&p, 6));
+    check_and_free(&p);
+  }
+}
+
+TEST(a_value_may_overwrite_a_load_that_it_uses_last) {
+  enum { COUNT = 70001 };
+  const sp_loop_value values[] = {
+      {SP_LOOP_LOAD, SP_F32, .strides = {1}},     {SP_LOOP_LOAD, SP_F32, .strides = {1}},
+      {SP_LOOP_APPLY, SP_F32, SP_FN_ADD, {0, 1}}, {SP_LOOP_APPLY, SP_F32, SP_FN_FLOOR, {2}},
+      {SP_LOOP_APPLY, SP_F32, SP_FN_SUB, {3, 1}},
+  };
+  const sp_loop_output outputs[] = {{2, SP_FN_REPLACE}, {4, SP_FN_REPLACE}};
+  sp_loop_spec spec = {1, {COUNT}, 0, 5, 2, values, outputs};
+  float *x = allocate(COUNT, sizeof *x), *y = allocate(COUNT, sizeof *y);
+  for (int i = 0; i < COUNT; i++) {
+    x[i] = (float)i + 0.5f;
+    y[i] = (float)(2 * i);
+  }
+  sp_arena arena = {0};
+  const sp_loop *loop;
+  assert_ok(sp_loop_plan(&spec, &arena, &loop));
+  assert_ok(sp_loop_run(loop, (const void *[]){x, y}, (void *[]){x, y}, pools[1]));
+  for (int i = 0; i < COUNT; i++) assert_true(x[i] == 3 * i + 0.5 && y[i] == (float)i);
+  sp_arena_free(&arena);
+  free(x);
+  free(y);
+}
+
 TEST(large_loops_give_the_same_bits_on_any_pool) {
   static const struct {
     int64_t dims[3];
@@ -330,7 +371,7 @@ TEST(loops_at_the_limits_still_fit) {
   for (int trial = 0; trial < 6; trial++) {
     if (trial % 2) start(&p, 2, (int64_t[]){37, 41}, (unsigned)trial / 2);
     else start(&p, SP_LOOP_MAX_RANK, (int64_t[]){2, 2, 2, 1, 2, 2, 2, 2, 2, 1, 2, 2, 2}, 0x1555);
-    add_random_body(&p, MOST - 3, MOST);
+    add_random_body(&p, MOST - 5, MOST);
     check_and_free(&p);
   }
 }
@@ -373,6 +414,8 @@ int main(void) {
   for (int i = 0; i < SP_LENGTH(pools); i++) assert_ok(sp_pool_create(threads[i], &pools[i]));
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_loops_match_scalar_evaluation),
+      cmocka_unit_test(float32_runs_round_every_value),
+      cmocka_unit_test(a_value_may_overwrite_a_load_that_it_uses_last),
       cmocka_unit_test(large_loops_give_the_same_bits_on_any_pool),
       cmocka_unit_test(loops_at_the_limits_still_fit),
       cmocka_unit_test(sums_of_halves_accumulate_in_float32),

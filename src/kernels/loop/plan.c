@@ -90,7 +90,8 @@ static void cut_tiles(sp_loop *loop, int64_t capacity) {
     int64_t multiple = GRANULE / sp_min_i64(GRANULE, inner & -inner);
     if (piece >= multiple) piece -= piece % multiple;
   }
-  loop->capacity = capacity;
+  // The slack spreads the starts of the registers over the sets of the cache.
+  loop->capacity = capacity + capacity / GRANULE * 8;
   loop->cut_axis = axis;
   loop->inner = inner;
   loop->piece = piece;
@@ -114,7 +115,7 @@ static void fit_tiles(sp_loop *loop, const sp_loop_spec *spec) {
     for (int i = 0; i < loop->load_count; i++)
       loop->loads[i].gathered = !is_consecutive(loop, loop->loads[i].strides);
     sp_loop_schedule(loop, spec, sp_loop_accumulates(loop));
-    if (loop->register_bytes * capacity <= SP_LOOP_SCRATCH_BYTES) return;
+    if (loop->register_bytes * loop->capacity <= SP_LOOP_SCRATCH_BYTES) return;
   }
 }
 
@@ -163,5 +164,6 @@ sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop
       loop->loads[i].strides[axis] *= loop->slots[loop->loads[i].slot].size;
   choose_row_folders(loop);
   divide_work(loop);
+  if (loop->elements >= LARGEST_TILE && !sp_loop_add_chains(loop, arena)) return sp_out_of_memory();
   return NULL;
 }

@@ -8,11 +8,14 @@
 #include "kernels/copy/box.h"
 #include "kernels/elementwise.h"
 #include "kernels/loop.h"
+#include "kernels/loop/chain.h"
 
 enum {
   SP_LOOP_SCRATCH_BYTES = 48 << 10, // Holds the registers.
   // An output may add a conversion, and an accumulator or a copy.
   SP_LOOP_MAX_SLOTS = 3 * SP_LOOP_MAX_VALUES + 1,
+  // For each element: a string for every value, and an accumulator for every output.
+  SP_LOOP_MAX_REGISTER_BYTES = SP_LOOP_MAX_VALUES * (16 + 8) + 8,
   SP_NO_REGISTER = -1,
 };
 
@@ -27,6 +30,9 @@ typedef struct sp_loop_step {
   sp_span_kernel *kernel;
   int16_t out, operands[3]; // Slots. Unused operands repeat the first.
   uint8_t function;         // SP_FN_REPLACE for a copy or a conversion.
+  // If a chain starts here: the step after its last, and its code.
+  int16_t chain_end;
+  const sp_chain_instruction *chain;
 } sp_loop_step;
 
 typedef struct sp_loop_load {
@@ -76,6 +82,7 @@ struct sp_loop {
   sp_loop_store *stores;
   sp_loop_reduction *reductions;
   sp_box_copier *copy_box;
+  sp_chain_machine *run_chain;
 };
 
 static inline bool sp_loop_reduces_axis(const sp_loop *loop, int axis) {
@@ -88,6 +95,9 @@ static inline bool sp_loop_accumulates(const sp_loop *loop) { return loop->reduc
 // Fills in the slots, steps, stores and reductions, and gives registers to the slots that need
 // them. With `accumulate`, each reduction gets an accumulator and a step that adds to it.
 void sp_loop_schedule(sp_loop *loop, const sp_loop_spec *spec, bool accumulate);
+
+// Needs the final tiles and schedule. False when memory runs out.
+SP_MUST_USE bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena);
 
 // Sets `count` elements of the slot's type to the reduction's identity.
 void sp_loop_fill_identity(const sp_loop *loop, const sp_loop_reduction *reduction, int64_t count,

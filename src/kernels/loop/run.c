@@ -102,6 +102,36 @@ static void load_tile(walker *w, int64_t extent) {
   }
 }
 
+// Runs steps on what a chain left of the tile.
+static void finish_chain(const walker *w, int first, int end, int64_t done, int64_t count) {
+  const sp_loop *loop = w->loop;
+  for (const sp_loop_step *step = &loop->steps[first]; step < &loop->steps[end]; step++) {
+    char *at[3];
+    for (int i = 0; i < 3; i++)
+      at[i] = w->slots[step->operands[i]] + done * loop->slots[step->operands[i]].size;
+    step->kernel(count - done, w->slots[step->out] + done * loop->slots[step->out].size, at[0],
+                 at[1], at[2]);
+  }
+}
+
+static void run_steps(const walker *w, int64_t count) {
+  const sp_loop *loop = w->loop;
+  char *const *slots = w->slots;
+  for (int i = 0; i < loop->step_count;) {
+    const sp_loop_step *step = &loop->steps[i];
+    if (step->chain) {
+      int64_t done = loop->run_chain(step->chain, slots, count);
+      if (done < count) finish_chain(w, i, step->chain_end, done, count);
+      i = step->chain_end;
+    } else {
+      const int16_t *operands = step->operands;
+      step->kernel(count, slots[step->out], slots[operands[0]], slots[operands[1]],
+                   slots[operands[2]]);
+      i++;
+    }
+  }
+}
+
 static void run_tile(walker *w) {
   const sp_loop *loop = w->loop;
   char **slots = w->slots;
@@ -112,12 +142,7 @@ static void run_tile(walker *w) {
     slots[store.slot] =
         (char *)w->run->outputs[store.output] + offset * loop->slots[store.slot].size;
   }
-  for (int i = 0; i < loop->step_count; i++) {
-    const sp_loop_step *step = &loop->steps[i];
-    const int16_t *operands = step->operands;
-    step->kernel(count, slots[step->out], slots[operands[0]], slots[operands[1]],
-                 slots[operands[2]]);
-  }
+  run_steps(w, count);
 }
 
 static char *partial_result(const loop_run *run, int reduction, int64_t chunk) {
