@@ -6,7 +6,7 @@
 
 enum { VECTOR = sizeof(sp_words), LONG_RUN = 512, LINE = 64, SHORT_AXIS = 4, BAND = 256 };
 
-typedef uint32_t quad __attribute__((vector_size(16)));
+typedef float quad __attribute__((vector_size(16)));
 
 // Covers a run of at least `piece` bytes with pieces of that constant size; the last may overlap.
 // With a `step` of 0 every piece comes from the start of the source.
@@ -65,22 +65,25 @@ SP_INLINE void copy_elements(int size, sp_box_axis rows, sp_box_axis columns, ch
   }
 }
 
+// Interleaves the lanes of *x and *y, leaving the first half in *x.
+SP_INLINE void zip(quad *x, quad *y) {
+#ifdef __x86_64__
+  quad first = _mm_unpacklo_ps(*x, *y), second = _mm_unpackhi_ps(*x, *y);
+#else
+  quad first = vzip1q_f32(*x, *y), second = vzip2q_f32(*x, *y);
+#endif
+  *x = first;
+  *y = second;
+}
+
 SP_INLINE void transpose_4x4(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
-  quad a, b, c, d;
-  memcpy(&a, from, sizeof a);
-  memcpy(&b, from + from_stride, sizeof b);
-  memcpy(&c, from + 2 * from_stride, sizeof c);
-  memcpy(&d, from + 3 * from_stride, sizeof d);
-  quad ab0 = {a[0], b[0], a[1], b[1]}, ab1 = {a[2], b[2], a[3], b[3]};
-  quad cd0 = {c[0], d[0], c[1], d[1]}, cd1 = {c[2], d[2], c[3], d[3]};
-  a = (quad){ab0[0], ab0[1], cd0[0], cd0[1]};
-  b = (quad){ab0[2], ab0[3], cd0[2], cd0[3]};
-  c = (quad){ab1[0], ab1[1], cd1[0], cd1[1]};
-  d = (quad){ab1[2], ab1[3], cd1[2], cd1[3]};
-  memcpy(to, &a, sizeof a);
-  memcpy(to + to_stride, &b, sizeof b);
-  memcpy(to + 2 * to_stride, &c, sizeof c);
-  memcpy(to + 3 * to_stride, &d, sizeof d);
+  quad lines[4];
+  for (int i = 0; i < 4; i++) memcpy(&lines[i], from + i * from_stride, sizeof(quad));
+  zip(&lines[0], &lines[2]);
+  zip(&lines[1], &lines[3]);
+  zip(&lines[0], &lines[1]);
+  zip(&lines[2], &lines[3]);
+  for (int i = 0; i < 4; i++) memcpy(to + i * to_stride, &lines[i], sizeof(quad));
 }
 
 // Both axes have at least 4 elements, so the last square of each can overlap the one before.
