@@ -15,7 +15,7 @@ typedef struct {
 static bool one_in(test_random *random, int odds) { return random_between(random, 1, odds) == 1; }
 
 static layout random_layout(test_random *random, const sp_type *box, bool source) {
-  int order[SP_MAX_RANK];
+  int order[SP_MAX_RANK] = {0};
   for (int i = 0; i < box->rank; i++) order[i] = i;
   if (one_in(random, source ? 2 : 5))
     for (int i = 1; i < box->rank; i++) {

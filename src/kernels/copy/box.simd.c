@@ -34,18 +34,17 @@ static void copy_runs(sp_box_axis rows, int64_t bytes, char *to, const char *fro
   else copy_runs_by(1, rows, bytes, to, from);
 }
 
-#define SPLAT_AS(type, element)                                                                    \
-  do {                                                                                             \
-    type value;                                                                                    \
-    memcpy(&value, element, sizeof value);                                                         \
-    return (sp_words)(value + (type __attribute__((vector_size(VECTOR)))){0});                     \
-  } while (0)
-
+// A vector filled with copies of an element of at most 8 bytes.
 SP_INLINE sp_words splat(int size, const char *element) {
-  if (size == 1) SPLAT_AS(uint8_t, element);
-  if (size == 2) SPLAT_AS(uint16_t, element);
-  if (size == 4) SPLAT_AS(uint32_t, element);
-  SPLAT_AS(uint64_t, element);
+  typedef uint64_t longs __attribute__((vector_size(VECTOR)));
+  if (size == 8) {
+    uint64_t value;
+    memcpy(&value, element, sizeof value);
+    return (sp_words)(value + (longs){0});
+  }
+  uint32_t word;
+  for (int at = 0; at < 4; at += size) memcpy((char *)&word + at, element, (size_t)size);
+  return word + (sp_words){0};
 }
 
 SP_INLINE void fill_runs_by(int size, int piece, sp_box_axis rows, int64_t bytes, char *to,

@@ -1,4 +1,5 @@
 // Ordering the axes of a copy, and sharing a large one among threads.
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -27,6 +28,7 @@ static void copy_piece(void *context, int64_t index) {
 // Cuts the outermost axis that is long enough, or else the longest.
 static void copy_in_parallel(const sp_box *box, char *to, const char *from, int64_t tasks,
                              sp_pool *pool) {
+  assert(box->rank > 0);
   int cut = 0;
   for (int axis = 1; axis < box->rank && box->axes[cut].size < tasks; axis++)
     if (box->axes[axis].size > box->axes[cut].size) cut = axis;

@@ -39,7 +39,7 @@
 #define SP_DEFINE_SATURATE(name, Real, T, lowest, highest)                                         \
   static inline T name(Real x) {                                                                   \
     const Real end = 2 * (Real)(((highest) >> 1) + 1);                                             \
-    T inside = (T)((x > (Real)(lowest)) & (x < end) ? x : 0);                                      \
+    T inside = (T)(((x > (Real)(lowest)) & (x < end)) ? x : 0);                                    \
     inside = x <= (Real)(lowest) ? (lowest) : inside;                                              \
     return x >= end ? (highest) : inside;                                                          \
   }

@@ -36,7 +36,7 @@ static double inverse_erf(double x, int steps) {
 #define SCALAR_ROWS(X, tag, T)                                                                     \
   X(tag, ERFINV, UNARY, T, T, inverse_erf(x, sizeof x == sizeof(float) ? 2 : 3))                   \
   X(tag, LGAMMA, UNARY, T, T, log_gamma(x))                                                        \
-  X(tag, REM, BINARY, T, T, fmod(x, y))                                                            \
+  X(tag, REM, BINARY, T, T, fmod((double)x, (double)y))                                            \
   X(tag, LOGADDEXP, BINARY, T, T, log_add_exp(x, y))
 
 #define LIBRARY_ROW(X, FUNCTION, name) X(f64, FUNCTION, UNARY, double, double, name(x))

@@ -6,6 +6,7 @@
 
 // A span overlaps another only exactly, so no iteration depends on an earlier one.
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" // Not every function has a vector form.
 #define SP_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define SP_INDEPENDENT _Pragma("GCC ivdep")

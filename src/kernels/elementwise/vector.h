@@ -85,10 +85,14 @@ SP_INLINE sp_floats sp_floats_greater(sp_floats x, sp_floats y) {
 SP_INLINE sp_floats sp_floats_sqrt(sp_floats x) { return vsqrtq_f32(x); }
 #endif
 
+SP_INLINE sp_mask sp_floats_is_nan(sp_floats x) {
+  return x != x; // NOLINT(misc-redundant-expression)
+}
+
 // SP_FN_MIN and SP_FN_MAX.
 SP_INLINE sp_floats sp_floats_min(sp_floats x, sp_floats y) {
-  return sp_floats_select(x != x, x, sp_floats_lesser(x, y));
+  return sp_floats_select(sp_floats_is_nan(x), x, sp_floats_lesser(x, y));
 }
 SP_INLINE sp_floats sp_floats_max(sp_floats x, sp_floats y) {
-  return sp_floats_select(x != x, x, sp_floats_greater(x, y));
+  return sp_floats_select(sp_floats_is_nan(x), x, sp_floats_greater(x, y));
 }

@@ -34,6 +34,7 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t i = 0; i < VECTORS; i++)
 
 // Each handler has a jump of its own, which is easier to predict than the one jump of a switch.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a statement.
 #define DISPATCH(instruction) goto *handlers[(next = (instruction))->opcode]
 #define UPDATE(operand, expression)                                                                \
   EACH_VECTOR {                                                                                    \

@@ -26,7 +26,8 @@ SP_INLINE sp_floats combine_vectors(sp_function function, sp_floats x, sp_floats
 
 SP_INLINE quad combine(sp_function function, quad x, quad y) {
   if (function == SP_FN_ADD) return x + y;
-  return select_quad((function == SP_FN_MAX ? x > y : x < y) | (x != x), x, y);
+  quad_mask is_nan = x != x; // NOLINT(misc-redundant-expression)
+  return select_quad((function == SP_FN_MAX ? x > y : x < y) | is_nan, x, y);
 }
 
 // Reduces a multiple of WIDE elements to four.

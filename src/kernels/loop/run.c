@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
   const loop_run *run;
   const sp_loop *loop;
-  int64_t position[SP_LOOP_MAX_RANK]; // Of the tile, along the axes up to the cut.
+  int64_t position[SP_LOOP_MAX_RANK]; // Of the tile's first element.
   char *slots[SP_LOOP_MAX_SLOTS];
   struct {
     const char *source;
@@ -64,8 +64,7 @@ static int64_t dense_offset(const walker *w, unsigned absent) {
   const sp_loop *loop = w->loop;
   int64_t offset = 0;
   for (int axis = 0; axis < loop->rank; axis++)
-    if (!(absent >> axis & 1))
-      offset = offset * loop->dims[axis] + (axis <= loop->cut_axis ? w->position[axis] : 0);
+    if (!(absent >> axis & 1)) offset = offset * loop->dims[axis] + w->position[axis];
   return offset;
 }
 
@@ -211,6 +210,7 @@ static void run_task(void *context, int64_t task) {
   walker w; // Not zeroed: it is large.
   w.run = run;
   w.loop = loop;
+  memset(w.position, 0, sizeof w.position);
   for (int i = 0; i < loop->slot_count; i++)
     if (loop->slots[i].offset != SP_NO_REGISTER)
       w.slots[i] = w.scratch + loop->slots[i].offset * loop->capacity;
