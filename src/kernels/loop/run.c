@@ -214,7 +214,7 @@ static void run_task(void *context, int64_t task) {
   for (int i = 0; i < loop->slot_count; i++)
     if (loop->slots[i].offset != SP_NO_REGISTER)
       w.slots[i] = w.scratch + loop->slots[i].offset * loop->capacity;
-  for (int i = 0; i < loop->load_count; i++) w.held[i].extent = 0;
+  memset(w.held, 0, (size_t)loop->load_count * sizeof *w.held);
 
   int64_t first = 0, end = loop->kept_tiles * loop->chunks;
   if (run->tasks > 1) {
