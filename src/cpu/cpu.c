@@ -1,0 +1,67 @@
+#include "cpu/cpu.h"
+
+#include <stdlib.h>
+
+#include "cpu/rendezvous.h"
+#include "kernels/isa.h"
+
+typedef struct {
+  sp_engine interface;
+  sp_pool *pool;
+} cpu_engine;
+
+static sp_status *compile(sp_engine *engine, const sp_program *program,
+                          const bool *shared_parameters, sp_executable **out) {
+  (void)engine;
+  return sp_cpu_compile(program, shared_parameters, out);
+}
+
+static sp_status *run_gangs(sp_gang *gangs, int count, sp_pool *pool) {
+  for (int i = 0; i < count; i++) SP_TRY(sp_gang_start(&gangs[i]));
+  SP_TRY(count == 1 ? sp_gang_advance(gangs) : sp_run_separate_gangs(gangs, count, pool));
+  for (int i = 0; i < count; i++) SP_TRY(sp_gang_deliver(&gangs[i]));
+  return NULL;
+}
+
+static sp_status *run(sp_engine *engine, const sp_replica_run *replicas, int replica_count,
+                      sp_cancel *cancel) {
+  sp_pool *pool = ((cpu_engine *)engine)->pool;
+  int count = replica_count / replicas[0].executable->lanes;
+  sp_gang only, *gangs = count == 1 ? &only : malloc((size_t)count * sizeof *gangs);
+  if (!gangs) return sp_out_of_memory();
+  for (int i = 0; i < count; i++)
+    gangs[i] = (sp_gang){replicas[i].executable, &replicas[i], i, pool, cancel};
+  sp_status *status = run_gangs(gangs, count, pool);
+  for (int i = 0; i < count; i++) sp_gang_free(&gangs[i]);
+  if (gangs != &only) free(gangs);
+  return status;
+}
+
+static void destroy(sp_engine *engine) { free(engine); }
+
+sp_status *sp_cpu_engine_create(sp_pool *pool, sp_engine **out) {
+  SP_TRY(sp_check_isa_cap());
+  cpu_engine *engine = malloc(sizeof *engine);
+  if (!engine) return sp_out_of_memory();
+  *engine = (cpu_engine){{compile, sp_cpu_executable_free, run, destroy}, pool};
+  *out = &engine->interface;
+  return NULL;
+}
+
+static bool is_product(sp_opcode op) {
+  return op == SP_OP_DOT || op == SP_OP_CONV || op == SP_OP_CONV_INPUT_GRAD ||
+         op == SP_OP_CONV_FILTER_GRAD;
+}
+
+sp_cpu_summary sp_cpu_summarise(const sp_executable *executable) {
+  sp_cpu_summary summary = {.lanes = executable->lanes, .arena_bytes = executable->arena_bytes};
+  for (int i = 0; i < executable->steps.count; i++) {
+    const sp_cpu_step *step = &executable->steps.items[i];
+    summary.loops += step->kind == SP_STEP_LOOP;
+    summary.copies += step->kind == SP_STEP_COPY;
+    if (step->kind != SP_STEP_EVALUATE || !is_product(step->instr->op)) continue;
+    summary.products++;
+    summary.product_calls += step->lanes;
+  }
+  return summary;
+}

@@ -1,0 +1,24 @@
+// The CPU engine.
+//
+// A core is data, not a thread. Replicas that take the same path through the same program run as
+// one gang, with one program counter. A value is then either uniform, stored and computed once, or
+// a stack of one lane for each replica. So the weights' work is done once, the replicas' products
+// merge into one, and a collective is arithmetic across lanes. Otherwise each replica is a gang of
+// one lane, which runs until a collective and waits there for the rest of its group.
+#pragma once
+
+#include "base/pool.h"
+#include "engine/engine.h"
+
+// The pool may be NULL, and must outlive the engine.
+SP_MUST_USE sp_status *sp_cpu_engine_create(sp_pool *pool, sp_engine **out);
+
+// What an executable of this engine does at each launch, for tests and tuning.
+typedef struct sp_cpu_summary {
+  int lanes;
+  int loops, products, copies; // Steps of each kind; a product is a dot or a convolution.
+  int64_t product_calls;       // Kernel calls: one for a merged product, else one for each lane.
+  size_t arena_bytes;
+} sp_cpu_summary;
+
+sp_cpu_summary sp_cpu_summarise(const sp_executable *executable);

@@ -1,0 +1,77 @@
+// A compiled program: a flat list of steps over buffers whose offsets are planned beforehand.
+#pragma once
+
+#include "engine/engine.h"
+#include "ir/view.h"
+#include "kernels/loop.h"
+
+typedef enum sp_storage {
+  SP_IN_ARENA,
+  SP_IN_CONSTANT,
+  SP_IN_ARGUMENT, // Lanes that are not already side by side are copied to `offset` in the arena.
+  SP_IN_RESULT,   // A new tensor at each launch.
+} sp_storage;
+
+typedef struct sp_buffer {
+  int index; // In the executable's list.
+  sp_storage storage;
+  sp_type type; // Of one lane.
+  bool varying;
+  size_t bytes;               // Of all lanes.
+  size_t offset;              // In the arena.
+  const sp_instr *source;     // The constant or parameter.
+  int first_step, last_step;  // Its lifetime; first_step is -1 if no step uses it.
+  const sp_block *carried_by; // While compiling: the body of the loop that carries it.
+} sp_buffer;
+
+// Lane i starts at `offset + i * lane_stride` bytes into the buffer.
+typedef struct sp_place {
+  sp_buffer *buffer;
+  size_t offset, lane_stride;
+} sp_place;
+
+typedef enum sp_step_kind {
+  SP_STEP_LOOP,     // A fused loop over all lanes.
+  SP_STEP_EVALUATE, // One instruction, for each of `lanes`.
+  SP_STEP_COPY,     // A strided copy, for each of `lanes`.
+  SP_STEP_REPLICA_ID,
+  SP_STEP_COLLECTIVE,
+  SP_STEP_JUMP,   // To targets[0].
+  SP_STEP_BRANCH, // To the target that a bool or int32 picks; the last if it is out of range.
+} sp_step_kind;
+
+typedef struct sp_cpu_step {
+  sp_step_kind kind;
+  int lanes;
+  int input_count, output_count;
+  sp_place *places; // Inputs, then outputs.
+  const sp_instr *instr;
+  const sp_loop *loop;
+  const int64_t *strides; // Of a copy's source; its box is instr's type.
+  int *targets;
+  int target_count;
+} sp_cpu_step;
+
+// A result is a parameter, a constant, or all of a buffer in SP_IN_RESULT.
+typedef struct sp_cpu_result {
+  const sp_instr *value;
+  const sp_buffer *buffer;
+} sp_cpu_result;
+
+struct sp_executable {
+  sp_arena arena;
+  const sp_program *program;
+  int lanes; // The program's replica count, or 1 if each replica runs alone.
+  SP_VECTOR(sp_cpu_step) steps;
+  SP_VECTOR(sp_buffer *) buffers;
+  sp_cpu_result *results;
+  size_t arena_bytes;
+  size_t most_pointers; // The places of any one step, for all its lanes.
+};
+
+SP_MUST_USE sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
+                                      sp_executable **out);
+void sp_cpu_executable_free(sp_executable *executable);
+
+// Gives each buffer that needs arena space an offset, reusing space after a buffer's last step.
+SP_MUST_USE sp_status *sp_plan_memory(sp_executable *executable);

@@ -1,0 +1,34 @@
+// Replicas that run in step: a program counter and an arena.
+#pragma once
+
+#include "base/pool.h"
+#include "cpu/executable.h"
+
+typedef struct sp_gang {
+  const sp_executable *executable;
+  const sp_replica_run *replicas; // One for each lane.
+  int first_replica;
+  sp_pool *pool;
+  sp_cancel *cancel;
+
+  int next_step;
+  void *memory;        // One block that holds the arena and the three arrays below.
+  char **bases;        // By buffer.
+  sp_tensor **results; // By buffer, for those in SP_IN_RESULT.
+  void **pointers;     // Room for the places of one step.
+} sp_gang;
+
+// The caller sets the first five fields and zeroes the rest, and calls sp_gang_free whatever
+// happens.
+SP_MUST_USE sp_status *sp_gang_start(sp_gang *gang);
+// Runs to the end, or up to a collective that involves another gang.
+SP_MUST_USE sp_status *sp_gang_advance(sp_gang *gang);
+// The collective that it has stopped at; NULL at the end.
+const sp_cpu_step *sp_gang_waiting_at(const sp_gang *gang);
+// Gives each replica its results.
+SP_MUST_USE sp_status *sp_gang_deliver(const sp_gang *gang);
+void sp_gang_free(sp_gang *gang);
+
+static inline void *sp_gang_address(const sp_gang *gang, const sp_place *place, int64_t lane) {
+  return gang->bases[place->buffer->index] + place->offset + (size_t)lane * place->lane_stride;
+}

@@ -1,0 +1,8 @@
+// Running replicas that are each a gang of their own, in rounds: all advance on the pool until they
+// end or wait, and then every collective whose group is complete is carried out.
+#pragma once
+
+#include "cpu/gang.h"
+
+// The gangs, one for each replica, have been started.
+SP_MUST_USE sp_status *sp_run_separate_gangs(sp_gang *gangs, int count, sp_pool *pool);

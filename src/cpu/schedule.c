@@ -1,0 +1,179 @@
+#include "cpu/schedule.h"
+
+#include <limits.h>
+
+#include "passes/passes.h"
+
+typedef struct {
+  sp_schedule *schedule;
+  sp_arena *arena;
+  bool replicas_run_alone;
+} scheduler;
+
+static sp_value_plan *plan_of(const scheduler *s, const sp_instr *instr) {
+  return &s->schedule->values[instr->id];
+}
+
+bool sp_is_alias(const sp_schedule *schedule, const sp_instr *instr) {
+  if (instr->op == SP_OP_ALL_REDUCE) return schedule->values[instr->operands[0]->id].sums_lanes;
+  // Wider elements could be misaligned.
+  if (instr->op == SP_OP_BITCAST)
+    return sp_dtype_size(instr->type.dtype) <= sp_dtype_size(instr->operands[0]->type.dtype);
+  return instr->op == SP_OP_RESHAPE;
+}
+
+// ---- Definitions and uses ----
+
+static void define(const scheduler *s, const sp_instr *instr, const sp_block *block) {
+  sp_value_plan *plan = plan_of(s, instr);
+  plan->block = block;
+  if (!sp_opcode_is(instr->op, SP_IS_VIEW)) {
+    plan->root = instr;
+    plan->view = sp_dense_view(&instr->type);
+    return;
+  }
+  const sp_value_plan *operand = plan_of(s, instr->operands[0]);
+  plan->root = operand->root;
+  plan->view = sp_view_through(instr, &operand->view);
+}
+
+// `control` owns `block`, or is NULL for the program's body.
+static sp_status *note_uses(const scheduler *s, sp_instr *const *values, int count,
+                            const sp_block *block, const sp_instr *control, bool counts) {
+  for (int i = 0; i < count; i++) {
+    plan_of(s, values[i])->use_count += counts;
+    if (plan_of(s, values[i])->block != block &&
+        !SP_PUSH(s->arena, &plan_of(s, control)->captures, values[i]))
+      return sp_out_of_memory();
+  }
+  return NULL;
+}
+
+static sp_status *survey(const scheduler *s, const sp_block *block, const sp_instr *control) {
+  for (int i = 0; i < block->parameters.count; i++) define(s, block->parameters.items[i], block);
+  for (int i = 0; i < block->instrs.count; i++) {
+    const sp_instr *instr = block->instrs.items[i];
+    define(s, instr, block);
+    for (int j = 0; j < instr->block_count; j++) SP_TRY(survey(s, &instr->blocks[j], instr));
+    const sp_instrs *captures = &plan_of(s, instr)->captures;
+    SP_TRY(note_uses(s, instr->operands, instr->operand_count, block, control, true));
+    SP_TRY(note_uses(s, captures->items, captures->count, block, control, false));
+  }
+  return note_uses(s, block->results.items, block->results.count, block, control, true);
+}
+
+// ---- Products that sum over the replicas ----
+
+// With the lanes stacked, the replicas lengthen the axis that such a product sums over.
+static bool sums_leading_axis(const sp_instr *product) {
+  if (product->op == SP_OP_CONV_FILTER_GRAD) return true;
+  return product->op == SP_OP_DOT && product->type.rank == 2 && product->attrs.transpose_a &&
+         !product->attrs.transpose_b;
+}
+
+static void fold_all_reduce(const scheduler *s, const sp_instr *sum) {
+  const sp_instr *product = sum->operands[0];
+  sp_value_plan *plan = plan_of(s, product);
+  if (sum->attrs.function != SP_FN_ADD || sum->attrs.groups.count != 1 || plan->use_count != 1 ||
+      plan->block != plan_of(s, sum)->block || !sums_leading_axis(product) ||
+      !plan_of(s, product->operands[0])->varying || !plan_of(s, product->operands[1])->varying)
+    return;
+  plan->sums_lanes = true;
+  plan->varying = false;
+}
+
+// ---- Memory and lifetimes ----
+
+static void require_memory(const scheduler *s, const sp_instr *value) {
+  plan_of(s, value)->in_memory = true;
+  plan_of(s, plan_of(s, value)->root)->in_memory = true;
+}
+
+static void note_memory_needs(const scheduler *s, const sp_instr *user) {
+  const sp_value_plan *plan = plan_of(s, user);
+  bool reads_views = sp_runs_in_loop(user) || sp_opcode_is(user->op, SP_IS_VIEW);
+  for (int i = 0; i < user->operand_count; i++) {
+    const sp_value_plan *operand = plan_of(s, user->operands[i]);
+    if (!reads_views) require_memory(s, user->operands[i]);
+    else if (operand->block != plan->block || operand->unit != plan->unit)
+      require_memory(s, operand->root);
+  }
+}
+
+// A loop's results are buffers of its own, and every `result` for one index reads the same.
+static sp_status *find_result_holder(const scheduler *s, const sp_instr *result) {
+  sp_value_plan *control = plan_of(s, result->operands[0]);
+  if (!control->results)
+    control->results = SP_NEW(s->arena, const sp_instr *, sp_yields_of(result->operands[0])->count);
+  if (!control->results) return sp_out_of_memory();
+  const sp_instr **first = &control->results[result->attrs.index];
+  if (!*first) *first = result;
+  plan_of(s, result)->holder = *first;
+  return NULL;
+}
+
+static sp_status *find_holder(const scheduler *s, const sp_instr *instr) {
+  if (instr->op == SP_OP_RESULT) return find_result_holder(s, instr);
+  bool shares = sp_opcode_is(instr->op, SP_IS_VIEW) || sp_is_alias(s->schedule, instr);
+  plan_of(s, instr)->holder = shares ? plan_of(s, instr->operands[0])->holder : instr;
+  return NULL;
+}
+
+static void note_reads(const scheduler *s, sp_instr *const *values, int count,
+                       const sp_block *block, int unit) {
+  for (int i = 0; i < count; i++) {
+    sp_value_plan *holder = plan_of(s, plan_of(s, values[i])->holder);
+    if (holder->block != block || unit < holder->last_read) continue;
+    holder->reads_by_last = unit == holder->last_read ? holder->reads_by_last + 1 : 1;
+    holder->last_read = unit;
+  }
+}
+
+static sp_status *schedule_block(const scheduler *s, const sp_block *block, sp_block_schedule *out);
+
+static sp_status *schedule_inner_blocks(const scheduler *s, const sp_instr *control) {
+  sp_value_plan *plan = plan_of(s, control);
+  plan->inner = SP_NEW(s->arena, sp_block_schedule, control->block_count);
+  if (!plan->inner) return sp_out_of_memory();
+  const sp_instrs *tested = &control->blocks[0].parameters;
+  for (int i = 0; i < tested->count; i++) plan_of(s, tested->items[i])->outlives_block = true;
+  for (int i = 0; i < control->block_count; i++)
+    SP_TRY(schedule_block(s, &control->blocks[i], &plan->inner[i]));
+  return NULL;
+}
+
+static sp_status *schedule_block(const scheduler *s, const sp_block *block,
+                                 sp_block_schedule *out) {
+  SP_TRY(sp_fuse_block(s->schedule, block, s->replicas_run_alone, s->arena, out));
+  for (int i = 0; i < block->parameters.count; i++) {
+    SP_TRY(find_holder(s, block->parameters.items[i]));
+    plan_of(s, block->parameters.items[i])->unit = -1;
+  }
+  for (int i = 0; i < block->instrs.count; i++) {
+    const sp_instr *instr = block->instrs.items[i];
+    const sp_value_plan *plan = plan_of(s, instr);
+    if (instr->op == SP_OP_ALL_REDUCE) fold_all_reduce(s, instr);
+    SP_TRY(find_holder(s, instr));
+    note_memory_needs(s, instr);
+    if (instr->block_count) SP_TRY(schedule_inner_blocks(s, instr));
+    note_reads(s, instr->operands, instr->operand_count, block, plan->unit);
+    note_reads(s, plan->captures.items, plan->captures.count, block, plan->unit);
+  }
+  for (int i = 0; i < block->results.count; i++) require_memory(s, block->results.items[i]);
+  note_reads(s, block->results.items, block->results.count, block, INT_MAX);
+  return NULL;
+}
+
+sp_status *sp_make_schedule(const sp_program *program, const bool *shared_parameters,
+                            sp_arena *arena, sp_schedule *out) {
+  bool *varying = SP_NEW(arena, bool, program->id_limit);
+  *out = (sp_schedule){.lanes = 1, .values = SP_NEW(arena, sp_value_plan, program->id_limit)};
+  if (!varying || !out->values) return sp_out_of_memory();
+  if (shared_parameters && !sp_find_varying(program, shared_parameters, varying)) {
+    out->lanes = program->replica_count;
+    for (int id = 0; id < program->id_limit; id++) out->values[id].varying = varying[id];
+  }
+  scheduler s = {out, arena, out->lanes < program->replica_count};
+  SP_TRY(survey(&s, &program->body, NULL));
+  return schedule_block(&s, &program->body, &out->body);
+}

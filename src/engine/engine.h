@@ -1,0 +1,31 @@
+// What the runtime asks of whatever runs compiled programs. Any thread may call any function.
+#pragma once
+
+#include "base/cancel.h"
+#include "ir/ir.h"
+
+typedef struct sp_executable sp_executable;
+
+// One replica's part in a launch.
+typedef struct sp_replica_run {
+  const sp_executable *executable;
+  sp_tensor *const *arguments; // Borrowed; of the parameters' types.
+  sp_tensor **results;         // NULL on entry. The caller releases them, even on failure.
+} sp_replica_run;
+
+typedef struct sp_engine sp_engine;
+struct sp_engine {
+  // The program holds plain types only, and outlives the executable. If every replica of a launch
+  // will run this executable, `shared_parameters` says which arguments will be the same for all.
+  // Otherwise it is NULL, and the replicas' programs must have the same collectives.
+  sp_status *(*compile)(sp_engine *engine, const sp_program *program, const bool *shared_parameters,
+                        sp_executable **out);
+  void (*free_executable)(sp_executable *executable);
+
+  // Runs all the program's replicas to the end. A result may be one tensor for several replicas.
+  // FAILED_PRECONDITION if they wait for each other at different collectives.
+  sp_status *(*run)(sp_engine *engine, const sp_replica_run *replicas, int replica_count,
+                    sp_cancel *cancel);
+
+  void (*destroy)(sp_engine *engine);
+};
