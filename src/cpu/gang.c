@@ -150,8 +150,8 @@ static sp_status *run_collective(const sp_gang *gang, const sp_cpu_step *step) {
   }
   int groups = step->instr->op == SP_OP_PERMUTE ? 1 : step->instr->attrs.groups.count;
   for (int group = 0; group < groups; group++)
-    SP_TRY(
-        sp_eval_collective(step->instr, group, (const void *const *)operands, results, gang->pool));
+    SP_TRY(sp_eval_collective(step->instr, step->lanes, group, (const void *const *)operands,
+                              results, gang->pool));
   return NULL;
 }
 

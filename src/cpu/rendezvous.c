@@ -45,7 +45,7 @@ static sp_status *meet(meeting *m, const sp_gang *first, const sp_instr *collect
   if (present < size) return NULL;
   for (int i = 0; i < size; i++) m->gangs[members[i]].next_step++;
   *progress = true;
-  return sp_eval_collective(collective, group, m->operands, m->results, m->pool);
+  return sp_eval_collective(collective, m->count, group, m->operands, m->results, m->pool);
 }
 
 static sp_status *carry_out_collectives(meeting *m, bool *progress) {
