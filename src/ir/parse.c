@@ -46,9 +46,14 @@ static sp_status *read_name(parser *p, sp_token *out) {
   return NULL;
 }
 
-// A value on a new line starts the next instruction.
+// Whether a value comes next, other than the name of another instruction.
+static bool at_use(sp_scanner ahead) {
+  return sp_take_token(&ahead).kind == SP_TOKEN_VALUE && !sp_token_is(ahead.token, ":") &&
+         !sp_token_is(ahead.token, "=");
+}
+
 static sp_status *read_uses(parser *p, sp_arena *arena, sp_instrs *out) {
-  if (p->scanner.token.kind != SP_TOKEN_VALUE || p->scanner.token.starts_line) return NULL;
+  if (!at_use(p->scanner)) return NULL;
   do {
     sp_token name;
     SP_TRY(read_name(p, &name));

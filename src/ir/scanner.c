@@ -13,9 +13,9 @@ static bool is_word_byte(char c) {
          c == '.' || c == '-' || c == '+';
 }
 
-static const char *skip_space(const char *next, const char *end, bool *saw_newline) {
+static const char *skip_space(const char *next, const char *end) {
   for (bool in_comment = false; next < end; next++) {
-    if (*next == '\n') *saw_newline = true, in_comment = false;
+    if (*next == '\n') in_comment = false;
     else if (*next == '/' && end - next > 1 && next[1] == '/') in_comment = true;
     else if (!in_comment && *next != ' ' && *next != '\t' && *next != '\r') break;
   }
@@ -30,7 +30,7 @@ static const char *skip_string(const char *next, const char *end) {
 
 static sp_token scan(const char *next, const char *end) {
   sp_token token = {SP_TOKEN_END};
-  next = token.text.data = skip_space(next, end, &token.starts_line);
+  next = token.text.data = skip_space(next, end);
   if (next == end) return token;
   char first = *next++;
   if (first == '"') {

@@ -14,7 +14,6 @@ typedef enum {
 typedef struct sp_token {
   sp_token_kind kind;
   sp_bytes text;
-  bool starts_line;
 } sp_token;
 
 typedef struct sp_scanner {
