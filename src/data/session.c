@@ -101,13 +101,6 @@ static void join_threads(sp_data_session *session) {
 
 // ---- The session ----
 
-typedef struct entry {
-  struct entry *next;
-  sp_data_session *session;
-} entry;
-static entry *entries;
-static pthread_mutex_t entries_mutex = PTHREAD_MUTEX_INITIALIZER;
-
 static void destroy_session(sp_object *object) {
   sp_data_session *session = (sp_data_session *)object;
   join_threads(session);
@@ -117,13 +110,6 @@ static void destroy_session(sp_object *object) {
     member->reset(member);
     sp_object_release(&member->object);
   }
-  pthread_mutex_lock(&entries_mutex);
-  entry **link = &entries;
-  while (*link && (*link)->session != session) link = &(*link)->next;
-  entry *found = *link;
-  if (found) *link = found->next;
-  pthread_mutex_unlock(&entries_mutex);
-  free(found);
   sp_cancel_destroy(&session->ending);
   pthread_cond_destroy(&session->thread_ended);
   pthread_mutex_destroy(&session->mutex);
@@ -144,27 +130,10 @@ sp_status *sp_data_session_create(sp_runtime *runtime, sp_data_session **out) {
   return NULL;
 }
 
+static sp_status *make_session(sp_runtime *runtime, sp_object **out) {
+  return sp_data_session_create(runtime, (sp_data_session **)out);
+}
+
 sp_status *sp_data_session_of(sp_runtime *runtime, sp_data_session **out) {
-  sp_status *status = NULL;
-  sp_data_session *made = NULL;
-  char *name = NULL;
-  pthread_mutex_lock(&entries_mutex);
-  entry *found = entries;
-  while (found && found->session->runtime != runtime) found = found->next;
-  if (!found) {
-    found = malloc(sizeof *found);
-    status = found ? sp_data_session_create(runtime, &made) : sp_out_of_memory();
-    if (!status) status = sp_publish_resource(runtime, &made->object, &name);
-    if (status) {
-      free(found);
-    } else {
-      *found = (entry){entries, made};
-      entries = found;
-    }
-  }
-  if (!status) *out = found->session;
-  pthread_mutex_unlock(&entries_mutex);
-  free(name);
-  sp_object_release((sp_object *)made);
-  return status;
+  return sp_runtime_service(runtime, &session_class, make_session, (sp_object **)out);
 }

@@ -25,7 +25,10 @@ typedef struct sp_host_call {
   const sp_graph *graph;
   sp_tensor *const *inputs; // Borrowed. Their dtypes match the signature; nothing else is checked.
   sp_tensor **outputs;      // NULL on entry. The kernel gives each a reference.
-  _Atomic(sp_tensor *) *memo; // Private to sp_named_resource.
+
+  // Private to the runtime.
+  _Atomic(sp_tensor *) *memo;
+  struct sp_host_plan *plan;
 } sp_host_call;
 
 // Runs a function that a node's attribute names, checking the number and dtypes of its arguments.
@@ -63,5 +66,11 @@ SP_MUST_USE sp_status *sp_publish_resource(sp_runtime *runtime, sp_object *objec
 // The caller releases *out. NOT_FOUND unless there is one of that name and class.
 SP_MUST_USE sp_status *sp_find_resource(sp_runtime *runtime, const char *name,
                                         const sp_object_class *class, sp_object **out);
-// Drops the session's reference, if it has one. Handles that exist keep the object alive.
+// Undoes sp_publish_resource, if it was called. Handles that exist keep the object alive.
 void sp_forget_resource(sp_runtime *runtime, sp_object *object);
+
+// The session's one object of a class, borrowed; `make` runs the first time. Services are released
+// when the session ends, before any resource or function, so that they can stop their threads.
+typedef sp_status *sp_service_maker(sp_runtime *runtime, sp_object **out);
+SP_MUST_USE sp_status *sp_runtime_service(sp_runtime *runtime, const sp_object_class *class,
+                                          sp_service_maker *make, sp_object **out);

@@ -1,0 +1,125 @@
+#include "api/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/core_count.h"
+#include "api/ops.h"
+#include "base/thread.h"
+#include "cpu/cpu.h"
+#include "graph/cluster.h"
+
+enum { MOST_THREADS = 1024 };
+
+const char *sp_version(void) { return SP_VERSION; }
+
+sp_status *sp_read_options(const void *given, void *out, size_t size, const char *name) {
+  memset(out, 0, size);
+  if (!given) return NULL;
+  size_t given_size = *(const size_t *)given;
+  if (given_size < sizeof(size_t))
+    return sp_error(SP_INVALID_ARGUMENT, "set struct_size to sizeof(%s)", name);
+  memcpy(out, given, given_size < size ? given_size : size);
+  return NULL;
+}
+
+static sp_status *feed_string(sp_arena *arena, const char *text, sp_tensor **out) {
+  SP_TRY(sp_tensor_of_string(sp_bytes_of(text), out));
+  return sp_arena_hold_tensor(arena, *out) ? NULL : sp_out_of_memory();
+}
+
+// Feeds the assets' paths and, if there is one, a checkpoint's prefix.
+static sp_status *run_with_paths(sp_session *session, const char *op, const char *prefix,
+                                 sp_arena *arena) {
+  const sp_model *model = session->model;
+  const char **names = SP_NEW(arena, const char *, model->asset_count + 1);
+  sp_tensor **paths = SP_NEW(arena, sp_tensor *, model->asset_count + 1);
+  if (!names || !paths) return sp_out_of_memory();
+  sp_step_spec spec = {sizeof spec, names, .targets = &op, .target_count = 1};
+  for (int i = 0; i < model->asset_count; i++) {
+    names[spec.feed_count] = model->assets[i].tensor;
+    SP_TRY(feed_string(arena, model->assets[i].path, &paths[spec.feed_count++]));
+  }
+  if (prefix) {
+    names[spec.feed_count] = model->saver_prefix_tensor;
+    SP_TRY(feed_string(arena, prefix, &paths[spec.feed_count++]));
+  }
+  sp_step *step;
+  SP_TRY(sp_step_create(session, &spec, &step));
+  sp_status *status = sp_step_run(step, paths, NULL, NULL);
+  sp_step_free(step);
+  return status;
+}
+
+static sp_status *run_loading_op(sp_session *session, const char *op, const char *prefix) {
+  sp_arena scratch = {0};
+  sp_status *status = run_with_paths(session, op, prefix, &scratch);
+  sp_arena_free(&scratch);
+  return status;
+}
+
+sp_status *sp_session_restore(sp_session *session, const char *prefix) {
+  const sp_model *model = session->model;
+  if (!model->restore_op)
+    return sp_error(
+        SP_FAILED_PRECONDITION,
+        "%s has no saver, so it cannot restore a checkpoint; use the .meta file that was "
+        "saved beside it, or a SavedModel",
+        model->path);
+  return sp_annotate(run_loading_op(session, model->restore_op, prefix), "restoring %s", prefix);
+}
+
+static sp_status *start(sp_session *session, const sp_session_options *options) {
+  const sp_model *model = session->model;
+  if (options->cores < 0 || options->cores > SP_MAX_CORES)
+    return sp_error(SP_INVALID_ARGUMENT, "a system has 1 to %d cores, not %d", SP_MAX_CORES,
+                    options->cores);
+  if (options->threads < 0 || options->threads > MOST_THREADS)
+    return sp_error(SP_INVALID_ARGUMENT, "a session has 1 to %d threads, not %d", MOST_THREADS,
+                    options->threads);
+  int cores = options->cores;
+  if (!cores) SP_TRY(sp_default_core_count(model->graph, &cores));
+  SP_TRY(sp_runtime_create(model->graph, sp_all_ops, cores,
+                           options->threads ? options->threads : sp_usable_cpus(),
+                           &session->runtime));
+  sp_runtime *runtime = session->runtime;
+  runtime->on_compile = options->on_compile;
+  runtime->on_compile_context = options->on_compile_context;
+  SP_TRY(sp_cpu_engine_create(runtime->pool, &runtime->engine));
+
+  if (model->variables_prefix && model->restore_op)
+    SP_TRY(sp_session_restore(session, model->variables_prefix));
+  if (!model->init_op) return NULL;
+  return sp_annotate(run_loading_op(session, model->init_op, NULL), "running the init op of %s",
+                     model->path);
+}
+
+sp_status *sp_session_create(const sp_model *model, const sp_session_options *given,
+                             sp_session **out) {
+  sp_session_options options;
+  SP_TRY(sp_read_options(given, &options, sizeof options, "sp_session_options"));
+  sp_session *session = calloc(1, sizeof *session);
+  if (!session) return sp_out_of_memory();
+  session->model = model;
+  sp_status *status = start(session, &options);
+  if (status) sp_session_free(session);
+  else *out = session;
+  return status;
+}
+
+void sp_session_free(sp_session *session) {
+  if (session) sp_runtime_free(session->runtime);
+  free(session);
+}
+
+int sp_session_core_count(const sp_session *session) {
+  return sp_system_cores(session->runtime->system);
+}
+
+int64_t sp_session_compile_count(const sp_session *session) {
+  return atomic_load(&session->runtime->compile_count);
+}
+
+int64_t sp_session_launch_count(const sp_session *session, int core) {
+  return sp_system_launches(session->runtime->system, core);
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "import/model.h"
+#include "runtime/runtime.h"
+
+struct sp_session {
+  const sp_model *model;
+  sp_runtime *runtime;
+};
+
+// Copies what the caller's version of an options struct has, and zeroes the rest. NULL is all
+// defaults.
+SP_MUST_USE sp_status *sp_read_options(const void *given, void *out, size_t size, const char *name);

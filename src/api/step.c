@@ -1,0 +1,84 @@
+#include <stdlib.h>
+
+#include "api/convert.h"
+#include "api/session.h"
+
+struct sp_step {
+  sp_runtime *runtime;
+  sp_arena arena;
+  const sp_graph *graph;
+};
+
+static sp_status *check_names(const char *const *names, size_t count, const char *what) {
+  if (count > SP_MAX_ARITY)
+    return sp_error(SP_INVALID_ARGUMENT, "a step has at most %d %s", SP_MAX_ARITY, what);
+  for (size_t i = 0; i < count; i++)
+    if (!names || !names[i]) return sp_error(SP_INVALID_ARGUMENT, "one of the %s is NULL", what);
+  return NULL;
+}
+
+static sp_status *prepare(sp_step *step, const sp_step_spec *spec) {
+  SP_TRY(check_names(spec->feeds, spec->feed_count, "feeds"));
+  SP_TRY(check_names(spec->fetches, spec->fetch_count, "fetches"));
+  SP_TRY(check_names(spec->targets, spec->target_count, "targets"));
+  SP_TRY(sp_prepare_step(step->runtime, spec, &step->arena, &step->graph));
+  for (int i = 0; i < step->graph->results.count; i++) {
+    sp_dtype dtype = sp_port_type(step->graph->results.items[i]);
+    if (sp_dtype_in(dtype, SP_OBJECTS))
+      return sp_error(
+          SP_INVALID_ARGUMENT,
+          "fetch '%s' is a %s, which has no value outside the graph; fetch a read of it, "
+          "such as '%s/Read/ReadVariableOp', or make it a target",
+          spec->fetches[i], sp_dtype_name(dtype), step->graph->results.items[i].node->name);
+  }
+  return NULL;
+}
+
+sp_status *sp_step_create(sp_session *session, const sp_step_spec *given, sp_step **out) {
+  sp_step_spec spec;
+  SP_TRY(sp_read_options(given, &spec, sizeof spec, "sp_step_spec"));
+  sp_step *step = calloc(1, sizeof *step);
+  if (!step) return sp_out_of_memory();
+  step->runtime = session->runtime;
+  sp_status *status = prepare(step, &spec);
+  if (status) sp_step_free(step);
+  else *out = step;
+  return status;
+}
+
+void sp_step_free(sp_step *step) {
+  if (step) sp_arena_free(&step->arena);
+  free(step);
+}
+
+static sp_status *accept_feed(const sp_node *parameter, sp_tensor *feed, sp_tensor **out) {
+  if (!feed) return sp_error(SP_INVALID_ARGUMENT, "its tensor is NULL");
+  const sp_attr *shape = sp_find_attr(parameter, "shape");
+  if (shape && !sp_shape_accepts(shape->shapes, &feed->type))
+    return sp_error(SP_INVALID_ARGUMENT, "the value is %s, but the placeholder's shape is %s",
+                    sp_type_text(&feed->type).text, sp_shape_text(shape->shapes).text);
+  return sp_convert_feed(feed, parameter->output_types[0], out);
+}
+
+sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
+                       sp_cancel *cancel) {
+  enum { FEW = 32 };
+  const sp_nodes *parameters = &step->graph->parameters;
+  sp_tensor *few[FEW], **arguments = parameters->count <= FEW
+                                         ? few
+                                         : calloc((size_t)parameters->count, sizeof(sp_tensor *));
+  if (!arguments) return sp_out_of_memory();
+  sp_status *status = NULL;
+  int accepted = 0;
+  while (accepted < parameters->count && !status) {
+    status = accept_feed(parameters->items[accepted], feeds[accepted], &arguments[accepted]);
+    if (status) status = sp_annotate(status, "feed '%s'", parameters->items[accepted]->name);
+    else accepted++;
+  }
+  if (!status)
+    status = sp_run_graph(&(sp_context){step->runtime, cancel}, step->graph, arguments, accepted,
+                          results);
+  sp_tensor_release_all(arguments, accepted);
+  if (arguments != few) free(arguments);
+  return status;
+}

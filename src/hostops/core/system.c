@@ -1,0 +1,89 @@
+// Starting and stopping the TPU system, and calling into it.
+#include "base/clock.h"
+#include "graph/cluster.h"
+#include "hostops/core/control.h"
+#include "hostops/core/tables.h"
+#include "runtime/launch.h"
+#include "runtime/plan.h"
+#include "runtime/runtime.h"
+
+static sp_system *system_of(const sp_host_call *call) { return call->context->runtime->system; }
+
+// The result is the global ids of this host's cores, by local ordinal. use_tfrt_host_runtime picks
+// between two of TensorFlow's own runtimes, so it changes nothing here.
+static sp_status *configure_and_initialize_global(sp_host_call *call) {
+  int cores = sp_system_cores(system_of(call));
+  SP_TRY(sp_tensor_create(&SP_TYPE(SP_I32, cores), &call->outputs[0]));
+  for (int id = 0; id < cores; id++) ((int32_t *)call->outputs[0]->data)[id] = id;
+  sp_system_start(system_of(call));
+  return NULL;
+}
+
+static sp_status *configure_distributed(sp_host_call *call) {
+  if (sp_attr_bytes(call->node, "embedding_config").size)
+    return sp_error(SP_INVALID_ARGUMENT, "embedding_config is obsolete and must be empty");
+  if (sp_attr_bytes(call->node, "tpu_embedding_config").size)
+    return sp_error(SP_UNIMPLEMENTED, "softpod has no TPUEmbedding engine; use TPUEmbeddingV0 or "
+                                      "ordinary embedding variables");
+  sp_arena scratch = {0};
+  sp_bytes topology;
+  sp_status *status = sp_system_topology(system_of(call), &scratch, &topology);
+  if (!status) status = sp_tensor_of_string(topology, &call->outputs[0]);
+  if (!status) sp_system_start(system_of(call));
+  sp_arena_free(&scratch);
+  return status;
+}
+
+static sp_status *shut_down(sp_host_call *call) {
+  if (call->node->output_count)
+    SP_TRY(sp_tensor_create_from(&SP_TYPE(SP_BOOL, 1), &(uint8_t){1}, &call->outputs[0]));
+  sp_system_shut_down(system_of(call));
+  return NULL;
+}
+
+// As in TensorFlow, the core is chosen by the call, which knows when it begins and ends.
+static sp_status *select_ordinal(sp_host_call *call) {
+  return sp_tensor_create_from(&SP_SCALAR(SP_I32), &(int32_t){SP_CHOOSE_LATER}, &call->outputs[0]);
+}
+
+static sp_status *partitioned_call(sp_host_call *call) {
+  enum { SMOOTHING = 8 };
+  const sp_graph *function = sp_attr_func(call->node, "f");
+  sp_host_plan *plan = function->host_plan;
+  sp_range arguments = {0, call->node->inputs.count - 1};
+  int64_t ordinal, expected = atomic_load_explicit(&plan->mean_nanoseconds, memory_order_relaxed);
+  SP_TRY(sp_int_argument(call, arguments.count, &ordinal));
+
+  sp_reservation reservation;
+  SP_TRY(sp_system_reserve(system_of(call), ordinal, plan->cores_per_call, expected, &reservation));
+  sp_context context = *call->context;
+  context.reserved = &reservation;
+  int64_t start = sp_now();
+  sp_status *status = sp_call_for_outputs(&context, call, function, arguments);
+  int64_t taken = sp_now() - start;
+  sp_system_release(system_of(call), &reservation, expected);
+  if (!status)
+    atomic_store_explicit(&plan->mean_nanoseconds,
+                          expected ? expected + (taken - expected) / SMOOTHING : taken,
+                          memory_order_relaxed);
+  return status;
+}
+
+// One that names no cluster has nothing to report.
+static sp_status *empty_compilation_result(sp_host_call *call) {
+  return sp_tensor_of_string(sp_bytes_of(""), &call->outputs[0]);
+}
+
+const sp_op sp_system_ops[] = {
+    {"ConfigureAndInitializeGlobalTPU", .run = configure_and_initialize_global},
+    {"ConfigureDistributedTPU", .run = configure_distributed},
+    {"ShutdownTPUSystem", .run = shut_down},
+    {"ShutdownDistributedTPU", .run = shut_down},
+    {"TPUOrdinalSelector", .run = select_ordinal},
+    {"TPURoundRobin", .run = select_ordinal},
+    {"TPUPartitionedCall", .flags = SP_OP_SLOW, .run = partitioned_call},
+    {"TPUCompilationResult", .run = empty_compilation_result},
+    {SP_LAUNCH_OP, .flags = SP_OP_SLOW, .run = sp_launch_cluster},
+    {SP_COMPILE_OP, .run = sp_compile_cluster},
+    {0},
+};

@@ -1,0 +1,4 @@
+#include "hostops/core/tables.h"
+
+const sp_op *const sp_core_tables[] = {sp_value_ops, sp_control_ops, sp_variable_ops, sp_system_ops,
+                                       NULL};

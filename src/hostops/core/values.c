@@ -1,0 +1,55 @@
+// Ops that give or pass on a value. They are most of any graph, so the host skips their lowerings.
+#include "hostops/core/tables.h"
+#include "lower/control.h"
+#include "runtime/host.h"
+
+static sp_status *run_identity(sp_host_call *call) {
+  for (int i = 0; i < call->node->output_count; i++)
+    call->outputs[i] = sp_tensor_retain(call->inputs[i]);
+  return NULL;
+}
+
+static sp_status *run_const(sp_host_call *call) {
+  call->outputs[0] = sp_tensor_retain(sp_attr_tensor(call->node, "value"));
+  return NULL;
+}
+
+static void lower_placeholder(sp_builder *b, sp_call *call) {
+  (void)call;
+  sp_fail(
+      b, SP_INVALID_ARGUMENT,
+      "a placeholder inside a function or cluster cannot be fed; pass the value as an argument");
+}
+
+// It stands in for a value that only the other branch of a conditional computes.
+static void lower_fake_param(sp_builder *b, sp_call *call) {
+  const sp_shape *shape = sp_attr_shape(call->node, "shape");
+  sp_type type = SP_SCALAR(sp_attr_type(call->node, "dtype"));
+  for (; type.rank < shape->rank; type.rank++)
+    type.dims[type.rank] = shape->dims[type.rank] < 0 ? 0 : shape->dims[type.rank];
+  sp_set_output(call, 0, sp_full(b, &type, 0));
+}
+
+#define IDENTITY(name)                                                                             \
+  { name, sp_lower_identity, .flags = SP_OP_SEES_SHARDS, .run = run_identity }
+
+const sp_op sp_value_ops[] = {
+    {"Const", sp_lower_const, .run = run_const},
+    {"HostConst", sp_lower_const, .run = run_const},
+    {"Placeholder", lower_placeholder},
+    {"PlaceholderV2", lower_placeholder},
+    {"FakeParam", lower_fake_param},
+    IDENTITY("NoOp"),
+    IDENTITY("Identity"),
+    IDENTITY("IdentityN"),
+    IDENTITY("RefIdentity"),
+    IDENTITY("Snapshot"),
+    IDENTITY("DeepCopy"),
+    IDENTITY("StopGradient"),
+    IDENTITY("PreventGradient"),
+    IDENTITY("GuaranteeConst"),
+    IDENTITY("PlaceholderWithDefault"),
+    IDENTITY("XlaOptimizationBarrier"),
+    IDENTITY("DisableCopyOnRead"),
+    {0},
+};

@@ -1,0 +1,8 @@
+// Running an op on the host through its lowering: every input is a constant, so the builder
+// evaluates each instruction as it is made.
+#pragma once
+
+#include "runtime/host.h"
+
+// The node's variables stay locked meanwhile, so an update is atomic, and on failure none changes.
+SP_MUST_USE sp_status *sp_run_lowering_eagerly(sp_host_call *call);

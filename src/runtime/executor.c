@@ -1,0 +1,210 @@
+// The host executor: a ready queue that the calling thread drains, cheap nodes first.
+//
+// No thread is handed work until one is about to block. Then, if other nodes are ready, a standby
+// thread takes the queue over. So a launch, an iterator and a host op overlap when they can, and a
+// step in which nothing waits never leaves its thread.
+#include <stdlib.h>
+
+#include "runtime/eager.h"
+#include "runtime/plan.h"
+#include "runtime/runtime.h"
+
+enum { STACK_BYTES = 2048 };
+
+// Each node enters one queue once, so a queue never wraps.
+typedef struct {
+  int *ids;
+  int taken, added;
+} queue;
+
+typedef struct sp_execution {
+  sp_host_plan *plan;
+  sp_context context; // For its nodes.
+  const sp_context *caller;
+
+  pthread_mutex_t mutex; // Guards all that follows.
+  pthread_cond_t standby_left;
+  sp_tensor **values, **inputs;
+  int *reads_left, *edges_left;
+  int inputs_used;
+  queue quick, slow;
+  int standby_threads;
+  bool standby_on_its_way;
+  sp_status *failure;
+} execution;
+
+static bool has_work(const execution *x) {
+  return !x->failure && (x->quick.taken < x->quick.added || x->slow.taken < x->slow.added);
+}
+
+static void make_ready(execution *x, int id) {
+  const sp_op *op = x->plan->nodes[id].node->op;
+  queue *q = op && (op->flags & SP_OP_SLOW) ? &x->slow : &x->quick;
+  q->ids[q->added++] = id;
+}
+
+// Called with the mutex held, which it lets go of while it wakes the nodes that are waiting.
+static void fail(execution *x, sp_status *status) {
+  if (x->failure) {
+    sp_status_free(status);
+    return;
+  }
+  x->failure = status;
+  if (!x->plan->may_block) return;
+  pthread_mutex_unlock(&x->mutex);
+  sp_cancel_request(x->context.cancel);
+  pthread_mutex_lock(&x->mutex);
+}
+
+static sp_status *check_outputs(const sp_host_call *call) {
+  for (int i = 0; i < call->node->output_count; i++) {
+    sp_dtype given = call->outputs[i] ? call->outputs[i]->type.dtype : SP_NO_DTYPE;
+    if (given != call->node->output_types[i])
+      return sp_error(SP_INVALID_ARGUMENT, "output %d is %s, but the node declares %s", i,
+                      sp_dtype_name(given), sp_dtype_name(call->node->output_types[i]));
+  }
+  return NULL;
+}
+
+static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
+  const sp_node *node = planned->node;
+  if (!node->op) return NULL; // A parameter.
+  if (sp_is_cancelled(x->context.cancel)) return sp_cancel_check(x->context.cancel);
+  for (int i = 0; i < node->inputs.count; i++) inputs[i] = x->values[planned->input_values[i]];
+  sp_host_call call = {
+      &x->context,    node,   x->plan->graph, inputs, &x->values[planned->first_value],
+      &planned->memo, x->plan};
+  sp_status *status = node->op->run ? node->op->run(&call) : sp_run_lowering_eagerly(&call);
+  if (!status) status = check_outputs(&call);
+  return status ? sp_at_node(status, node) : NULL;
+}
+
+// Frees the tensors that nothing will read again. Their destructors never wait, so the lock stays.
+static void finish_node(execution *x, const sp_planned_node *planned) {
+  for (int i = 0; i < planned->node->inputs.count; i++)
+    if (!--x->reads_left[planned->input_values[i]])
+      sp_tensor_release_all(&x->values[planned->input_values[i]], 1);
+  for (int i = 0; i < planned->node->output_count; i++)
+    if (!x->reads_left[planned->first_value + i])
+      sp_tensor_release_all(&x->values[planned->first_value + i], 1);
+  for (int i = 0; i < planned->successor_count; i++)
+    if (!--x->edges_left[planned->successors[i]]) make_ready(x, planned->successors[i]);
+}
+
+// Called and left with the mutex held.
+static void drain(execution *x) {
+  while (has_work(x)) {
+    queue *q = x->quick.taken < x->quick.added ? &x->quick : &x->slow;
+    sp_planned_node *planned = &x->plan->nodes[q->ids[q->taken++]];
+    sp_tensor **inputs = x->inputs + x->inputs_used;
+    x->inputs_used += planned->node->inputs.count;
+    pthread_mutex_unlock(&x->mutex);
+    sp_status *status = run_node(x, planned, inputs);
+    pthread_mutex_lock(&x->mutex);
+    if (status) fail(x, status);
+    else finish_node(x, planned);
+  }
+}
+
+static void drain_on_standby(void *argument) {
+  execution *x = argument;
+  pthread_mutex_lock(&x->mutex);
+  x->standby_on_its_way = false;
+  drain(x);
+  if (!--x->standby_threads) pthread_cond_signal(&x->standby_left);
+  pthread_mutex_unlock(&x->mutex);
+}
+
+void sp_before_blocking(const sp_context *context) {
+  for (execution *x = context->execution; x; x = x->caller->execution) {
+    pthread_mutex_lock(&x->mutex);
+    if (has_work(x) && !x->standby_on_its_way) {
+      sp_status *status = sp_standby_run(context->runtime->standby, drain_on_standby, x);
+      x->standby_on_its_way = !status;
+      x->standby_threads += !status;
+      if (status) fail(x, status);
+    }
+    pthread_mutex_unlock(&x->mutex);
+  }
+}
+
+static void run_to_the_end(execution *x) {
+  pthread_mutex_lock(&x->mutex);
+  drain(x);
+  if (x->standby_threads) {
+    pthread_mutex_unlock(&x->mutex);
+    sp_before_blocking(x->caller);
+    pthread_mutex_lock(&x->mutex);
+    while (x->standby_threads) pthread_cond_wait(&x->standby_left, &x->mutex);
+  }
+  pthread_mutex_unlock(&x->mutex);
+}
+
+static sp_status *check_arguments(const sp_graph *graph, sp_tensor *const *arguments, int count) {
+  if (count != graph->parameters.count)
+    return sp_error(SP_INVALID_ARGUMENT, "function '%s' takes %d arguments, but was given %d",
+                    graph->name, graph->parameters.count, count);
+  for (int i = 0; i < count; i++) {
+    const sp_node *parameter = graph->parameters.items[i];
+    if (arguments[i]->type.dtype != parameter->output_types[0])
+      return sp_error(SP_INVALID_ARGUMENT, "argument '%s' of function '%s' must be %s, but is %s",
+                      parameter->name, graph->name, sp_dtype_name(parameter->output_types[0]),
+                      sp_type_text(&arguments[i]->type).text);
+  }
+  return NULL;
+}
+
+static size_t state_bytes(const sp_host_plan *plan) {
+  size_t values = (size_t)plan->value_count, nodes = (size_t)plan->graph->nodes.count;
+  return (values + (size_t)plan->input_count) * sizeof(sp_tensor *) +
+         (values + 3 * nodes) * sizeof(int);
+}
+
+static void begin(execution *x, void *state, sp_tensor *const *arguments) {
+  const sp_host_plan *plan = x->plan;
+  const sp_graph *graph = plan->graph;
+  x->values = state;
+  x->inputs = x->values + plan->value_count;
+  x->reads_left = (int *)(x->inputs + plan->input_count);
+  x->edges_left = x->reads_left + plan->value_count;
+  x->quick.ids = x->edges_left + graph->nodes.count;
+  x->slow.ids = x->quick.ids + graph->nodes.count;
+  for (int value = 0; value < plan->value_count; value++) {
+    x->values[value] = NULL;
+    x->reads_left[value] = plan->read_counts[value];
+  }
+  for (int i = 0; i < graph->parameters.count; i++)
+    x->values[plan->nodes[graph->parameters.items[i]->id].first_value] =
+        sp_tensor_retain(arguments[i]);
+  for (int id = 0; id < graph->nodes.count; id++) {
+    x->edges_left[id] = plan->nodes[id].edge_count;
+    if (!x->edges_left[id]) make_ready(x, id);
+  }
+}
+
+sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
+                        sp_tensor *const *arguments, int argument_count, sp_tensor **results) {
+  SP_TRY(check_arguments(graph, arguments, argument_count));
+  SP_TRY(sp_cancel_check(context->cancel));
+  sp_host_plan *plan = graph->host_plan;
+  _Alignas(void *) char small_state[STACK_BYTES];
+  void *state = state_bytes(plan) <= STACK_BYTES ? small_state : malloc(state_bytes(plan));
+  if (!state) return sp_out_of_memory();
+
+  execution x = {plan, *context, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+  x.context.execution = &x;
+  // One node's failure must wake the others, without cancelling the caller.
+  sp_cancel own_cancel;
+  if (plan->may_block) sp_cancel_init(x.context.cancel = &own_cancel, context->cancel);
+  begin(&x, state, arguments);
+  run_to_the_end(&x);
+  if (plan->may_block) sp_cancel_destroy(&own_cancel);
+
+  for (int i = 0; i < plan->graph->results.count && !x.failure; i++)
+    results[i] = sp_tensor_retain(x.values[sp_value_of(plan, plan->graph->results.items[i])]);
+  sp_tensor_release_all(x.values, plan->value_count);
+  pthread_cond_destroy(&x.standby_left);
+  pthread_mutex_destroy(&x.mutex);
+  if (state != small_state) free(state);
+  return x.failure;
+}

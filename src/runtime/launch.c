@@ -1,0 +1,168 @@
+#include "runtime/launch.h"
+
+#include "proto/decode.h"
+#include "proto/tpu.pb-c.h"
+#include "runtime/launch_arguments.h"
+#include "runtime/plan.h"
+#include "runtime/program_cache.h"
+#include "runtime/runtime.h"
+
+enum { STACK_BYTES = 4096 };
+
+// A launch may draw 2^36 blocks of random numbers before it meets the next launch's.
+enum { RANDOM_BLOCKS_SHIFT = 36 };
+
+typedef struct {
+  sp_host_call *call;
+  const sp_cluster *cluster;
+  int replica_count;
+  sp_arena arena;
+  sp_launch_arguments arguments;
+  sp_compiled *compiled; // By replica.
+  sp_replica_run *runs;  // By replica.
+} launch;
+
+// ---- Cores ----
+
+static sp_status *cores_in_call(const sp_placement *placement, const sp_reservation *reserved,
+                                sp_core_set *out) {
+  if (placement->replica_count > 1)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "a cluster in a TPUPartitionedCall cannot have both several "
+                    "replicas and several cores in each");
+  if (placement->core_ids && placement->cores_per_replica > 1 && reserved->first &&
+      !reserved->was_chosen)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "the cluster has a device_assignment, so its call cannot also have the "
+                    "device_ordinal %d",
+                    reserved->first);
+  *out = (sp_core_set){NULL, reserved->first, placement->cores_per_replica};
+  return NULL;
+}
+
+static sp_status *choose_cores(const sp_context *context, const sp_placement *placement,
+                               sp_core_set *out) {
+  int count = placement->replica_count * placement->cores_per_replica;
+  int available = sp_system_cores(context->runtime->system);
+  if (count > available)
+    return sp_error(
+        SP_INVALID_ARGUMENT,
+        "%d replicas of %d cores each do not fit in a system of %d cores; use --cores %d",
+        placement->replica_count, placement->cores_per_replica, available, count);
+  if (context->reserved && (placement->replica_count == 1 || placement->cores_per_replica > 1))
+    return cores_in_call(placement, context->reserved, out);
+  // An assignment made for a larger system moves down to the first cores.
+  *out = (sp_core_set){placement->core_ids, 0, count};
+  for (int i = 0; out->ids && i < count; i++)
+    if (out->ids[i] >= available) out->ids = NULL;
+  return NULL;
+}
+
+// ---- Compiling and running ----
+
+static sp_status *prepare(launch *l, uint64_t random_state) {
+  sp_program_cache *cache = l->call->plan->caches[l->cluster->index];
+  SP_TRY(sp_gather_arguments(l->call, random_state, &l->arena, &l->arguments));
+  l->compiled = SP_NEW(&l->arena, sp_compiled, l->replica_count);
+  return l->compiled ? sp_find_programs(cache, l->arguments.replicas, l->compiled)
+                     : sp_out_of_memory();
+}
+
+static int result_count(const launch *l, int replica) {
+  return l->compiled[replica].lowered->program->body.results.count;
+}
+
+static sp_status *run_replicas(launch *l) {
+  l->runs = SP_NEW(&l->arena, sp_replica_run, l->replica_count);
+  if (!l->runs) return sp_out_of_memory();
+  for (int replica = 0; replica < l->replica_count; replica++) {
+    l->runs[replica] =
+        (sp_replica_run){l->compiled[replica].executable, l->arguments.replicas[replica].values,
+                         SP_NEW(&l->arena, sp_tensor *, result_count(l, replica))};
+    if (!l->runs[replica].results) return sp_out_of_memory();
+  }
+  const sp_context *context = l->call->context;
+  sp_engine *engine = context->runtime->engine;
+  return engine->run(engine, l->runs, l->replica_count, context->cancel);
+}
+
+static void set_outputs(const launch *l) {
+  for (int i = 0, first_result = 0; i < l->cluster->results.count; i++) {
+    const sp_cluster_result *result = &l->cluster->results.items[i];
+    int pieces = (int)result->tiling.piece_count;
+    sp_tensor **output = &l->call->outputs[result->first_output];
+    for (int replica = 0; replica < l->replica_count; replica++)
+      for (int piece = 0; piece < pieces; piece++)
+        *output++ = sp_tensor_retain(l->runs[replica].results[first_result + piece]);
+    first_result += pieces;
+  }
+}
+
+// Of a variable that replicas share, only replica 0's value is kept, so it goes last.
+static void write_variables(const launch *l) {
+  for (int i = 0; i < l->cluster->arguments.count; i++) {
+    const sp_cluster_argument *argument = &l->cluster->arguments.items[i];
+    for (int replica = argument->per_replica ? l->replica_count - 1 : 0; replica >= 0; replica--) {
+      int first = l->compiled[replica].lowered->first_written[i];
+      for (int piece = 0; first >= 0 && piece < argument->tiling.piece_count; piece++)
+        sp_variable_write(l->arguments.variables[sp_input_of_piece(argument, replica, piece)],
+                          l->runs[replica].results[first + piece]);
+    }
+  }
+}
+
+static sp_status *run(launch *l) {
+  uint64_t number = sp_next_launch_number(l->call->plan->caches[l->cluster->index]);
+  SP_TRY(prepare(l, number << RANDOM_BLOCKS_SHIFT));
+  if (l->compiled[0].shared_parameters)
+    sp_share_equal_variables(l->call, &l->arguments, l->compiled[0].shared_parameters);
+  SP_TRY(run_replicas(l));
+  set_outputs(l);
+  write_variables(l);
+  return NULL;
+}
+
+static launch begin(sp_host_call *call) {
+  const sp_cluster *cluster = call->node->cluster;
+  return (launch){call, cluster, cluster->placement.replica_count};
+}
+
+static void end(launch *l) {
+  for (int replica = 0; l->runs && replica < l->replica_count; replica++)
+    if (l->runs[replica].results)
+      sp_tensor_release_all(l->runs[replica].results, result_count(l, replica));
+  for (int replica = 0; l->compiled && replica < l->replica_count; replica++)
+    sp_object_release(l->compiled[replica].keeper);
+  sp_release_arguments(l->call, &l->arguments);
+  sp_arena_free(&l->arena);
+}
+
+sp_status *sp_launch_cluster(sp_host_call *call) {
+  const sp_context *context = call->context;
+  sp_core_set cores = {0};
+  SP_TRY(choose_cores(context, &call->node->cluster->placement, &cores));
+  sp_before_blocking(context);
+  SP_TRY(sp_system_occupy(context->runtime->system, cores, context->cancel));
+
+  _Alignas(16) char stack[STACK_BYTES];
+  launch l = begin(call);
+  sp_arena_lend(&l.arena, stack, sizeof stack);
+  sp_status *status = run(&l);
+  sp_system_vacate(context->runtime->system, cores);
+  end(&l);
+  return status;
+}
+
+sp_status *sp_compile_cluster(sp_host_call *call) {
+  launch l = begin(call);
+  sp_status *outcome = prepare(&l, 0);
+  Sp__CompilationResultProto result = SP__COMPILATION_RESULT_PROTO__INIT;
+  result.status_code = (int32_t)sp_status_code(outcome);
+  result.status_error_message = (char *)sp_status_message(outcome);
+  sp_bytes serialized;
+  sp_status *status = sp_proto_encode(&result, &l.arena, &serialized);
+  if (!status) status = sp_tensor_of_string(serialized, &call->outputs[0]);
+  sp_status_free(outcome);
+  end(&l);
+  return status;
+}

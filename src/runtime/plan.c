@@ -1,0 +1,105 @@
+#include "runtime/plan.h"
+
+#include <limits.h>
+
+#include "base/numbers.h"
+#include "rewrite/clusters.h"
+#include "runtime/program_cache.h"
+#include "runtime/runtime.h"
+
+static sp_planned_node *source_of_edge(const sp_host_plan *plan, const sp_node *node, int edge) {
+  const sp_node *source = edge < node->inputs.count
+                              ? node->inputs.items[edge].node
+                              : node->controls.items[edge - node->inputs.count];
+  return &plan->nodes[source->id];
+}
+
+static sp_status *count_edges(sp_host_plan *plan) {
+  for (int id = 0; id < plan->graph->nodes.count; id++) {
+    const sp_node *node = plan->graph->nodes.items[id];
+    sp_planned_node *planned = &plan->nodes[id];
+    if (node->output_count > INT_MAX - plan->value_count) return sp_out_of_memory();
+    planned->node = node;
+    planned->first_value = plan->value_count;
+    planned->edge_count = node->inputs.count + node->controls.count;
+    plan->value_count += node->output_count;
+    plan->input_count += node->inputs.count;
+    plan->may_block |= node->op && (node->op->flags & SP_OP_SLOW);
+    for (int edge = 0; edge < planned->edge_count; edge++)
+      source_of_edge(plan, node, edge)->successor_count++;
+  }
+  return NULL;
+}
+
+static sp_status *link_nodes(sp_host_plan *plan, sp_arena *arena) {
+  const sp_graph *graph = plan->graph;
+  plan->read_counts = SP_NEW(arena, int, plan->value_count);
+  if (!plan->read_counts) return sp_out_of_memory();
+  for (int id = 0; id < graph->nodes.count; id++) {
+    sp_planned_node *planned = &plan->nodes[id];
+    planned->successors = SP_NEW(arena, int, planned->successor_count);
+    planned->input_values = SP_NEW(arena, int, planned->node->inputs.count);
+    if (!planned->successors || !planned->input_values) return sp_out_of_memory();
+    planned->successor_count = 0;
+  }
+  for (int id = 0; id < graph->nodes.count; id++) {
+    const sp_node *node = graph->nodes.items[id];
+    for (int edge = 0; edge < plan->nodes[id].edge_count; edge++) {
+      sp_planned_node *source = source_of_edge(plan, node, edge);
+      source->successors[source->successor_count++] = id;
+    }
+    for (int i = 0; i < node->inputs.count; i++)
+      plan->read_counts[plan->nodes[id].input_values[i] =
+                            sp_value_of(plan, node->inputs.items[i])]++;
+  }
+  for (int i = 0; i < graph->results.count; i++)
+    plan->read_counts[sp_value_of(plan, graph->results.items[i])]++;
+  return NULL;
+}
+
+static sp_status *plan_functions_of(sp_runtime *runtime, const sp_node *node,
+                                    sp_host_plan *caller) {
+  for (int i = 0; i < node->attrs.count; i++) {
+    const sp_attr *attr = &node->attrs.items[i];
+    for (int j = 0; attr->kind == SP_ATTR_FUNC && j < attr->count; j++) {
+      sp_graph *function = attr->funcs[j];
+      if (!function) continue;
+      SP_TRY(sp_annotate(sp_plan_for_host(runtime, function, &runtime->arena), "function '%s'",
+                         function->name));
+      caller->cores_per_call =
+          (int)sp_max_i64(caller->cores_per_call, function->host_plan->cores_per_call);
+    }
+  }
+  return NULL;
+}
+
+static sp_status *plan_cluster(sp_runtime *runtime, const sp_cluster *cluster, sp_host_plan *plan,
+                               sp_arena *arena) {
+  const sp_placement *placement = &cluster->placement;
+  if (placement->replica_count == 1 && placement->cores_per_replica > plan->cores_per_call)
+    plan->cores_per_call = placement->cores_per_replica;
+  if (plan->caches[cluster->index]) return NULL;
+  return sp_program_cache_create(runtime, cluster, arena, &plan->caches[cluster->index]);
+}
+
+sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *arena) {
+  if (graph->host_plan) return NULL;
+  sp_host_plan *plan = SP_NEW(arena, sp_host_plan, 1);
+  if (!plan) return sp_out_of_memory();
+  int cluster_count;
+  SP_TRY(sp_form_clusters(graph, &runtime->ops, arena, &plan->graph, &cluster_count));
+  const sp_nodes *nodes = &plan->graph->nodes;
+  plan->cores_per_call = 1;
+  plan->nodes = SP_NEW(arena, sp_planned_node, nodes->count);
+  plan->caches = SP_NEW(arena, sp_program_cache *, cluster_count);
+  if (!plan->nodes || !plan->caches) return sp_out_of_memory();
+  SP_TRY(count_edges(plan));
+  SP_TRY(link_nodes(plan, arena));
+  for (int id = 0; id < nodes->count; id++) {
+    const sp_node *node = nodes->items[id];
+    SP_TRY(plan_functions_of(runtime, node, plan));
+    if (node->cluster) SP_TRY(plan_cluster(runtime, node->cluster, plan, arena));
+  }
+  graph->host_plan = plan;
+  return NULL;
+}

@@ -1,0 +1,35 @@
+// A graph made ready for the host executor: clusters formed, and edges counted and reversed.
+#pragma once
+
+#include "runtime/host.h"
+
+typedef struct sp_planned_node {
+  const sp_node *node;
+  int first_value; // Its outputs are consecutive values.
+  int *input_values;
+  int edge_count; // Inputs and controls that it waits for.
+  int successor_count;
+  int *successors; // Once for each edge.
+  _Atomic(sp_tensor *) memo;
+} sp_planned_node;
+
+typedef struct sp_host_plan {
+  const sp_graph *graph;  // After the cluster rewrite.
+  sp_planned_node *nodes; // By id.
+  int value_count, input_count;
+  int *read_counts; // By value. A result counts as one read that never comes.
+  bool may_block;   // It has a node that is SP_OP_SLOW.
+
+  struct sp_program_cache **caches; // By cluster index.
+  // The most logical cores that a one-replica cluster uses, here or in a function; at least 1.
+  int cores_per_call;
+  atomic_int_least64_t mean_nanoseconds; // As a TPUPartitionedCall's function.
+} sp_host_plan;
+
+// Sets host_plan for `graph`, in `arena`, and for each function that the host may run from it, in
+// the runtime's arena. The caller holds runtime->preparing.
+SP_MUST_USE sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *arena);
+
+static inline int sp_value_of(const sp_host_plan *plan, sp_port port) {
+  return plan->nodes[port.node->id].first_value + port.index;
+}

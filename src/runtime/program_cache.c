@@ -1,0 +1,227 @@
+#include "runtime/program_cache.h"
+
+#include <stdlib.h>
+
+#include "ir/text.h"
+#include "passes/passes.h"
+#include "runtime/runtime.h"
+
+// An executable that all replicas run together.
+typedef struct joint_executable {
+  sp_executable *executable;
+  bool *shared_parameters;
+} joint_executable;
+
+// Everything but the entry itself lives in its program's arena.
+typedef struct entry {
+  sp_object object;
+  struct entry *next; // The most recently used comes first.
+  sp_lowered_cluster lowered;
+  struct sp_cluster_variable *variables;
+  joint_executable joint;
+  sp_executable *separate; // For a replica beside others with another program.
+} entry;
+
+struct sp_program_cache {
+  sp_runtime *runtime;
+  const sp_cluster *cluster;
+  atomic_uint_least64_t launches;
+  pthread_mutex_t mutex;
+  entry *entries;
+  int entry_count;
+};
+
+static void destroy_entry(sp_object *object) {
+  sp_program_free(((entry *)object)->lowered.program);
+  free(object);
+}
+
+static const sp_object_class entry_class = {"compiled program", destroy_entry};
+
+static void destroy_cache(void *object) {
+  sp_program_cache *cache = object;
+  while (cache->entries) {
+    entry *gone = cache->entries;
+    cache->entries = gone->next;
+    sp_object_release(&gone->object);
+  }
+  pthread_mutex_destroy(&cache->mutex);
+}
+
+sp_status *sp_program_cache_create(sp_runtime *runtime, const sp_cluster *cluster, sp_arena *arena,
+                                   sp_program_cache **out) {
+  sp_program_cache *cache = *out = SP_NEW(arena, sp_program_cache, 1);
+  if (!cache) return sp_out_of_memory();
+  cache->runtime = runtime;
+  cache->cluster = cluster;
+  pthread_mutex_init(&cache->mutex, NULL);
+  return sp_arena_defer(arena, destroy_cache, cache) ? NULL : sp_out_of_memory();
+}
+
+uint64_t sp_next_launch_number(sp_program_cache *cache) {
+  return atomic_fetch_add_explicit(&cache->launches, 1, memory_order_relaxed);
+}
+
+// ---- Lowered programs ----
+
+static bool has_pinned_values(const entry *e, const sp_cluster_inputs *inputs) {
+  const sp_instrs *parameters = &e->lowered.program->body.parameters;
+  for (int i = 0; i < parameters->count; i++)
+    if (e->lowered.pinned[i] && !sp_tensor_equal(parameters->items[i]->value, inputs->values[i]))
+      return false;
+  return true;
+}
+
+static bool fits(const sp_cluster *cluster, const entry *e, const sp_cluster_inputs *inputs) {
+  const sp_instrs *parameters = &e->lowered.program->body.parameters;
+  for (int i = 0; i < parameters->count; i++)
+    if (!sp_same_type(&parameters->items[i]->type, &inputs->values[i]->type)) return false;
+  for (int i = 0; i < cluster->arguments.count; i++) {
+    const struct sp_cluster_variable *was = &e->variables[i], *is = &inputs->variables[i];
+    if (was->dtype != is->dtype || was->initialised != is->initialised ||
+        was->same_as != is->same_as)
+      return false;
+  }
+  return has_pinned_values(e, inputs);
+}
+
+static sp_status *show(const sp_program_cache *cache, const sp_program *program) {
+  const sp_runtime *runtime = cache->runtime;
+  if (!runtime->on_compile) return NULL;
+  sp_text text = {0};
+  sp_print_program(program, &text);
+  sp_status *status = sp_text_check(&text);
+  if (!status)
+    runtime->on_compile(runtime->on_compile_context, cache->cluster->body.name, text.data);
+  sp_text_free(&text);
+  return status;
+}
+
+static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *inputs,
+                             entry *e) {
+  SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->pool, &e->lowered));
+  sp_program *program = e->lowered.program;
+  SP_TRY(sp_optimise(program));
+  e->variables = sp_arena_copy(&program->arena, inputs->variables,
+                               (size_t)cache->cluster->arguments.count, sizeof *e->variables);
+  return e->variables ? show(cache, program) : sp_out_of_memory();
+}
+
+static void evict_oldest(sp_program_cache *cache) {
+  entry **link = &cache->entries;
+  while ((*link)->next) link = &(*link)->next;
+  sp_object_release(&(*link)->object);
+  *link = NULL;
+  cache->entry_count--;
+}
+
+// Leaves the entry at the front of the list.
+static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs *inputs) {
+  entry **link = &cache->entries;
+  while (*link && !fits(cache->cluster, *link, inputs)) link = &(*link)->next;
+  entry *found = *link;
+  if (found) {
+    *link = found->next;
+  } else {
+    found = calloc(1, sizeof *found);
+    if (!found) return sp_out_of_memory();
+    sp_object_init(&found->object, &entry_class);
+    sp_status *status = fill_entry(cache, inputs, found);
+    if (status) {
+      sp_object_release(&found->object);
+      return status;
+    }
+    cache->entry_count++;
+  }
+  found->next = cache->entries;
+  cache->entries = found;
+  if (cache->entry_count > SP_MOST_CACHED_PROGRAMS + cache->cluster->placement.replica_count)
+    evict_oldest(cache);
+  return NULL;
+}
+
+// ---- Executables ----
+
+typedef struct {
+  sp_engine *engine;
+  sp_executable *executable;
+} owned_executable;
+
+static void free_executable(void *object) {
+  owned_executable *owned = object;
+  owned->engine->free_executable(owned->executable);
+}
+
+// The executable lasts as long as its entry, because a launch may be using it when it is replaced.
+static sp_status *compile(sp_runtime *runtime, entry *e, const bool *shared, sp_executable **out) {
+  sp_program *program = e->lowered.program;
+  owned_executable *owned = SP_NEW(&program->arena, owned_executable, 1);
+  if (!owned) return sp_out_of_memory();
+  owned->engine = runtime->engine;
+  SP_TRY(runtime->engine->compile(runtime->engine, program, shared, &owned->executable));
+  if (!sp_arena_defer(&program->arena, free_executable, owned)) return sp_out_of_memory();
+  atomic_fetch_add(&runtime->compile_count, 1);
+  *out = owned->executable;
+  return NULL;
+}
+
+static bool is_equal_everywhere(const sp_cluster_inputs *replicas, int count, int parameter) {
+  for (int replica = 1; replica < count; replica++)
+    if (!sp_tensor_equal(replicas[0].values[parameter], replicas[replica].values[parameter]))
+      return false;
+  return true;
+}
+
+// A parameter is shared until the first launch in which it differs between replicas. The set only
+// shrinks, so values that are equal by chance cause a bounded number of compilations.
+static sp_status *update_joint(sp_runtime *runtime, entry *e, const sp_cluster_inputs *replicas) {
+  sp_program *program = e->lowered.program;
+  int count = program->body.parameters.count, first_change = 0;
+  const bool *before = e->joint.shared_parameters;
+  while (before && first_change < count &&
+         (!before[first_change] ||
+          is_equal_everywhere(replicas, program->replica_count, first_change)))
+    first_change++;
+  if (before && first_change == count) return NULL;
+
+  joint_executable joint = {NULL, SP_NEW(&program->arena, bool, count)};
+  if (!joint.shared_parameters) return sp_out_of_memory();
+  for (int i = 0; i < count; i++)
+    joint.shared_parameters[i] =
+        (!before || before[i]) && is_equal_everywhere(replicas, program->replica_count, i);
+  SP_TRY(compile(runtime, e, joint.shared_parameters, &joint.executable));
+  e->joint = joint;
+  return NULL;
+}
+
+static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *replicas,
+                              sp_compiled *out) {
+  int count = cache->cluster->placement.replica_count, programs = 0;
+  for (int replica = 0; replica < count; replica++) {
+    if (!replica || !has_pinned_values(cache->entries, &replicas[replica])) {
+      SP_TRY(find_or_lower(cache, &replicas[replica]));
+      out[replica].keeper = sp_object_retain(&cache->entries->object);
+      programs++;
+    }
+  }
+  entry *e = NULL;
+  for (int replica = 0; replica < count; replica++) {
+    if (out[replica].keeper) {
+      e = (entry *)out[replica].keeper;
+      if (programs == 1) SP_TRY(update_joint(cache->runtime, e, replicas));
+      else if (!e->separate) SP_TRY(compile(cache->runtime, e, NULL, &e->separate));
+    }
+    out[replica].lowered = &e->lowered;
+    out[replica].executable = programs == 1 ? e->joint.executable : e->separate;
+    out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
+  }
+  return NULL;
+}
+
+sp_status *sp_find_programs(sp_program_cache *cache, const sp_cluster_inputs *replicas,
+                            sp_compiled *out) {
+  pthread_mutex_lock(&cache->mutex);
+  sp_status *status = find_locked(cache, replicas, out);
+  pthread_mutex_unlock(&cache->mutex);
+  return status;
+}

@@ -1,0 +1,85 @@
+#include "runtime/runtime.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "runtime/plan.h"
+#include "runtime/support.h"
+
+static sp_status *register_ops(sp_runtime *runtime, const sp_op *const *const *table_lists) {
+  for (; *table_lists; table_lists++) {
+    for (const sp_op *const *table = *table_lists; *table; table++) {
+      for (const sp_op *op = *table; op->name; op++) {
+        assert(!sp_map_get_name(&runtime->ops, op->name));
+        if (!sp_map_put_name(&runtime->ops, &runtime->arena, op->name, (void *)op))
+          return sp_out_of_memory();
+      }
+    }
+  }
+  return NULL;
+}
+
+sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const *const *table_lists,
+                             int cores, int threads, sp_runtime **out) {
+  sp_runtime *runtime = calloc(1, sizeof *runtime);
+  if (!runtime) return sp_out_of_memory();
+  pthread_mutex_init(&runtime->preparing, NULL);
+  sp_resources_init(&runtime->resources);
+  sp_status *status = register_ops(runtime, table_lists);
+  if (!status)
+    status = sp_library_create(definition, &runtime->ops, &runtime->arena, &runtime->library);
+  if (!status) status = sp_system_create(cores, &runtime->system);
+  if (!status) status = sp_standby_create(&runtime->standby);
+  if (!status) status = sp_pool_create(threads, &runtime->pool);
+  if (status) sp_runtime_free(runtime);
+  else *out = runtime;
+  return status;
+}
+
+void sp_runtime_free(sp_runtime *runtime) {
+  if (!runtime) return;
+  sp_resources_destroy(&runtime->resources);
+  sp_standby_free(runtime->standby);
+  sp_arena_free(&runtime->arena);
+  if (runtime->engine) runtime->engine->destroy(runtime->engine);
+  sp_system_free(runtime->system);
+  sp_pool_free(runtime->pool);
+  pthread_mutex_destroy(&runtime->preparing);
+  free(runtime);
+  sp_buffer_trim();
+}
+
+sp_pool *sp_runtime_pool(const sp_runtime *runtime) { return runtime->pool; }
+
+sp_status *sp_prepare_step(sp_runtime *runtime, const sp_step_spec *spec, sp_arena *arena,
+                           const sp_graph **out) {
+  sp_graph *graph = NULL;
+  pthread_mutex_lock(&runtime->preparing);
+  sp_status *status = sp_import_step(runtime->library, spec, arena, &graph);
+  if (!status) status = sp_plan_for_host(runtime, graph, arena);
+  if (!status) status = sp_check_support(graph);
+  pthread_mutex_unlock(&runtime->preparing);
+  if (!status) *out = graph;
+  return status;
+}
+
+static sp_status *check_one_element(const sp_host_call *call, int index, unsigned dtypes,
+                                    const char *kind) {
+  const sp_type *type = &call->inputs[index]->type;
+  if (sp_dtype_in(type->dtype, dtypes) && sp_type_elements(type) == 1) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT, "input %d ('%s') must be one %s, but is %s", index,
+                  call->node->inputs.items[index].node->name, kind, sp_type_text(type).text);
+}
+
+sp_status *sp_int_argument(const sp_host_call *call, int index, int64_t *out) {
+  SP_TRY(check_one_element(call, index, SP_INTEGERS | SP_BOOLS, "integer"));
+  *out = sp_tensor_int(call->inputs[index], 0);
+  return NULL;
+}
+
+sp_status *sp_string_argument(const sp_host_call *call, int index, sp_bytes *out) {
+  SP_TRY(check_one_element(call, index, SP_STRINGS, "string"));
+  *out = *(const sp_bytes *)call->inputs[index]->data;
+  return NULL;
+}

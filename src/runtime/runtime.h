@@ -1,0 +1,38 @@
+// One session's state, shared by every step that runs in it.
+#pragma once
+
+#include "engine/engine.h"
+#include "import/library.h"
+#include "runtime/host.h"
+#include "runtime/resources.h"
+#include "runtime/standby.h"
+#include "runtime/system.h"
+
+struct sp_runtime {
+  sp_pool *pool;
+  sp_engine *engine;
+  sp_system *system;
+  sp_standby *standby;
+  sp_resources resources;
+
+  void (*on_compile)(void *context, const char *cluster, const char *ir);
+  void *on_compile_context;
+  atomic_int_least64_t compile_count;
+
+  pthread_mutex_t preparing; // Guards the three fields below, which only grow.
+  sp_arena arena;
+  sp_map ops; // Name to sp_op.
+  sp_library *library;
+};
+
+// Each list of tables, and `table_lists` itself, ends with NULL. The runtime has no engine yet; the
+// caller sets one, which the runtime then owns.
+SP_MUST_USE sp_status *sp_runtime_create(const Sp__GraphDef *definition,
+                                         const sp_op *const *const *table_lists, int cores,
+                                         int threads, sp_runtime **out);
+void sp_runtime_free(sp_runtime *runtime);
+
+// Imports a step and readies it, and every function that it can reach, for sp_run_graph. The step's
+// own graph lives in `arena`.
+SP_MUST_USE sp_status *sp_prepare_step(sp_runtime *runtime, const sp_step_spec *spec,
+                                       sp_arena *arena, const sp_graph **out);

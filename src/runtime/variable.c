@@ -1,0 +1,56 @@
+#include "runtime/variable.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void destroy(sp_object *object) {
+  sp_variable *variable = (sp_variable *)object;
+  sp_tensor_release(variable->value);
+  pthread_mutex_destroy(&variable->mutex);
+  free(variable);
+}
+
+const sp_object_class sp_variable_class = {"variable", destroy};
+
+sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out) {
+  size_t name_size = strlen(name) + 1;
+  sp_variable *variable = calloc(1, sizeof *variable + name_size);
+  if (!variable) return sp_out_of_memory();
+  sp_object_init(&variable->object, &sp_variable_class);
+  variable->dtype = dtype;
+  pthread_mutex_init(&variable->mutex, NULL);
+  memcpy(variable->name, name, name_size);
+  *out = &variable->object;
+  return NULL;
+}
+
+sp_status *sp_variable_of(const sp_tensor *handle, sp_variable **out) {
+  sp_object *object = NULL;
+  sp_status *status = sp_tensor_object(handle, &sp_variable_class, &object);
+  *out = (sp_variable *)object;
+  return status;
+}
+
+sp_tensor *sp_variable_read(sp_variable *variable) {
+  pthread_mutex_lock(&variable->mutex);
+  sp_tensor *value = sp_tensor_retain(variable->value);
+  pthread_mutex_unlock(&variable->mutex);
+  return value;
+}
+
+static void replace(sp_variable *variable, const sp_tensor *only_if, sp_tensor *value) {
+  sp_tensor *unwanted = sp_tensor_retain(value);
+  pthread_mutex_lock(&variable->mutex);
+  if (!only_if || variable->value == only_if) {
+    unwanted = variable->value;
+    variable->value = value;
+  }
+  pthread_mutex_unlock(&variable->mutex);
+  sp_tensor_release(unwanted);
+}
+
+void sp_variable_write(sp_variable *variable, sp_tensor *value) { replace(variable, NULL, value); }
+
+void sp_variable_share(sp_variable *variable, const sp_tensor *current, sp_tensor *equal) {
+  replace(variable, current, equal);
+}

@@ -1,0 +1,27 @@
+// Variables. A value is an immutable tensor, so a read is a snapshot and replicas can share one.
+#pragma once
+
+#include <pthread.h>
+
+#include "tensor/tensor.h"
+
+typedef struct sp_variable {
+  sp_object object;
+  sp_dtype dtype;
+  pthread_mutex_t mutex;
+  sp_tensor *value; // NULL until it is initialised.
+  char name[];
+} sp_variable;
+
+extern const sp_object_class sp_variable_class;
+
+SP_MUST_USE sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out);
+// Borrowed from the handle.
+SP_MUST_USE sp_status *sp_variable_of(const sp_tensor *handle, sp_variable **out);
+
+// A new reference, or NULL if it is not initialised.
+sp_tensor *sp_variable_read(sp_variable *variable);
+// Takes a reference of its own. NULL makes it uninitialised.
+void sp_variable_write(sp_variable *variable, sp_tensor *value);
+// Swaps in an equal tensor, to share its memory, unless the value is no longer `current`.
+void sp_variable_share(sp_variable *variable, const sp_tensor *current, sp_tensor *equal);
