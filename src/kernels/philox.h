@@ -11,10 +11,9 @@ typedef struct sp_philox_stream {
   uint32_t *out;
 } sp_philox_stream;
 
-typedef sp_range_task *sp_philox_kernel;
-SP_SIMD_DECLARE(const sp_philox_kernel, sp_philox_blocks);
+SP_SIMD_DECLARE(sp_range_task, sp_philox_blocks);
 
 static inline void sp_run_philox(const sp_philox_stream *stream, int64_t blocks, sp_pool *pool) {
-  sp_parallel_ranges(pool, blocks, sp_grain(4 * sizeof(uint32_t)), *SP_SIMD_PICK(sp_philox_blocks),
+  sp_parallel_ranges(pool, blocks, sp_grain(4 * sizeof(uint32_t)), SP_SIMD_PICK(sp_philox_blocks),
                      stream);
 }

@@ -143,7 +143,7 @@ static sp_status *check_indices(const sp_type *x, const sp_type *indices, int ax
 
 static sp_status *check_gather(const sp_instr *instr) {
   const sp_type *x = operand(instr, 0), *indices = operand(instr, 1);
-  int axis = instr->attrs.axis, batch_rank = instr->attrs.batch_rank, end;
+  int axis = instr->attrs.axis, batch_rank = instr->attrs.batch_rank, end = 0;
   SP_TRY(check_indices(x, indices, axis, &end));
   REQUIRE(batch_rank >= 0 && batch_rank <= axis && batch_rank < indices->rank,
           "there cannot be %d batch axes when indexing axis %d", batch_rank, axis);
@@ -160,7 +160,7 @@ static sp_status *check_gather(const sp_instr *instr) {
 
 static sp_status *check_scatter(const sp_instr *instr) {
   const sp_type *x = operand(instr, 0), *indices = operand(instr, 1);
-  int end;
+  int end = 0;
   SP_TRY(check_indices(x, indices, 0, &end));
   sp_type updates = {x->dtype};
   SP_TRY(append_axes(&updates, indices, 0, indices->rank - 1));
