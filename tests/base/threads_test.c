@@ -1,0 +1,97 @@
+#include <stdatomic.h>
+
+#include "base/cancel.h"
+#include "base/pool.h"
+#include "base/thread.h"
+#include "support/testing.h"
+
+enum { OUTER = 37, INNER = 53, CALLERS = 3 };
+
+typedef struct {
+  sp_pool *pool;
+  atomic_int visits[OUTER][INNER];
+} grid;
+
+static void visit_cell(void *row, int64_t column) {
+  atomic_fetch_add((atomic_int *)row + column, 1);
+}
+
+static void visit_row(void *context, int64_t row) {
+  grid *g = context;
+  sp_parallel_for(g->pool, INNER, visit_cell, g->visits[row]);
+}
+
+static void *visit_grid(void *context) {
+  sp_parallel_for(((grid *)context)->pool, OUTER, visit_row, context);
+  return NULL;
+}
+
+TEST(nested_loops_from_several_callers_run_each_task_once) {
+  for (int threads = 1; threads <= 5; threads += 2) {
+    static grid g;
+    g = (grid){0};
+    assert_ok(sp_pool_create(threads, &g.pool));
+    pthread_t callers[CALLERS];
+    for (int i = 0; i < CALLERS; i++)
+      assert_ok(sp_thread_start("caller", visit_grid, &g, &callers[i]));
+    for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], NULL);
+    sp_pool_free(g.pool);
+    for (int i = 0; i < OUTER * INNER; i++)
+      assert_int_equal(g.visits[i / INNER][i % INNER], CALLERS);
+  }
+}
+
+static sp_status *fail_from_seven(void *context, int64_t index) {
+  (void)context;
+  return index < 7 ? NULL : sp_error(SP_ABORTED, "task %d.", (int)index);
+}
+
+TEST(the_failure_with_the_lowest_index_is_reported) {
+  sp_pool *pool;
+  assert_ok(sp_pool_create(4, &pool));
+  assert_fails(sp_parallel_try(pool, 100, fail_from_seven, NULL), SP_ABORTED, "task 7.");
+  sp_pool_free(pool);
+}
+
+static void *wait_until_cancelled(void *cancel) {
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+  sp_watcher watcher;
+  sp_cancel_watch(cancel, &watcher, &mutex, &never);
+  pthread_mutex_lock(&mutex);
+  while (!sp_is_cancelled(cancel)) pthread_cond_wait(&never, &mutex);
+  pthread_mutex_unlock(&mutex);
+  sp_cancel_unwatch(&watcher);
+  return sp_cancel_check(cancel);
+}
+
+TEST(cancellation_flows_down_and_wakes_waiters) {
+  sp_cancel root, child, sibling, late;
+  sp_cancel_init(&root, NULL);
+  sp_cancel_init(&child, &root);
+  sp_cancel_init(&sibling, &root);
+  sp_cancel_request(&sibling);
+  assert_false(sp_is_cancelled(&root) || sp_is_cancelled(&child));
+
+  pthread_t waiter;
+  void *status;
+  assert_ok(sp_thread_start("waiter", wait_until_cancelled, &child, &waiter));
+  sp_cancel_request(&root);
+  pthread_join(waiter, &status);
+  assert_fails(status, SP_CANCELLED, "");
+  sp_cancel_init(&late, &root);
+  assert_true(sp_is_cancelled(&late));
+  sp_cancel_destroy(&late);
+  sp_cancel_destroy(&sibling);
+  sp_cancel_destroy(&child);
+  sp_cancel_destroy(&root);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(nested_loops_from_several_callers_run_each_task_once),
+      cmocka_unit_test(the_failure_with_the_lowest_index_is_reported),
+      cmocka_unit_test(cancellation_flows_down_and_wakes_waiters),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
