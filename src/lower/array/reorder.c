@@ -156,12 +156,6 @@ static void lower_tile(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_broadcast_to(b, x, &shape));
 }
 
-// Values never change, so a copy is the value itself.
-static void lower_deep_copy(sp_builder *b, sp_call *call) {
-  (void)b;
-  sp_set_output(call, 0, sp_input(call, 0));
-}
-
 const sp_op sp_reorder_ops[] = {
     {"Transpose", lower_transpose, PLAIN},
     {"ConjugateTranspose", lower_transpose, CONJUGATE},
@@ -172,6 +166,5 @@ const sp_op sp_reorder_ops[] = {
     {"Roll", lower_roll},
     {"BroadcastTo", lower_broadcast_to},
     {"Tile", lower_tile},
-    {"DeepCopy", lower_deep_copy},
     {0},
 };
