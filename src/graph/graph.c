@@ -19,10 +19,11 @@ sp_node *sp_graph_add_node(sp_graph *graph, sp_arena *arena, const char *name, c
 
 sp_node *sp_graph_add_parameter(sp_graph *graph, sp_arena *arena, const char *name,
                                 sp_dtype dtype) {
-  sp_node *node = sp_graph_add_node(graph, arena, name, SP_PARAMETER_OP, 1);
+  sp_node *node = sp_graph_add_node(graph, arena, name, "_Arg", 1);
   if (!node || !SP_PUSH(arena, &graph->parameters, node)) return NULL;
   node->output_types[0] = dtype;
   node->position = -1;
+  node->is_parameter = true;
   return node;
 }
 

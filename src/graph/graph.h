@@ -4,9 +4,6 @@
 #include "graph/op.h"
 #include "tensor/tensor.h"
 
-// The op_name of a graph's parameters. It has no row.
-#define SP_PARAMETER_OP "_Parameter"
-
 typedef struct sp_node sp_node;
 typedef struct sp_graph sp_graph;
 
@@ -53,7 +50,7 @@ struct sp_node {
   const sp_op *op; // NULL if softpod lacks it, and for a parameter.
   const struct sp_op_signature
       *signature; // NULL if TensorFlow lacks it, or for a node of softpod's own.
-  bool stateful;
+  bool stateful, is_parameter;
   int id;       // Its index in its graph's nodes.
   int position; // Its place in the file, which orders nodes that no edge orders.
 

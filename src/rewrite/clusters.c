@@ -153,8 +153,10 @@ static sp_status *add_pieces(rewriter *r, draft *owner, sp_port port, const sp_r
                           &route));
     SP_TRY(sp_check_routes_agree(first, &route));
     SP_TRY(allocated(SP_PUSH(&r->scratch, &owner->inputs, route.source)));
+    // TPUStrategy makes boundary ops while it traces the cluster, so they can hang on its nodes.
     for (int c = 0; c < route.controls.count; c++)
-      SP_TRY(allocated(SP_PUSH(&r->scratch, &owner->controls, route.controls.items[c])));
+      if (fate_of(r, route.controls.items[c])->draft != owner)
+        SP_TRY(allocated(SP_PUSH(&r->scratch, &owner->controls, route.controls.items[c])));
   }
   return NULL;
 }

@@ -68,7 +68,7 @@ static sp_status *check_outputs(const sp_host_call *call) {
 
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
   const sp_node *node = planned->node;
-  if (!node->op) return NULL; // A parameter.
+  if (node->is_parameter) return NULL;
   if (sp_is_cancelled(x->context.cancel)) return sp_cancel_check(x->context.cancel);
   for (int i = 0; i < node->inputs.count; i++) inputs[i] = x->values[planned->input_values[i]];
   sp_host_call call = {

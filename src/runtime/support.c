@@ -17,7 +17,7 @@ typedef struct {
 // NULL if it can.
 static const char *why_it_cannot_run(const sp_node *node, place where) {
   const sp_op *op = node->op;
-  if (!op && sp_node_is(node, SP_PARAMETER_OP) && node->position < 0) return NULL;
+  if (node->is_parameter) return NULL;
   if (!op) return node->signature ? "softpod does not implement it" : "TensorFlow has no such op";
   if (where == IN_CLUSTER)
     return op->lower ? NULL : "it runs only on the host; move it out of the TPU cluster";
