@@ -1,0 +1,98 @@
+// Convolution and its input gradient: positions are rows, and the filter is packed.
+#include "kernels/product/drivers.h"
+#include "kernels/product/plan.h"
+#include "kernels/product/sweep.h"
+
+// A chunk's edges are computed while its interior is still cached. It is large enough to have
+// several images' corners, and so to fill their tiles.
+enum { CHUNK_POSITIONS = 1536 };
+
+typedef struct {
+  const sp_sliding_job *job;
+  int64_t summed, columns; // Channels of one group, in the operand and in the result.
+  int64_t phases, column_parts;
+  sp_grid grid; // Of positions.
+  int64_t block_columns, panel_stride;
+} plan;
+
+static sp_sweep sweep_of(const plan *plan, int64_t phase) {
+  const sp_sliding *shape = &plan->job->shape;
+  int64_t tap_size = shape->in_channels / plan->job->groups * shape->out_channels;
+  bool backward = plan->job->backward;
+  sp_sweep sweep =
+      backward ? sp_backward_sweep(shape, tap_size, phase) : sp_forward_sweep(shape, tap_size);
+  sp_sum_over_channels(&sweep, plan->summed, backward ? 1 : shape->out_channels);
+  return sweep;
+}
+
+static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t group,
+                             sp_range columns, void *scratch) {
+  const sp_sliding_job *job = plan->job;
+  const sp_block_kernels *kernels = job->kernels;
+  int64_t column_stride = job->backward ? job->shape.out_channels : 1;
+  int64_t group_offset = group * (job->backward ? plan->summed : plan->columns);
+  sp_packing packing = {
+      .from = sp_source_at(kernels, job->b, group_offset + columns.first * column_stride),
+      .columns = columns.count,
+      .column_stride = column_stride,
+      .to = scratch,
+      .width = kernels->panel,
+      .panel_stride = plan->panel_stride};
+  sp_block block = {.a = sp_source_at(kernels, job->a, group * plan->summed),
+                    .b = scratch,
+                    .c = sp_target_at(kernels, job->result, group * plan->columns + columns.first),
+                    .columns = columns.count,
+                    .panel_stride = plan->panel_stride};
+  sp_grid depths = sp_grid_by_volume(&whole->taps, SP_BLOCK_DEPTH);
+  sp_grid chunks = sp_grid_by_volume(&whole->positions, CHUNK_POSITIONS);
+  sp_offsets steps[SP_BLOCK_DEPTH];
+  sp_sweep sweep = *whole;
+  for (int64_t depth = 0; depth < depths.cells; depth++) {
+    sweep.taps = sp_grid_cell(&depths, &whole->taps, depth);
+    sweep.filter = sp_pack_box(kernels, &sweep.taps, &whole->filter, packing);
+    block.accumulate = depth > 0;
+    for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
+      sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
+      sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, kernels->multiply, block, steps);
+    }
+  }
+}
+
+static void convolve_piece(const void *context, int64_t index, void *scratch) {
+  const plan *plan = context;
+  sp_range columns = sp_share(plan->columns, plan->job->kernels->panel, plan->column_parts,
+                              sp_take_digit(&index, plan->column_parts));
+  int64_t group = sp_take_digit(&index, plan->job->groups);
+  sp_sweep sweep = sweep_of(plan, sp_take_digit(&index, plan->phases));
+  sweep.positions = sp_grid_cell(&plan->grid, &sweep.positions, index);
+  for (int64_t j = 0; j < columns.count; j += plan->block_columns) {
+    sp_range block = {columns.first + j, sp_min_i64(plan->block_columns, columns.count - j)};
+    convolve_columns(plan, &sweep, group, block, scratch);
+  }
+}
+
+sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
+  const sp_block_kernels *kernels = job->kernels;
+  const sp_sliding *shape = &job->shape;
+  int64_t in = shape->in_channels / job->groups, out = shape->out_channels / job->groups;
+  plan plan = {.job = job,
+               .summed = job->backward ? out : in,
+               .columns = job->backward ? in : out,
+               .phases = job->backward ? sp_phase_count(shape) : 1};
+  sp_sweep first = sweep_of(&plan, 0);
+  int64_t copies = plan.phases * job->groups;
+  int64_t depth =
+      shape->window.size[0] * shape->window.size[1] * shape->window.size[2] * plan.summed;
+  sp_extents extents = {copies, sp_box_volume(&first.positions), plan.columns, depth / plan.phases};
+  sp_division division = sp_divide(pool, kernels, extents);
+  plan.column_parts = division.column_parts;
+  plan.grid = sp_grid_by_count(&first.positions, division.row_parts);
+
+  depth = sp_min_i64(depth, SP_BLOCK_DEPTH);
+  int64_t columns = sp_share(plan.columns, kernels->panel, plan.column_parts, 0).count;
+  plan.block_columns = sp_packed_columns(kernels, columns, depth);
+  plan.panel_stride = sp_panel_stride(kernels, kernels->panel, depth);
+  int64_t packed_size = plan.block_columns / kernels->panel * plan.panel_stride;
+  return sp_run_pieces(pool, division.tasks, copies * plan.grid.cells * plan.column_parts,
+                       packed_size * kernels->element_size, convolve_piece, &plan);
+}

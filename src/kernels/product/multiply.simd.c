@@ -1,0 +1,118 @@
+// The register-blocked microkernel.
+#include "base/numbers.h"
+#include "kernels/product/f32.h"
+
+// The sums of up to SP_TILE_ROWS rows and one panel, which live in registers.
+typedef struct {
+  vector sums[SP_TILE_ROWS][TILE_VECTORS];
+} tile;
+
+// All constants where a function is inlined. In a ragged tile the last vector may be partial.
+typedef struct {
+  int rows, vectors;
+  bool ragged;
+} tile_shape;
+
+SPECIALIZED void add_step(tile *t, tile_shape shape, const float *const *a, int64_t a_offset,
+                          const float *b, prefix last) {
+  vector right[TILE_VECTORS];
+  UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
+    right[v] = load_some(b + v * LANES, shape.ragged && v == shape.vectors - 1, last);
+  }
+  UNROLLED for (int r = 0; r < shape.rows; r++) {
+    vector left = splat(a[r][a_offset]);
+    UNROLLED for (int v = 0; v < shape.vectors; v++) t->sums[r][v] += left * right[v];
+  }
+}
+
+// Every result leaves the registers here.
+SPECIALIZED void store_tile(const tile *t, tile_shape shape, const sp_offsets *rows, float *c,
+                            bool accumulate, prefix last) {
+  UNROLLED for (int r = 0; r < shape.rows; r++) {
+    float *row = c + rows[r].other;
+    UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
+      bool partial = shape.ragged && v == shape.vectors - 1;
+      vector sum = t->sums[r][v];
+      if (accumulate) sum += load_some(row + v * LANES, partial, last);
+      store_some(row + v * LANES, sum, partial, last);
+    }
+  }
+}
+
+SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp_offsets *rows,
+                               const float *b, float *c, int64_t last_lanes) {
+  const float *a[SP_TILE_ROWS];
+  tile t;
+  UNROLLED for (int r = 0; r < shape.rows; r++) {
+    a[r] = (const float *)block->a + rows[r].a;
+    UNROLLED for (int v = 0; v < shape.vectors; v++) t.sums[r][v] = splat(0);
+    UNROLLED for (int64_t j = 0; j < shape.vectors * (int64_t)LANES; j += 16) {
+      __builtin_prefetch(c + rows[r].other + j, 1);
+    }
+  }
+  prefix last = prefix_of(last_lanes);
+  const sp_offsets *end = block->steps + block->step_count;
+  for (const sp_offsets *step = block->steps; step != end; step++)
+    add_step(&t, shape, a, step->a, b + step->other, last);
+
+  shape.ragged = shape.ragged && last_lanes < LANES; // Masked stores are slow on some CPUs.
+  if (block->accumulate) store_tile(&t, shape, rows, c, true, last);
+  else store_tile(&t, shape, rows, c, false, last);
+}
+
+// A strip is a row of tiles. Its part of a stays in the first cache while b streams past.
+SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, int row_count) {
+  const float *b = block->b;
+  float *c = block->c;
+  int64_t columns = block->columns, panel = 0;
+  for (; columns >= PANEL; columns -= PANEL, c += PANEL, panel += block->panel_stride)
+    multiply_tile(block, (tile_shape){row_count, TILE_VECTORS, false}, rows, b + panel, c, LANES);
+  if (!columns) return;
+
+  int64_t whole = (columns - 1) / LANES, last = columns - whole * LANES;
+  b += panel;
+  if (whole == 0) multiply_tile(block, (tile_shape){row_count, 1, true}, rows, b, c, last);
+  else if (whole == 1) multiply_tile(block, (tile_shape){row_count, 2, true}, rows, b, c, last);
+  else if (TILE_VECTORS > 2 && whole == 2)
+    multiply_tile(block, (tile_shape){row_count, 3, true}, rows, b, c, last);
+  else if (TILE_VECTORS > 3)
+    multiply_tile(block, (tile_shape){row_count, 4, true}, rows, b, c, last);
+}
+
+#define DEFINE_STRIP(count)                                                                        \
+  static void strip_of_##count(const sp_block *block, const sp_offsets *rows) {                    \
+    multiply_strip(block, rows, count);                                                            \
+  }
+DEFINE_STRIP(1)
+DEFINE_STRIP(2)
+DEFINE_STRIP(3)
+DEFINE_STRIP(4)
+DEFINE_STRIP(5)
+DEFINE_STRIP(6)
+
+static void (*const strips[SP_TILE_ROWS])(const sp_block *, const sp_offsets *) = {
+    strip_of_1, strip_of_2, strip_of_3, strip_of_4, strip_of_5, strip_of_6};
+
+// Rows are shared evenly, because a strip of one or two has too few sums to hide their latency.
+static void multiply(const sp_block *block) {
+  if (!block->row_count) return;
+  int64_t count = sp_ceil_div(block->row_count, SP_TILE_ROWS);
+  int64_t height = block->row_count / count, taller = block->row_count % count;
+  const sp_offsets *rows = block->rows;
+  for (int64_t i = 0; i < count; i++) {
+    int64_t row_count = height + (i < taller);
+    strips[row_count - 1](block, rows);
+    rows += row_count;
+  }
+}
+
+const sp_block_kernels SP_SIMD(sp_f32_block_kernels) = {
+    .element_size = sizeof(float),
+    .panel = PANEL,
+    .multiply = multiply,
+    .multiply_channels = SP_SIMD(sp_f32_multiply_channels),
+    .sum = SP_SIMD(sp_f32_sum),
+    .max = SP_SIMD(sp_f32_max),
+    .route_to_max = SP_SIMD(sp_f32_route_to_max),
+    .pack = SP_SIMD(sp_f32_pack),
+};

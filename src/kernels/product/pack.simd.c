@@ -1,0 +1,75 @@
+// Copying part of an operand into the order in which the microkernel reads it.
+#include "base/numbers.h"
+#include "kernels/product/f32.h"
+
+enum { LINE = 16, ROWS_AHEAD = 4 };
+
+typedef float quad __attribute__((vector_size(4 * sizeof(float))));
+
+#ifdef __clang__
+#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
+#else
+typedef int32_t quad_order __attribute__((vector_size(sizeof(quad))));
+#define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (quad_order){__VA_ARGS__})
+#endif
+
+SPECIALIZED void copy_floats(float *to, const float *from, int64_t count) {
+  int64_t j = 0;
+  for (; j + LANES <= count; j += LANES) store(to + j, load(from + j));
+  if (j == count) return;
+  prefix rest = prefix_of(count - j);
+  store_prefix(to + j, load_prefix(from + j, rest), rest);
+}
+
+// For adjacent columns. Each row is too short a stream for the CPU to find the next by itself.
+SPECIALIZED void pack_rows(sp_packing p, int64_t width) {
+  for (int64_t k = 0; k < p.depth; k++) {
+    const float *from = (const float *)p.from + k * p.depth_stride;
+    const float *ahead = k + ROWS_AHEAD < p.depth ? from + ROWS_AHEAD * p.depth_stride : from;
+    float *to = (float *)p.to + k * width;
+    int64_t j = 0;
+    for (; j + width <= p.columns; j += width, to += p.panel_stride) {
+      UNROLLED for (int64_t i = 0; i < width; i += LINE) __builtin_prefetch(ahead + j + i);
+      if (width % LANES) memcpy(to, from + j, (size_t)width * sizeof(float));
+      else UNROLLED for (int64_t i = 0; i < width; i += LANES) store(to + i, load(from + j + i));
+    }
+    copy_floats(to, from + j, p.columns - j);
+  }
+}
+
+SPECIALIZED void transpose_quads(float *to, const float *from, int64_t stride) {
+  quad in[4];
+  UNROLLED for (int i = 0; i < 4; i++) memcpy(&in[i], from + i * stride, sizeof(quad));
+  quad low01 = SHUFFLE(in[0], in[1], 0, 4, 1, 5), high01 = SHUFFLE(in[0], in[1], 2, 6, 3, 7);
+  quad low23 = SHUFFLE(in[2], in[3], 0, 4, 1, 5), high23 = SHUFFLE(in[2], in[3], 2, 6, 3, 7);
+  quad out[4] = {SHUFFLE(low01, low23, 0, 1, 4, 5), SHUFFLE(low01, low23, 2, 3, 6, 7),
+                 SHUFFLE(high01, high23, 0, 1, 4, 5), SHUFFLE(high01, high23, 2, 3, 6, 7)};
+  UNROLLED for (int64_t i = 0; i < 4; i++) memcpy(to + i * PANEL, &out[i], sizeof(quad));
+}
+
+// Four columns at a time, if each is contiguous.
+static void pack_columns(sp_packing p) {
+  bool transposes = p.depth_stride == 1 && p.width == PANEL;
+  int64_t quad_columns = transposes ? p.columns / 4 * 4 : 0, quad_depth = p.depth / 4 * 4;
+  for (int64_t j = 0; j < quad_columns; j += 4) {
+    const float *from = (const float *)p.from + j * p.column_stride;
+    const float *ahead = j + 8 <= p.columns ? from + 4 * p.column_stride : from;
+    float *to = (float *)p.to + j / PANEL * p.panel_stride + j % PANEL;
+    for (int64_t k = 0; k < quad_depth; k += 4) {
+      __builtin_prefetch(ahead + k / 4 % 4 * p.column_stride + k);
+      transpose_quads(to + k * PANEL, from + k, p.column_stride);
+    }
+  }
+  for (int64_t j = quad_depth == p.depth ? quad_columns : 0; j < p.columns; j++) {
+    const float *from = (const float *)p.from + j * p.column_stride;
+    float *to = (float *)p.to + j / p.width * p.panel_stride + j % p.width;
+    for (int64_t k = j < quad_columns ? quad_depth : 0; k < p.depth; k++)
+      to[k * p.width] = from[k * p.depth_stride];
+  }
+}
+
+void SP_SIMD(sp_f32_pack)(const sp_packing *packing) {
+  if (packing->column_stride != 1) pack_columns(*packing);
+  else if (packing->width == PANEL) pack_rows(*packing, PANEL);
+  else pack_rows(*packing, SP_TILE_ROWS);
+}

@@ -1,0 +1,68 @@
+// Dividing a product among threads and caches.
+//
+// Rows and columns may be divided in any way, since that changes no sum. How a sum is divided
+// decides its rounding, so that depends on the shapes alone.
+#pragma once
+
+#include "base/numbers.h"
+#include "base/pool.h"
+#include "kernels/product/block.h"
+
+enum {
+  SP_BLOCK_ROWS = 16 * SP_TILE_ROWS, // The most in one table of rows.
+  SP_BLOCK_DEPTH = 384,              // The most steps over a packed operand.
+  SP_MOST_SLICES = 128,              // Twice what sp_slice_count gives, since a grid rounds up.
+};
+
+typedef struct sp_range {
+  int64_t first, count;
+} sp_range;
+
+// One of `parts` nearly equal shares of `total`. Each starts at a multiple of `unit`.
+static inline sp_range sp_share(int64_t total, int64_t unit, int64_t parts, int64_t index) {
+  if (parts == 1) return (sp_range){0, total};
+  int64_t units = sp_ceil_div(total, unit), each = units / parts, longer = units % parts;
+  int64_t first = sp_min_i64((index * each + sp_min_i64(index, longer)) * unit, total);
+  return (sp_range){first, sp_min_i64((each + (index < longer)) * unit, total - first)};
+}
+
+// Removes the fastest-changing digit, of the given base, from a flat index and returns it.
+static inline int64_t sp_take_digit(int64_t *index, int64_t base) {
+  if (base == 1) return 0;
+  int64_t digit = *index % base;
+  *index /= base;
+  return digit;
+}
+
+// `copies` independent products, each of which sums `depth` terms for rows x columns results.
+typedef struct sp_extents {
+  int64_t copies, rows, columns, depth;
+} sp_extents;
+
+// How many tasks `work` is worth, counted in the microkernel's multiply-adds. At least 1.
+int64_t sp_task_count(const sp_pool *pool, int64_t work);
+
+typedef struct sp_division {
+  int64_t tasks, row_parts, column_parts;
+} sp_division;
+
+// Columns are divided in whole panels.
+sp_division sp_divide(const sp_pool *pool, const sp_block_kernels *kernels, sp_extents extents);
+
+// Into how many slices to cut the sums, when the results alone are too few to occupy many threads.
+int64_t sp_slice_count(sp_extents extents);
+// Adds up `slices` consecutive arrays of `count` elements, in order.
+void sp_sum_slices(const sp_block_kernels *kernels, const void *partial, int64_t slices,
+                   int64_t count, void *total, sp_pool *pool);
+
+// The distance between packed panels of that depth.
+int64_t sp_panel_stride(const sp_block_kernels *kernels, int64_t width, int64_t depth);
+// How many of `columns` to pack at once, so that they stay in the second cache. Whole panels.
+int64_t sp_packed_columns(const sp_block_kernels *kernels, int64_t columns, int64_t depth);
+
+typedef void sp_piece(const void *context, int64_t index, void *scratch);
+
+// Runs `count` pieces as about `tasks` tasks, and lends each piece `scratch_size` aligned bytes.
+// One task with little scratch involves neither the pool nor the heap.
+SP_MUST_USE sp_status *sp_run_pieces(sp_pool *pool, int64_t tasks, int64_t count,
+                                     int64_t scratch_size, sp_piece *piece, const void *context);

@@ -1,0 +1,89 @@
+// Vectors of floats, as wide as the instruction set that a *.simd.c file is compiled for.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+// A tile of SP_TILE_ROWS rows and TILE_VECTORS vectors fills most of the registers.
+#if defined(__AVX512F__)
+enum { LANES = 16, TILE_VECTORS = 4 };
+#elif defined(__AVX2__)
+enum { LANES = 8, TILE_VECTORS = 2 };
+#elif defined(__aarch64__)
+enum { LANES = 4, TILE_VECTORS = 4 };
+#else
+enum { LANES = 4, TILE_VECTORS = 2 };
+#endif
+enum { PANEL = LANES * TILE_VECTORS };
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+// What comparing vectors gives: all ones in the lanes where it holds.
+typedef int32_t vector_bits __attribute__((vector_size(sizeof(vector))));
+
+// For functions whose constant arguments must unroll their loops, so that arrays become registers.
+#define SPECIALIZED static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+
+SPECIALIZED vector load(const float *from) {
+  vector v;
+  memcpy(&v, from, sizeof v);
+  return v;
+}
+
+SPECIALIZED void store(float *to, vector v) { memcpy(to, &v, sizeof v); }
+
+// Subtracting zero, unlike adding it, changes no value.
+SPECIALIZED vector splat(float value) { return value - (vector){0}; }
+
+// A `prefix` selects the first 1 to LANES lanes. Memory under the others is not touched, and they
+// load as zero.
+#if defined(__AVX512F__)
+
+typedef __mmask16 prefix;
+SPECIALIZED prefix prefix_of(int64_t count) { return (prefix)((1u << count) - 1); }
+SPECIALIZED vector load_prefix(const float *from, prefix p) {
+  return _mm512_maskz_loadu_ps(p, from);
+}
+SPECIALIZED void store_prefix(float *to, vector v, prefix p) { _mm512_mask_storeu_ps(to, p, v); }
+
+#elif defined(__AVX2__)
+
+typedef __m256i prefix;
+SPECIALIZED prefix prefix_of(int64_t count) {
+  return (prefix)((vector_bits){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+SPECIALIZED vector load_prefix(const float *from, prefix p) { return _mm256_maskload_ps(from, p); }
+SPECIALIZED void store_prefix(float *to, vector v, prefix p) { _mm256_maskstore_ps(to, p, v); }
+
+#else
+
+typedef int64_t prefix;
+SPECIALIZED prefix prefix_of(int64_t count) { return count; }
+SPECIALIZED vector load_prefix(const float *from, prefix p) {
+  if (p == LANES) return load(from);
+  vector v = {from[0]};
+  UNROLLED for (int i = 1; i < LANES - 1; i++) v[i] = i < p ? from[i] : 0;
+  return v;
+}
+SPECIALIZED void store_prefix(float *to, vector v, prefix p) {
+  UNROLLED for (int i = 0; i < LANES; i++) {
+    if (i < p) to[i] = v[i];
+  }
+}
+
+#endif
+
+// The whole vector, unless `partial`.
+SPECIALIZED vector load_some(const float *from, bool partial, prefix p) {
+  return partial ? load_prefix(from, p) : load(from);
+}
+
+SPECIALIZED void store_some(float *to, vector v, bool partial, prefix p) {
+  if (partial) store_prefix(to, v, p);
+  else store(to, v);
+}

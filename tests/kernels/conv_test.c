@@ -1,0 +1,152 @@
+#include "kernels/conv.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "support/sums.h"
+
+typedef struct {
+  sp_sliding shape;
+  int64_t groups;
+  test_operand x, filter, dy;
+} convolution;
+
+static sp_status *forward(const void *context, void *y, sp_pool *pool) {
+  const convolution *c = context;
+  return sp_run_conv(&c->shape, c->groups, c->x.data, c->filter.data, y, pool);
+}
+
+static sp_status *input_grad(const void *context, void *dx, sp_pool *pool) {
+  const convolution *c = context;
+  return sp_run_conv_input_grad(&c->shape, c->groups, c->dy.data, c->filter.data, dx, pool);
+}
+
+static sp_status *filter_grad(const void *context, void *dfilter, sp_pool *pool) {
+  const convolution *c = context;
+  return sp_run_conv_filter_grad(&c->shape, c->groups, c->x.data, c->dy.data, dfilter, pool);
+}
+
+// Checks the convolution and both gradients. `in` and `out` count one group's channels.
+static void check_conv(test_random *random, sp_sliding shape, int64_t groups, int64_t in,
+                       int64_t out) {
+  shape.in_channels = groups * in;
+  shape.out_channels = groups * out;
+  int64_t points = shape.batch * spatial_volume(shape.out),
+          taps = spatial_volume(shape.window.size);
+  int64_t x_count = shape.batch * spatial_volume(shape.in) * shape.in_channels;
+  int64_t y_count = points * shape.out_channels, filter_count = taps * in * shape.out_channels;
+  convolution c = {shape, groups};
+  c.x = random_operand(random, shape.dtype, x_count);
+  c.filter = random_operand(random, shape.dtype, filter_count);
+  c.dy = random_operand(random, shape.dtype, y_count);
+
+  test_sum *y = zero_sums(y_count), *dx = zero_sums(x_count), *dfilter = zero_sums(filter_count);
+  for (int64_t pair = 0; pair < points * taps; pair++) {
+    int64_t point = pair / taps, tap = pair % taps, source = point_under_tap(&shape, point, tap);
+    for (int64_t o = 0; source >= 0 && o < shape.out_channels; o++) {
+      int64_t x_at = source * shape.in_channels + o / out * in,
+              y_at = point * shape.out_channels + o;
+      for (int64_t i = 0; i < in; i++, x_at++) {
+        int64_t filter_at = (tap * in + i) * shape.out_channels + o;
+        add_term(&y[y_at], c.x.values[x_at] * c.filter.values[filter_at]);
+        add_term(&dx[x_at], c.dy.values[y_at] * c.filter.values[filter_at]);
+        add_term(&dfilter[filter_at], c.x.values[x_at] * c.dy.values[y_at]);
+      }
+    }
+  }
+  check_sums(forward, &c, shape.dtype, y, y_count);
+  check_sums(input_grad, &c, shape.dtype, dx, x_count);
+  check_sums(filter_grad, &c, shape.dtype, dfilter, filter_count);
+  free_operand(c.x);
+  free_operand(c.filter);
+  free_operand(c.dy);
+}
+
+static void check_random_channels(test_random *random, sp_sliding shape, int64_t most) {
+  int64_t groups = random_between(random, 0, 2) ? 1 : random_between(random, 2, 3);
+  int64_t in = random_between(random, 1, random_between(random, 0, 1) ? 3 : most / groups);
+  check_conv(random, shape, groups, in, random_between(random, 1, most / groups));
+}
+
+TEST(any_stride_dilation_padding_and_grouping_is_right) {
+  test_random random = {1};
+  for (int i = 0; i < 300; i++)
+    check_random_channels(&random, random_sliding(&random, SP_F32, 18), 40);
+}
+
+TEST(any_real_type_works) {
+  test_random random = {2};
+  for (int i = 0; i < 120; i++)
+    check_random_channels(&random, random_sliding(&random, random_real_dtype(&random), 12), 20);
+}
+
+TEST(depthwise_is_right_with_any_multiplier) {
+  test_random random = {3};
+  for (int i = 0; i < 150; i++) {
+    sp_sliding shape = random_sliding(&random, i % 3 ? SP_F32 : random_real_dtype(&random), 15);
+    int64_t multiplier = i % 2 ? 1 : random_between(&random, 2, 9);
+    check_conv(&random, shape, random_between(&random, 2, 70 / multiplier), 1, multiplier);
+  }
+  check_conv(&random, square_sliding(5, 23, 3, 1), 75, 1, 1);
+  check_conv(&random, square_sliding(1, 6, 5, 2), 1100, 1, 1);
+}
+
+TEST(layers_larger_than_a_block_are_right) {
+  test_random random = {4};
+  check_conv(&random, square_sliding(9, 28, 3, 1), 1, 1, 16);
+  check_conv(&random, square_sliding(1, 70, 5, 2), 1, 3, 20);
+  check_conv(&random, square_sliding(7, 13, 3, 1), 1, 14, 37);
+  check_conv(&random, square_sliding(1, 5, 3, 1), 1, 70, 270);
+  check_conv(&random, square_sliding(2, 4, 2, 2), 1, 400, 70);
+  check_conv(&random, square_sliding(3, 9, 3, 2), 2, 33, 48);
+}
+
+TEST(pointwise_layers_are_right) {
+  test_random random = {5};
+  check_conv(&random, square_sliding(2, 9, 1, 1), 1, 21, 35);
+  check_conv(&random, square_sliding(2, 9, 1, 2), 1, 21, 35);
+  check_conv(&random, square_sliding(2, 9, 1, 1), 3, 7, 5);
+}
+
+TEST(empty_operands_give_zeros) {
+  test_random random = {6};
+  sp_sliding shape = square_sliding(2, 4, 3, 1), no_input = shape, no_output = shape;
+  no_input.in[1] = no_output.out[2] = 0;
+  check_conv(&random, square_sliding(0, 4, 3, 1), 1, 2, 3);
+  check_conv(&random, shape, 1, 0, 3);
+  check_conv(&random, shape, 1, 2, 0);
+  check_conv(&random, no_input, 1, 2, 3);
+  check_conv(&random, no_output, 1, 2, 3);
+}
+
+TEST(huge_strides_and_dilations_cost_nothing) {
+  test_random random = {7};
+  sp_sliding shape = square_sliding(2, 4, 3, 1);
+  shape.window.dilation[1] = shape.window.pad[1] = INT32_MAX;
+  shape.window.stride[2] = INT32_MAX - 1;
+  check_conv(&random, shape, 1, 13, 5);
+}
+
+TEST(padding_is_skipped_and_not_multiplied) {
+  sp_sliding shape = square_sliding(1, 1, 3, 1);
+  shape.in_channels = shape.out_channels = 1;
+  const float x = 2, filter[9] = {INFINITY, NAN, 0, 0, 3, 0, 0, 0, INFINITY};
+  float y;
+  assert_ok(sp_run_conv(&shape, 1, &x, filter, &y, NULL));
+  assert_near(y, 6, 0);
+}
+
+int main(void) {
+  skip_unless_isa_is_available();
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(any_stride_dilation_padding_and_grouping_is_right),
+      cmocka_unit_test(any_real_type_works),
+      cmocka_unit_test(depthwise_is_right_with_any_multiplier),
+      cmocka_unit_test(layers_larger_than_a_block_are_right),
+      cmocka_unit_test(pointwise_layers_are_right),
+      cmocka_unit_test(empty_operands_give_zeros),
+      cmocka_unit_test(huge_strides_and_dilations_cost_nothing),
+      cmocka_unit_test(padding_is_skipped_and_not_multiplied),
+  };
+  return cmocka_run_group_tests(tests, start_test_pools, stop_test_pools);
+}
