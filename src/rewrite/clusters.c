@@ -343,6 +343,10 @@ static sp_status *wire_compilation_result(rewriter *r, const sp_node *node) {
   if (!owner) return add_host_controls(r, &node->controls, &copy->controls);
   become(r, copy, SP_COMPILE_OP);
   copy->cluster = owner->cluster;
+  // It reports on the whole cluster, also on results that this step does not fetch.
+  sp_graph *body = &owner->cluster->body;
+  for (int i = 0; i < body->nodes.count; i++)
+    SP_TRY(allocated(SP_PUSH(r->arena, &body->targets, body->nodes.items[i])));
   return wire_launch(r, owner, copy);
 }
 
