@@ -160,9 +160,6 @@ static sp_status *make_iterator(const sp_host_call *call, const char *name, sp_o
 }
 
 sp_status *sp_named_iterator_kernel(sp_host_call *call) {
-  // Made first, because the session cannot be while the table of resources is locked.
-  sp_data_session *session;
-  SP_TRY(sp_data_session_of(call->context->runtime, &session));
   SP_TRY(sp_named_resource(call, class_for(call), make_iterator));
   sp_iterator *iterator;
   SP_TRY(iterator_in(call, call->outputs[0], &iterator));
