@@ -34,7 +34,7 @@ def bits(arrays):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_case_has_the_right_outcome_and_the_same_bits_on_any_threads(softpod, tmp_path, name):
+def test_right_outcome_on_any_threads(softpod, tmp_path, name):
     folder = CASES / name
     case = json.loads((folder / "case.json").read_text("utf-8"))
     error = case.get("error")
