@@ -104,21 +104,18 @@ sp_value sp_truncated_quantile(sp_builder *b, sp_value u, sp_value low, sp_value
   return clamp(b, sp_mul(b, root_two, sp_unary(b, SP_FN_ERFINV, level)), low, high);
 }
 
-static sp_value draw_normal_in_cluster(const sp_call *call, bool truncated, sp_random_stream stream,
-                                       const sp_type *type) {
+// ---- Any distribution ----
+
+static sp_value draw_floats(const sp_call *call, sp_distribution distribution,
+                            sp_random_stream stream, const sp_type *type) {
   sp_builder *b = call->builder;
-  if (type->dtype == SP_BF16) { // XLA draws float32 and cuts off the low half.
-    sp_type wide = retyped(type, SP_F32), words = retyped(type, SP_U32);
-    sp_value bits = sp_bitcast(b, draw_normal_in_cluster(call, truncated, stream, &wide), &words);
-    bits = sp_binary(b, SP_FN_SHR, bits, sp_int_like(b, bits, 16));
-    return sp_bitcast(b, sp_convert(b, bits, SP_U16), type);
-  }
+  bool truncated = distribution == SP_DRAW_TRUNCATED_NORMAL;
+  if (distribution == SP_DRAW_UNIFORM) return draw_uniform(call, stream, type);
+  if (sp_on_host(call)) return sp_sequential_normal(b, stream, type, truncated);
   if (!truncated) return draw_normal(call, stream, type);
   sp_value u = draw_uniform(call, stream, type);
   return sp_truncated_quantile(b, u, like(b, u, -SP_TRUNCATION), like(b, u, SP_TRUNCATION));
 }
-
-// ---- Any distribution ----
 
 sp_value sp_draw(const sp_call *call, sp_distribution distribution, sp_random_stream stream,
                  const sp_type *type) {
@@ -128,15 +125,16 @@ sp_value sp_draw(const sp_call *call, sp_distribution distribution, sp_random_st
                   "the op draws %s, not %s", integers ? "integers" : "floats",
                   sp_dtype_name(type->dtype)))
     return sp_fail_with(b, NULL);
-  bool truncated = distribution == SP_DRAW_TRUNCATED_NORMAL;
-  switch (distribution) {
-  case SP_DRAW_BITS: return sp_random_bits(b, stream, type);
-  case SP_DRAW_BETWEEN: return draw_between(call, stream, type);
-  case SP_DRAW_UNIFORM: return draw_uniform(call, stream, type);
-  default:
-    return sp_on_host(call) ? sp_sequential_normal(b, stream, type, truncated)
-                            : draw_normal_in_cluster(call, truncated, stream, type);
-  }
+  if (distribution == SP_DRAW_BITS) return sp_random_bits(b, stream, type);
+  if (distribution == SP_DRAW_BETWEEN) return draw_between(call, stream, type);
+  if (sp_on_host(call) || type->dtype != SP_BF16)
+    return draw_floats(call, distribution, stream, type);
+
+  // XLA draws float32 and cuts off the low half. Rounding could reach the end of the range.
+  sp_type wide = retyped(type, SP_F32), words = retyped(type, SP_U32);
+  sp_value bits = sp_bitcast(b, draw_floats(call, distribution, stream, &wide), &words);
+  bits = sp_binary(b, SP_FN_SHR, bits, sp_int_like(b, bits, 16));
+  return sp_bitcast(b, sp_convert(b, bits, SP_U16), type);
 }
 
 int64_t sp_blocks_to_draw(const sp_call *call, sp_distribution distribution, const sp_type *type) {
