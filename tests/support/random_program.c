@@ -212,7 +212,7 @@ static void add_while(generator *g) {
   sp_builder *b = g->b;
   company who = random_company(g);
   int count = (int)between(g, 2, MOST_YIELDS);
-  sp_value initial[MOST_YIELDS] = {sp_int_scalar(b, SP_I32, 0)}, carried[MOST_YIELDS];
+  sp_value initial[MOST_YIELDS] = {sp_int_scalar(b, SP_I32, 0)}, carried[MOST_YIELDS] = {0};
   for (int i = 1; i < count; i++) {
     term x = i > 1 && one_in(g, 2) ? obtain(g, &initial[i - 1]->type) : pick(g);
     initial[i] = within(g, x, CARRIED_BOUND).value;
