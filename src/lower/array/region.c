@@ -102,7 +102,10 @@ static void pick_range(subscript *s, int entry, int axis) {
   sp_region *region = s->region;
   int64_t size = s->whole->dims[axis];
   int64_t stride = sp_clamp_i64(s->strides[entry], -size - 1, size + 1);
-  if (!sp_require(b, stride != 0, "strides[%d] must not be 0", entry)) return;
+  if (stride == 0) {
+    sp_fail(b, SP_INVALID_ARGUMENT, "strides[%d] must not be 0", entry);
+    return;
+  }
   bool forwards = stride > 0;
   int64_t step = region->step[axis] = forwards ? stride : -stride;
   if (pick_moving_window(s, entry, axis, stride)) return;

@@ -164,20 +164,20 @@ static void lower_data_format_dim_map(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_gather(b, table, sp_insert_axis(b, axes, x->type.rank), 0, 0));
 }
 
-// Copies a format; without N and C if there are only `count` entries to order.
+// Copies a format into zeroed `letters`; without N and C if there are only `count` entries to
+// order.
 static void format_for(const char *format, int64_t count, char letters[MAX_FORMAT + 2]) {
   bool spatial = count + 2 == (int64_t)strlen(format);
   int length = 0;
   for (; *format && length <= MAX_FORMAT; format++)
     if (!spatial || (*format != 'N' && *format != 'C')) letters[length++] = *format;
-  letters[length] = '\0';
 }
 
 static void lower_data_format_vec_permute(sp_builder *b, sp_call *call) {
   sp_value x = sp_input(call, 0);
   if (!sp_require_min_rank(b, x, 1, "the input")) return;
   int64_t count = x->type.dims[0], places[MAX_FORMAT] = {0};
-  char source[MAX_FORMAT + 2], target[MAX_FORMAT + 2];
+  char source[MAX_FORMAT + 2] = {0}, target[MAX_FORMAT + 2] = {0};
   format_for(sp_attr_string(call->node, "src_format"), count, source);
   format_for(sp_attr_string(call->node, "dst_format"), count, target);
   if (!locate_letters(b, target, source, places) ||
