@@ -102,7 +102,7 @@ static sp_status *cache_op(sp_host_call *call) {
 }
 
 static sp_status *memory_cache_op(sp_host_call *call) {
-  sp_object *cache;
+  sp_object *cache = NULL;
   SP_TRY(create_cache(&cache));
   SP_TRY(sp_tensor_of_object(SP_RESOURCE, cache, &call->outputs[0]));
   return sp_tensor_create(&SP_SCALAR(SP_VARIANT), &call->outputs[1]);

@@ -30,14 +30,14 @@ sp_status *sp_dataset_create(const sp_dataset_kind *kind, void *out) {
 }
 
 sp_status *sp_dataset_output(sp_host_call *call, const sp_dataset_kind *kind, void *out) {
-  sp_dataset *dataset;
+  sp_dataset *dataset = NULL;
   SP_TRY(sp_dataset_create(kind, &dataset));
   memcpy(out, &dataset, sizeof(sp_dataset *));
   return sp_tensor_of_object(SP_VARIANT, &dataset->object, &call->outputs[0]);
 }
 
 sp_status *sp_dataset_derive(sp_host_call *call, const sp_dataset_kind *kind, void *out) {
-  sp_dataset *input, *dataset;
+  sp_dataset *input, *dataset = NULL;
   SP_TRY(sp_dataset_in(call->inputs[0], &input));
   SP_TRY(sp_dataset_output(call, kind, &dataset));
   memcpy(out, &dataset, sizeof(sp_dataset *));

@@ -89,7 +89,7 @@ SP_MUST_USE sp_status *sp_cursor_open_nested(const sp_cursor *parent, sp_dataset
                                              sp_cursor **out);
 // Replaces cursor->input with a new pass over `dataset`. It is NULL after a failure.
 SP_MUST_USE sp_status *sp_cursor_open_input(sp_cursor *cursor, sp_dataset *dataset);
-// Accepts NULL. It waits for no thread.
+// Accepts NULL. It waits for no thread, though it may run a generator's finalize function.
 void sp_cursor_close(sp_cursor *cursor);
 
 // Fills `element`, whose components must be NULL, with references of the dataset's dtypes. They

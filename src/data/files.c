@@ -34,24 +34,19 @@ struct files_dataset {
   const int64_t *offsets; // Of each TFRecord file's first record; may be NULL.
 };
 
-// A string scalar whose `size` bytes, at *bytes, the caller fills in. A cache or a shuffle holds a
-// great many, so they take no more memory than they need.
-static sp_status *create_record(size_t size, sp_tensor **out, char **bytes) {
-  sp_bytes *string = malloc(sizeof *string + size);
+// A string scalar with a copy of `bytes`. A cache or a shuffle holds a great many, so they take no
+// more memory than they need.
+static sp_status *copy_record(sp_bytes bytes, sp_tensor **out) {
+  sp_bytes *string = malloc(sizeof *string + bytes.size);
   if (!string) return sp_out_of_memory();
-  *bytes = (char *)(string + 1);
-  *string = (sp_bytes){*bytes, size};
+  *string = (sp_bytes){memcpy(string + 1, bytes.data, bytes.size), bytes.size};
   sp_status *status = sp_tensor_borrow(SP_STRING, 0, NULL, string, free, string, out);
   if (status) free(string);
   return status;
 }
 
-static sp_status *copy_record(sp_bytes record, sp_tensor **out) {
-  char *bytes;
-  SP_TRY(create_record(record.size, out, &bytes));
-  memcpy(bytes, record.data, record.size);
-  return NULL;
-}
+// The copy, which may change until the record is handed on.
+static char *bytes_of(sp_tensor *record) { return (char *)((sp_bytes *)record->data + 1); }
 
 // ---- Lines of text ----
 
@@ -62,16 +57,15 @@ static sp_status *read_line(const files_dataset *files, files_cursor *cursor, sp
   sp_bytes line;
   SP_TRY(sp_stream_take_line(cursor->stream, &line));
   if (!line.data) return NULL;
-  if (line.size && !memchr(line.data, '\r', line.size)) return copy_record(line, record);
+  SP_TRY(copy_record(line, record));
+  if (!memchr(line.data, '\r', line.size)) return NULL;
 
   size_t kept = 0;
-  for (size_t i = 0; i < line.size; i++) kept += line.data[i] != '\r';
-  bool terminated = sp_stream_position(cursor->stream) - start > (int64_t)line.size;
-  if (!kept && !terminated) return NULL;
-  char *bytes;
-  SP_TRY(create_record(kept, record, &bytes));
   for (size_t i = 0; i < line.size; i++)
-    if (line.data[i] != '\r') *bytes++ = line.data[i];
+    if (line.data[i] != '\r') bytes_of(*record)[kept++] = line.data[i];
+  ((sp_bytes *)(*record)->data)->size = kept;
+  bool terminated = sp_stream_position(cursor->stream) - start > (int64_t)line.size;
+  if (!kept && !terminated) sp_tensor_release_all(record, 1);
   return NULL;
 }
 
@@ -151,11 +145,9 @@ static sp_status *read_fixed_length(const files_dataset *files, files_cursor *cu
   if (!taken.size) return NULL;
   if (taken.size < (size_t)files->record_bytes)
     return wrong_length(files, cursor->stream, SP_DATA_LOSS, sp_stream_position(cursor->stream));
-  char *bytes;
-  SP_TRY(create_record(taken.size, record, &bytes));
-  memcpy(bytes, taken.data, taken.size);
+  SP_TRY(copy_record(taken, record));
   if (files->footer_bytes)
-    delay(bytes, taken.size, cursor->held_back, (size_t)files->footer_bytes,
+    delay(bytes_of(*record), taken.size, cursor->held_back, (size_t)files->footer_bytes,
           (size_t)(past_header % files->footer_bytes));
   return NULL;
 }

@@ -34,7 +34,7 @@ static void free_results(const sp_closure *function, sp_tensor **results) {
 static sp_status *finalize(generator_cursor *at, const sp_context *context) {
   const generator_dataset *generator = (generator_dataset *)at->base.dataset;
   SP_TRY(sp_cancel_check(context->cancel));
-  sp_tensor **ignored;
+  sp_tensor **ignored = NULL;
   SP_TRY(run_into_new_array(&generator->finalize, context, at->state,
                             generator->init.graph->results.count, &ignored));
   free_results(&generator->finalize, ignored);

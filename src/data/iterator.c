@@ -134,8 +134,8 @@ static int shards_for(const sp_host_call *call) {
   return sp_attr_list(call->node, "devices")->count;
 }
 
+// `name` is NULL for an anonymous one.
 static sp_status *make_iterator(const sp_host_call *call, const char *name, sp_object **out) {
-  (void)name;
   if (call->node->op->variant == SP_MULTI_DEVICE_ITERATOR && !shards_for(call))
     return sp_error(SP_INVALID_ARGUMENT, "devices is empty; list one device for each shard");
   sp_structure declared;
@@ -148,6 +148,7 @@ static sp_status *make_iterator(const sp_host_call *call, const char *name, sp_o
   sp_object_init(&iterator->member.object, class_for(call));
   iterator->member.reset = mark_deleted;
   iterator->shards = shards_for(call);
+  iterator->anonymous = !name;
   pthread_mutex_init(&iterator->mutex, NULL);
   sp_status *status = sp_structure_copy(&iterator->arena, &declared, &iterator->structure);
   if (status) {
@@ -172,23 +173,19 @@ sp_status *sp_named_iterator_kernel(sp_host_call *call) {
   return sp_annotate(status, "another iterator has the same shared_name");
 }
 
-static sp_status *output_fresh_iterator(sp_host_call *call, bool anonymous, sp_object **out) {
-  SP_TRY(make_iterator(call, NULL, out));
-  ((sp_iterator *)*out)->anonymous = anonymous;
-  return sp_tensor_of_object(SP_RESOURCE, *out, &call->outputs[0]);
-}
-
 sp_status *sp_anonymous_iterator_kernel(sp_host_call *call) {
-  sp_object *iterator;
-  SP_TRY(output_fresh_iterator(call, true, &iterator));
+  sp_object *iterator = NULL;
+  SP_TRY(make_iterator(call, NULL, &iterator));
+  SP_TRY(sp_tensor_of_object(SP_RESOURCE, iterator, &call->outputs[0]));
   // Handles count references, which leaves a deleter nothing to hold.
   bool has_deleter = call->node->output_count > 1;
   return has_deleter ? sp_tensor_create(&SP_SCALAR(SP_VARIANT), &call->outputs[1]) : NULL;
 }
 
 sp_status *sp_lasting_iterator_kernel(sp_host_call *call) {
-  sp_object *iterator;
-  SP_TRY(output_fresh_iterator(call, false, &iterator));
+  sp_object *iterator = NULL;
+  SP_TRY(make_iterator(call, call->node->name, &iterator));
+  SP_TRY(sp_tensor_of_object(SP_RESOURCE, iterator, &call->outputs[0]));
   char *name;
   SP_TRY(sp_publish_resource(call->context->runtime, iterator, &name));
   free(name);

@@ -104,7 +104,7 @@ static sp_status *get_next_as_optional(sp_host_call *call) {
 static sp_status *make_iterator(sp_host_call *call) {
   sp_iterator *iterator;
   SP_TRY(sp_iterator_input(call, 1, &iterator));
-  sp_object *source;
+  sp_object *source = NULL;
   SP_TRY(open_shared(iterator, call->inputs[0], &source));
   int64_t incarnation;
   return sp_iterator_restart(iterator, call->context, source, &incarnation);
@@ -121,7 +121,7 @@ static sp_status *one_shot_iterator(sp_host_call *call) {
                     factory->name);
   sp_tensor *dataset;
   SP_TRY(sp_run_graph(call->context, factory, NULL, 0, &dataset));
-  sp_object *source;
+  sp_object *source = NULL;
   sp_status *status = open_shared(iterator, dataset, &source);
   sp_tensor_release(dataset);
   if (!status) sp_iterator_start_once(iterator, source);

@@ -70,7 +70,7 @@ static random_words words_for_next_pass(seed_generator *generator) {
 static sp_status *seed_generator_op(sp_host_call *call) {
   int64_t reshuffle = true;
   if (call->node->inputs.count > 2) SP_TRY(sp_int_argument(call, 2, &reshuffle));
-  sp_object *generator;
+  sp_object *generator = NULL;
   SP_TRY(create_generator(call, reshuffle, &generator));
   SP_TRY(sp_tensor_of_object(SP_RESOURCE, generator, &call->outputs[0]));
   return sp_tensor_create(&SP_SCALAR(SP_VARIANT), &call->outputs[1]);
