@@ -1,5 +1,7 @@
 // Iterators across steps and threads, through the public interface.
 // tests/conformance/make/pipelines.py writes the graph, from session_graph.
+#include <math.h>
+
 #include "base/thread.h"
 #include "proto/decode.h"
 #include "proto/tensor.pb-c.h"
@@ -206,6 +208,14 @@ TEST(a_chain_of_datasets_is_bounded) {
                SP_RESOURCE_EXHAUSTED, "256");
 }
 
+TEST(a_dataset_keeps_its_seed_generator_and_cache_after_their_deletion) {
+  assert_int_equal(fetch_int((request){"after_deletions"}), 2 * (0 + 1 + 2 + 3 + 4));
+}
+
+TEST(assertions_check_nothing_in_a_cluster) {
+  assert_true(isinf(sp_tensor_real(fetch((request){"in_cluster"}), 0)));
+}
+
 #define IN_A_SESSION(test) cmocka_unit_test_setup_teardown(test, open_session, close_session)
 
 int main(void) {
@@ -224,6 +234,8 @@ int main(void) {
       IN_A_SESSION(the_session_frees_an_iterator_that_its_own_dataset_holds),
       IN_A_SESSION(only_local_paths_are_read),
       IN_A_SESSION(a_chain_of_datasets_is_bounded),
+      IN_A_SESSION(a_dataset_keeps_its_seed_generator_and_cache_after_their_deletion),
+      IN_A_SESSION(assertions_check_nothing_in_a_cluster),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

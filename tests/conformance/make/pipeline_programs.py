@@ -235,6 +235,35 @@ def iterators() -> Results:
     }
 
 
+def older_names() -> Results:
+    """Ops that Python no longer makes behave like their successors."""
+    dataset = numbers(7)
+    dataset = raw(ops.ExperimentalMaxIntraOpParallelismDataset, dataset, max_intra_op_parallelism=1)
+    dataset = raw(ops.ExperimentalPrivateThreadPoolDataset, dataset, num_threads=1)
+    lists = {f"optimizations_{key}": ["none"] for key in ("enabled", "disabled", "default")}
+    dataset = raw(ops.OptimizeDatasetV2, dataset, **lists)
+    dataset = raw(ops.ExperimentalNonSerializableDataset, dataset)
+    dataset = raw(ops.CacheDatasetV2, dataset, filename="", cache=ops.DummyMemoryCache())
+    cycle = {"f": function(lambda i: variant(uneven(i))), "other_arguments": [], "sloppy": False}
+    cycle |= {"cycle_length": 2, "block_length": 3}
+    cycle |= {"buffer_output_elements": 1, "prefetch_input_elements": 1}
+    dataset = raw(ops.ExperimentalParallelInterleaveDataset, dataset, **cycle)
+
+    padding = {"padded_shapes": [np.array([-1], np.int64)], "padding_values": [np.int64(9)]}
+    padded = ops.PaddedBatchDataset(
+        input_dataset=variant(growing()), batch_size=3, output_shapes=[[None, None]], **padding
+    )
+    iterator = ops.Iterator(shared_name="old", container="", **INT64)
+    first = read(numbers(4), 1, iterator)
+    text = after(first, ops.IteratorToStringHandle, resource_handle=iterator)
+    found = ops.IteratorFromStringHandle(string_handle=text)
+    return {
+        "chain": unoptimized(dataset),
+        "padded": read(unoptimized(from_variant(padded, tf.TensorSpec([None, None], tf.int64)))),
+        "second": ops.IteratorGetNext(iterator=found, **INT64),
+    }
+
+
 def shards(dataset: Any, order: list[int], buffer_size: int) -> Any:
     handle = ops.AnonymousMultiDeviceIteratorV3(devices=DEVICES, **structure(dataset))
     common = {"multi_device_iterator": handle}
@@ -385,7 +414,7 @@ def checks() -> Results:
 
 
 PROGRAMS = [sources, empty_inputs, shuffles, caches, batches, functions, generator, wrappers]
-PROGRAMS += [iterators, multi_device, files, strings, examples, checks]
+PROGRAMS += [iterators, older_names, multi_device, files, strings, examples, checks]
 
 
 def fixed_length(content: bytes, compression: str) -> Any:
@@ -516,6 +545,27 @@ def session_graph() -> None:
     never = numbers(9).repeat().filter(lambda i: i < 0)
     tf.identity(read(never, 1, endless)[0][0], "never")
     tf.identity(read_all(tf.data.TextLineDataset(fed("path", tf.string)))[0][0], "lines")
+
+    def unchecked(x: Any) -> Any:
+        failed = ops.Assert(condition=x > 0, data=[x])
+        return after(failed, ops.CheckNumerics, tensor=1 / x, message="")
+
+    tf.identity(tf.compat.v1.tpu.rewrite(unchecked, [0.0])[0], "in_cluster")
+
+    generator = ops.AnonymousRandomSeedGenerator(seed=1, seed2=2)
+    cache = ops.AnonymousMemoryCache()
+    helped = raw(ops.ShuffleDatasetV2, numbers(5), buffer_size=5, seed_generator=generator.handle)
+    helped = raw(ops.CacheDatasetV2, helped, filename="", cache=cache.handle)
+    deletions = [
+        after(variant(helped), op, **resource._asdict())
+        for op, resource in [
+            (ops.DeleteSeedGenerator, generator),
+            (ops.DeleteRandomSeedGenerator, generator),
+            (ops.DeleteMemoryCache, cache),
+        ]
+    ]
+    with tf.control_dependencies(deletions):
+        tf.reduce_sum(read_all(helped.repeat(2))[0][0], name="after_deletions")
 
     depth = fed("depth", tf.int32)
     _, deep = tf.while_loop(
