@@ -64,9 +64,12 @@ static bool load(run *r) {
 static bool start_session(run *r) {
   const run_options *o = &r->options;
   if (!open_ir_stream(r)) return false;
-  sp_session_options options = {sizeof options, .cores = (int)o->cores, .threads = (int)o->threads,
+  sp_session_options options = {sizeof options,
+                                .cores = (int)o->cores,
+                                .threads = (int)o->threads,
                                 .on_compile = r->ir_stream ? dump_ir : NULL,
-                                .on_compile_context = r->ir_stream};
+                                .on_compile_context = r->ir_stream,
+                                .one_step_at_a_time = 1};
   return succeeded(sp_session_create(r->model, &options, &r->session)) &&
          plan_create_steps(&r->plan, r->session) &&
          (!o->restore || succeeded(sp_session_restore(r->session, o->restore)));

@@ -101,6 +101,7 @@ sp_status *sp_session_create(const sp_model *model, const sp_session_options *gi
   sp_session *session = calloc(1, sizeof *session);
   if (!session) return sp_out_of_memory();
   session->model = model;
+  session->one_step_at_a_time = options.one_step_at_a_time;
   sp_status *status = start(session, &options);
   if (status) sp_session_free(session);
   else *out = session;

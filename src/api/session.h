@@ -6,6 +6,7 @@
 struct sp_session {
   const sp_model *model;
   sp_runtime *runtime;
+  bool one_step_at_a_time;
 };
 
 // Copies what the caller's version of an options struct has, and zeroes the rest. NULL is all

@@ -4,7 +4,7 @@
 #include "api/session.h"
 
 struct sp_step {
-  sp_runtime *runtime;
+  const sp_session *session;
   sp_arena arena;
   const sp_graph *graph;
 };
@@ -21,7 +21,7 @@ static sp_status *prepare(sp_step *step, const sp_step_spec *spec) {
   SP_TRY(check_names(spec->feeds, spec->feed_count, "feeds"));
   SP_TRY(check_names(spec->fetches, spec->fetch_count, "fetches"));
   SP_TRY(check_names(spec->targets, spec->target_count, "targets"));
-  SP_TRY(sp_prepare_step(step->runtime, spec, &step->arena, &step->graph));
+  SP_TRY(sp_prepare_step(step->session->runtime, spec, &step->arena, &step->graph));
   for (int i = 0; i < step->graph->results.count; i++) {
     sp_dtype dtype = sp_port_type(step->graph->results.items[i]);
     if (sp_dtype_in(dtype, SP_OBJECTS))
@@ -39,7 +39,7 @@ sp_status *sp_step_create(sp_session *session, const sp_step_spec *given, sp_ste
   SP_TRY(sp_read_options(given, &spec, sizeof spec, "sp_step_spec"));
   sp_step *step = calloc(1, sizeof *step);
   if (!step) return sp_out_of_memory();
-  step->runtime = session->runtime;
+  step->session = session;
   sp_status *status = prepare(step, &spec);
   if (status) sp_step_free(step);
   else *out = step;
@@ -75,9 +75,10 @@ sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **resul
     if (status) status = sp_annotate(status, "feed '%s'", parameters->items[accepted]->name);
     else accepted++;
   }
-  if (!status)
-    status = sp_run_graph(&(sp_context){step->runtime, cancel}, step->graph, arguments, accepted,
-                          results);
+  sp_activity activity = {.working_threads = 1};
+  sp_context context = {step->session->runtime, cancel,
+                        .activity = step->session->one_step_at_a_time ? &activity : NULL};
+  if (!status) status = sp_run_graph(&context, step->graph, arguments, accepted, results);
   sp_tensor_release_all(arguments, accepted);
   if (arguments != few) free(arguments);
   return status;

@@ -157,6 +157,8 @@ static sp_place emit_single(sp_emitter *e, const sp_instr *instr) {
   sp_cpu_step step = {SP_STEP_EVALUATE, lanes_of(e, plan->varying), count, 1, places, instr};
   if (instr->op == SP_OP_REPLICA_ID) {
     step.kind = SP_STEP_REPLICA_ID;
+  } else if (instr->op == SP_OP_HOST_CALL) {
+    step.kind = SP_STEP_HOST_CALL;
   } else if (sp_opcode_is(instr->op, SP_IS_COLLECTIVE)) {
     step.kind = SP_STEP_COLLECTIVE;
     step.lanes = e->schedule.lanes;

@@ -16,9 +16,17 @@ static sp_status *compile(sp_engine *engine, const sp_program *program,
   return sp_cpu_compile(program, shared_parameters, out);
 }
 
+static sp_status *run_only_gang(sp_gang *gang) {
+  for (;;) {
+    SP_TRY(sp_gang_advance(gang));
+    if (!sp_gang_waiting_at(gang)) return NULL;
+    SP_TRY(sp_gang_call_host(gang));
+  }
+}
+
 static sp_status *run_gangs(sp_gang *gangs, int count, sp_pool *pool) {
   for (int i = 0; i < count; i++) SP_TRY(sp_gang_start(&gangs[i]));
-  SP_TRY(count == 1 ? sp_gang_advance(gangs) : sp_run_separate_gangs(gangs, count, pool));
+  SP_TRY(count == 1 ? run_only_gang(gangs) : sp_run_separate_gangs(gangs, count, pool));
   for (int i = 0; i < count; i++) SP_TRY(sp_gang_deliver(&gangs[i]));
   return NULL;
 }

@@ -35,6 +35,7 @@ typedef enum sp_step_kind {
   SP_STEP_EVALUATE, // One instruction, for each of `lanes`.
   SP_STEP_COPY,     // A strided copy, for each of `lanes`.
   SP_STEP_REPLICA_ID,
+  SP_STEP_HOST_CALL,
   SP_STEP_COLLECTIVE,
   SP_STEP_JUMP,   // To targets[0].
   SP_STEP_BRANCH, // To the target that a bool or int32 picks; the last if it is out of range.

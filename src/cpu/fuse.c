@@ -50,10 +50,11 @@ static const sp_instr *input_of(const fuser *f, const sp_instr *instr, int i) {
 }
 
 static bool may_wait_for_others(const sp_instr *instr) {
-  return instr->block_count || sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
+  return instr->block_count || instr->op == SP_OP_HOST_CALL ||
+         sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
 }
 
-static void assign_earliest_levels(const fuser *f, bool keep_collectives_in_order) {
+static void assign_earliest_levels(const fuser *f, bool keep_waits_in_order) {
   int last_waiting_level = -1;
   for (int position = 0; position < f->block->instrs.count; position++) {
     sp_instr *instr = f->block->instrs.items[position];
@@ -63,7 +64,7 @@ static void assign_earliest_levels(const fuser *f, bool keep_collectives_in_orde
       int earliest = input ? input->level + !is_fusible(f, input->instr, instr) : 0;
       if (earliest > level) level = earliest;
     }
-    if (keep_collectives_in_order && may_wait_for_others(instr)) {
+    if (keep_waits_in_order && may_wait_for_others(instr)) {
       if (level <= last_waiting_level) level = last_waiting_level + 1;
       last_waiting_level = level;
     }
@@ -147,10 +148,10 @@ static sp_status *cut_into_units(const fuser *f, sp_arena *arena, sp_block_sched
 }
 
 sp_status *sp_fuse_block(const sp_schedule *schedule, const sp_block *block,
-                         bool keep_collectives_in_order, sp_arena *arena, sp_block_schedule *out) {
+                         bool keep_waits_in_order, sp_arena *arena, sp_block_schedule *out) {
   fuser f = {schedule->values, block, SP_NEW(arena, member, block->instrs.count)};
   if (!f.members) return sp_out_of_memory();
-  assign_earliest_levels(&f, keep_collectives_in_order);
+  assign_earliest_levels(&f, keep_waits_in_order);
   delay_elementwise(&f);
   form_groups(&f);
   qsort(f.members, (size_t)block->instrs.count, sizeof(member), by_level_and_group);

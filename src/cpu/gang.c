@@ -155,6 +155,17 @@ static sp_status *run_collective(const sp_gang *gang, const sp_cpu_step *step) {
   return NULL;
 }
 
+sp_status *sp_gang_call_host(sp_gang *gang) {
+  const sp_cpu_step *step = &gang->executable->steps.items[gang->next_step++];
+  for (int lane = 0; lane < gang->executable->lanes; lane++) {
+    const sp_replica_run *replica = &gang->replicas[lane];
+    void **pointers = resolve(gang, step, lane);
+    SP_TRY(replica->call_host(replica->host, step->instr, (const void *const *)pointers,
+                              pointers[step->input_count]));
+  }
+  return NULL;
+}
+
 static int branch_target(const sp_gang *gang, const sp_cpu_step *step) {
   const void *selector = sp_gang_address(gang, &step->places[0], 0);
   int32_t index = step->instr->type.dtype == SP_BOOL ? *(const uint8_t *)selector != 0
@@ -168,7 +179,8 @@ sp_status *sp_gang_advance(sp_gang *gang) {
   while (gang->next_step < executable->steps.count) {
     if (sp_is_cancelled(gang->cancel)) return sp_cancel_check(gang->cancel);
     const sp_cpu_step *step = &executable->steps.items[gang->next_step];
-    if (step->kind == SP_STEP_COLLECTIVE && !has_every_replica) break;
+    if (step->kind == SP_STEP_HOST_CALL || (step->kind == SP_STEP_COLLECTIVE && !has_every_replica))
+      break;
     gang->next_step++;
     switch (step->kind) {
     case SP_STEP_JUMP: gang->next_step = step->targets[0]; break;

@@ -21,9 +21,11 @@ typedef struct sp_gang {
 // The caller sets the first five fields and zeroes the rest, and calls sp_gang_free whatever
 // happens.
 SP_MUST_USE sp_status *sp_gang_start(sp_gang *gang);
-// Runs to the end, or up to a collective that involves another gang.
+// Runs to the end, or up to a host call or a collective that involves another gang.
 SP_MUST_USE sp_status *sp_gang_advance(sp_gang *gang);
-// The collective that it has stopped at; NULL at the end.
+// Does the host call that it has stopped at, for each lane in turn.
+SP_MUST_USE sp_status *sp_gang_call_host(sp_gang *gang);
+// The step that it has stopped at; NULL at the end.
 const sp_cpu_step *sp_gang_waiting_at(const sp_gang *gang);
 // Gives each replica its results.
 SP_MUST_USE sp_status *sp_gang_deliver(const sp_gang *gang);

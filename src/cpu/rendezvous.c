@@ -61,6 +61,16 @@ static sp_status *carry_out_collectives(meeting *m, bool *progress) {
   return NULL;
 }
 
+static sp_status *make_host_calls(meeting *m, bool *progress) {
+  for (int replica = 0; replica < m->count; replica++) {
+    if (!m->waiting[replica] || m->waiting[replica]->kind != SP_STEP_HOST_CALL) continue;
+    m->waiting[replica] = NULL;
+    *progress = true;
+    SP_TRY(sp_gang_call_host(&m->gangs[replica]));
+  }
+  return NULL;
+}
+
 static sp_status *describe_mismatch(const meeting *m, int stuck) {
   const sp_instr *collective = sp_gang_waiting_at(&m->gangs[stuck])->instr;
   for (int replica = 0; replica < m->count; replica++)
@@ -88,6 +98,7 @@ static sp_status *run_rounds(meeting *m) {
     }
     if (first_waiting < 0) return NULL;
     bool progress = false;
+    SP_TRY(make_host_calls(m, &progress));
     SP_TRY(carry_out_collectives(m, &progress));
     if (!progress) return describe_mismatch(m, first_waiting);
   }

@@ -1,5 +1,6 @@
 // Running replicas that are each a gang of their own, in rounds: all advance on the pool until they
-// end or wait, and then every collective whose group is complete is carried out.
+// end or wait, and then the host calls and every collective whose group is complete are carried
+// out.
 #pragma once
 
 #include "cpu/gang.h"

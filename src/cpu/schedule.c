@@ -7,7 +7,7 @@
 typedef struct {
   sp_schedule *schedule;
   sp_arena *arena;
-  bool replicas_run_alone;
+  bool waits_for_others; // For the host, or for replicas in other gangs.
 } scheduler;
 
 static sp_value_plan *plan_of(const scheduler *s, const sp_instr *instr) {
@@ -49,11 +49,12 @@ static sp_status *note_uses(const scheduler *s, sp_instr *const *values, int cou
   return NULL;
 }
 
-static sp_status *survey(const scheduler *s, const sp_block *block, const sp_instr *control) {
+static sp_status *survey(scheduler *s, const sp_block *block, const sp_instr *control) {
   for (int i = 0; i < block->parameters.count; i++) define(s, block->parameters.items[i], block);
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     define(s, instr, block);
+    s->waits_for_others |= instr->op == SP_OP_HOST_CALL;
     for (int j = 0; j < instr->block_count; j++) SP_TRY(survey(s, &instr->blocks[j], instr));
     const sp_instrs *captures = &plan_of(s, instr)->captures;
     SP_TRY(note_uses(s, instr->operands, instr->operand_count, block, control, true));
@@ -144,7 +145,7 @@ static sp_status *schedule_inner_blocks(const scheduler *s, const sp_instr *cont
 
 static sp_status *schedule_block(const scheduler *s, const sp_block *block,
                                  sp_block_schedule *out) {
-  SP_TRY(sp_fuse_block(s->schedule, block, s->replicas_run_alone, s->arena, out));
+  SP_TRY(sp_fuse_block(s->schedule, block, s->waits_for_others, s->arena, out));
   for (int i = 0; i < block->parameters.count; i++) {
     SP_TRY(find_holder(s, block->parameters.items[i]));
     plan_of(s, block->parameters.items[i])->unit = -1;

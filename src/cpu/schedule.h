@@ -58,7 +58,8 @@ static inline const sp_type *sp_loop_space(const sp_instr *instr) {
 // Whether the value is its operand's bytes under another type.
 bool sp_is_alias(const sp_schedule *schedule, const sp_instr *instr);
 
-// Splits a block into units, in an order that respects its edges. Sets `unit`.
+// Splits a block into units, in an order that respects its edges. Sets `unit`. Collectives, host
+// calls and the blocks that may hold them can be told to keep the program's order.
 SP_MUST_USE sp_status *sp_fuse_block(const sp_schedule *schedule, const sp_block *block,
-                                     bool keep_collectives_in_order, sp_arena *arena,
+                                     bool keep_waits_in_order, sp_arena *arena,
                                      sp_block_schedule *out);

@@ -11,6 +11,10 @@ typedef struct sp_replica_run {
   const sp_executable *executable;
   sp_tensor *const *arguments; // Borrowed; of the parameters' types.
   sp_tensor **results;         // NULL on entry. The caller releases them, even on failure.
+  // Does a host_call, from and to dense buffers. It may block, so it runs on the launching thread.
+  sp_status *(*call_host)(void *host, const sp_instr *instr, const void *const *operands,
+                          void *result);
+  void *host;
 } sp_replica_run;
 
 typedef struct sp_engine sp_engine;

@@ -118,6 +118,7 @@ static sp_status *execute(machine *m, replica *r, const sp_instr *instr) {
   case SP_OP_RESULT:
     assign(value, r->slots[instr->operands[0]->id].yields[instr->attrs.index]);
     return NULL;
+  case SP_OP_HOST_CALL: return sp_error(SP_UNIMPLEMENTED, "the evaluator has no host to call");
   case SP_OP_REPLICA_ID:
     SP_TRY(renew(r, instr));
     *(int32_t *)(*value)->data = r->id;

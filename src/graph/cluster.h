@@ -34,12 +34,20 @@ typedef struct sp_placement {
   int system_cores;    // The size of the graph's own topology, or 0.
 } sp_placement;
 
+// One entry of padding_map: an argument's true size along an axis is another argument.
+typedef struct sp_padding {
+  int argument, axis, size_argument;
+} sp_padding;
+
 typedef struct sp_cluster {
   int index; // Among the clusters of its graph.
   sp_placement placement;
   sp_graph body;
+  bool is_function; // The body is a function's, and shares its nodes.
   SP_VECTOR(sp_cluster_argument) arguments;
   SP_VECTOR(sp_cluster_result) results;
+  bool soft_placement; // Ops that a core cannot run move to the host.
+  SP_VECTOR(sp_padding) paddings;
   int parameter_count; // The pieces of all arguments.
 } sp_cluster;
 
@@ -47,3 +55,8 @@ static inline int sp_input_of_piece(const sp_cluster_argument *argument, int rep
   int row = argument->per_replica ? replica : 0;
   return argument->first_input + row * (int)argument->tiling.piece_count + piece;
 }
+
+// Whether the node, or the call that it is part of, is marked for outside compilation.
+bool sp_is_marked_outside(const sp_node *node, bool caller_is_marked);
+// Whether a node of a cluster is run by the host, whatever its inputs turn out to be.
+bool sp_runs_outside(const sp_node *node, bool caller_is_marked, bool soft_placement);

@@ -12,10 +12,16 @@ enum {
   SP_OP_SLOW = 1,
   // Its lowering calls sp_next_random_stream.
   SP_OP_RANDOM = 2,
-  // Its lowering needs replicas, so it cannot run on the host.
+  // It needs a replica, so it cannot run outside a cluster.
   SP_OP_CLUSTER_ONLY = 4,
   // Its lowering sees each logical core's value of a manual region, and is not run once per core.
   SP_OP_SEES_SHARDS = 8,
+  // In a cluster, its host kernel runs as a host call, whatever the cluster allows.
+  SP_OP_CALLS_HOST = 16,
+  // TensorFlow calls it stateful, but it only reads, so it may be run just to learn its shapes.
+  SP_OP_READS_ONLY = 32,
+  // It hands its inputs on, or to a function, and so never has to move to the host.
+  SP_OP_TRANSPARENT = 64,
 };
 
 // A lowering serves clusters and the host alike. A host kernel is for what the IR cannot say:

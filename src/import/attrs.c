@@ -216,6 +216,8 @@ sp_status *sp_import_attrs(sp_importer *importer, const Sp__NodeDef *def, sp_nod
        sp_next_attr(&list, &spec);) {
     const char *name = sp_arena_string(importer->arena, spec.name.data, spec.name.size);
     if (!name) return sp_out_of_memory();
+    // Only TensorFlow's shape inference runs this function, and it is usually left unnamed.
+    if (!strcmp(name, "shape_inference_graph")) continue;
     const Sp__AttrValue *value =
         sp_lookup_attr(def->attr, def->n_attr, spec.name, importer->bindings);
     sp_status *status = value ? import_given(importer, value, &spec, name, node)

@@ -109,6 +109,15 @@ static sp_status *describe_direct_call(sp_importer *importer, const Sp__NodeDef 
   return NULL;
 }
 
+// Until TensorFlow 1.11, CrossReplicaSum had its groups in an attribute.
+static const sp_op_signature *signature_of(const Sp__NodeDef *def) {
+  static const sp_op_signature first_cross_replica_sum = {"CrossReplicaSum", "input:T", "output:T",
+                                                          "T:type group_assignment:int[]=", true};
+  bool has_one_input = def->n_input == 1 || (def->n_input > 1 && def->input[1][0] == '^');
+  bool is_old = has_one_input && !strcmp(def->op, first_cross_replica_sum.name);
+  return is_old ? &first_cross_replica_sum : sp_find_op_signature(def->op);
+}
+
 static sp_status *describe(sp_importer *importer, const Sp__NodeDef *def, sp_node *node) {
   sp_bytes cluster = cluster_of(def);
   if (cluster.size) {
@@ -117,7 +126,7 @@ static sp_status *describe(sp_importer *importer, const Sp__NodeDef *def, sp_nod
   }
   node->device = def->device;
   bool is_function = sp_map_get_name(&importer->library->functions, def->op);
-  node->signature = is_function ? NULL : sp_find_op_signature(def->op);
+  node->signature = is_function ? NULL : signature_of(def);
   SP_TRY(sp_import_attrs(importer, def, node));
   if (is_function) return describe_direct_call(importer, def, node);
   // Nothing is known about an op that TensorFlow lacks, so it is never taken for dead.

@@ -180,6 +180,11 @@ sp_value sp_all_to_all(sp_builder *b, sp_value x, int split_axis, int concat_axi
 // A replica that is no pair's target gets zeros.
 sp_value sp_permute(sp_builder *b, sp_value x, sp_groups pairs);
 
+// Stops the replica while the host does whatever `site` stands for. Host calls keep their order.
+// One without an effect is dropped if nothing uses its result.
+sp_value sp_call_host(sp_builder *b, int site, bool has_effect, const sp_value *operands, int count,
+                      const sp_type *result);
+
 // ---- Blocks ----
 
 // Sends instructions to `block`, until sp_leave_block is given what this returns.

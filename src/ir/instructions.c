@@ -391,3 +391,12 @@ sp_value sp_all_to_all(sp_builder *b, sp_value x, int split_axis, int concat_axi
 sp_value sp_permute(sp_builder *b, sp_value x, sp_groups pairs) {
   return EMIT(b, SP_OP_PERMUTE, x->type, (x), .groups = pairs);
 }
+
+sp_value sp_call_host(sp_builder *b, int site, bool has_effect, const sp_value *operands, int count,
+                      const sp_type *result) {
+  return sp_emit(b, &(sp_instr){.op = SP_OP_HOST_CALL,
+                                .type = *result,
+                                .operands = (sp_value *)operands,
+                                .operand_count = count,
+                                .attrs = {.index = site, .has_effect = has_effect}});
+}

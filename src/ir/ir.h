@@ -49,6 +49,7 @@ enum {
   X(WHILE, while, 0)                                /* (initial...) blocks: condition, body */     \
   X(CASE, case, 0)                                  /* (index) blocks: the branches */             \
   X(RESULT, result, 0)                              /* (while or case) index */                    \
+  X(HOST_CALL, host_call, 0)                        /* (x...) index, has_effect */                 \
   X(REPLICA_ID, replica_id, 0)                                                                     \
   X(ALL_REDUCE, all_reduce, SP_IS_COLLECTIVE)         /* (x) function, groups */                   \
   X(ALL_GATHER, all_gather, SP_IS_COLLECTIVE)         /* (x) axis, groups */                       \
@@ -77,7 +78,7 @@ typedef struct sp_attributes {
   sp_function function;
   int index, axis, concat_axis, batch_rank;
   sp_axes axes;
-  bool backwards, transpose_a, transpose_b;
+  bool backwards, transpose_a, transpose_b, has_effect;
   int64_t feature_groups;
   sp_groups groups;
   union {

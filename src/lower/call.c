@@ -8,8 +8,8 @@
 sp_value sp_input(const sp_call *call, int index) {
   assert(index >= 0 && index < sp_input_count(call));
   if (call->inputs[index].value) return call->inputs[index].value;
-  return sp_fail(call->builder, SP_INVALID_ARGUMENT, "input %d must be a tensor, not a %s", index,
-                 call->inputs[index].shards ? "tile of a manual region" : "resource");
+  return sp_fail(call->builder, SP_INVALID_ARGUMENT, "input %d must be a tensor of numbers%s",
+                 index, call->inputs[index].shards ? ", not a tile of a manual region" : "");
 }
 
 sp_value *sp_inputs(const sp_call *call, int first, int count) {
@@ -29,7 +29,7 @@ void sp_run_lowering(sp_call *call) {
   node->op->lower(b, call);
   for (int i = 0; i < node->output_count && !sp_failed(b); i++) {
     const sp_item *output = &call->outputs[i];
-    if (!output->value && !output->variable && !output->shards)
+    if (!output->value && !output->variable && !output->shards && !output->host)
       sp_fail(b, SP_INTERNAL, "output %d was not set", i);
     else if (output->value)
       sp_require(b, output->value->type.dtype == node->output_types[i],

@@ -10,7 +10,9 @@ typedef struct sp_variable_slot {
   sp_dtype dtype;
   sp_value value; // NULL until it is initialised.
   bool written;
-  bool listed; // Private to control.c.
+  bool listed;                  // Private to control.c.
+  struct sp_host_value *handle; // In a cluster: the variable itself, for the host to use.
+  bool used_by_host;
 } sp_variable_slot;
 
 // What travels along an edge.
@@ -18,6 +20,7 @@ typedef struct sp_item {
   sp_value value;             // A tensor; in a cluster, NULL for the other kinds.
   sp_variable_slot *variable; // A resource handle.
   sp_value *shards;           // In a manual region: a tensor for each logical core.
+  struct sp_host_value *host; // In a cluster: a value that is on the host. See outside.h.
 } sp_item;
 
 typedef struct sp_call {
@@ -28,6 +31,8 @@ typedef struct sp_call {
   struct sp_scope *scope;         // The cluster; NULL on the host.
   sp_variable_slot *random_state; // A uint64 count of the Philox blocks used so far.
   bool per_core;                  // This is one of several runs in a manual region.
+  const sp_graph *graph;          // In a cluster: the one that holds the node.
+  bool marked_outside;            // It is part of a call that is marked for outside compilation.
 } sp_call;
 
 // The host follows TensorFlow's CPU kernels and a cluster follows XLA, where the two differ. On the

@@ -1,26 +1,55 @@
 // A cluster as one program: gather each argument's tiles, compute, and slice each result.
+#include <inttypes.h>
+
 #include "eval/eval.h"
 #include "lower/lower.h"
 #include "lower/tiles.h"
 
-static sp_item lower_argument(sp_builder *b, const sp_cluster_argument *argument,
-                              const struct sp_cluster_variable *variable) {
+static sp_item lower_argument(sp_builder *b, const sp_cluster_argument *argument, int index,
+                              const sp_argument_facts *facts) {
   int piece_count = (int)argument->tiling.piece_count;
   sp_value *pieces = SP_SCRATCH(b, sp_value, piece_count);
-  for (int i = 0; pieces && i < piece_count; i++) {
-    const sp_type *type = &b->arguments[argument->first_parameter + i]->type;
-    sp_require(b, sp_dtype_in(type->dtype, SP_PLAIN),
-               "a TPU core cannot take a %s; convert it to numbers outside the cluster",
-               sp_dtype_name(type->dtype));
-    pieces[i] = sp_parameter(b, type);
+  for (int i = 0; pieces && i < piece_count; i++)
+    pieces[i] = sp_parameter(b, &b->arguments[argument->first_parameter + i]->type);
+  if (facts->stays_on_host) {
+    sp_require(b, piece_count == 1, "only numbers and variables can be partitioned");
+    return (sp_item){.host = sp_host_argument(b, index, facts->handle)};
   }
   if (!argument->is_variable)
     return (sp_item){.value = sp_join_tiles(b, pieces, &argument->tiling)};
 
   sp_variable_slot *slot = SP_SCRATCH(b, sp_variable_slot, 1);
-  if (slot) *slot = (sp_variable_slot){variable->name, variable->dtype};
-  if (slot && variable->initialised) slot->value = sp_join_tiles(b, pieces, &argument->tiling);
+  if (!slot) return (sp_item){0};
+  *slot = (sp_variable_slot){facts->name, facts->dtype};
+  if (facts->initialised) slot->value = sp_join_tiles(b, pieces, &argument->tiling);
+  if (!argument->tiling.axis_count) slot->handle = sp_host_argument(b, index, facts->handle);
   return (sp_item){.variable = slot};
+}
+
+sp_value sp_cut_to_true_size(const sp_call *call, sp_value x, int64_t given_axis, int64_t size) {
+  sp_builder *b = call->builder;
+  int axis = sp_checked_axis(b, given_axis, x->type.rank);
+  if (sp_require(b, size >= 0 && size <= x->type.dims[axis],
+                 "the size %" PRId64 " does not fit axis %d of %s", size, axis,
+                 sp_type_text(&x->type).text) &&
+      !SP_PUSH(&b->program->arena, &call->scope->bounds,
+               (struct sp_bound){size, x->type.dims[axis]}))
+    sp_fail_with(b, sp_out_of_memory());
+  return sp_slice_axis(b, x, axis, 0, size);
+}
+
+static void apply_padding_map(sp_call *root, const sp_cluster *cluster, sp_item *arguments) {
+  sp_builder *b = root->builder;
+  for (int i = 0; i < cluster->paddings.count; i++) {
+    const sp_padding *padding = &cluster->paddings.items[i];
+    sp_value *padded = &arguments[padding->argument].value,
+             size = arguments[padding->size_argument].value;
+    if (!sp_require(b, *padded && size && size->type.dtype == SP_I32 && !size->type.rank,
+                    "padding_map must pair a tensor with an int32 scalar"))
+      return;
+    const sp_tensor *known = sp_require_constant(b, size, "a true size");
+    if (known) *padded = sp_cut_to_true_size(root, *padded, padding->axis, sp_tensor_int(known, 0));
+  }
 }
 
 static void yield_tiles(sp_builder *b, sp_value whole, const sp_tiling *tiling) {
@@ -32,7 +61,9 @@ static void yield_results(sp_builder *b, const sp_cluster *cluster, const sp_ite
   for (int i = 0; i < cluster->results.count && !sp_failed(b); i++) {
     const sp_node *producer = cluster->body.results.items[i].node;
     b->origin = producer->name;
-    if (sp_require(b, results[i].value, "a manual region must end with XlaSpmdShardToFullShape"))
+    if (sp_require(b, results[i].value,
+                   "only whole tensors of numbers can leave a cluster; end a manual region with "
+                   "XlaSpmdShardToFullShape"))
       yield_tiles(b, results[i].value, &cluster->results.items[i].tiling);
     b->status = sp_at_node(b->status, producer);
   }
@@ -44,9 +75,13 @@ static void yield_variables(sp_builder *b, const sp_cluster *cluster,
   for (int i = 0; i < cluster->arguments.count && !sp_failed(b); i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
     const sp_variable_slot *slot = arguments[i].variable;
-    bool written = slot && slot->written && inputs->variables[i].same_as == i;
+    bool written = slot && slot->written && inputs->facts[i].same_as == i;
     first_written[i] = written ? b->program->body.results.count : -1;
     if (!written) continue;
+    if (slot->used_by_host)
+      sp_fail(b, SP_INVALID_ARGUMENT,
+              "variable '%s' cannot be both written on a core and used in outside compilation",
+              slot->name);
     if (argument->is_packed_tile)
       sp_fail(b, SP_UNIMPLEMENTED,
               "variable '%s' cannot hold a different tile for each core; give "
@@ -69,22 +104,27 @@ static void lower(sp_builder *b, const sp_cluster *cluster, const sp_cluster_inp
   for (int i = 0; i < argument_count && !sp_failed(b); i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
     b->origin = argument->source->name;
-    arguments[i] = lower_argument(b, argument, &inputs->variables[i]);
-    if (argument->is_variable) arguments[i] = arguments[inputs->variables[i].same_as];
+    arguments[i] = lower_argument(b, argument, i, &inputs->facts[i]);
+    if (arguments[i].variable) arguments[i] = arguments[inputs->facts[i].same_as];
     b->status = sp_at_node(b->status, argument->source);
   }
   b->origin = NULL;
-  sp_scope scope = {cluster->placement, {"random state", SP_U64}};
+  sp_scope scope = {cluster->placement,
+                    {"random state", SP_U64},
+                    .soft_placement = cluster->soft_placement,
+                    .host = {.register_count = argument_count, .rehearser = inputs->rehearser}};
   scope.random_state.value = sp_parameter(b, &SP_SCALAR(SP_U64));
   if (sp_failed(b)) return;
   // Random numbers are never a reason to compile again.
   scope.random_state.value->stage = SP_STAGE_RUNNING;
 
   sp_call root = {.builder = b, .scope = &scope, .random_state = &scope.random_state};
+  apply_padding_map(&root, cluster, arguments);
   sp_lower_function(&root, &cluster->body, arguments, argument_count, results,
                     cluster->results.count);
   yield_results(b, cluster, results);
   yield_variables(b, cluster, inputs, arguments, out->first_written);
+  out->host = scope.host;
 }
 
 sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,

@@ -7,6 +7,11 @@ static bool has_shards(const sp_item *items, int count) {
   return false;
 }
 
+static void lower_in_place(sp_call *call) {
+  if (sp_belongs_on_host(call)) sp_lower_as_host_call(call);
+  else sp_run_lowering(call);
+}
+
 // In a manual region each logical core computes on its own tile, so the node is lowered for each.
 static void lower_per_core(const sp_call *call) {
   sp_builder *b = call->builder;
@@ -24,10 +29,13 @@ static void lower_per_core(const sp_call *call) {
       const sp_item *input = &call->inputs[i];
       inputs[i] = input->shards ? (sp_item){.value = input->shards[core]} : *input;
     }
-    sp_run_lowering(&single);
+    lower_in_place(&single);
+    sp_bring_to_core(&single, single.outputs, output_count);
     for (int i = 0; i < output_count && !sp_failed(b); i++) {
       const sp_item *output = &single.outputs[i];
-      if (output->variable) call->outputs[i] = *output;
+      if (!output->value && output->host)
+        sp_fail(b, SP_UNIMPLEMENTED, "a manual region can only hold numbers");
+      else if (output->variable) call->outputs[i] = *output;
       else call->outputs[i].shards[core] = output->shards ? output->shards[core] : output->value;
     }
   }
@@ -51,15 +59,18 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
 
   const char *outer_origin = b->origin;
   b->origin = node->name;
+  if (!(node->op->flags & SP_OP_TRANSPARENT) && !sp_belongs_on_host(&call))
+    sp_bring_to_core(&call, inputs, node->inputs.count);
   if (has_shards(inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
     lower_per_core(&call);
-  else sp_run_lowering(&call);
+  else lower_in_place(&call);
   b->origin = outer_origin;
   b->status = sp_at_node(b->status, node);
 }
 
 static sp_dtype dtype_of(const sp_item *item) {
   if (item->variable) return SP_RESOURCE;
+  if (item->host) return item->host->dtype;
   return (item->shards ? item->shards[0] : item->value)->type.dtype;
 }
 
@@ -79,10 +90,16 @@ void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp
                sp_dtype_name(dtype_of(&arguments[i])));
     outputs_by_node[parameter->id] = (sp_item *)&arguments[i];
   }
+  sp_call inside = *caller;
+  inside.graph = function;
+  inside.marked_outside =
+      caller->node && sp_is_marked_outside(caller->node, caller->marked_outside);
   for (int i = 0; i < function->nodes.count && !sp_failed(b); i++)
-    if (!outputs_by_node[i]) lower_node(caller, function->nodes.items[i], outputs_by_node);
+    if (!outputs_by_node[i]) lower_node(&inside, function->nodes.items[i], outputs_by_node);
   for (int i = 0; i < result_count && !sp_failed(b); i++) {
     sp_port port = function->results.items[i];
     results[i] = outputs_by_node[port.node->id][port.index];
   }
+  if (!caller->node || !(caller->node->op->flags & SP_OP_TRANSPARENT))
+    sp_bring_to_core(caller, results, result_count);
 }

@@ -3,15 +3,23 @@
 
 #include "graph/cluster.h"
 #include "lower/call.h"
+#include "lower/outside.h"
 
 // Calls are inlined, so a small file can stand for a huge program. This many nodes are the limit.
 enum { SP_MAX_LOWERED_NODES = 1 << 21 };
+
+struct sp_bound {
+  int64_t size, bound;
+};
 
 // The cluster that is being lowered.
 typedef struct sp_scope {
   sp_placement placement;
   sp_variable_slot random_state;
   int lowered_nodes;
+  bool soft_placement;
+  sp_host_work host;
+  SP_VECTOR(struct sp_bound) bounds; // Of the dynamic sizes set so far.
 } sp_scope;
 
 // Calls the node's lowering and checks its outputs.
@@ -21,18 +29,29 @@ void sp_run_lowering(sp_call *call);
 void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp_item *arguments,
                        int argument_count, sp_item *results, int result_count);
 
+// Drops the padding along an axis whose true size is known.
+sp_value sp_cut_to_true_size(const sp_call *call, sp_value x, int64_t axis, int64_t size);
+
 SP_FAILURE sp_status *sp_uninitialised_error(const char *name);
+
+// What is known of one argument of a cluster, besides the types of its parameters.
+typedef struct sp_argument_facts {
+  sp_tensor *handle;  // The first input of the launch for it; borrowed during the launch.
+  bool stays_on_host; // A string, a variant, or a resource other than a variable.
+  // The rest is for variables.
+  const char *name;
+  sp_dtype dtype;
+  bool initialised;
+  int same_as; // The first argument that is this very variable; usually its own index.
+} sp_argument_facts;
 
 // One replica's arguments, by parameter of the program: each piece of each argument of the cluster,
 // and last a uint64 scalar that seeds the launch's random streams.
 typedef struct sp_cluster_inputs {
-  sp_tensor *const *values; // Of a variable that is not initialised: any tensor.
-  const struct sp_cluster_variable {
-    const char *name;
-    sp_dtype dtype;
-    bool initialised;
-    int same_as; // The first argument that is this very variable; usually its own index.
-  } * variables; // By argument; used for variables only.
+  // Any tensor will do for what stays on the host, and for a variable that is not initialised.
+  sp_tensor *const *values;
+  const sp_argument_facts *facts; // By argument.
+  const sp_rehearser *rehearser;
 } sp_cluster_inputs;
 
 typedef struct sp_lowered_cluster {
@@ -41,6 +60,7 @@ typedef struct sp_lowered_cluster {
   // These live in the program's arena.
   bool *pinned;       // By parameter: the program is only right for the value that it was given.
   int *first_written; // By argument: the result that holds its first piece's new value, or -1.
+  sp_host_work host;
 } sp_lowered_cluster;
 
 // The caller frees out->program.

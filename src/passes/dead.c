@@ -48,7 +48,7 @@ static sp_status *survey(marker *m, const sp_block *block, sp_instr *owner) {
   for (int i = 0; i < block->instrs.count; i++) {
     sp_instr *instr = block->instrs.items[i];
     m->of[instr->id].owner = owner;
-    if (sp_opcode_is(instr->op, SP_IS_COLLECTIVE)) mark(m, instr);
+    if (sp_opcode_is(instr->op, SP_IS_COLLECTIVE) || instr->attrs.has_effect) mark(m, instr);
     if (!instr->block_count) continue;
     m->of[instr->id].yields = SP_NEW(&m->scratch, int, sp_yields_of(instr)->count);
     if (!m->of[instr->id].yields) return sp_out_of_memory();

@@ -102,7 +102,8 @@ static sp_status *merge_block(merger *m, sp_block *block, const scope *outer) {
     for (int j = 0; j < instr->block_count; j++) SP_TRY(merge_block(m, &instr->blocks[j], &inner));
 
     if (instr->op == SP_OP_RESULT) m->replacements[instr->id] = unchanged_result(instr);
-    bool repeatable = !instr->block_count && !sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
+    bool repeatable = !instr->block_count && instr->op != SP_OP_HOST_CALL &&
+                      !sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
     if (repeatable && !m->replacements[instr->id]) SP_TRY(find_twin(m, &inner, instr));
     if (!m->replacements[instr->id]) block->instrs.items[kept++] = instr;
   }

@@ -11,7 +11,8 @@ SP_MUST_USE sp_status *sp_optimise(sp_program *program);
 SP_MUST_USE sp_status *sp_merge_equal_values(sp_program *program);
 
 // Removes instructions, carried values and branch results that nothing needs. The program's
-// parameters stay. So do collectives, because other replicas may be running another program.
+// parameters stay. So do host calls with an effect, and collectives, because other replicas may be
+// running another program.
 SP_MUST_USE sp_status *sp_remove_dead_values(sp_program *program);
 
 // Sets varying[id] for each value that may differ between replicas, given the parameters that are

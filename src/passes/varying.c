@@ -22,7 +22,8 @@ static bool varies(const bool *varying, const sp_instr *instr) {
   }
   for (int i = 0; i < instr->operand_count; i++)
     if (varying[instr->operands[i]->id]) return true;
-  return instr->op == SP_OP_REPLICA_ID || sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
+  return instr->op == SP_OP_REPLICA_ID || instr->op == SP_OP_HOST_CALL ||
+         sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
 }
 
 // Marks the carried values whose `sources` vary, and returns whether any is new.

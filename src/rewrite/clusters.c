@@ -1,6 +1,7 @@
 #include "rewrite/clusters.h"
 
 #include "rewrite/boundary.h"
+#include "rewrite/encapsulated.h"
 #include "rewrite/placement.h"
 
 // The most inputs, and the most outputs, of one launch.
@@ -102,10 +103,7 @@ static sp_status *adopt_metadata(rewriter *r, draft *owner, const sp_node *node)
     return sp_node_error(node, SP_INVALID_ARGUMENT,
                          "cluster '%s' already has the TPUReplicateMetadata '%s'",
                          node->cluster_name, owner->metadata->name);
-  if (sp_attr_list(node, "padding_map")->count)
-    return sp_node_error(node, SP_UNIMPLEMENTED,
-                         "padding_map is not supported; export the graph with TensorFlow 2.4 or "
-                         "later, or give every replica a full batch");
+  owner->cluster->soft_placement = sp_attr_bool(node, "allow_soft_placement");
   owner->metadata = node;
   return sp_at_node(sp_read_placement(node, r->arena, &owner->cluster->placement), node);
 }
@@ -350,12 +348,36 @@ static sp_status *wire_compilation_result(rewriter *r, const sp_node *node) {
   return wire_launch(r, owner, copy);
 }
 
+// The launch takes the node's inputs by argument, and gives its outputs by result.
+static sp_status *wire_encapsulated(rewriter *r, const sp_node *node) {
+  draft *owner;
+  sp_node named = {.id = node->id, .cluster_name = node->name};
+  SP_TRY(find_draft(r, &named, &owner));
+  sp_cluster *cluster = owner->cluster;
+  SP_TRY(sp_at_node(sp_read_encapsulated(node, r->arena, cluster, &owner->inputs), node));
+  int replicas = cluster->placement.replica_count, results = cluster->results.count;
+  sp_node *launch = owner->launch, *copy = fate_of(r, node)->copy;
+  launch->output_count = node->output_count;
+  launch->output_types = SP_NEW(r->arena, sp_dtype, node->output_count);
+  if (!launch->output_types) return sp_out_of_memory();
+  launch->controls = copy->controls;
+  copy->controls = (sp_nodes){0};
+  become(r, copy, "IdentityN");
+  for (int i = 0; i < node->output_count; i++) {
+    sp_port port = {launch, i % results * replicas + i / results};
+    launch->output_types[port.index] = node->output_types[i];
+    SP_TRY(allocated(SP_PUSH(r->arena, &copy->inputs, port)));
+  }
+  return allocated(SP_PUSH(r->arena, &copy->controls, launch));
+}
+
 static sp_status *wire_host_node(rewriter *r, const sp_node *node) {
   const fate *fate = fate_of(r, node);
   if (is_op(node, "TPUCompilationResult")) return wire_compilation_result(r, node);
   SP_TRY(add_host_controls(r, &node->controls, &fate->copy->controls));
   if (is_op(node, "TPUReplicatedOutput")) return wire_replicated_output(r, node);
   if (sp_is_partitioned_output(node)) return wire_partitioned_output(r, node);
+  if (is_op(node, "_TPUReplicate")) return wire_encapsulated(r, node);
   for (int i = 0; i < node->inputs.count; i++)
     SP_TRY(add_host_input(r, node->inputs.items[i], &fate->copy->inputs));
   if (fate->done == fate->copy) return NULL;
@@ -387,6 +409,12 @@ static sp_status *rewrite(rewriter *r) {
   for (int i = 0; i < r->drafts.count; i++) SP_TRY(check_has_metadata(r->drafts.items[i]));
   for (int i = 0; i < nodes->count; i++)
     if (r->fates[i].draft) SP_TRY(wire_member(r, nodes->items[i]));
+  for (int i = 0; i < r->drafts.count; i++) {
+    const draft *owner = r->drafts.items[i];
+    if (owner->metadata)
+      SP_TRY(sp_at_node(sp_read_padding_map(owner->metadata, r->arena, owner->cluster),
+                        owner->metadata));
+  }
   for (int i = 0; i < nodes->count; i++)
     if (!r->fates[i].draft) SP_TRY(wire_host_node(r, nodes->items[i]));
   for (int i = 0; i < r->drafts.count; i++)
@@ -394,7 +422,8 @@ static sp_status *rewrite(rewriter *r) {
   SP_TRY(wire_interface(r));
 
   for (int i = 0; i < r->drafts.count; i++)
-    SP_TRY(sp_graph_finish(&r->drafts.items[i]->cluster->body));
+    if (!r->drafts.items[i]->cluster->is_function)
+      SP_TRY(sp_graph_finish(&r->drafts.items[i]->cluster->body));
   return sp_annotate(sp_graph_finish(r->host), "a TPU cluster cannot wait for its own results");
 }
 
@@ -403,7 +432,8 @@ sp_status *sp_form_clusters(const sp_graph *graph, const sp_map *ops, sp_arena *
   rewriter r = {.graph = graph, .ops = ops, .arena = arena};
   bool has_work = graph->cluster_members.count;
   for (int i = 0; i < graph->nodes.count && !has_work; i++)
-    has_work = is_op(graph->nodes.items[i], "TPUReplicatedOutput");
+    has_work = is_op(graph->nodes.items[i], "TPUReplicatedOutput") ||
+               is_op(graph->nodes.items[i], "_TPUReplicate");
   sp_status *status = has_work ? rewrite(&r) : NULL;
   *out = has_work ? r.host : graph;
   *cluster_count = r.drafts.count;

@@ -1,6 +1,7 @@
 #include "rewrite/placement.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/map.h"
 #include "base/numbers.h"
@@ -92,9 +93,9 @@ static sp_status *read_assignment(const sp_attr *assignment, topology *mesh, sp_
 
 sp_status *sp_read_placement(const sp_node *metadata, sp_arena *arena, sp_placement *out) {
   int64_t replicas = sp_attr_int(metadata, "num_replicas");
-  const sp_attr *shape = sp_attr_list(metadata, "computation_shape");
-  int64_t cores = shape->count ? 1 : sp_attr_int(metadata, "num_cores_per_replica");
-  for (int i = 0; i < shape->count; i++)
+  const sp_attr *shape = sp_find_attr(metadata, "computation_shape");
+  int64_t cores = shape && shape->count ? 1 : sp_attr_int(metadata, "num_cores_per_replica");
+  for (int i = 0; shape && i < shape->count; i++)
     cores = sp_saturating_mul(cores, sp_max_i64(shape->ints[i], 0));
   if (replicas < 1 || cores < 1 || sp_saturating_mul(replicas, cores) > SP_MAX_CORES)
     return sp_error(SP_INVALID_ARGUMENT,
@@ -111,4 +112,52 @@ sp_status *sp_read_placement(const sp_node *metadata, sp_arena *arena, sp_placem
   topology mesh;
   SP_TRY(read_topology(serialized, arena, &mesh, &out->system_cores));
   return assignment->count ? read_assignment(assignment, &mesh, arena, out) : NULL;
+}
+
+typedef struct {
+  int64_t index;
+  int position, argument;
+} numbered_input;
+
+static int by_number(const void *left, const void *right) {
+  const numbered_input *a = left, *b = right;
+  if (a->index != b->index) return a->index < b->index ? -1 : 1;
+  return a->position != b->position ? a->position - b->position : a->argument - b->argument;
+}
+
+// padding_map counts the per-replica inputs: by their `index` where it is set, then in file order.
+static int number_inputs(const sp_cluster *cluster, numbered_input *out) {
+  int count = 0;
+  for (int i = 0; i < cluster->arguments.count; i++) {
+    const sp_cluster_argument *argument = &cluster->arguments.items[i];
+    if (!argument->per_replica) continue;
+    const sp_attr *index = sp_find_attr(argument->source, "index");
+    out[count++] = (numbered_input){index && index->ints[0] >= 0 ? index->ints[0] : INT64_MAX,
+                                    argument->source->position, i};
+  }
+  qsort(out, (size_t)count, sizeof *out, by_number);
+  return count;
+}
+
+sp_status *sp_read_padding_map(const sp_node *metadata, sp_arena *arena, sp_cluster *cluster) {
+  const sp_attr *entries = sp_attr_list(metadata, "padding_map");
+  if (!entries->count) return NULL;
+  numbered_input *inputs = SP_NEW(arena, numbered_input, cluster->arguments.count);
+  if (!inputs) return sp_out_of_memory();
+  int count = number_inputs(cluster, inputs);
+  for (int i = 0; i < entries->count; i++) {
+    Sp__PaddingMap *entry;
+    SP_TRY(sp_annotate(
+        sp_proto_decode(&sp__padding_map__descriptor, entries->strings[i], arena, &entry),
+        "padding_map"));
+    if (entry->arg_index < 0 || entry->arg_index >= count || entry->padding_arg_index < 0 ||
+        entry->padding_arg_index >= count)
+      return sp_error(SP_INVALID_ARGUMENT,
+                      "padding_map names inputs %d and %d, but the cluster has %d",
+                      entry->arg_index, entry->padding_arg_index, count);
+    sp_padding padding = {inputs[entry->arg_index].argument, entry->shape_index,
+                          inputs[entry->padding_arg_index].argument};
+    if (!SP_PUSH(arena, &cluster->paddings, padding)) return sp_out_of_memory();
+  }
+  return NULL;
 }

@@ -20,12 +20,6 @@ typedef struct {
   int count;
 } held_variables;
 
-static sp_variable *variable_in(const sp_tensor *tensor) {
-  if (tensor->type.dtype != SP_RESOURCE || sp_type_elements(&tensor->type) != 1) return NULL;
-  sp_object *object = *(sp_object **)tensor->data;
-  return object && object->class == &sp_variable_class ? (sp_variable *)object : NULL;
-}
-
 static int by_address(const void *left, const void *right) {
   uintptr_t a = (uintptr_t)((const held_variable *)left)->variable;
   uintptr_t b = (uintptr_t)((const held_variable *)right)->variable;
@@ -42,12 +36,13 @@ static sp_variable_slot *slot_of(const held_variables *held, sp_variable *variab
 static held_variables lock_variables(sp_builder *b, const sp_host_call *call, sp_variable *random) {
   int count = 0, candidates = random != NULL;
   for (int i = 0; i < call->node->inputs.count; i++)
-    candidates += variable_in(call->inputs[i]) != NULL;
+    candidates += sp_variable_in(call->inputs[i]) != NULL;
   held_variables held = {candidates ? SP_SCRATCH(b, held_variable, candidates) : NULL};
   if (!held.items) return held;
   if (random) held.items[count++].variable = random;
   for (int i = 0; i < call->node->inputs.count; i++)
-    if (variable_in(call->inputs[i])) held.items[count++].variable = variable_in(call->inputs[i]);
+    if (sp_variable_in(call->inputs[i]))
+      held.items[count++].variable = sp_variable_in(call->inputs[i]);
   qsort(held.items, (size_t)count, sizeof *held.items, by_address);
 
   for (int i = 0; i < count; i++) {
@@ -91,8 +86,8 @@ static void lower_and_evaluate(sp_builder *b, sp_host_call *host, sp_variable *r
   held_variables held = lock_variables(b, host, random);
   if (!sp_failed(b)) {
     for (int i = 0; i < node->inputs.count; i++)
-      inputs[i] =
-          (sp_item){sp_constant(b, host->inputs[i]), slot_of(&held, variable_in(host->inputs[i]))};
+      inputs[i] = (sp_item){sp_constant(b, host->inputs[i]),
+                            slot_of(&held, sp_variable_in(host->inputs[i]))};
     sp_call call = {b, node, inputs, inputs + node->inputs.count,
                     .random_state = slot_of(&held, random)};
     sp_run_lowering(&call);
@@ -112,7 +107,7 @@ sp_status *sp_run_lowering_eagerly(sp_host_call *call) {
   sp_program program = {.replica_count = 1};
   sp_arena_lend(&program.arena, stack, sizeof stack);
   sp_builder b = {&program, sp_fold, sp_runtime_pool(call->context->runtime), .eager = true};
-  lower_and_evaluate(&b, call, random_state ? variable_in(random_state) : NULL);
+  lower_and_evaluate(&b, call, random_state ? sp_variable_in(random_state) : NULL);
   sp_arena_free(&program.arena);
   return b.status;
 }

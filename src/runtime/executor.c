@@ -5,6 +5,7 @@
 // step in which nothing waits never leaves its thread.
 #include <stdlib.h>
 
+#include "runtime/channels.h"
 #include "runtime/eager.h"
 #include "runtime/plan.h"
 #include "runtime/runtime.h"
@@ -29,7 +30,7 @@ typedef struct sp_execution {
   int inputs_used;
   queue quick, slow;
   int standby_threads;
-  bool standby_on_its_way;
+  bool standby_on_its_way, owner_waits;
   sp_status *failure;
 } execution;
 
@@ -66,6 +67,13 @@ static sp_status *check_outputs(const sp_host_call *call) {
   return NULL;
 }
 
+sp_status *sp_run_node(sp_host_call *call) {
+  const sp_node *node = call->node;
+  sp_status *status = node->op->run ? node->op->run(call) : sp_run_lowering_eagerly(call);
+  if (!status) status = check_outputs(call);
+  return status ? sp_at_node(status, node) : NULL;
+}
+
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
   const sp_node *node = planned->node;
   if (node->is_parameter) return NULL;
@@ -74,9 +82,7 @@ static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tens
   sp_host_call call = {
       &x->context,    node,   x->plan->graph, inputs, &x->values[planned->first_value],
       &planned->memo, x->plan};
-  sp_status *status = node->op->run ? node->op->run(&call) : sp_run_lowering_eagerly(&call);
-  if (!status) status = check_outputs(&call);
-  return status ? sp_at_node(status, node) : NULL;
+  return sp_run_node(&call);
 }
 
 // Frees the tensors that nothing will read again. Their destructors never wait, so the lock stays.
@@ -111,7 +117,9 @@ static void drain_on_standby(void *argument) {
   pthread_mutex_lock(&x->mutex);
   x->standby_on_its_way = false;
   drain(x);
-  if (!--x->standby_threads) pthread_cond_signal(&x->standby_left);
+  // The last one passes its turn to the owner, if that is waiting.
+  if (--x->standby_threads || !x->owner_waits) sp_count_working_threads(&x->context, -1);
+  else pthread_cond_signal(&x->standby_left);
   pthread_mutex_unlock(&x->mutex);
 }
 
@@ -123,6 +131,7 @@ void sp_before_blocking(const sp_context *context) {
       x->standby_on_its_way = !status;
       x->standby_threads += !status;
       if (status) fail(x, status);
+      else sp_count_working_threads(&x->context, 1);
     }
     pthread_mutex_unlock(&x->mutex);
   }
@@ -135,6 +144,8 @@ static void run_to_the_end(execution *x) {
     pthread_mutex_unlock(&x->mutex);
     sp_before_blocking(x->caller);
     pthread_mutex_lock(&x->mutex);
+    x->owner_waits = x->standby_threads;
+    if (x->owner_waits) sp_count_working_threads(&x->context, -1);
     while (x->standby_threads) pthread_cond_wait(&x->standby_left, &x->mutex);
   }
   pthread_mutex_unlock(&x->mutex);

@@ -15,6 +15,8 @@ typedef struct sp_context {
   sp_cancel *cancel;
   struct sp_execution *execution;  // The graph that this thread is running, if any.
   struct sp_reservation *reserved; // The cores that an enclosing TPUPartitionedCall holds.
+  struct sp_activity *activity;    // Of a step that has its session to itself; see channels.h.
+  int core;                        // In a host call: the first core of the replica that makes it.
 } sp_context;
 
 // Its caller adds the node's name to any error, and then releases the outputs that were set.
@@ -37,6 +39,9 @@ typedef struct sp_host_call {
 SP_MUST_USE sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
                                     sp_tensor *const *arguments, int argument_count,
                                     sp_tensor **results);
+
+// Runs the node's kernel or lowering, checks its outputs, and names the node in any error.
+SP_MUST_USE sp_status *sp_run_node(sp_host_call *call);
 
 // Call this, holding no lock, before waiting for another thread or node. If other nodes of the step
 // are ready, another thread takes them on. It is cheap when none is.

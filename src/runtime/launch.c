@@ -2,6 +2,7 @@
 
 #include "proto/decode.h"
 #include "proto/tpu.pb-c.h"
+#include "runtime/host_calls.h"
 #include "runtime/launch_arguments.h"
 #include "runtime/plan.h"
 #include "runtime/program_cache.h"
@@ -20,6 +21,8 @@ typedef struct {
   sp_launch_arguments arguments;
   sp_compiled *compiled; // By replica.
   sp_replica_run *runs;  // By replica.
+  sp_core_set cores;
+  sp_replica_host *hosts; // By replica, if any makes host calls.
 } launch;
 
 // ---- Cores ----
@@ -72,6 +75,18 @@ static int result_count(const launch *l, int replica) {
   return l->compiled[replica].lowered->program->body.results.count;
 }
 
+static sp_status *connect_to_host(launch *l, int replica) {
+  const sp_host_work *work = &l->compiled[replica].lowered->host;
+  if (!work->sites.count) return NULL;
+  if (!l->hosts) l->hosts = SP_NEW(&l->arena, sp_replica_host, l->replica_count);
+  if (!l->hosts) return sp_out_of_memory();
+  int first = replica * l->cluster->placement.cores_per_replica;
+  int core = l->cores.ids ? l->cores.ids[first] : l->cores.first + first;
+  l->runs[replica].call_host = sp_serve_host_call;
+  l->runs[replica].host = &l->hosts[replica];
+  return sp_replica_host_start(l->call, work, replica, core, &l->arena, &l->hosts[replica]);
+}
+
 static sp_status *run_replicas(launch *l) {
   l->runs = SP_NEW(&l->arena, sp_replica_run, l->replica_count);
   if (!l->runs) return sp_out_of_memory();
@@ -80,6 +95,7 @@ static sp_status *run_replicas(launch *l) {
         (sp_replica_run){l->compiled[replica].executable, l->arguments.replicas[replica].values,
                          SP_NEW(&l->arena, sp_tensor *, result_count(l, replica))};
     if (!l->runs[replica].results) return sp_out_of_memory();
+    SP_TRY(connect_to_host(l, replica));
   }
   const sp_context *context = l->call->context;
   sp_engine *engine = context->runtime->engine;
@@ -128,6 +144,8 @@ static launch begin(sp_host_call *call) {
 }
 
 static void end(launch *l) {
+  for (int replica = 0; l->hosts && replica < l->replica_count; replica++)
+    sp_replica_host_end(&l->hosts[replica]);
   for (int replica = 0; l->runs && replica < l->replica_count; replica++)
     if (l->runs[replica].results)
       sp_tensor_release_all(l->runs[replica].results, result_count(l, replica));
@@ -146,6 +164,7 @@ sp_status *sp_launch_cluster(sp_host_call *call) {
 
   _Alignas(16) char stack[STACK_BYTES];
   launch l = begin(call);
+  l.cores = cores;
   sp_arena_lend(&l.arena, stack, sizeof stack);
   sp_status *status = run(&l);
   sp_system_vacate(context->runtime->system, cores);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/host_calls.h"
+
 static int input_count_of(const sp_cluster *cluster, const sp_cluster_argument *argument) {
   return (argument->per_replica ? cluster->placement.replica_count : 1) *
          (int)argument->tiling.piece_count;
@@ -9,7 +11,7 @@ static int input_count_of(const sp_cluster *cluster, const sp_cluster_argument *
 
 // The variables behind one argument must be all initialised or all not.
 static sp_status *read_variables(const sp_host_call *call, const sp_cluster_argument *argument,
-                                 sp_launch_arguments *out, struct sp_cluster_variable *described) {
+                                 sp_launch_arguments *out, sp_argument_facts *facts) {
   int first = argument->first_input, end = first + input_count_of(call->node->cluster, argument);
   for (int i = first; i < end; i++) {
     SP_TRY(sp_variable_of(call->inputs[i], &out->variables[i]));
@@ -20,8 +22,12 @@ static sp_status *read_variables(const sp_host_call *call, const sp_cluster_argu
       return sp_error(SP_INVALID_ARGUMENT, "variables '%s' and '%s' hold different types",
                       out->variables[first]->name, out->variables[i]->name);
   }
-  *described = (struct sp_cluster_variable){
-      out->variables[first]->name, out->variables[first]->dtype, out->snapshots[first] != NULL};
+  if (!sp_dtype_in(out->variables[first]->dtype, SP_PLAIN))
+    return sp_error(SP_INVALID_ARGUMENT, "variable '%s' holds %s, which a TPU core cannot",
+                    out->variables[first]->name, sp_dtype_name(out->variables[first]->dtype));
+  facts->name = out->variables[first]->name;
+  facts->dtype = out->variables[first]->dtype;
+  facts->initialised = out->snapshots[first];
   return NULL;
 }
 
@@ -35,27 +41,28 @@ static bool are_the_same_variables(const sp_cluster *cluster, const sp_launch_ar
 // A variable that arrives by two edges must still be one, or a write by one would miss the other.
 // The table is open-addressed, and holds argument indices plus one.
 static sp_status *find_aliases(const sp_cluster *cluster, const sp_launch_arguments *arguments,
-                               sp_arena *arena, struct sp_cluster_variable *described) {
+                               sp_arena *arena, sp_argument_facts *facts) {
   size_t size = 2 * (size_t)cluster->arguments.count + 1;
   int *table = SP_NEW(arena, int, size);
   if (!table) return sp_out_of_memory();
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
-    if (!argument->is_variable) continue;
+    if (!arguments->variables[argument->first_input]) continue;
     size_t at = (uintptr_t)arguments->variables[argument->first_input] / sizeof(void *) % size;
     while (table[at] && !are_the_same_variables(cluster, arguments, argument,
                                                 &cluster->arguments.items[table[at] - 1]))
       at = (at + 1) % size;
     if (!table[at]) table[at] = i + 1;
-    described[i].same_as = table[at] - 1;
+    facts[i].same_as = table[at] - 1;
   }
   return NULL;
 }
 
 static sp_tensor *value_of_input(const sp_host_call *call, const sp_launch_arguments *arguments,
                                  int input) {
-  if (!arguments->variables[input]) return call->inputs[input];
-  // The program never reads the parameter of an uninitialised variable.
+  if (sp_dtype_in(call->inputs[input]->type.dtype, SP_PLAIN)) return call->inputs[input];
+  // The program never reads the parameter of an uninitialised variable, or of what stays on the
+  // host.
   return arguments->snapshots[input] ? arguments->snapshots[input] : arguments->random_state;
 }
 
@@ -85,27 +92,29 @@ sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state, 
   size_t replicas = (size_t)cluster->placement.replica_count,
          stride = (size_t)cluster->parameter_count + 1;
   sp_tensor **values = SP_NEW(arena, sp_tensor *, replicas * stride);
-  struct sp_cluster_variable *described =
-      SP_NEW(arena, struct sp_cluster_variable, cluster->arguments.count);
+  sp_argument_facts *facts = SP_NEW(arena, sp_argument_facts, cluster->arguments.count);
   out->replicas = SP_NEW(arena, sp_cluster_inputs, replicas);
   out->variables = SP_NEW(arena, sp_variable *, call->node->inputs.count);
   out->snapshots = SP_NEW(arena, sp_tensor *, call->node->inputs.count);
-  if (!values || !described || !out->replicas || !out->variables || !out->snapshots)
+  if (!values || !facts || !out->replicas || !out->variables || !out->snapshots)
     return sp_out_of_memory();
+  out->rehearser = sp_rehearser_for(call->context);
   SP_TRY(sp_tensor_create_from(&SP_SCALAR(SP_U64), &random_state, &out->random_state));
 
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
-    sp_status *status =
-        argument->is_variable ? read_variables(call, argument, out, &described[i]) : NULL;
+    sp_tensor *first = facts[i].handle = call->inputs[argument->first_input];
+    bool is_variable = sp_variable_in(first);
+    facts[i].stays_on_host = !is_variable && !sp_dtype_in(first->type.dtype, SP_PLAIN);
+    sp_status *status = is_variable ? read_variables(call, argument, out, &facts[i]) : NULL;
     if (!status) status = deal_argument(call, argument, out, values, stride);
     if (status) return sp_at_node(status, argument->source);
   }
   for (size_t replica = 0; replica < replicas; replica++) {
     values[replica * stride + stride - 1] = out->random_state;
-    out->replicas[replica] = (sp_cluster_inputs){&values[replica * stride], described};
+    out->replicas[replica] = (sp_cluster_inputs){&values[replica * stride], facts, &out->rehearser};
   }
-  return find_aliases(cluster, out, arena, described);
+  return find_aliases(cluster, out, arena, facts);
 }
 
 void sp_release_arguments(const sp_host_call *call, sp_launch_arguments *arguments) {

@@ -12,6 +12,7 @@ typedef struct sp_launch_arguments {
   sp_variable **variables;
   sp_tensor **snapshots;
   sp_tensor *random_state;
+  sp_rehearser rehearser;
 } sp_launch_arguments;
 
 // The caller releases `out` whatever happens.

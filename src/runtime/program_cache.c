@@ -17,7 +17,7 @@ typedef struct entry {
   sp_object object;
   struct entry *next; // The most recently used comes first.
   sp_lowered_cluster lowered;
-  struct sp_cluster_variable *variables;
+  sp_argument_facts *facts; // The program holds the handles of those that stay on the host.
   joint_executable joint;
   sp_executable *separate; // For a replica beside others with another program.
 } entry;
@@ -77,9 +77,12 @@ static bool fits(const sp_cluster *cluster, const entry *e, const sp_cluster_inp
   for (int i = 0; i < parameters->count; i++)
     if (!sp_same_type(&parameters->items[i]->type, &inputs->values[i]->type)) return false;
   for (int i = 0; i < cluster->arguments.count; i++) {
-    const struct sp_cluster_variable *was = &e->variables[i], *is = &inputs->variables[i];
+    const sp_argument_facts *was = &e->facts[i], *is = &inputs->facts[i];
     if (was->dtype != is->dtype || was->initialised != is->initialised ||
         was->same_as != is->same_as)
+      return false;
+    if (was->stays_on_host != is->stays_on_host ||
+        (is->stays_on_host && !sp_same_type(&was->handle->type, &is->handle->type)))
       return false;
   }
   return has_pinned_values(e, inputs);
@@ -97,14 +100,28 @@ static sp_status *show(const sp_program_cache *cache, const sp_program *program)
   return status;
 }
 
+static sp_status *check_plain(const sp_block *block) {
+  for (int i = 0; i < block->instrs.count; i++) {
+    const sp_instr *instr = block->instrs.items[i];
+    for (int j = 0; j < instr->block_count; j++) SP_TRY(check_plain(&instr->blocks[j]));
+    if (!instr->block_count && !sp_dtype_in(instr->type.dtype, SP_PLAIN))
+      return sp_error(SP_INVALID_ARGUMENT,
+                      "node '%s' needs a %s on a TPU core, which holds only numbers; use "
+                      "outside_compilation, or turn soft placement on",
+                      instr->origin ? instr->origin : "?", sp_dtype_name(instr->type.dtype));
+  }
+  return NULL;
+}
+
 static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *inputs,
                              entry *e) {
   SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->pool, &e->lowered));
   sp_program *program = e->lowered.program;
   SP_TRY(sp_optimise(program));
-  e->variables = sp_arena_copy(&program->arena, inputs->variables,
-                               (size_t)cache->cluster->arguments.count, sizeof *e->variables);
-  return e->variables ? show(cache, program) : sp_out_of_memory();
+  SP_TRY(check_plain(&program->body));
+  e->facts = sp_arena_copy(&program->arena, inputs->facts, (size_t)cache->cluster->arguments.count,
+                           sizeof *e->facts);
+  return e->facts ? show(cache, program) : sp_out_of_memory();
 }
 
 static void evict_oldest(sp_program_cache *cache) {

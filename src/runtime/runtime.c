@@ -26,6 +26,7 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   if (!runtime) return sp_out_of_memory();
   pthread_mutex_init(&runtime->preparing, NULL);
   sp_resources_init(&runtime->resources);
+  sp_channels_init(&runtime->channels);
   sp_status *status = register_ops(runtime, table_lists);
   if (!status)
     status = sp_library_create(definition, &runtime->ops, &runtime->arena, &runtime->library);
@@ -41,6 +42,7 @@ void sp_runtime_free(sp_runtime *runtime) {
   if (!runtime) return;
   sp_resources_destroy(&runtime->resources);
   sp_standby_free(runtime->standby);
+  sp_channels_destroy(&runtime->channels);
   sp_arena_free(&runtime->arena);
   if (runtime->engine) runtime->engine->destroy(runtime->engine);
   sp_system_free(runtime->system);
@@ -58,7 +60,7 @@ sp_status *sp_prepare_step(sp_runtime *runtime, const sp_step_spec *spec, sp_are
   pthread_mutex_lock(&runtime->preparing);
   sp_status *status = sp_import_step(runtime->library, spec, arena, &graph);
   if (!status) status = sp_plan_for_host(runtime, graph, arena);
-  if (!status) status = sp_check_support(graph);
+  if (!status) status = sp_check_support(runtime, graph);
   pthread_mutex_unlock(&runtime->preparing);
   if (!status) *out = graph;
   return status;

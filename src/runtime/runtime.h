@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "import/library.h"
+#include "runtime/channels.h"
 #include "runtime/host.h"
 #include "runtime/resources.h"
 #include "runtime/standby.h"
@@ -14,6 +15,7 @@ struct sp_runtime {
   sp_system *system;
   sp_standby *standby;
   sp_resources resources;
+  sp_channels channels;
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);
   void *on_compile_context;

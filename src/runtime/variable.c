@@ -31,6 +31,12 @@ sp_status *sp_variable_of(const sp_tensor *handle, sp_variable **out) {
   return status;
 }
 
+sp_variable *sp_variable_in(const sp_tensor *tensor) {
+  if (tensor->type.dtype != SP_RESOURCE || sp_type_elements(&tensor->type) != 1) return NULL;
+  sp_object *object = *(sp_object **)tensor->data;
+  return object && object->class == &sp_variable_class ? (sp_variable *)object : NULL;
+}
+
 sp_tensor *sp_variable_read(sp_variable *variable) {
   pthread_mutex_lock(&variable->mutex);
   sp_tensor *value = sp_tensor_retain(variable->value);

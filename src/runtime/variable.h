@@ -18,6 +18,8 @@ extern const sp_object_class sp_variable_class;
 SP_MUST_USE sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out);
 // Borrowed from the handle.
 SP_MUST_USE sp_status *sp_variable_of(const sp_tensor *handle, sp_variable **out);
+// The same, or NULL if the tensor is anything else.
+sp_variable *sp_variable_in(const sp_tensor *tensor);
 
 // A new reference, or NULL if it is not initialised.
 sp_tensor *sp_variable_read(sp_variable *variable);

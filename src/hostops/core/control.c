@@ -89,9 +89,10 @@ static void lower_to_bool(sp_builder *b, sp_call *call) {
 }
 
 const sp_op sp_control_ops[] = {
-    {"PartitionedCall", sp_lower_call, .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS, .run = run_call},
-    {"StatefulPartitionedCall", sp_lower_call, .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS,
+    {"PartitionedCall", sp_lower_call, .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT,
      .run = run_call},
+    {"StatefulPartitionedCall", sp_lower_call,
+     .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT, .run = run_call},
     {"If", sp_lower_if, .flags = SP_OP_SLOW, .run = run_if},
     {"StatelessIf", sp_lower_if, .flags = SP_OP_SLOW, .run = run_if},
     {"Case", sp_lower_case, .flags = SP_OP_SLOW, .run = run_case},

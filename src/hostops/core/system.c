@@ -3,6 +3,8 @@
 #include "graph/cluster.h"
 #include "hostops/core/control.h"
 #include "hostops/core/tables.h"
+#include "proto/decode.h"
+#include "proto/tpu.pb-c.h"
 #include "runtime/launch.h"
 #include "runtime/plan.h"
 #include "runtime/runtime.h"
@@ -19,12 +21,7 @@ static sp_status *configure_and_initialize_global(sp_host_call *call) {
   return NULL;
 }
 
-static sp_status *configure_distributed(sp_host_call *call) {
-  if (sp_attr_bytes(call->node, "embedding_config").size)
-    return sp_error(SP_INVALID_ARGUMENT, "embedding_config is obsolete and must be empty");
-  if (sp_attr_bytes(call->node, "tpu_embedding_config").size)
-    return sp_error(SP_UNIMPLEMENTED, "softpod has no TPUEmbedding engine; use TPUEmbeddingV0 or "
-                                      "ordinary embedding variables");
+static sp_status *start_and_describe(sp_host_call *call) {
   sp_arena scratch = {0};
   sp_bytes topology;
   sp_status *status = sp_system_topology(system_of(call), &scratch, &topology);
@@ -32,6 +29,49 @@ static sp_status *configure_distributed(sp_host_call *call) {
   if (!status) sp_system_start(system_of(call));
   sp_arena_free(&scratch);
   return status;
+}
+
+static sp_status *configure_distributed(sp_host_call *call) {
+  if (sp_attr_bytes(call->node, "embedding_config").size)
+    return sp_error(SP_INVALID_ARGUMENT, "embedding_config is obsolete and must be empty");
+  if (sp_attr_bytes(call->node, "tpu_embedding_config").size)
+    return sp_error(SP_UNIMPLEMENTED, "softpod has no TPUEmbedding engine; use TPUEmbeddingV0 or "
+                                      "ordinary embedding variables");
+  return start_and_describe(call);
+}
+
+static sp_status *give_number(sp_host_call *call, int32_t number) {
+  return sp_tensor_create_from(&SP_SCALAR(SP_I32), &number, &call->outputs[0]);
+}
+
+// The first step of TensorFlow's own start-up, which counts this host's devices.
+static sp_status *disconnect_host(sp_host_call *call) {
+  return give_number(call, sp_system_cores(system_of(call)));
+}
+
+static sp_status *get_task_id(sp_host_call *call) { return give_number(call, 0); }
+
+// The system's own topology stays; clusters are placed by the one in their metadata.
+static sp_status *accept_topology(sp_host_call *call) {
+  sp_arena scratch = {0};
+  sp_bytes serialized;
+  Sp__TopologyProto *topology;
+  SP_TRY(sp_string_argument(call, 0, &serialized));
+  sp_status *status =
+      sp_proto_decode(&sp__topology_proto__descriptor, serialized, &scratch, &topology);
+  sp_arena_free(&scratch);
+  return sp_annotate(status, "the input is not a TopologyProto");
+}
+
+static sp_status *update_task_ids(sp_host_call *call) {
+  if (call->node->inputs.count == 1) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT, "it numbers %d tasks, but the system has 1",
+                  call->node->inputs.count);
+}
+
+// An empty WorkerHeartbeatResponse says that the worker is healthy.
+static sp_status *give_empty_message(sp_host_call *call) {
+  return sp_tensor_of_string(sp_bytes_of(""), &call->outputs[0]);
 }
 
 static sp_status *shut_down(sp_host_call *call) {
@@ -42,9 +82,7 @@ static sp_status *shut_down(sp_host_call *call) {
 }
 
 // As in TensorFlow, the core is chosen by the call, which knows when it begins and ends.
-static sp_status *select_ordinal(sp_host_call *call) {
-  return sp_tensor_create_from(&SP_SCALAR(SP_I32), &(int32_t){SP_CHOOSE_LATER}, &call->outputs[0]);
-}
+static sp_status *select_ordinal(sp_host_call *call) { return give_number(call, SP_CHOOSE_LATER); }
 
 static sp_status *partitioned_call(sp_host_call *call) {
   enum { SMOOTHING = 8 };
@@ -69,20 +107,25 @@ static sp_status *partitioned_call(sp_host_call *call) {
   return status;
 }
 
-// One that names no cluster has nothing to report.
-static sp_status *empty_compilation_result(sp_host_call *call) {
-  return sp_tensor_of_string(sp_bytes_of(""), &call->outputs[0]);
-}
-
 const sp_op sp_system_ops[] = {
     {"ConfigureAndInitializeGlobalTPU", .run = configure_and_initialize_global},
     {"ConfigureDistributedTPU", .run = configure_distributed},
     {"ShutdownTPUSystem", .run = shut_down},
     {"ShutdownDistributedTPU", .run = shut_down},
+    {"_DisconnectHostFromDistributedTPUSystem", .run = disconnect_host},
+    {"_ConfigureDistributedTPU", .run = start_and_describe},
+    {"_InitializeHostForDistributedTPU", .run = configure_and_initialize_global},
+    {"_WaitForDistributedTPU", .run = start_and_describe},
+    {"_SetGlobalTPUArray", .run = accept_topology},
+    {"_ShutdownDistributedTPU", .run = shut_down},
+    {"DTensorSetGlobalTPUArray", .run = accept_topology},
+    {"GetTpuTaskId", .run = get_task_id},
+    {"UpdateTaskIdAndGlobalCoreArray", .run = update_task_ids},
+    {"WorkerHeartbeat", .run = give_empty_message},
     {"TPUOrdinalSelector", .run = select_ordinal},
     {"TPURoundRobin", .run = select_ordinal},
     {"TPUPartitionedCall", .flags = SP_OP_SLOW, .run = partitioned_call},
-    {"TPUCompilationResult", .run = empty_compilation_result},
+    {"TPUCompilationResult", .run = give_empty_message}, // One that names no cluster.
     {SP_LAUNCH_OP, .flags = SP_OP_SLOW, .run = sp_launch_cluster},
     {SP_COMPILE_OP, .run = sp_compile_cluster},
     {0},

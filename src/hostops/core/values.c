@@ -4,7 +4,7 @@
 #include "runtime/host.h"
 
 static sp_status *run_identity(sp_host_call *call) {
-  for (int i = 0; i < call->node->output_count; i++)
+  for (int i = 0; i < call->node->output_count && i < call->node->inputs.count; i++)
     call->outputs[i] = sp_tensor_retain(call->inputs[i]);
   return NULL;
 }
@@ -30,12 +30,23 @@ static void lower_fake_param(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_full(b, &type, 0));
 }
 
+// A name that is not listed gives the list's length.
+static void lower_device_index(sp_builder *b, sp_call *call) {
+  const sp_attr *names = sp_attr_list(call->node, "device_names");
+  int index = 0;
+  // XLA compiles the default branch, which is the last, whatever the device.
+  while (index < names->count &&
+         !(sp_on_host(call) && sp_bytes_equal(names->strings[index], sp_bytes_of("CPU"))))
+    index++;
+  sp_set_output(call, 0, sp_int_scalar(b, SP_I32, index));
+}
+
 #define IDENTITY(name)                                                                             \
-  { name, sp_lower_identity, .flags = SP_OP_SEES_SHARDS, .run = run_identity }
+  { name, sp_lower_identity, .flags = SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT, .run = run_identity }
 
 const sp_op sp_value_ops[] = {
-    {"Const", sp_lower_const, .run = run_const},
-    {"HostConst", sp_lower_const, .run = run_const},
+    {"Const", sp_lower_const, .flags = SP_OP_TRANSPARENT, .run = run_const},
+    {"HostConst", sp_lower_const, .flags = SP_OP_TRANSPARENT, .run = run_const},
     {"Placeholder", lower_placeholder},
     {"PlaceholderV2", lower_placeholder},
     {"FakeParam", lower_fake_param},
@@ -51,5 +62,11 @@ const sp_op sp_value_ops[] = {
     IDENTITY("PlaceholderWithDefault"),
     IDENTITY("XlaOptimizationBarrier"),
     IDENTITY("DisableCopyOnRead"),
+    IDENTITY("_EagerConst"),
+    IDENTITY("_ArrayToList"),
+    IDENTITY("_ListToArray"),
+    IDENTITY("TPUAnnotateTensorsWithDynamicShape"),
+    IDENTITY("XlaSetBound"),
+    {"DeviceIndex", lower_device_index},
     {0},
 };

@@ -20,10 +20,10 @@ static sp_status *run_read(sp_host_call *call) {
 }
 
 static sp_status *run_destroy(sp_host_call *call) {
-  sp_object *object =
-      sp_type_elements(&call->inputs[0]->type) ? *(sp_object **)call->inputs[0]->data : NULL;
-  if (object && object->class == &sp_variable_class) sp_variable_write((sp_variable *)object, NULL);
-  else if (object) sp_forget_resource(call->context->runtime, object);
+  const sp_tensor *handle = call->inputs[0];
+  if (sp_variable_in(handle)) sp_variable_write(sp_variable_in(handle), NULL);
+  else if (sp_type_elements(&handle->type))
+    sp_forget_resource(call->context->runtime, *(sp_object **)handle->data);
   return NULL;
 }
 
@@ -65,7 +65,8 @@ static void lower_update(sp_builder *b, sp_call *call) {
 
 const sp_op sp_variable_ops[] = {
     {"VarHandleOp", .run = run_handle},
-    {"ReadVariableOp", lower_read, .run = run_read},
+    {"_XlaAotOnlyVarHandleOp", .run = run_handle},
+    {"ReadVariableOp", lower_read, .flags = SP_OP_READS_ONLY, .run = run_read},
     {"AssignVariableOp", lower_assign},
     {"VarIsInitializedOp", lower_is_initialised},
     {"DestroyResourceOp", .run = run_destroy},

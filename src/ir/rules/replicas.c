@@ -74,8 +74,19 @@ static sp_status *check_replica_id(const sp_instr *instr) {
   return check_result(instr, &SP_SCALAR(SP_I32));
 }
 
+static sp_status *check_host_call(const sp_instr *instr) {
+  REQUIRE(instr->attrs.index >= 0, "the index of a host call cannot be negative");
+  for (int i = 0; i <= instr->operand_count; i++) {
+    const sp_type *type = i < instr->operand_count ? &instr->operands[i]->type : &instr->type;
+    REQUIRE(sp_dtype_in(type->dtype, SP_PLAIN), "a TPU core cannot hold %s",
+            sp_type_text(type).text);
+  }
+  return NULL;
+}
+
 const sp_rule sp_replica_rules[SP_OPCODE_COUNT] = {
-    [SP_OP_REPLICA_ID] = {0, check_replica_id}, [SP_OP_ALL_REDUCE] = {1, check_collective},
-    [SP_OP_ALL_GATHER] = {1, check_collective}, [SP_OP_REDUCE_SCATTER] = {1, check_collective},
-    [SP_OP_ALL_TO_ALL] = {1, check_collective}, [SP_OP_PERMUTE] = {1, check_collective},
+    [SP_OP_HOST_CALL] = {ANY_NUMBER, check_host_call},      [SP_OP_REPLICA_ID] = {0, check_replica_id},
+    [SP_OP_ALL_REDUCE] = {1, check_collective},     [SP_OP_ALL_GATHER] = {1, check_collective},
+    [SP_OP_REDUCE_SCATTER] = {1, check_collective}, [SP_OP_ALL_TO_ALL] = {1, check_collective},
+    [SP_OP_PERMUTE] = {1, check_collective},
 };

@@ -40,8 +40,31 @@ static sp_value divide_if(sp_builder *b, bool wanted, sp_value sum, int64_t memb
   return wanted ? sp_div(b, sum, sp_int_scalar(b, sum->type.dtype, members)) : sum;
 }
 
+// The op's first form lists each replica's group.
+static sp_groups read_group_numbers(sp_builder *b, const sp_attr *numbers) {
+  int replicas = b->program->replica_count, count = 0;
+  if (!numbers->count) return all_replicas(b);
+  bool valid = numbers->count == replicas;
+  for (int replica = 0; valid && replica < replicas; replica++) {
+    valid = numbers->ints[replica] >= 0 && numbers->ints[replica] < replicas;
+    if (valid && numbers->ints[replica] >= count) count = (int)numbers->ints[replica] + 1;
+  }
+  int32_t *members = SP_SCRATCH(b, int32_t, replicas), *filled = SP_SCRATCH(b, int32_t, count);
+  int size = count ? replicas / count : 0;
+  for (int replica = 0; valid && !sp_failed(b) && replica < replicas; replica++) {
+    int64_t group = numbers->ints[replica];
+    valid = filled[group] < size;
+    if (valid) members[group * size + filled[group]++] = replica;
+  }
+  sp_require(b, valid, "group_assignment must put the %d replicas into groups of one size",
+             replicas);
+  return (sp_groups){count, size, members};
+}
+
 static void lower_cross_replica_sum(sp_builder *b, sp_call *call) {
-  sp_set_output(call, 0, sp_all_reduce(b, SP_FN_ADD, sp_input(call, 0), read_groups(call)));
+  const sp_attr *numbers = sp_find_attr(call->node, "group_assignment");
+  sp_groups groups = numbers ? read_group_numbers(b, numbers) : read_groups(call);
+  sp_set_output(call, 0, sp_all_reduce(b, SP_FN_ADD, sp_input(call, 0), groups));
 }
 
 static void lower_xla_all_reduce(sp_builder *b, sp_call *call) {

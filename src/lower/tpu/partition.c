@@ -202,7 +202,8 @@ const sp_op sp_partition_ops[] = {
     {"TPUPartitionedOutput", lower_partitioned_output},
     {"TPUPartitionedOutputV2", lower_partitioned_output},
     {"TPUReplicatedInput", lower_replicated_input},
-    // The cluster rewrite consumes these two; their rows make import check them.
+    // The cluster rewrite consumes these; their rows make import check them.
+    {"_TPUReplicate"},
     {"TPUReplicatedOutput"},
     {"TPUReplicateMetadata", sp_lower_identity},
     {0},

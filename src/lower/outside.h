@@ -1,0 +1,58 @@
+// Nodes of a cluster that the host runs: outside compilation, soft placement, infeed and outfeed.
+//
+// Each is one host_call. Its outputs stay on the host, in numbered registers that each replica has
+// to itself, so strings and tables never have to enter the program. The call gives an empty token,
+// which later calls take so that their order shows in the IR. A value crosses to the core only when
+// an op there needs it, by a host call that only receives.
+//
+// That needs its shape beforehand. If the node does not declare one, the node is rehearsed while
+// compiling, on zeros in place of what the core would send. A run that gives another shape fails.
+#pragma once
+
+#include "lower/call.h"
+
+typedef struct sp_host_site sp_host_site;
+
+typedef struct sp_host_value {
+  sp_dtype dtype;
+  int register_index; // The cluster's arguments come first.
+  sp_host_site *site; // NULL for an argument, and so is the token.
+  sp_value token;
+  sp_tensor *sample; // Of the right shape, once that is known.
+} sp_host_value;
+
+// Exactly one of these says where an input comes from.
+typedef struct sp_host_input {
+  sp_tensor *constant;
+  sp_host_value *host;
+  sp_value sent; // It is the next operand of the host call.
+} sp_host_input;
+
+struct sp_host_site {
+  const sp_node *node; // NULL if the call only receives inputs[0].
+  const sp_graph *graph;
+  sp_host_input *inputs;
+  sp_host_value *outputs;
+  _Atomic(sp_tensor *) memo;
+};
+
+// Runs a site's node on the host. The caller releases the outputs, whatever happens.
+typedef struct sp_rehearser {
+  sp_status *(*run)(const void *context, sp_host_site *site, sp_tensor *const *inputs,
+                    sp_tensor **outputs);
+  const void *context;
+} sp_rehearser;
+
+// Everything lives in the program's arena.
+typedef struct sp_host_work {
+  SP_VECTOR(sp_host_site *) sites; // By the index of a host_call.
+  int register_count;
+  const sp_rehearser *rehearser; // Only while lowering.
+} sp_host_work;
+
+sp_host_value *sp_host_argument(sp_builder *b, int argument, sp_tensor *value);
+
+bool sp_belongs_on_host(const sp_call *call);
+void sp_lower_as_host_call(sp_call *call);
+// Gives a `value` to each item that holds numbers on the host.
+void sp_bring_to_core(const sp_call *call, sp_item *items, int count);

@@ -1,0 +1,23 @@
+// The host's side of a program's host calls. lower/outside.h explains sites and registers.
+#pragma once
+
+#include "lower/outside.h"
+#include "runtime/host.h"
+
+// One replica's, for one launch. A zeroed struct may be ended.
+typedef struct sp_replica_host {
+  sp_context context;
+  const sp_host_work *work;
+  sp_tensor **registers;
+} sp_replica_host;
+
+SP_MUST_USE sp_status *sp_replica_host_start(const sp_host_call *launch, const sp_host_work *work,
+                                             int replica, int core, sp_arena *arena,
+                                             sp_replica_host *out);
+void sp_replica_host_end(sp_replica_host *host);
+
+// An sp_replica_run's call_host, with an sp_replica_host.
+SP_MUST_USE sp_status *sp_serve_host_call(void *host, const sp_instr *instr,
+                                          const void *const *operands, void *result);
+
+sp_rehearser sp_rehearser_for(const sp_context *context);
