@@ -13,6 +13,7 @@ enum {
   // So few rows would not repay the packing of b. They read a few of its rows at a time, in place.
   STREAMING_ROWS = 2 * SP_TILE_ROWS,
   STREAMING_DEPTH = 16,
+  MOST_PACKED_ROWS = 8 * SP_BLOCK_ROWS,
 };
 
 typedef struct {
@@ -20,100 +21,141 @@ typedef struct {
   sp_matmul product; // Its c holds one result for each slice.
   int64_t slices;
   sp_division division;
-  bool packs_a, packs_b;
-  int64_t block_depth, block_columns;
+  bool uses_dots, packs_a, packs_b;
+  int64_t block_rows, block_columns, block_depth;
   int64_t a_panel_stride, b_panel_stride; // When packed.
   int64_t packed_b_size;                  // In elements. The packed a follows.
 } plan;
 
-// The part of one matrix product that a piece, or a block of it, covers.
+// Part of one matrix product. The pointers are to its first elements.
 typedef struct {
   const void *a, *b;
   void *c;
-  sp_range rows, columns, depth;
+  int64_t rows, columns, depth;
 } portion;
 
-static void pack_b(const plan *plan, const portion *p, const void *b, void *packed) {
-  const sp_matrices *layout = &plan->product.b;
-  plan->kernels->pack(&(sp_packing){b, p->depth.count, p->columns.count, layout->row_stride,
-                                    layout->column_stride, packed, plan->kernels->panel,
-                                    plan->b_panel_stride});
+static portion part_of(const plan *plan, const portion *whole, sp_range rows, sp_range columns,
+                       sp_range depth) {
+  const sp_matrices *a = &plan->product.a, *b = &plan->product.b;
+  int64_t a_offset = rows.first * a->row_stride + depth.first * a->column_stride;
+  int64_t b_offset = depth.first * b->row_stride + columns.first * b->column_stride;
+  return (portion){
+      sp_source_at(plan->kernels, whole->a, a_offset),
+      sp_source_at(plan->kernels, whole->b, b_offset),
+      sp_target_at(plan->kernels, whole->c, rows.first * plan->product.n + columns.first),
+      rows.count,
+      columns.count,
+      depth.count};
 }
 
-// Runs `block`, whose b and steps are set, on each group of rows.
-static void multiply_rows(const plan *plan, const portion *p, sp_block block, void *packed_a) {
-  const sp_block_kernels *kernels = plan->kernels;
-  const sp_matrices *a = &plan->product.a;
-  int64_t n = plan->product.n, end = p->rows.first + p->rows.count;
+static sp_range block_at(int64_t first, int64_t size, int64_t total) {
+  return (sp_range){first, sp_min_i64(size, total - first)};
+}
+
+// Where row i of a lies, in place or packed.
+static int64_t row_offset(const plan *plan, int64_t i) {
+  if (!plan->packs_a) return i * plan->product.a.row_stride;
+  return i / SP_TILE_ROWS * plan->a_panel_stride + i % SP_TILE_ROWS;
+}
+
+// Runs and uses up `block`, which lacks only its table of rows.
+static void run_rows(const plan *plan, sp_block_kernel *kernel, sp_block *block) {
+  int64_t n = plan->product.n, left = block->row_count;
   sp_offsets rows[SP_BLOCK_ROWS];
-  for (int64_t i = 0; i < sp_min_i64(p->rows.count, SP_BLOCK_ROWS); i++) {
-    int64_t packed = i / SP_TILE_ROWS * plan->a_panel_stride + i % SP_TILE_ROWS;
-    rows[i] = (sp_offsets){plan->packs_a ? packed : i * a->row_stride, i * n};
+  for (int64_t i = 0; i < sp_min_i64(left, SP_BLOCK_ROWS); i++)
+    rows[i] = (sp_offsets){row_offset(plan, i), i * n};
+  block->rows = rows;
+  for (; left > SP_BLOCK_ROWS; left -= SP_BLOCK_ROWS) {
+    block->row_count = SP_BLOCK_ROWS;
+    kernel(block);
+    block->a = sp_source_at(plan->kernels, block->a, row_offset(plan, SP_BLOCK_ROWS));
+    block->c = sp_target_at(plan->kernels, block->c, SP_BLOCK_ROWS * n);
   }
-  block.rows = rows;
-  for (int64_t i = p->rows.first; i < end; i += SP_BLOCK_ROWS) {
-    block.row_count = sp_min_i64(SP_BLOCK_ROWS, end - i);
-    block.a = sp_source_at(kernels, p->a, i * a->row_stride + p->depth.first * a->column_stride);
-    block.c = sp_target_at(kernels, p->c, i * n + p->columns.first);
-    if (plan->packs_a) {
-      kernels->pack(&(sp_packing){block.a, p->depth.count, block.row_count, a->column_stride,
-                                  a->row_stride, packed_a, SP_TILE_ROWS, plan->a_panel_stride});
-      block.a = packed_a;
-    }
-    kernels->multiply(&block);
+  block->row_count = left;
+  kernel(block);
+  block->rows = NULL;
+}
+
+// For a portion of at most one block of rows and of depth.
+static void multiply_slab(const plan *plan, const portion *slab, const sp_offsets *steps,
+                          bool accumulate, void *scratch) {
+  const sp_block_kernels *kernels = plan->kernels;
+  const sp_matrices *a = &plan->product.a, *b = &plan->product.b;
+  void *packed_a = sp_target_at(kernels, scratch, plan->packed_b_size);
+  if (plan->packs_a)
+    kernels->pack(&(sp_packing){slab->a, slab->depth, slab->rows, a->column_stride, a->row_stride,
+                                packed_a, SP_TILE_ROWS, plan->a_panel_stride});
+  for (int64_t j = 0; j < slab->columns; j += plan->block_columns) {
+    const void *first = sp_source_at(kernels, slab->b, j * b->column_stride);
+    int64_t columns = sp_min_i64(plan->block_columns, slab->columns - j);
+    if (plan->packs_b)
+      kernels->pack(&(sp_packing){first, slab->depth, columns, b->row_stride, b->column_stride,
+                                  scratch, kernels->panel, plan->b_panel_stride});
+    sp_block block = {.a = plan->packs_a ? packed_a : slab->a,
+                      .b = plan->packs_b ? scratch : first,
+                      .c = sp_target_at(kernels, slab->c, j),
+                      .steps = steps,
+                      .row_count = slab->rows,
+                      .step_count = slab->depth,
+                      .columns = columns,
+                      .panel_stride = plan->packs_b ? plan->b_panel_stride : kernels->panel,
+                      .accumulate = accumulate};
+    run_rows(plan, kernels->multiply, &block);
   }
 }
 
 static void multiply_portion(const plan *plan, const portion *whole, void *scratch) {
-  const sp_block_kernels *kernels = plan->kernels;
-  const sp_matrices *b = &plan->product.b;
   sp_offsets steps[SP_BLOCK_DEPTH];
   int64_t a_step = plan->packs_a ? SP_TILE_ROWS : plan->product.a.column_stride;
-  int64_t b_step = plan->packs_b ? kernels->panel : b->row_stride;
+  int64_t b_step = plan->packs_b ? plan->kernels->panel : plan->product.b.row_stride;
   for (int64_t k = 0; k < plan->block_depth; k++) steps[k] = (sp_offsets){k * a_step, k * b_step};
-
-  portion p = *whole;
-  for (int64_t j = 0; j < whole->columns.count; j += plan->block_columns) {
-    p.columns.first = whole->columns.first + j;
-    p.columns.count = sp_min_i64(plan->block_columns, whole->columns.count - j);
-    for (int64_t k = 0; k < whole->depth.count; k += plan->block_depth) {
-      p.depth.first = whole->depth.first + k;
-      p.depth.count = sp_min_i64(plan->block_depth, whole->depth.count - k);
-      int64_t b_offset = p.depth.first * b->row_stride + p.columns.first * b->column_stride;
-      sp_block block = {.b = sp_source_at(kernels, p.b, b_offset),
-                        .steps = steps,
-                        .step_count = p.depth.count,
-                        .columns = p.columns.count,
-                        .panel_stride = plan->packs_b ? plan->b_panel_stride : kernels->panel,
-                        .accumulate = k > 0};
-      if (plan->packs_b) {
-        pack_b(plan, &p, block.b, scratch);
-        block.b = scratch;
-      }
-      multiply_rows(plan, &p, block, sp_target_at(kernels, scratch, plan->packed_b_size));
+  for (int64_t i = 0; i < whole->rows; i += plan->block_rows) {
+    for (int64_t k = 0; k < whole->depth; k += plan->block_depth) {
+      portion slab =
+          part_of(plan, whole, block_at(i, plan->block_rows, whole->rows),
+                  (sp_range){0, whole->columns}, block_at(k, plan->block_depth, whole->depth));
+      multiply_slab(plan, &slab, steps, k > 0, scratch);
     }
   }
+}
+
+static void dot_portion(const plan *plan, const portion *p) {
+  sp_block block = {.a = p->a,
+                    .b = p->b,
+                    .c = p->c,
+                    .steps = &(sp_offsets){0, 0},
+                    .row_count = p->rows,
+                    .step_count = 1,
+                    .columns = p->columns,
+                    .panel_stride = plan->product.b.column_stride,
+                    .run = p->depth};
+  run_rows(plan, plan->kernels->dot, &block);
 }
 
 static void multiply_piece(const void *context, int64_t index, void *scratch) {
   const plan *plan = context;
   const sp_matmul *product = &plan->product;
   int64_t across = plan->division.column_parts, down = plan->division.row_parts;
-  portion p;
-  p.columns = sp_share(product->n, plan->kernels->panel, across, sp_take_digit(&index, across));
-  p.rows = sp_share(product->m, SP_TILE_ROWS, down, sp_take_digit(&index, down));
-  p.c = sp_target_at(plan->kernels, product->c, index * product->m * product->n);
-  int64_t matrix = sp_take_digit(&index, product->batch);
-  p.depth = sp_share(product->k, 1, plan->slices, index);
-  p.a = sp_source_at(plan->kernels, product->a.data, matrix * product->a.batch_stride);
-  p.b = sp_source_at(plan->kernels, product->b.data, matrix * product->b.batch_stride);
-  multiply_portion(plan, &p, scratch);
+  sp_range columns =
+      sp_share(product->n, plan->kernels->panel, across, sp_take_digit(&index, across));
+  sp_range rows = sp_share(product->m, SP_TILE_ROWS, down, sp_take_digit(&index, down));
+  portion whole = {.c = sp_target_at(plan->kernels, product->c, index * product->m * product->n)};
+  int64_t matrix = sp_take_digit(&index, product->batch), slice = index;
+  whole.a = sp_source_at(plan->kernels, product->a.data, matrix * product->a.batch_stride);
+  whole.b = sp_source_at(plan->kernels, product->b.data, matrix * product->b.batch_stride);
+  portion p = part_of(plan, &whole, rows, columns, sp_share(product->k, 1, plan->slices, slice));
+  if (plan->uses_dots) dot_portion(plan, &p);
+  else multiply_portion(plan, &p, scratch);
 }
 
 // Chooses the blocks and what to pack. Returns the bytes of scratch that a piece needs.
 static int64_t choose_blocks(plan *plan) {
   const sp_block_kernels *kernels = plan->kernels;
   const sp_matmul *p = &plan->product;
+  plan->uses_dots = p->a.column_stride == 1 && p->b.row_stride == 1 &&
+                    sp_prefers_dots(kernels, sp_min_i64(p->m, p->n), p->k);
+  if (plan->uses_dots) return 0;
+
   int64_t depth = sp_ceil_div(p->k, plan->slices);
   depth = sp_ceil_div(depth, sp_ceil_div(depth, SP_BLOCK_DEPTH));
   bool b_has_rows = p->b.column_stride == 1 || p->n == 1;
@@ -130,9 +172,15 @@ static int64_t choose_blocks(plan *plan) {
     plan->b_panel_stride = sp_panel_stride(kernels, kernels->panel, plan->block_depth);
     plan->packed_b_size = plan->block_columns / kernels->panel * plan->b_panel_stride;
   }
-  if (plan->packs_a)
+  plan->block_rows = sp_share(p->m, SP_TILE_ROWS, plan->division.row_parts, 0).count;
+  if (plan->packs_a) {
+    // With little of b to pack again for each block of rows, the packed a may as well stay cached.
+    int64_t most = columns <= kernels->panel ? 2 * SP_BLOCK_ROWS : MOST_PACKED_ROWS;
+    int64_t blocks = sp_ceil_div(plan->block_rows, most);
+    plan->block_rows = sp_share(plan->block_rows, SP_TILE_ROWS, blocks, 0).count;
     plan->a_panel_stride = sp_panel_stride(kernels, SP_TILE_ROWS, plan->block_depth);
-  int64_t packed_a_size = SP_BLOCK_ROWS / SP_TILE_ROWS * plan->a_panel_stride;
+  }
+  int64_t packed_a_size = sp_ceil_div(plan->block_rows, SP_TILE_ROWS) * plan->a_panel_stride;
   return (plan->packed_b_size + packed_a_size) * kernels->element_size;
 }
 

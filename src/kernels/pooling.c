@@ -24,6 +24,16 @@ typedef struct {
   int64_t batch_parts, column_parts;
 } routing;
 
+// Whether each point of x lies in exactly one window.
+static bool windows_tile_input(const sp_sliding *shape) {
+  const sp_window *w = &shape->window;
+  for (int i = 0; i < SP_MAX_SPATIAL; i++)
+    if (w->stride[i] != w->size[i] || w->dilation[i] != 1 || w->pad[i] < 0 ||
+        shape->out[i] * w->stride[i] - w->pad[i] < shape->in[i])
+      return false;
+  return true;
+}
+
 static void route_piece(const void *context, int64_t index, void *steps) {
   const routing *plan = context;
   const sp_sliding_job *job = plan->job;
@@ -36,12 +46,12 @@ static void route_piece(const void *context, int64_t index, void *steps) {
                     .b = sp_source_at(kernels, job->b, columns.first),
                     .c = sp_target_at(kernels, job->result, columns.first),
                     .columns = columns.count,
-                    .accumulate = true};
+                    .accumulate = !windows_tile_input(shape)};
   sp_sweep sweep = plan->sweep;
   sweep.positions.first[SP_BATCH_AXIS] = images.first;
   sweep.positions.count[SP_BATCH_AXIS] = images.count;
   sp_box points = {{images.first}, {images.count, shape->in[0], shape->in[1], shape->in[2], 1}};
-  sp_clear_box(kernels, &points, &sweep.in, columns.count, block.c);
+  if (block.accumulate) sp_clear_box(kernels, &points, &sweep.in, columns.count, block.c);
   sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, kernels->route_to_max, block, steps);
 }
 

@@ -101,6 +101,16 @@ TEST(layers_larger_than_a_block_are_right) {
   check_conv(&random, square_sliding(3, 9, 3, 2), 2, 33, 48);
 }
 
+TEST(few_channels_on_one_side_are_right) {
+  test_random random = {8};
+  for (int i = 0; i < 60; i++) {
+    int64_t few = 1 + i % 9, many = random_between(&random, 16, 50);
+    check_conv(&random, random_sliding(&random, SP_F32, 12), 1 + i % 2, few, many);
+    check_conv(&random, random_sliding(&random, SP_F32, 12), 1, many, 1);
+  }
+  check_conv(&random, square_sliding(1, 12, 21, 1), 1, 2, 17);
+}
+
 TEST(pointwise_layers_are_right) {
   test_random random = {5};
   check_conv(&random, square_sliding(2, 9, 1, 1), 1, 21, 35);
@@ -143,6 +153,7 @@ int main(void) {
       cmocka_unit_test(any_real_type_works),
       cmocka_unit_test(depthwise_is_right_with_any_multiplier),
       cmocka_unit_test(layers_larger_than_a_block_are_right),
+      cmocka_unit_test(few_channels_on_one_side_are_right),
       cmocka_unit_test(pointwise_layers_are_right),
       cmocka_unit_test(empty_operands_give_zeros),
       cmocka_unit_test(huge_strides_and_dilations_cost_nothing),

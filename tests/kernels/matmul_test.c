@@ -74,6 +74,14 @@ TEST(every_ragged_tile_is_right) {
       check_any_layout(&random, (sp_matmul){SP_F32, 1, m, n, random_between(&random, 1, 20)});
 }
 
+TEST(every_narrow_tile_of_dot_products_is_right) {
+  test_random random = {8};
+  for (int64_t m = 1; m <= 9; m++)
+    for (int64_t n = 1; n <= 9; n++)
+      check_product(&random, (sp_matmul){SP_F32, 2, m, n, random_between(&random, 16, 70)}, PADDED,
+                    BY_COLUMN);
+}
+
 TEST(any_real_type_works_with_any_strides) {
   test_random random = {2};
   for (int i = 0; i < 300; i++) {
@@ -90,6 +98,7 @@ TEST(products_larger_than_a_block_are_right) {
   test_random random = {3};
   check_each_transposition(&random, (sp_matmul){SP_F32, 1, 103, 70, 401});
   check_each_transposition(&random, (sp_matmul){SP_F32, 1, 27, 421, 370});
+  check_product(&random, (sp_matmul){SP_F32, 1, 803, 67, 30}, BY_COLUMN, BY_ROW);
   check_each_transposition(&random, (sp_matmul){SP_F64, 1, 31, 101, 390});
   check_each_transposition(&random, (sp_matmul){SP_BF16, 2, 50, 70, 300});
 }
@@ -150,6 +159,7 @@ int main(void) {
   skip_unless_isa_is_available();
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_ragged_tile_is_right),
+      cmocka_unit_test(every_narrow_tile_of_dot_products_is_right),
       cmocka_unit_test(any_real_type_works_with_any_strides),
       cmocka_unit_test(products_larger_than_a_block_are_right),
       cmocka_unit_test(skinny_products_are_right),

@@ -86,6 +86,18 @@ TEST(any_real_type_works) {
     check_pooling(&random, random_sliding(&random, random_real_dtype(&random), 12), 1 + i % 20);
 }
 
+TEST(windows_that_do_not_overlap_are_right) {
+  test_random random = {5};
+  for (int i = 0; i < 120; i++) {
+    int64_t size = random_between(&random, 1, 4);
+    sp_sliding shape = square_sliding(2, random_between(&random, 1, 9), size, size);
+    if (i % 2) shape.dtype = random_real_dtype(&random);
+    if (i % 5 == 0) shape.window.pad[1] += random_between(&random, -2, 2);
+    if (i % 7 == 0) shape.out[2] += random_between(&random, -1, 1);
+    check_pooling(&random, shape, 1 + i);
+  }
+}
+
 TEST(layers_that_threads_share_are_right) {
   test_random random = {3};
   check_pooling(&random, square_sliding(7, 28, 2, 2), 32);
@@ -121,6 +133,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(any_window_is_right_with_any_channel_count),
       cmocka_unit_test(any_real_type_works),
+      cmocka_unit_test(windows_that_do_not_overlap_are_right),
       cmocka_unit_test(layers_that_threads_share_are_right),
       cmocka_unit_test(empty_operands_give_identities),
       cmocka_unit_test(a_huge_window_costs_only_what_it_covers),

@@ -9,7 +9,7 @@
 
 SP_SIMD_DECLARE(const sp_block_kernels, sp_f32_block_kernels);
 
-enum { PANEL = 16 };
+enum { PANEL = 16, PACKED_BYTES = 256 << 10 };
 
 // Defines a kernel that folds `update` over the steps. The update is for column `first + i`, and
 // may use the `value` so far, the step's `a`, and STEP_B.
@@ -62,6 +62,9 @@ enum { PANEL = 16 };
         int64_t best = block->steps[0].a;                                                          \
         for (int64_t s = 1; s < block->step_count; s++)                                            \
           if (beats(a[block->steps[s].a], a[best])) best = block->steps[s].a;                      \
+        if (!block->accumulate)                                                                    \
+          for (int64_t s = 0; s < block->step_count; s++)                                          \
+            ((wrapping *)block->c)[row->a + j + block->steps[s].a] = 0;                            \
         ((wrapping *)block->c)[row->a + j + best] += ((const wrapping *)block->b)[row->other + j]; \
       }                                                                                            \
     }                                                                                              \
@@ -87,8 +90,9 @@ DEFINE_ORDER(u64, uint64_t, uint64_t, 0, INTEGER_BEATS)
 DEFINE_ORDER(f64, double, double, -INFINITY, FLOAT_BEATS)
 
 #define ARITHMETIC(suffix, size)                                                                   \
-  .element_size = (size), .panel = PANEL, .multiply = multiply_##suffix,                           \
-  .multiply_channels = multiply_channels_##suffix, .sum = sum_##suffix, .pack = pack_##suffix
+  .element_size = (size), .panel = PANEL, .packed_bytes = PACKED_BYTES,                            \
+  .multiply = multiply_##suffix, .multiply_channels = multiply_channels_##suffix,                  \
+  .sum = sum_##suffix, .pack = pack_##suffix
 #define ORDER(suffix) .max = max_##suffix, .route_to_max = route_to_max_##suffix
 
 // Signed integers wrap as unsigned ones do.

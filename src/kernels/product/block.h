@@ -18,7 +18,8 @@ typedef struct sp_block {
   void *c;
   const sp_offsets *rows, *steps;
   int64_t row_count, step_count, columns;
-  int64_t panel_stride; // See `multiply`.
+  int64_t panel_stride; // For `multiply` and `dot`.
+  int64_t run;          // For `dot`.
   bool accumulate;      // Add the result to c.
 } sp_block;
 
@@ -36,14 +37,19 @@ typedef struct sp_packing {
 enum { SP_TILE_ROWS = 6 };
 
 typedef struct sp_block_kernels {
-  int64_t element_size, panel;
+  int64_t element_size, panel, lanes;
+  int64_t packed_bytes; // How much of a packed b stays cached.
   // Sums a[r.a + s.a] * b[s.other + j / panel * panel_stride + j % panel].
   sp_block_kernel *multiply;
+  // Sums a[r.a + s.a + i] * b[s.other + j * panel_stride + i], for each i below `run` too. Its
+  // vectors lie along the sum, which suits few columns. NULL for a type without vector code.
+  sp_block_kernel *dot;
   // Sums a[r.a + s.a + j] * b[s.other + j].
   sp_block_kernel *multiply_channels;
   // The sum and the largest of a[r.a + s.a + j]. NaN counts as the largest.
   sp_block_kernel *sum, *max;
   // The gradient of `max`: adds b[r.other + j] to c[r.a + s.a + j], for the first s that wins.
+  // Without `accumulate` it stores instead, and stores zero for every other s.
   sp_block_kernel *route_to_max;
   // The width is `panel` or SP_TILE_ROWS.
   void (*pack)(const sp_packing *packing);

@@ -10,6 +10,7 @@ enum { CHUNK_POSITIONS = 1536 };
 typedef struct {
   const sp_sliding_job *job;
   int64_t summed, columns; // Channels of one group, in the operand and in the result.
+  bool uses_dots;
   int64_t phases, column_parts;
   sp_grid grid; // Of positions.
   int64_t block_columns, panel_stride;
@@ -21,10 +22,12 @@ static sp_sweep sweep_of(const plan *plan, int64_t phase) {
   bool backward = plan->job->backward;
   sp_sweep sweep =
       backward ? sp_backward_sweep(shape, tap_size, phase) : sp_forward_sweep(shape, tap_size);
-  sp_sum_over_channels(&sweep, plan->summed, backward ? 1 : shape->out_channels);
+  if (!plan->uses_dots)
+    sp_sum_over_channels(&sweep, plan->summed, backward ? 1 : shape->out_channels);
   return sweep;
 }
 
+// Dot products read the filter in place, and take each tap's channels as one step.
 static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t group,
                              sp_range columns, void *scratch) {
   const sp_sliding_job *job = plan->job;
@@ -39,21 +42,23 @@ static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t gr
       .width = kernels->panel,
       .panel_stride = plan->panel_stride};
   sp_block block = {.a = sp_source_at(kernels, job->a, group * plan->summed),
-                    .b = scratch,
+                    .b = plan->uses_dots ? packing.from : scratch,
                     .c = sp_target_at(kernels, job->result, group * plan->columns + columns.first),
                     .columns = columns.count,
-                    .panel_stride = plan->panel_stride};
+                    .panel_stride = plan->uses_dots ? column_stride : plan->panel_stride,
+                    .run = plan->summed};
+  sp_block_kernel *kernel = plan->uses_dots ? kernels->dot : kernels->multiply;
   sp_grid depths = sp_grid_by_volume(&whole->taps, SP_BLOCK_DEPTH);
   sp_grid chunks = sp_grid_by_volume(&whole->positions, CHUNK_POSITIONS);
   sp_offsets steps[SP_BLOCK_DEPTH];
   sp_sweep sweep = *whole;
   for (int64_t depth = 0; depth < depths.cells; depth++) {
     sweep.taps = sp_grid_cell(&depths, &whole->taps, depth);
-    sweep.filter = sp_pack_box(kernels, &sweep.taps, &whole->filter, packing);
+    if (!plan->uses_dots) sweep.filter = sp_pack_box(kernels, &sweep.taps, &whole->filter, packing);
     block.accumulate = depth > 0;
     for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
       sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
-      sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, kernels->multiply, block, steps);
+      sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, kernel, block, steps);
     }
   }
 }
@@ -79,6 +84,8 @@ sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
                .summed = job->backward ? out : in,
                .columns = job->backward ? in : out,
                .phases = job->backward ? sp_phase_count(shape) : 1};
+  bool has_runs = job->backward || shape->out_channels == 1;
+  plan.uses_dots = has_runs && sp_prefers_dots(kernels, plan.columns, plan.summed);
   sp_sweep first = sweep_of(&plan, 0);
   int64_t copies = plan.phases * job->groups;
   int64_t depth =
@@ -92,7 +99,8 @@ sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
   int64_t columns = sp_share(plan.columns, kernels->panel, plan.column_parts, 0).count;
   plan.block_columns = sp_packed_columns(kernels, columns, depth);
   plan.panel_stride = sp_panel_stride(kernels, kernels->panel, depth);
-  int64_t packed_size = plan.block_columns / kernels->panel * plan.panel_stride;
+  int64_t packed_size =
+      plan.uses_dots ? 0 : plan.block_columns / kernels->panel * plan.panel_stride;
   return sp_run_pieces(pool, division.tasks, copies * plan.grid.cells * plan.column_parts,
                        packed_size * kernels->element_size, convolve_piece, &plan);
 }

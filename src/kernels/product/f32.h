@@ -5,6 +5,7 @@
 #include "kernels/product/block.h"
 #include "kernels/product/vector.h"
 
+sp_block_kernel SP_SIMD(sp_f32_dot);
 sp_block_kernel SP_SIMD(sp_f32_multiply_channels);
 sp_block_kernel SP_SIMD(sp_f32_sum);
 sp_block_kernel SP_SIMD(sp_f32_max);

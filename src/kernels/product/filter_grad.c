@@ -11,6 +11,9 @@ enum {
   FEW_ROWS = 8 * SP_TILE_ROWS,
   SHORT_ROW_BYTES = 128,
   LONG_CHUNK = 1024,
+  // Below this many input channels, a short chunk of x can stay in the first cache.
+  DEEP_CHANNELS = 64,
+  SHORT_CHUNK = 128,
 };
 
 typedef struct {
@@ -92,8 +95,9 @@ static int64_t choose_blocks(plan *plan) {
   bool few_rows = plan->channelwise || sp_box_volume(&plan->sweep.taps) <= FEW_ROWS;
   plan->packs =
       !few_rows && plan->job->shape.out_channels * kernels->element_size > SHORT_ROW_BYTES;
-  plan->chunk =
-      sp_min_i64(few_rows ? LONG_CHUNK : SP_BLOCK_DEPTH, sp_box_volume(&plan->sweep.positions));
+  bool shallow = plan->order == SP_EACH_TAP_AS_ROWS && plan->summed < DEEP_CHANNELS;
+  int64_t chunk = few_rows ? LONG_CHUNK : shallow ? SHORT_CHUNK : SP_BLOCK_DEPTH;
+  plan->chunk = sp_min_i64(chunk, sp_box_volume(&plan->sweep.positions));
   int64_t columns = sp_share(plan->columns, kernels->panel, plan->column_parts, 0).count;
   plan->block_columns = sp_packed_columns(kernels, columns, plan->chunk);
   plan->panel_stride =

@@ -2,6 +2,9 @@
 #include "base/numbers.h"
 #include "kernels/product/f32.h"
 
+// Half of the second cache, which is larger on CPUs with AVX-512.
+enum { PACKED_BYTES = (LANES == 16 ? 512 : 256) << 10 };
+
 // The sums of up to SP_TILE_ROWS rows and one panel, which live in registers.
 typedef struct {
   vector sums[SP_TILE_ROWS][TILE_VECTORS];
@@ -21,7 +24,9 @@ SPECIALIZED void add_step(tile *t, tile_shape shape, const float *const *a, int6
   }
   UNROLLED for (int r = 0; r < shape.rows; r++) {
     vector left = splat(a[r][a_offset]);
-    UNROLLED for (int v = 0; v < shape.vectors; v++) t->sums[r][v] += left * right[v];
+    UNROLLED for (int v = 0; v < shape.vectors; v++) {
+      t->sums[r][v] = multiply_add(left, right[v], t->sums[r][v]);
+    }
   }
 }
 
@@ -44,12 +49,13 @@ SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp
   const float *a[SP_TILE_ROWS];
   tile t;
   UNROLLED for (int r = 0; r < shape.rows; r++) {
-    a[r] = (const float *)block->a + rows[r].a;
+    a[r] = opaque((const float *)block->a + rows[r].a);
     UNROLLED for (int v = 0; v < shape.vectors; v++) t.sums[r][v] = splat(0);
-    UNROLLED for (int64_t j = 0; j < shape.vectors * (int64_t)LANES; j += 16) {
+    UNROLLED for (int64_t j = 0; j < shape.vectors * (int64_t)LANES; j += LINE) {
       __builtin_prefetch(c + rows[r].other + j, 1);
     }
   }
+  b = opaque(b);
   prefix last = prefix_of(last_lanes);
   const sp_offsets *end = block->steps + block->step_count;
   for (const sp_offsets *step = block->steps; step != end; step++)
@@ -79,37 +85,37 @@ SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, i
     multiply_tile(block, (tile_shape){row_count, 4, true}, rows, b, c, last);
 }
 
-#define DEFINE_STRIP(count)                                                                        \
-  static void strip_of_##count(const sp_block *block, const sp_offsets *rows) {                    \
-    multiply_strip(block, rows, count);                                                            \
+#define DEFINE_STRIPS(height)                                                                      \
+  static void strips_of_##height(const sp_block *block, const sp_offsets *rows, int64_t count) {   \
+    for (int64_t i = 0; i < count; i++) multiply_strip(block, rows + i * (height), height);        \
   }
-DEFINE_STRIP(1)
-DEFINE_STRIP(2)
-DEFINE_STRIP(3)
-DEFINE_STRIP(4)
-DEFINE_STRIP(5)
-DEFINE_STRIP(6)
+DEFINE_STRIPS(1)
+DEFINE_STRIPS(2)
+DEFINE_STRIPS(3)
+DEFINE_STRIPS(4)
+DEFINE_STRIPS(5)
+DEFINE_STRIPS(6)
 
-static void (*const strips[SP_TILE_ROWS])(const sp_block *, const sp_offsets *) = {
-    strip_of_1, strip_of_2, strip_of_3, strip_of_4, strip_of_5, strip_of_6};
+static void (*const strips_of[SP_TILE_ROWS + 1])(const sp_block *, const sp_offsets *, int64_t) = {
+    NULL, strips_of_1, strips_of_2, strips_of_3, strips_of_4, strips_of_5, strips_of_6};
 
 // Rows are shared evenly, because a strip of one or two has too few sums to hide their latency.
 static void multiply(const sp_block *block) {
   if (!block->row_count) return;
-  int64_t count = sp_ceil_div(block->row_count, SP_TILE_ROWS);
-  int64_t height = block->row_count / count, taller = block->row_count % count;
-  const sp_offsets *rows = block->rows;
-  for (int64_t i = 0; i < count; i++) {
-    int64_t row_count = height + (i < taller);
-    strips[row_count - 1](block, rows);
-    rows += row_count;
-  }
+  int64_t count = sp_ceil_div(block->row_count, SP_TILE_ROWS), height = SP_TILE_ROWS;
+  while (height * count > block->row_count) height--;
+  int64_t taller = block->row_count - height * count;
+  if (taller) strips_of[height + 1](block, block->rows, taller);
+  strips_of[height](block, block->rows + taller * (height + 1), count - taller);
 }
 
 const sp_block_kernels SP_SIMD(sp_f32_block_kernels) = {
     .element_size = sizeof(float),
     .panel = PANEL,
+    .lanes = LANES,
+    .packed_bytes = PACKED_BYTES,
     .multiply = multiply,
+    .dot = SP_SIMD(sp_f32_dot),
     .multiply_channels = SP_SIMD(sp_f32_multiply_channels),
     .sum = SP_SIMD(sp_f32_sum),
     .max = SP_SIMD(sp_f32_max),

@@ -2,9 +2,7 @@
 #include "base/numbers.h"
 #include "kernels/product/f32.h"
 
-enum { LINE = 16, ROWS_AHEAD = 4 };
-
-typedef float quad __attribute__((vector_size(4 * sizeof(float))));
+enum { ROWS_AT_ONCE = 4 };
 
 #ifdef __clang__
 #define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
@@ -23,17 +21,23 @@ SPECIALIZED void copy_floats(float *to, const float *from, int64_t count) {
 
 // For adjacent columns. Each row is too short a stream for the CPU to find the next by itself.
 SPECIALIZED void pack_rows(sp_packing p, int64_t width) {
-  for (int64_t k = 0; k < p.depth; k++) {
-    const float *from = (const float *)p.from + k * p.depth_stride;
-    const float *ahead = k + ROWS_AHEAD < p.depth ? from + ROWS_AHEAD * p.depth_stride : from;
-    float *to = (float *)p.to + k * width;
-    int64_t j = 0;
-    for (; j + width <= p.columns; j += width, to += p.panel_stride) {
-      UNROLLED for (int64_t i = 0; i < width; i += LINE) __builtin_prefetch(ahead + j + i);
-      if (width % LANES) memcpy(to, from + j, (size_t)width * sizeof(float));
-      else UNROLLED for (int64_t i = 0; i < width; i += LANES) store(to + i, load(from + j + i));
+  int64_t whole = p.columns / width * width;
+  for (int64_t first = 0; first < p.depth; first += ROWS_AT_ONCE) {
+    int64_t count = sp_min_i64(ROWS_AT_ONCE, p.depth - first);
+    int64_t ahead = first + 2 * count <= p.depth ? count * p.depth_stride : 0;
+    const float *rows = (const float *)p.from + first * p.depth_stride;
+    float *panel = (float *)p.to + first * width;
+    for (int64_t j = 0; j < whole; j += width, panel += p.panel_stride) {
+      for (int64_t k = 0; k < count; k++) {
+        const float *from = rows + k * p.depth_stride + j;
+        float *to = panel + k * width;
+        UNROLLED for (int64_t i = 0; i < width; i += LINE) __builtin_prefetch(from + ahead + i);
+        if (width % LANES) memcpy(to, from, (size_t)width * sizeof(float));
+        else UNROLLED for (int64_t i = 0; i < width; i += LANES) store(to + i, load(from + i));
+      }
     }
-    copy_floats(to, from + j, p.columns - j);
+    for (int64_t k = 0; whole < p.columns && k < count; k++)
+      copy_floats(panel + k * width, rows + k * p.depth_stride + whole, p.columns - whole);
   }
 }
 

@@ -14,7 +14,6 @@ enum {
   // Results in a square of this side are worth a thread, and so is a sum of this length.
   SLICE_SIDE = 64,
   LEAST_SLICE_DEPTH = 512,
-  PACKED_BYTES = 256 << 10,
   STACK_SCRATCH = 16 << 10,
 };
 
@@ -105,8 +104,8 @@ int64_t sp_panel_stride(const sp_block_kernels *kernels, int64_t width, int64_t 
 int64_t sp_packed_columns(const sp_block_kernels *kernels, int64_t columns, int64_t depth) {
   int64_t panels = sp_ceil_div(columns, kernels->panel);
   int64_t panel_bytes = kernels->panel * depth * kernels->element_size;
-  if (panels * panel_bytes <= PACKED_BYTES) return panels * kernels->panel;
-  int64_t blocks = sp_ceil_div(panels, sp_max_i64(PACKED_BYTES / panel_bytes, 1));
+  if (panels * panel_bytes <= kernels->packed_bytes) return panels * kernels->panel;
+  int64_t blocks = sp_ceil_div(panels, sp_max_i64(kernels->packed_bytes / panel_bytes, 1));
   return sp_ceil_div(panels, blocks) * kernels->panel;
 }
 

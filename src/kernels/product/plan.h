@@ -55,6 +55,11 @@ int64_t sp_slice_count(sp_extents extents);
 void sp_sum_slices(const sp_block_kernels *kernels, const void *partial, int64_t slices,
                    int64_t count, void *total, sp_pool *pool);
 
+// Whether so few columns, summed over contiguous runs, are quicker as dot products.
+static inline bool sp_prefers_dots(const sp_block_kernels *kernels, int64_t columns, int64_t run) {
+  return kernels->dot && 2 * columns <= kernels->lanes && run >= kernels->lanes;
+}
+
 // The distance between packed panels of that depth.
 int64_t sp_panel_stride(const sp_block_kernels *kernels, int64_t width, int64_t depth);
 // How many of `columns` to pack at once, so that they stay in the second cache. Whole panels.

@@ -5,8 +5,12 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/buffer.h"
+
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 // A tile of SP_TILE_ROWS rows and TILE_VECTORS vectors fills most of the registers.
@@ -19,15 +23,27 @@ enum { LANES = 4, TILE_VECTORS = 4 };
 #else
 enum { LANES = 4, TILE_VECTORS = 2 };
 #endif
-enum { PANEL = LANES * TILE_VECTORS };
+enum { PANEL = LANES * TILE_VECTORS, LINE = SP_CACHE_LINE / sizeof(float) };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef float quad __attribute__((vector_size(4 * sizeof(float))));
 // What comparing vectors gives: all ones in the lanes where it holds.
 typedef int32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 
 // For functions whose constant arguments must unroll their loops, so that arrays become registers.
 #define SPECIALIZED static inline __attribute__((always_inline))
+#ifdef __clang__ // Given a count, it would unroll before inlining and leave a loop for the
+                 // remainder.
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
+// Hides how a pointer was derived. GCC would otherwise redo part of that arithmetic at each step.
+SPECIALIZED const float *opaque(const float *pointer) {
+  __asm__("" : "+r"(pointer));
+  return pointer;
+}
 
 SPECIALIZED vector load(const float *from) {
   vector v;
@@ -39,6 +55,19 @@ SPECIALIZED void store(float *to, vector v) { memcpy(to, &v, sizeof v); }
 
 // Subtracting zero, unlike adding it, changes no value.
 SPECIALIZED vector splat(float value) { return value - (vector){0}; }
+
+// Explicit, because a compiler that fused only some tiles would make results depend on the tiling.
+SPECIALIZED vector multiply_add(vector x, vector y, vector sum) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(x, y, sum);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_ps(x, y, sum);
+#elif defined(__aarch64__)
+  return vfmaq_f32(sum, x, y);
+#else
+  return x * y + sum;
+#endif
+}
 
 // A `prefix` selects the first 1 to LANES lanes. Memory under the others is not touched, and they
 // load as zero.
