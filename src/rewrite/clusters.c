@@ -362,6 +362,7 @@ static sp_status *wire_encapsulated(rewriter *r, const sp_node *node) {
   if (!launch->output_types) return sp_out_of_memory();
   launch->controls = copy->controls;
   copy->controls = (sp_nodes){0};
+  copy->attrs.count = 0; // Its function is not for the host.
   become(r, copy, "IdentityN");
   for (int i = 0; i < node->output_count; i++) {
     sp_port port = {launch, i % results * replicas + i / results};

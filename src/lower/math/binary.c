@@ -1,11 +1,44 @@
 // Elementwise functions of two tensors, which broadcast against each other.
 #include <math.h>
 
+#include "base/text.h"
 #include "lower/math/formula.h"
 #include "lower/math/tables.h"
 
 static void lower_function(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_binary(b, sp_variant(call), sp_input(call, 0), sp_input(call, 1)));
+}
+
+static sp_status *join_strings(const sp_tensor *x, const sp_tensor *y, sp_tensor *out) {
+  sp_status *status = NULL;
+  sp_text joined = {0};
+  for (int64_t i = 0; !status && i < sp_type_elements(&out->type); i++) {
+    sp_bytes first = ((const sp_bytes *)x->data)[i], second = ((const sp_bytes *)y->data)[i];
+    joined.size = 0;
+    sp_text_append(&joined, first.data, first.size);
+    sp_text_append(&joined, second.data, second.size);
+    status = sp_text_check(&joined);
+    if (!status) status = sp_tensor_set_string(out, i, (sp_bytes){joined.data, joined.size});
+  }
+  sp_text_free(&joined);
+  return status;
+}
+
+// Add also joins strings, which are always constants here.
+static void lower_add(sp_builder *b, sp_call *call) {
+  sp_value x = sp_input(call, 0), y = sp_input(call, 1);
+  if (x->type.dtype != SP_STRING) {
+    lower_function(b, call);
+    return;
+  }
+  sp_type type = sp_broadcast_types(b, &x->type, &y->type);
+  const sp_tensor *first = sp_require_constant(b, sp_broadcast_to(b, x, &type), "a string");
+  const sp_tensor *second = sp_require_constant(b, sp_broadcast_to(b, y, &type), "a string");
+  sp_tensor *joined = NULL;
+  if (first && second) sp_fail_with(b, sp_tensor_create(&type, &joined));
+  if (joined) sp_fail_with(b, join_strings(first, second, joined));
+  sp_set_output(call, 0, sp_constant(b, joined));
+  sp_tensor_release(joined);
 }
 
 static void lower_swapped(sp_builder *b, sp_call *call) {
@@ -179,7 +212,7 @@ static void lower_next_after(sp_builder *b, sp_call *call) {
 
 const sp_op sp_binary_ops[] = {
     {"AccumulateNV2", lower_add_n},
-    {"Add", lower_function, SP_FN_ADD},
+    {"Add", lower_add, SP_FN_ADD},
     {"AddN", lower_add_n},
     {"AddV2", lower_function, SP_FN_ADD},
     {"ApproximateEqual", lower_approximate_equal},
