@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "import/locate.h"
+#include "import/mlir/mlir.h"
 #include "io/bundle.h"
 #include "io/file.h"
 #include "io/table.h"
@@ -60,15 +61,12 @@ static const char *describe_foreign_format(sp_bytes content) {
   return is_wide_text(content) ? SAVE_AS_UTF8 : NULL;
 }
 
-static sp_status *mlir_error(const char *path) {
-  return sp_error(SP_UNIMPLEMENTED,
-                  "%s is MLIR, which softpod does not read; give a GraphDef or a SavedModel", path);
-}
-
 static sp_status *refuse_foreign_binary(const char *path, sp_bytes content) {
   const char *description = describe_foreign_format(content);
   if (description) return sp_error(SP_INVALID_ARGUMENT, "%s is %s", path, description);
-  if (has_magic(content, 0, "ML\xefR")) return mlir_error(path);
+  if (has_magic(content, 0, "ML\xefR"))
+    return sp_error(SP_UNIMPLEMENTED,
+                    "%s is MLIR bytecode; print it as text, for instance with tf-opt", path);
   // A checkpoint's data file is bare numbers, so only its name gives it away.
   if (sp_is_table(content) || path[sp_bundle_prefix_size(path)])
     return sp_checkpoint_as_model_error(path);
@@ -76,7 +74,6 @@ static sp_status *refuse_foreign_binary(const char *path, sp_bytes content) {
 }
 
 static sp_status *refuse_foreign_text(const char *path, sp_bytes content) {
-  static const char *const mlir_starts[] = {"/", "!", "module", "func", "builtin"};
   sp_lexer lexer = sp_lexer_start(content);
   if (lexer.kind == SP_TOKEN_END)
     return sp_error(SP_INVALID_ARGUMENT, "%s is empty%s", path,
@@ -88,13 +85,6 @@ static sp_status *refuse_foreign_text(const char *path, sp_bytes content) {
                     path);
   if (sp_lexer_sees(&lexer, "{"))
     return sp_error(SP_INVALID_ARGUMENT, "%s is JSON; give a GraphDef or a SavedModel", path);
-
-  bool starts_like_mlir = lexer.kind == SP_TOKEN_STRING;
-  for (int i = 0; i < SP_LENGTH(mlir_starts); i++)
-    starts_like_mlir |= sp_lexer_sees(&lexer, mlir_starts[i]);
-  if (starts_like_mlir && (mentions(content, "func") || mentions(content, "module")) &&
-      !mentions(content, "node {"))
-    return mlir_error(path);
   return NULL;
 }
 
@@ -172,6 +162,7 @@ sp_status *sp_detect_format(const char *path, sp_bytes content, sp_format *out) 
   *out = (sp_format){text_message(content), true};
   if (out->descriptor) return NULL;
   if (is_plain_text(content)) {
+    if (sp_is_mlir_text(content)) return NULL;
     out->descriptor = &sp__graph_def__descriptor; // Parsing will say where it goes wrong.
     return refuse_foreign_text(path, content);
   }

@@ -4,7 +4,7 @@
 #include "proto/decode.h"
 
 typedef struct sp_format {
-  // That of GraphDef, MetaGraphDef or SavedModel.
+  // That of GraphDef, MetaGraphDef or SavedModel. NULL for MLIR.
   const ProtobufCMessageDescriptor *descriptor;
   bool is_text;
 } sp_format;

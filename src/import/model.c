@@ -5,24 +5,28 @@
 #include "import/format.h"
 #include "import/locate.h"
 #include "import/meta_graph.h"
+#include "import/mlir/mlir.h"
 #include "io/file.h"
 
-static sp_status *decode_content(const char *path, sp_bytes content, sp_arena *arena,
-                                 ProtobufCMessage **out) {
+// MLIR goes straight into the model, and leaves *out alone.
+static sp_status *decode_content(sp_model *model, sp_bytes content, ProtobufCMessage **out) {
   sp_format format;
-  SP_TRY(sp_detect_format(path, content, &format));
+  SP_TRY(sp_detect_format(model->path, content, &format));
+  if (!format.descriptor)
+    return sp_annotate(sp_import_mlir(model, content), "reading %s as MLIR", model->path);
+  sp_arena *arena = &model->arena;
   sp_status *status = format.is_text ? sp_proto_parse_text(format.descriptor, content, arena, out)
                                      : sp_proto_decode(format.descriptor, content, arena, out);
-  return sp_annotate(status, "reading %s as a %s %s", path, format.is_text ? "text" : "binary",
-                     format.descriptor->short_name);
+  return sp_annotate(status, "reading %s as a %s %s", model->path,
+                     format.is_text ? "text" : "binary", format.descriptor->short_name);
 }
 
 // The file's bytes go as soon as they are decoded.
-static sp_status *decode_file(const char *path, sp_arena *arena, ProtobufCMessage **out) {
+static sp_status *decode_file(sp_model *model, ProtobufCMessage **out) {
   sp_arena scratch = {0};
   sp_bytes content;
-  sp_status *status = sp_read_file(path, SP_PROTO_MAX_BYTES, &scratch, &content);
-  if (!status) status = decode_content(path, content, arena, out);
+  sp_status *status = sp_read_file(model->path, SP_PROTO_MAX_BYTES, &scratch, &content);
+  if (!status) status = decode_content(model, content, out);
   sp_arena_free(&scratch);
   return status;
 }
@@ -56,6 +60,9 @@ static sp_status *import_saved_model(sp_model *model, const Sp__SavedModel *save
 }
 
 static sp_status *import_message(sp_model *model, ProtobufCMessage *message, const char *tags) {
+  if (!message && tags && *tags)
+    return sp_error(SP_INVALID_ARGUMENT, "the tags '%s' cannot apply: MLIR has none", tags);
+  if (!message) return NULL;
   if (message->descriptor == &sp__graph_def__descriptor)
     return import_graph(model, (Sp__GraphDef *)message, tags);
   if (message->descriptor == &sp__meta_graph_def__descriptor)
@@ -64,9 +71,9 @@ static sp_status *import_message(sp_model *model, ProtobufCMessage *message, con
 }
 
 static sp_status *load(sp_model *model, const char *path, const char *tags) {
-  ProtobufCMessage *message;
+  ProtobufCMessage *message = NULL;
   SP_TRY(sp_locate_model(path, &model->arena, &model->path));
-  SP_TRY(decode_file(model->path, &model->arena, &message));
+  SP_TRY(decode_file(model, &message));
   return sp_annotate(import_message(model, message, tags), "%s", model->path);
 }
 

@@ -108,6 +108,6 @@ def test_a_wrong_feed_key_lists_the_signatures_keys(softpod, tmp_path):
     assert "inputs: images\n" in done.stderr
 
 
-def test_mlir_is_refused_by_name(softpod, tmp_path):
-    (tmp_path / "program.mlir").write_text("module {\n  func.func @main() { return }\n}\n")
-    assert "MLIR" in softpod("run", "program.mlir", status=1).stderr
+def test_malformed_mlir_is_refused_with_its_place(softpod, tmp_path):
+    (tmp_path / "program.mlir").write_text("module {\n  func.func @main() { return %0 }\n}\n")
+    assert "as MLIR: line 2, column 30" in softpod("run", "program.mlir", status=1).stderr

@@ -1,0 +1,204 @@
+// A file's module as a model: one function becomes the graph, and the others its library.
+#include "import/mlir/mlir.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "import/mlir/translate.h"
+
+// A GraphDef version from after the last change in how graphs are read.
+enum { GRAPH_VERSION = 1000 };
+
+// ---- Choosing a module ----
+
+static sp_bytes without_byte_order_mark(sp_bytes text) {
+  sp_mlir_strip(&text, "\xef\xbb\xbf");
+  return text;
+}
+
+// Without its indentation and its end.
+static sp_bytes take_line(sp_bytes *text) {
+  const char *at = text->data, *end = at + text->size;
+  while (at < end && (*at == ' ' || (*at >= '\t' && *at <= '\r'))) at++;
+  const char *first = at;
+  while (at < end && *at != '\n' && *at != '\r') at++;
+  *text = (sp_bytes){at, (size_t)(end - at)};
+  return (sp_bytes){first, (size_t)(at - first)};
+}
+
+static bool mentions(sp_bytes text, const char *word) {
+  return memmem(text.data, text.size, word, strlen(word));
+}
+
+bool sp_is_mlir_text(sp_bytes text) {
+  static const char *const starts[] = {"module",     "func",    "builtin.module",
+                                       "\"builtin.", "\"func.", "!"};
+  text = without_byte_order_mark(text);
+  while (text.size) {
+    sp_bytes line = take_line(&text);
+    // '#' starts an alias in MLIR, and a comment in a protocol buffer.
+    if (!line.size || sp_mlir_strip(&line, "//") || sp_mlir_strip(&line, "#")) continue;
+    for (int i = 0; i < SP_LENGTH(starts); i++)
+      if (sp_mlir_strip(&line, starts[i])) return true;
+    return (*line.data == '%' || *line.data == '"') && mentions(line, "\"tf");
+  }
+  return false;
+}
+
+// "// -----" separates modules that have nothing to do with each other. This picks the first that
+// has a main, else the first that is not empty.
+static sp_bytes choose_part(sp_bytes text) {
+  sp_bytes first = {0};
+  do {
+    sp_bytes part = {text.data, 0};
+    bool has_main = false;
+    while (text.size) {
+      sp_bytes line = take_line(&text);
+      if (sp_mlir_strip(&line, "// -----")) break;
+      if (!line.size || sp_mlir_strip(&line, "//")) continue;
+      part.size = (size_t)(text.data - part.data);
+      has_main |= mentions(line, "@main(") || mentions(line, "sym_name = \"main\"");
+    }
+    if (has_main) return part;
+    if (!first.size) first = part;
+  } while (text.size);
+  return first;
+}
+
+// ---- Choosing a function ----
+
+typedef SP_VECTOR(const mlir_op *) function_list;
+
+// Only those with bodies. Recursion is as deep as the text's nesting.
+static void collect_functions(mlir_module *module, const mlir_region *region, function_list *out) {
+  mlir_reader *r = module->reader;
+  for (int i = 0; i < region->ops.count; i++) {
+    const mlir_op *op = region->ops.items[i];
+    if (!op->regions.count || !op->regions.items[0]->ops.count) continue;
+    if (sp_mlir_is(op->name, "builtin.module"))
+      collect_functions(module, op->regions.items[0], out);
+    if (!sp_mlir_is(op->name, "func.func")) continue;
+    sp_bytes name = sp_mlir_find_string(&op->attrs, "sym_name");
+    if (!name.size) MLIR_FAIL(r, op->at, "this function has no name");
+    if (sp_map_get(&module->functions, name.data, name.size))
+      MLIR_FAIL(r, op->at, "two functions are named @%.*s", MLIR_SHOW(name));
+    sp_mlir_put(r, &module->functions, name, op);
+    MLIR_PUSH(r, out, op);
+  }
+}
+
+static const mlir_op *choose_entry(const mlir_module *module, const function_list *functions) {
+  const mlir_op *entry = sp_map_get_name(&module->functions, "main");
+  for (int i = 0; !entry && i < functions->count; i++) {
+    sp_bytes visibility = sp_mlir_find_string(&functions->items[i]->attrs, "sym_visibility");
+    if (!visibility.size || sp_mlir_is(visibility, "public")) entry = functions->items[i];
+  }
+  return entry ? entry : functions->items[0];
+}
+
+// ---- The graph ----
+
+// PREFIX0, PREFIX1 and so on, which no other node may then be called.
+static const char **reserve_names(mlir_body *body, const char *prefix, int count) {
+  mlir_reader *r = body->module->reader;
+  const char **names = MLIR_KEEP(r, const char *, count);
+  for (int i = 0; i < count; i++) {
+    names[i] = MLIR_FORMAT(r, "%s%d", prefix, i);
+    sp_mlir_put(r, &body->names, sp_bytes_of(names[i]), body);
+  }
+  return names;
+}
+
+static int compare_names(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static const char *const *sorted(const char **names, int count) {
+  qsort((void *)names, (size_t)count, sizeof *names, compare_names);
+  return names;
+}
+
+static sp_signature translate_entry(mlir_body *body, const mlir_op *function) {
+  mlir_reader *r = body->module->reader;
+  const mlir_region *region = function->regions.items[0];
+  const mlir_values *arguments = &region->arguments;
+  const mlir_values *results = &sp_mlir_terminator(r, function, region, "func.return")->operands;
+  const char **inputs = reserve_names(body, "arg", arguments->count);
+  const char **outputs = reserve_names(body, "result", results->count);
+  sp_mlir_put(r, &body->names, sp_bytes_of("main"), body);
+
+  mlir_place place = {r, body};
+  for (int i = 0; i < arguments->count; i++)
+    *arguments->items[i] = *sp_mlir_add_helper(&place, function, "Placeholder", inputs[i], NULL,
+                                               arguments->items[i]->type);
+  const mlir_op *last = sp_mlir_translate_body(body, function, region, "func.return");
+  mlir_node *effects = sp_mlir_join(&place, last, "main", &body->targets);
+  if (body->targets.count) MLIR_PUSH(r, &place.controls, effects);
+  for (int i = 0; i < results->count; i++)
+    sp_mlir_add_helper(&place, last, "Identity", outputs[i], results->items[i],
+                       results->items[i]->type);
+
+  return (sp_signature){"serving_default",
+                        (size_t)arguments->count,
+                        sorted(inputs, arguments->count),
+                        inputs,
+                        (size_t)results->count,
+                        sorted(outputs, results->count),
+                        outputs};
+}
+
+static Sp__GraphDef *assemble_graph(const mlir_body *body) {
+  mlir_reader *r = body->module->reader;
+  Sp__GraphDef *graph = sp_mlir_message(r, &sp__graph_def__descriptor);
+  graph->n_node = (size_t)body->nodes.count;
+  graph->node = sp_mlir_node_defs(body);
+  graph->library = sp_mlir_message(r, &sp__function_def_library__descriptor);
+  graph->library->n_function = (size_t)body->module->library.count;
+  graph->library->function = body->module->library.items;
+  graph->versions = sp_mlir_message(r, &sp__version_def__descriptor);
+  graph->versions->producer = GRAPH_VERSION;
+  return graph;
+}
+
+static void import_module(mlir_reader *r, sp_model *model) {
+  const char *start = sp_mlir_here(r);
+  mlir_module module = {r};
+  function_list functions = {0};
+  collect_functions(&module, sp_mlir_parse_file(r), &functions);
+  if (!functions.count) MLIR_FAIL(r, start, "this module has no function with a body");
+
+  const mlir_op *entry = choose_entry(&module, &functions);
+  mlir_body graph = {&module, .is_graph = true};
+  sp_signature *signature = MLIR_KEEP(r, sp_signature, 1);
+  *signature = translate_entry(&graph, entry);
+  for (int i = 0; i < functions.count; i++)
+    if (functions.items[i] != entry) sp_mlir_add_function(&module, functions.items[i]);
+  if (sp_map_get_name(&module.called, sp_mlir_find_string(&entry->attrs, "sym_name").data))
+    sp_mlir_add_function(&module, entry);
+
+  model->graph = assemble_graph(&graph);
+  model->signatures = signature;
+  model->signature_count = 1;
+}
+
+// The reader belongs to the caller, so its contents are still defined after a jump.
+static void import_or_escape(mlir_reader *r, sp_model *model) {
+  if (!setjmp(r->escape)) import_module(r, model);
+}
+
+sp_status *sp_import_mlir(sp_model *model, sp_bytes text) {
+  text = without_byte_order_mark(text);
+  sp_bytes part = choose_part(text);
+  mlir_reader reader = {.arena = &model->arena,
+                        .plain_numbers = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0),
+                        .start = text.data,
+                        .counted = text.data,
+                        .at = part.data,
+                        .end = part.data + part.size};
+  if (!reader.plain_numbers) return sp_out_of_memory();
+  import_or_escape(&reader, model);
+  freelocale(reader.plain_numbers);
+  sp_arena_free(&reader.scratch);
+  return reader.status;
+}
