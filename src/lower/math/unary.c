@@ -14,6 +14,12 @@ static void lower_round(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_dtype_in(x->type.dtype, SP_INTEGERS) ? x : sp_unary(b, SP_FN_ROUND, x));
 }
 
+// The sign of -0 is -0 in a cluster, and 0 on the host.
+static void lower_sign(sp_builder *b, sp_call *call) {
+  sp_value sign = sp_sign(b, sp_input(call, 0));
+  sp_set_output(call, 0, sp_on_host(call) ? sp_plus(b, sign, 0) : sign);
+}
+
 static void lower_square(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_square(b, sp_input(call, 0)));
 }
@@ -98,25 +104,21 @@ static void lower_sigmoid_grad(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_mul(b, sp_mul(b, dy, y), sp_one_minus(b, y)));
 }
 
-// For the powers, TensorFlow's kernels conjugate a complex y and XLA does not.
-static sp_value power_result(sp_builder *b, const sp_call *call) {
-  return sp_on_host(call) ? sp_conjugate(b, sp_input(call, 0)) : sp_input(call, 0);
+enum { RECIPROCAL, SQRT, RSQRT };
+
+static sp_value power_grad(sp_builder *b, int power, sp_value y, sp_value dy) {
+  switch (power) {
+  case RECIPROCAL: return sp_neg(b, sp_mul(b, dy, sp_square(b, y)));
+  case SQRT: return sp_div(b, sp_times(b, dy, 0.5), y);
+  default: return sp_mul(b, sp_mul(b, sp_square(b, y), y), sp_times(b, dy, -0.5));
+  }
 }
 
-static void lower_reciprocal_grad(sp_builder *b, sp_call *call) {
-  sp_value y = power_result(b, call), dy = sp_input_like(b, call, 1, y);
-  sp_set_output(call, 0, sp_neg(b, sp_mul(b, dy, sp_square(b, y))));
-}
-
-static void lower_sqrt_grad(sp_builder *b, sp_call *call) {
-  sp_value y = power_result(b, call), dy = sp_input_like(b, call, 1, y);
-  sp_set_output(call, 0, sp_div(b, sp_times(b, dy, 0.5), y));
-}
-
-static void lower_rsqrt_grad(sp_builder *b, sp_call *call) {
-  sp_value y = power_result(b, call), dy = sp_input_like(b, call, 1, y);
-  sp_value cube = sp_mul(b, sp_square(b, y), y);
-  sp_set_output(call, 0, sp_mul(b, cube, sp_times(b, dy, -0.5)));
+// Unlike XLA, TensorFlow's kernels conjugate a complex y, and pass on a zero dy even at a pole.
+static void lower_power_grad(sp_builder *b, sp_call *call) {
+  sp_value y = sp_input(call, 0), dy = sp_input_like(b, call, 1, y);
+  sp_value dx = power_grad(b, sp_variant(call), sp_on_host(call) ? sp_conjugate(b, y) : y, dy);
+  sp_set_output(call, 0, sp_on_host(call) ? sp_unless(b, sp_is_zero(b, dy), dx) : dx);
 }
 
 const sp_op sp_unary_ops[] = {
@@ -142,7 +144,7 @@ const sp_op sp_unary_ops[] = {
     {"Floor", lower_function, SP_FN_FLOOR},
     {"Imag", lower_function, SP_FN_IMAG},
     {"Inv", lower_reciprocal},
-    {"InvGrad", lower_reciprocal_grad},
+    {"InvGrad", lower_power_grad, RECIPROCAL},
     {"Invert", lower_function, SP_FN_NOT},
     {"IsFinite", lower_is_finite},
     {"IsInf", lower_is_inf},
@@ -156,18 +158,18 @@ const sp_op sp_unary_ops[] = {
     {"PopulationCount", lower_population_count},
     {"Real", lower_function, SP_FN_REAL},
     {"Reciprocal", lower_reciprocal},
-    {"ReciprocalGrad", lower_reciprocal_grad},
+    {"ReciprocalGrad", lower_power_grad, RECIPROCAL},
     {"Rint", lower_round},
     {"Round", lower_round},
     {"Rsqrt", lower_function, SP_FN_RSQRT},
-    {"RsqrtGrad", lower_rsqrt_grad},
+    {"RsqrtGrad", lower_power_grad, RSQRT},
     {"Sigmoid", lower_function, SP_FN_LOGISTIC},
     {"SigmoidGrad", lower_sigmoid_grad},
-    {"Sign", lower_function, SP_FN_SIGN},
+    {"Sign", lower_sign},
     {"Sin", lower_function, SP_FN_SIN},
     {"Sinh", lower_function, SP_FN_SINH},
     {"Sqrt", lower_function, SP_FN_SQRT},
-    {"SqrtGrad", lower_sqrt_grad},
+    {"SqrtGrad", lower_power_grad, SQRT},
     {"Square", lower_square},
     {"Tan", lower_function, SP_FN_TAN},
     {"Tanh", lower_function, SP_FN_TANH},

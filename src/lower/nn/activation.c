@@ -54,10 +54,16 @@ static void lower_elu(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_select(b, sp_is_positive(b, x), x, below));
 }
 
+// The slope `below` or `above` zero. At zero and NaN, the host and a cluster choose differently.
+static sp_value slope_at(sp_builder *b, const sp_call *call, sp_value y, sp_value below,
+                         double above) {
+  if (sp_on_host(call)) return sp_select(b, sp_is_negative(b, y), below, sp_number(b, y, above));
+  return sp_select(b, sp_is_positive(b, y), sp_number(b, y, above), below);
+}
+
 static void lower_elu_grad(sp_builder *b, sp_call *call) {
   sp_value dy = sp_input(call, 0), y = sp_input_like(b, call, 1, dy);
-  sp_value below = sp_mul(b, dy, sp_plus(b, y, 1));
-  sp_set_output(call, 0, sp_select(b, sp_is_positive(b, y), dy, below));
+  sp_set_output(call, 0, sp_mul(b, dy, slope_at(b, call, y, sp_plus(b, y, 1), 1)));
 }
 
 static void lower_selu(sp_builder *b, sp_call *call) {
@@ -67,12 +73,9 @@ static void lower_selu(sp_builder *b, sp_call *call) {
   sp_set_narrowed_output(b, call, 0, sp_select(b, sp_is_positive(b, x), above, below));
 }
 
-// At the kink, the host takes the slope on the right and a cluster the one on the left.
 static void lower_selu_grad(sp_builder *b, sp_call *call) {
   sp_value dy = sp_input(call, 0), y = sp_input_like(b, call, 1, dy);
-  sp_value above = sp_number(b, y, selu_scale), below = sp_plus(b, y, selu_depth);
-  sp_value slope = sp_on_host(call) ? sp_select(b, sp_is_negative(b, y), below, above)
-                                    : sp_select(b, sp_is_positive(b, y), above, below);
+  sp_value slope = slope_at(b, call, y, sp_plus(b, y, selu_depth), selu_scale);
   sp_set_output(call, 0, sp_mul(b, dy, slope));
 }
 

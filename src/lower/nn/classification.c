@@ -117,7 +117,7 @@ static void lower_in_top_k(sp_builder *b, sp_call *call) {
   sp_value own = sum_classes(b, sp_only_if(b, one_hot(b, labels, scores), scores));
   sp_value better = sp_greater(b, scores, for_each_class(b, own, scores));
   sp_value place = sum_classes(b, sp_convert(b, better, SP_I64));
-  sp_value in_top = sp_less(b, place, top_k_limit(b, call));
+  sp_value in_top = sp_and(b, sp_less(b, place, top_k_limit(b, call)), sp_is_finite(b, own));
   if (sp_on_host(call)) { // It says no for a bad label, or a row that is not all finite.
     sp_value finite = sp_reduce(b, SP_FN_AND, sp_is_finite(b, scores), class_axis(scores));
     sp_value valid = sp_not(b, is_no_class(b, labels, scores->type.dims[1]));
