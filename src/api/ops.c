@@ -4,12 +4,13 @@
 #include "hostops/core/tables.h"
 #include "hostops/tables.h"
 #include "lower/array/tables.h"
+#include "lower/linalg/tables.h"
 #include "lower/math/tables.h"
 #include "lower/nn/tables.h"
 #include "lower/random/tables.h"
 #include "lower/tpu/tables.h"
 
 const sp_op *const *const sp_all_ops[] = {
-    sp_core_tables,   sp_tpu_tables,    sp_math_tables, sp_nn_tables, sp_array_tables,
-    sp_random_tables, sp_hostop_tables, sp_data_tables, NULL,
+    sp_core_tables,  sp_tpu_tables,    sp_math_tables,   sp_linalg_tables, sp_nn_tables,
+    sp_array_tables, sp_random_tables, sp_hostop_tables, sp_data_tables,   NULL,
 };

@@ -236,7 +236,7 @@ def encapsulated_cluster(p: Program) -> None:
     total = p.variable(100.0)
 
     def body(a: Any, b: Any, scale: Any, handle: Any) -> Any:
-        return v1.tpu.cross_replica_sum(a) * scale, b + raw.ReadVariableOp(
+        return v1.tpu.cross_replica_sum(a, [[0, 1]]) * scale, b + raw.ReadVariableOp(
             resource=handle, dtype=tf.float32
         )
 

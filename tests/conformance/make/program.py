@@ -22,7 +22,7 @@ class Program:
 
     def feed(self, value: Any) -> Any:
         name = f"x{len(self.feeds)}"
-        self.feeds[name] = value = np.asarray(value)
+        self.feeds[name] = value = np.array(value)
         return v1.placeholder(value.dtype, value.shape, name)
 
     def each(self, values: Any) -> list[list[Any]]:
