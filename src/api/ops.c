@@ -14,3 +14,11 @@ const sp_op *const *const sp_all_ops[] = {
     sp_core_tables,  sp_tpu_tables,    sp_math_tables,   sp_linalg_tables, sp_nn_tables,
     sp_array_tables, sp_random_tables, sp_hostop_tables, sp_data_tables,   NULL,
 };
+
+const char *sp_supported_op(size_t index) {
+  for (const sp_op *const *const *list = sp_all_ops; *list; list++)
+    for (const sp_op *const *table = *list; *table; table++)
+      for (const sp_op *op = *table; op->name; op++)
+        if (!index--) return op->name;
+  return NULL;
+}

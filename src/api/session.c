@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "cpu/cpu.h"
 #include "graph/cluster.h"
+#include "runtime/paths.h"
 
 enum { MOST_THREADS = 1024 };
 
@@ -85,6 +86,7 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   sp_runtime *runtime = session->runtime;
   runtime->on_compile = options->on_compile;
   runtime->on_compile_context = options->on_compile_context;
+  SP_TRY(sp_set_paths(runtime, options));
   SP_TRY(sp_cpu_engine_create(runtime->pool, &runtime->engine));
 
   if (model->variables_prefix && model->restore_op)

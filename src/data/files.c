@@ -8,6 +8,7 @@
 #include "data/tables.h"
 #include "io/file.h"
 #include "io/tfrecord.h"
+#include "runtime/paths.h"
 
 typedef struct files_dataset files_dataset;
 
@@ -188,7 +189,8 @@ static void close_files(sp_cursor *base) {
 static const sp_dataset_kind files_kind = {sizeof(files_dataset), sizeof(files_cursor),
                                            .next = next_record, .close = close_files};
 
-static sp_status *set_paths(files_dataset *files, const sp_tensor *names) {
+static sp_status *set_paths(files_dataset *files, const sp_runtime *runtime,
+                            const sp_tensor *names) {
   if (names->type.rank > 1)
     return sp_error(SP_INVALID_ARGUMENT, "filenames must be a scalar or a vector, but is %s",
                     sp_type_text(&names->type).text);
@@ -196,7 +198,8 @@ static sp_status *set_paths(files_dataset *files, const sp_tensor *names) {
   files->paths = SP_NEW(&files->base.arena, const char *, files->count);
   if (!files->paths) return sp_out_of_memory();
   for (int64_t i = 0; i < files->count; i++)
-    SP_TRY(sp_local_path(((const sp_bytes *)names->data)[i], &files->base.arena, &files->paths[i]));
+    SP_TRY(sp_path_to_read(runtime, ((const sp_bytes *)names->data)[i], &files->base.arena,
+                           &files->paths[i]));
   return NULL;
 }
 
@@ -218,7 +221,7 @@ static sp_status *output_files(sp_host_call *call, const file_format *format, fi
   files->format = format;
   SP_TRY(sp_structure_create(&files->base.arena, 1, &files->base.structure));
   files->base.structure.types[0] = SP_STRING;
-  SP_TRY(set_paths(files, call->inputs[0]));
+  SP_TRY(set_paths(files, call->context->runtime, call->inputs[0]));
   return set_compression(files, call);
 }
 

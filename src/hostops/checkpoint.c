@@ -1,8 +1,7 @@
 // Restoring tensors from a checkpoint.
 #include "hostops/tables.h"
 #include "io/bundle.h"
-#include "io/file.h"
-#include "runtime/host.h"
+#include "runtime/paths.h"
 
 typedef struct {
   sp_host_call *call;
@@ -29,7 +28,7 @@ static sp_status *open_bundle(const sp_host_call *call, sp_bundle **out) {
   SP_TRY(sp_string_argument(call, 0, &prefix));
   sp_arena arena = {0};
   const char *path;
-  sp_status *status = sp_local_path(prefix, &arena, &path);
+  sp_status *status = sp_path_to_read(call->context->runtime, prefix, &arena, &path);
   if (!status) status = sp_bundle_open(path, out);
   sp_arena_free(&arena);
   return status;

@@ -96,8 +96,6 @@ sp_status *sp_locate_model(const char *path, sp_arena *arena, const char **out) 
   if (!*path) return sp_error(SP_INVALID_ARGUMENT, "the model's path is empty");
   if (!exists(path) && test_path(exists, path, ".", "index"))
     return sp_checkpoint_as_model_error(path);
-  if (!exists(path) && strstr(path, "://"))
-    return sp_error(SP_UNIMPLEMENTED, "softpod reads local files only; download %s first", path);
 
   bool is_folder = sp_is_folder(path);
   size_t size = strlen(path);

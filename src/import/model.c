@@ -1,12 +1,14 @@
 #include "import/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "import/format.h"
 #include "import/locate.h"
 #include "import/meta_graph.h"
 #include "import/mlir/mlir.h"
 #include "io/file.h"
+#include "io/path.h"
 
 // MLIR goes straight into the model, and leaves *out alone.
 static sp_status *decode_content(sp_model *model, sp_bytes content, ProtobufCMessage **out) {
@@ -70,7 +72,12 @@ static sp_status *import_message(sp_model *model, ProtobufCMessage *message, con
   return import_saved_model(model, (Sp__SavedModel *)message, tags);
 }
 
-static sp_status *load(sp_model *model, const char *path, const char *tags) {
+static sp_status *load(sp_model *model, const char *path, const sp_model_options *options) {
+  const char *tags = options->tags;
+  sp_path_map map;
+  SP_TRY(
+      sp_path_map_create(options->path_mappings, options->path_mapping_count, &model->arena, &map));
+  SP_TRY(sp_local_path(&map, (sp_bytes){path, strlen(path)}, &model->arena, &path));
   ProtobufCMessage *message = NULL;
   SP_TRY(sp_locate_model(path, &model->arena, &model->path));
   SP_TRY(decode_file(model, &message));
@@ -83,7 +90,7 @@ sp_status *sp_model_load(const char *path, const sp_model_options *options, sp_m
     return sp_error(SP_INVALID_ARGUMENT, "set struct_size to sizeof(sp_model_options)");
   sp_model *model = calloc(1, sizeof *model);
   if (!model) return sp_out_of_memory();
-  sp_status *status = load(model, path, options ? options->tags : NULL);
+  sp_status *status = load(model, path, options ? options : &(sp_model_options){0});
   if (status) sp_model_free(model);
   else *out = model;
   return status;

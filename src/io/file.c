@@ -77,22 +77,6 @@ sp_status *sp_read_file(const char *path, int64_t limit, sp_arena *arena, sp_byt
   return status;
 }
 
-sp_status *sp_local_path(sp_bytes name, sp_arena *arena, const char **out) {
-  static const char local[] = "file://";
-  const char *path = sp_arena_string(arena, name.data, name.size);
-  if (!path) return sp_out_of_memory();
-  if (strlen(path) != name.size)
-    return sp_error(SP_INVALID_ARGUMENT, "the path that begins '%s' holds a NUL byte", path);
-  const char *scheme_end = strpbrk(path, ":/");
-  if (!strncmp(path, local, sizeof local - 1)) path += sizeof local - 1;
-  else if (scheme_end && !strncmp(scheme_end, "://", 3))
-    return sp_error(SP_UNIMPLEMENTED,
-                    "%s is a URL, but softpod reads only local files; copy it to this machine",
-                    path);
-  *out = path;
-  return NULL;
-}
-
 bool sp_is_file(const char *path) {
   struct stat info;
   return !stat(path, &info) && S_ISREG(info.st_mode);

@@ -26,10 +26,6 @@ SP_MUST_USE sp_status *sp_file_read_at(const sp_file *file, int64_t offset, void
 SP_MUST_USE sp_status *sp_read_file(const char *path, int64_t limit, sp_arena *arena,
                                     sp_bytes *out);
 
-// A terminated copy of a path that a graph gave, without any "file://". UNIMPLEMENTED for every
-// other URL, such as gs://bucket/name: softpod never contacts one.
-SP_MUST_USE sp_status *sp_local_path(sp_bytes name, sp_arena *arena, const char **out);
-
 // Both follow symbolic links.
 bool sp_is_file(const char *path);
 bool sp_is_folder(const char *path);

@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "import/library.h"
+#include "io/path.h"
 #include "runtime/channels.h"
 #include "runtime/host.h"
 #include "runtime/resources.h"
@@ -15,6 +16,8 @@ struct sp_runtime {
   sp_system *system;
   sp_standby *standby;
   sp_resources resources;
+  sp_path_map path_map;
+  sp_path_list writable_folders; // Real paths.
   sp_channels channels;
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);

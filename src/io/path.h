@@ -1,0 +1,31 @@
+// What a path names on this machine. No URL is ever contacted: a map points it at a local folder.
+#pragma once
+
+#include "base/arena.h"
+
+typedef SP_VECTOR(const char *) sp_path_list;
+
+// A zeroed struct maps nothing. Neither a URL nor a folder in it ends with a slash, but "gs://"
+// does.
+typedef SP_VECTOR(sp_path_mapping) sp_path_map;
+
+// Checks the mappings and copies them into the arena.
+SP_MUST_USE sp_status *sp_path_map_create(const sp_path_mapping *mappings, size_t count,
+                                          sp_arena *arena, sp_path_map *out);
+
+// A terminated path: `name` without any "file://", or with the longest mapped URL that begins it
+// replaced by its folder. UNIMPLEMENTED for any other URL.
+SP_MUST_USE sp_status *sp_local_path(const sp_path_map *map, sp_bytes name, sp_arena *arena,
+                                     const char **out);
+
+// What matches a shell pattern, hidden files too, in byte order. A URL's matches are URLs.
+SP_MUST_USE sp_status *sp_match_paths(const sp_path_map *map, sp_bytes pattern, sp_arena *arena,
+                                      sp_path_list *out);
+
+// The absolute path without ".", ".." or symbolic links. Its last parts need not exist.
+SP_MUST_USE sp_status *sp_real_path(const char *path, sp_arena *arena, const char **out);
+
+// What follows the last slash.
+const char *sp_base_name(const char *path);
+// What precedes it, or "." or "/". NULL when memory runs out.
+const char *sp_folder_name(const char *path, sp_arena *arena);
