@@ -90,7 +90,9 @@ static sp_status *place_after_sources(sorter *s, sp_node *root) {
     }
     sp_node *source = source_of_edge(node, s->edges_seen[node->id]++);
     // The back edge of a TensorFlow 1 loop is the one cycle that a graph may have.
-    if (s->states[source->id] == PLACED || sp_node_is(source, "NextIteration")) continue;
+    if (s->states[source->id] == PLACED || sp_node_is(source, "NextIteration") ||
+        sp_node_is(source, "RefNextIteration"))
+      continue;
     if (s->states[source->id] == OPEN)
       return sp_node_error(source, SP_INVALID_ARGUMENT,
                            "it depends on itself through '%s', and the cycle is not a while loop",

@@ -36,6 +36,11 @@ typedef struct sp_attr {
   };
 } sp_attr;
 
+// The rows of two nodes in outlined branches. One stands for a result that only the other branch
+// computes, and that nothing will read. The other fails, because such a value is a graph's result.
+#define SP_DEAD_OP "_DeadValue"
+#define SP_DEAD_RESULT_OP "_DeadResult"
+
 // One output of a node.
 typedef struct sp_port {
   sp_node *node;
@@ -72,6 +77,9 @@ struct sp_graph {
   sp_ports results;
   sp_nodes targets;         // Kept for their effect.
   sp_nodes cluster_members; // Kept until the rewrite turns each cluster into one launch.
+
+  bool is_outlined; // It was a TensorFlow 1 loop or branch, and lives only as long as its caller.
+  int nesting;      // How deep such graphs nest inside it.
 
   struct sp_host_plan *host_plan; // Set once the graph is ready to run on the host.
 };

@@ -186,7 +186,7 @@ static sp_status *instantiate(sp_library *library, const Sp__FunctionDef *def,
   sp_arena_free(&importer.scratch);
   self->importing = false;
   self->complete = !status;
-  self->height = importer.height + 1;
+  self->height = importer.height + 1 + self->graph.nesting;
   return status;
 }
 
@@ -241,12 +241,12 @@ sp_status *sp_import_function(sp_importer *caller, const Sp__NameAttrList *refer
   if (self->importing)
     return sp_error(SP_UNIMPLEMENTED, "function '%s' calls itself; write the recursion as a loop",
                     reference->name);
-  if (library->depth + (self->complete ? self->height : 1) > SP_MAX_CALL_DEPTH)
-    return sp_error(SP_INVALID_ARGUMENT, "functions nest more than %d deep at '%s'",
-                    SP_MAX_CALL_DEPTH, reference->name);
-  if (!self->complete)
+  if (!self->complete && library->depth < SP_MAX_CALL_DEPTH)
     SP_TRY(
         sp_annotate(instantiate(library, def, &bindings, self), "function '%s'", reference->name));
+  if (!self->complete || library->depth + self->height > SP_MAX_CALL_DEPTH)
+    return sp_error(SP_INVALID_ARGUMENT, "functions nest more than %d deep at '%s'",
+                    SP_MAX_CALL_DEPTH, reference->name);
   if (self->height > caller->height) caller->height = self->height;
   *out = &self->graph;
   return NULL;

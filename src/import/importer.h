@@ -15,6 +15,7 @@ typedef struct sp_node_source {
 struct sp_library {
   sp_arena *arena;
   const sp_map *ops;
+  sp_graph_pass *pass;
   int producer; // The GraphDef's version.
   sp_node_source nodes;
   sp_map functions; // Name to FunctionDef.

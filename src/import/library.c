@@ -3,12 +3,13 @@
 
 #include "import/importer.h"
 
-sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops, sp_arena *arena,
-                             sp_library **out) {
+sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops, sp_graph_pass *pass,
+                             sp_arena *arena, sp_library **out) {
   sp_library *library = SP_NEW(arena, sp_library, 1);
   if (!library) return sp_out_of_memory();
   library->arena = arena;
   library->ops = ops;
+  library->pass = pass;
   library->producer = definition->versions ? definition->versions->producer : 0;
   SP_TRY(sp_index_nodes(definition->node, definition->n_node, arena, &library->nodes));
   for (size_t i = 0; definition->library && i < definition->library->n_function; i++) {

@@ -15,10 +15,13 @@ enum { SP_MAX_ARITY = 1 << 20 };
 // One thread at a time may use a library.
 typedef struct sp_library sp_library;
 
+// Rewrites each step and function in place, once it is imported. `arena` is the graph's own.
+typedef sp_status *sp_graph_pass(sp_graph *graph, const sp_map *ops, sp_arena *arena);
+
 // The library, its functions and all constants live in `arena`. `definition` and `ops`, a map from
-// names to sp_op rows, must outlive it.
+// names to sp_op rows, must outlive it. `pass` may be NULL.
 SP_MUST_USE sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops,
-                                         sp_arena *arena, sp_library **out);
+                                         sp_graph_pass *pass, sp_arena *arena, sp_library **out);
 
 // The graph whose parameters are the feeds and whose results are the fetches, in `arena`. A
 // parameter that stands for a placeholder has its "shape" attribute. Nodes with unsupported ops are

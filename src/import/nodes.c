@@ -299,5 +299,7 @@ sp_status *sp_importer_finish(sp_importer *importer) {
   }
   sp_ports *results = &importer->graph->results;
   for (int i = 0; i < results->count; i++) SP_TRY(dereference(importer, NULL, &results->items[i]));
-  return sp_graph_finish(importer->graph);
+  SP_TRY(sp_graph_finish(importer->graph));
+  const sp_library *library = importer->library;
+  return library->pass ? library->pass(importer->graph, library->ops, importer->arena) : NULL;
 }

@@ -57,15 +57,16 @@ static sp_status *link_nodes(sp_host_plan *plan, sp_arena *arena) {
   return NULL;
 }
 
-static sp_status *plan_functions_of(sp_runtime *runtime, const sp_node *node,
-                                    sp_host_plan *caller) {
+static sp_status *plan_functions_of(sp_runtime *runtime, const sp_node *node, sp_host_plan *caller,
+                                    sp_arena *arena) {
   for (int i = 0; i < node->attrs.count; i++) {
     const sp_attr *attr = &node->attrs.items[i];
     for (int j = 0; attr->kind == SP_ATTR_FUNC && j < attr->count; j++) {
       sp_graph *function = attr->funcs[j];
       if (!function) continue;
-      SP_TRY(sp_annotate(sp_plan_for_host(runtime, function, &runtime->arena), "function '%s'",
-                         function->name));
+      sp_arena *home = function->is_outlined ? arena : &runtime->arena;
+      SP_TRY(
+          sp_annotate(sp_plan_for_host(runtime, function, home), "function '%s'", function->name));
       caller->cores_per_call =
           (int)sp_max_i64(caller->cores_per_call, function->host_plan->cores_per_call);
     }
@@ -97,7 +98,7 @@ sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *aren
   SP_TRY(link_nodes(plan, arena));
   for (int id = 0; id < nodes->count; id++) {
     const sp_node *node = nodes->items[id];
-    SP_TRY(plan_functions_of(runtime, node, plan));
+    SP_TRY(plan_functions_of(runtime, node, plan, arena));
     if (node->cluster) SP_TRY(plan_cluster(runtime, node->cluster, plan, arena));
   }
   graph->host_plan = plan;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "rewrite/control_flow.h"
 #include "runtime/plan.h"
 #include "runtime/support.h"
 
@@ -29,7 +30,8 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   sp_channels_init(&runtime->channels);
   sp_status *status = register_ops(runtime, table_lists);
   if (!status)
-    status = sp_library_create(definition, &runtime->ops, &runtime->arena, &runtime->library);
+    status = sp_library_create(definition, &runtime->ops, sp_structure_control_flow,
+                               &runtime->arena, &runtime->library);
   if (!status) status = sp_system_create(cores, &runtime->system);
   if (!status) status = sp_standby_create(&runtime->standby);
   if (!status) status = sp_pool_create(threads, &runtime->pool);

@@ -88,6 +88,27 @@ static void lower_to_bool(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_truth_of(b, sp_input(call, 0)));
 }
 
+static sp_status *run_dead(sp_host_call *call) {
+  return sp_tensor_create(&(sp_type){.dtype = call->node->output_types[0], .rank = 1},
+                          call->outputs);
+}
+
+static void lower_dead(sp_builder *b, sp_call *call) {
+  sp_set_output(call, 0, sp_scalar(b, call->node->output_types[0], 0));
+}
+
+static sp_status *run_dead_result(sp_host_call *call) {
+  (void)call;
+  return sp_error(SP_INVALID_ARGUMENT, "it has no value, because its branch was not taken; use "
+                                       "the conditional's Merge instead");
+}
+
+static void lower_dead_result(sp_builder *b, sp_call *call) {
+  (void)call;
+  sp_fail(b, SP_INVALID_ARGUMENT,
+          "it has a value in only one branch; use the conditional's Merge instead");
+}
+
 const sp_op sp_control_ops[] = {
     {"PartitionedCall", sp_lower_call, .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT,
      .run = run_call},
@@ -100,5 +121,20 @@ const sp_op sp_control_ops[] = {
     {"While", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
     {"StatelessWhile", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
     {"ToBool", lower_to_bool},
+    {SP_DEAD_OP, lower_dead, .run = run_dead},
+    {SP_DEAD_RESULT_OP, lower_dead_result, .run = run_dead_result},
+    // TensorFlow 1's control flow becomes While and If as it is imported.
+    {"Enter"},
+    {"RefEnter"},
+    {"Exit"},
+    {"RefExit"},
+    {"NextIteration"},
+    {"RefNextIteration"},
+    {"Switch"},
+    {"RefSwitch"},
+    {"Merge"},
+    {"RefMerge"},
+    {"LoopCond"},
+    {"ControlTrigger"},
     {0},
 };
