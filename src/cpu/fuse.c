@@ -5,6 +5,8 @@
 // elementwise ones move to the latest, which is next to their first user. Within a level only
 // fusible edges are left, so any grouping there is free of cycles, and neighbours that share a
 // value become one loop.
+//
+// An update runs as late as it can, after the other reads of its operand, so that it needs no copy.
 #include <limits.h>
 #include <stdlib.h>
 
@@ -73,6 +75,10 @@ static void assign_earliest_levels(const fuser *f, bool keep_waits_in_order) {
   }
 }
 
+static void lower_latest(member *input, int latest) {
+  if (input && latest < input->latest) input->latest = latest;
+}
+
 static void delay_elementwise(const fuser *f) {
   for (int position = f->block->instrs.count - 1; position >= 0; position--) {
     member *user = &f->members[position];
@@ -80,9 +86,24 @@ static void delay_elementwise(const fuser *f) {
       user->level = user->latest;
     for (int i = 0; i < input_count(f, user->instr); i++) {
       member *input = member_of(f, input_of(f, user->instr, i));
-      int latest = input ? user->level - !is_fusible(f, input->instr, user->instr) : INT_MAX;
-      if (input && latest < input->latest) input->latest = latest;
+      if (input) lower_latest(input, user->level - !is_fusible(f, input->instr, user->instr));
     }
+  }
+}
+
+static bool is_update(const sp_instr *instr) {
+  return instr->op == SP_OP_DYNAMIC_UPDATE_SLICE || instr->op == SP_OP_SCATTER;
+}
+
+// The updates' operands keep their levels, and so stay in the loops that they are in.
+static void delay_updates(const fuser *f) {
+  for (int position = 0; position < f->block->instrs.count; position++)
+    f->members[position].latest = INT_MAX;
+  for (int position = f->block->instrs.count - 1; position >= 0; position--) {
+    member *user = &f->members[position];
+    if (is_update(user->instr)) user->level = user->latest;
+    for (int i = 0; i < input_count(f, user->instr); i++)
+      lower_latest(member_of(f, input_of(f, user->instr, i)), user->level - 1);
   }
 }
 
@@ -122,6 +143,7 @@ static void form_groups(const fuser *f) {
 static int by_level_and_group(const void *left, const void *right) {
   const member *a = left, *b = right;
   if (a->level != b->level) return a->level - b->level;
+  if (is_update(a->instr) != is_update(b->instr)) return is_update(a->instr) ? 1 : -1;
   return a->leader != b->leader ? a->leader - b->leader : a->position - b->position;
 }
 
@@ -153,6 +175,7 @@ sp_status *sp_fuse_block(const sp_schedule *schedule, const sp_block *block,
   if (!f.members) return sp_out_of_memory();
   assign_earliest_levels(&f, keep_waits_in_order);
   delay_elementwise(&f);
+  delay_updates(&f);
   form_groups(&f);
   qsort(f.members, (size_t)block->instrs.count, sizeof(member), by_level_and_group);
   return cut_into_units(&f, arena, out);

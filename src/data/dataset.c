@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/optional.h"
-
 static sp_status *too_deep(void) {
   return sp_error(SP_RESOURCE_EXHAUSTED, "datasets and optionals may nest at most %d deep",
                   SP_MAX_DATA_DEPTH);
@@ -23,8 +21,9 @@ const sp_object_class sp_dataset_class = {"dataset", destroy_dataset};
 sp_status *sp_dataset_create(const sp_dataset_kind *kind, void *out) {
   sp_dataset *dataset = calloc(1, kind->dataset_size);
   if (!dataset) return sp_out_of_memory();
-  *dataset = (sp_dataset){.kind = kind, .cardinality = SP_UNCOUNTED, .depth = 1};
+  *dataset = (sp_dataset){.kind = kind, .cardinality = SP_UNCOUNTED};
   sp_object_init(&dataset->object, &sp_dataset_class);
+  dataset->object.depth = 1;
   memcpy(out, &dataset, sizeof(sp_dataset *));
   return NULL;
 }
@@ -45,9 +44,7 @@ sp_status *sp_dataset_derive(sp_host_call *call, const sp_dataset_kind *kind, vo
 }
 
 static sp_status *nest_around(const sp_object *object, int *depth) {
-  int inner = 0;
-  if (object && object->class == &sp_dataset_class) inner = ((const sp_dataset *)object)->depth;
-  if (object && object->class == &sp_optional_class) inner = ((const sp_optional *)object)->depth;
+  int inner = object ? object->depth : 0;
   if (inner >= SP_MAX_DATA_DEPTH) return too_deep();
   if (*depth <= inner) *depth = inner + 1;
   return NULL;
@@ -64,7 +61,7 @@ sp_status *sp_nest_around(const sp_tensor *tensor, int *depth) {
 static void release_object(void *object) { sp_object_release(object); }
 
 sp_status *sp_dataset_hold(sp_dataset *dataset, sp_object *object) {
-  SP_TRY(nest_around(object, &dataset->depth));
+  SP_TRY(nest_around(object, &dataset->object.depth));
   bool held = sp_arena_defer(&dataset->arena, release_object, sp_object_retain(object));
   return held ? NULL : sp_out_of_memory();
 }
@@ -75,7 +72,7 @@ sp_status *sp_dataset_hold_inputs(sp_dataset *dataset, const sp_host_call *call,
   if (!held) return sp_out_of_memory();
   for (int i = 0; i < inputs.count; i++) {
     held[i] = call->inputs[inputs.first + i];
-    SP_TRY(sp_nest_around(held[i], &dataset->depth));
+    SP_TRY(sp_nest_around(held[i], &dataset->object.depth));
     if (!sp_arena_hold_tensor(&dataset->arena, sp_tensor_retain(held[i])))
       return sp_out_of_memory();
   }

@@ -31,8 +31,7 @@ struct sp_dataset {
   sp_structure structure;
   int64_t cardinality;
   sp_dataset *input; // The first, if it has any.
-  int depth;
-  sp_arena arena; // Holds whatever the dataset refers to.
+  sp_arena arena;    // Holds whatever the dataset refers to.
 };
 
 struct sp_cursor {

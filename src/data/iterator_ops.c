@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "data/iterator.h"
-#include "data/optional.h"
 #include "data/tables.h"
+#include "runtime/optional.h"
 
 // A flag guards the cursor, and not the mutex itself, so that the wait for a turn is cancellable.
 typedef struct {

@@ -1,29 +1,7 @@
-#include "data/optional.h"
-
-#include <stdlib.h>
-
+#include "runtime/optional.h"
 #include "data/dataset.h"
 #include "data/tables.h"
-
-static void destroy_optional(sp_object *object) {
-  sp_optional *optional = (sp_optional *)object;
-  sp_tensor_release_all(optional->components, optional->width);
-  free(optional);
-}
-
-const sp_object_class sp_optional_class = {"optional", destroy_optional};
-
-sp_status *sp_optional_of(sp_tensor *const *components, int width, sp_tensor **out) {
-  int depth = 1;
-  for (int i = 0; i < width; i++) SP_TRY(sp_nest_around(components[i], &depth));
-  sp_optional *optional = malloc(sizeof *optional + (size_t)width * sizeof(sp_tensor *));
-  if (!optional) return sp_out_of_memory();
-  sp_object_init(&optional->object, &sp_optional_class);
-  optional->depth = depth;
-  optional->width = width;
-  sp_element_share(optional->components, components, width);
-  return sp_tensor_of_object(SP_VARIANT, &optional->object, out);
-}
+#include "lower/lists/lowerings.h"
 
 static sp_status *make_optional(sp_host_call *call) {
   return sp_optional_of(call->inputs, call->node->inputs.count, &call->outputs[0]);
@@ -50,9 +28,9 @@ static sp_status *get_value(sp_host_call *call) {
 }
 
 const sp_op sp_optional_ops[] = {
-    {"OptionalFromValue", .run = make_optional},
-    {"OptionalNone", .run = make_optional},
-    {"OptionalHasValue", .run = has_value},
-    {"OptionalGetValue", .run = get_value},
+    {"OptionalFromValue", sp_lower_make_optional, .run = make_optional},
+    {"OptionalNone", sp_lower_make_optional, .run = make_optional},
+    {"OptionalHasValue", sp_lower_optional_has_value, .run = has_value},
+    {"OptionalGetValue", sp_lower_optional_get_value, .run = get_value},
     {0},
 };

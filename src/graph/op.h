@@ -33,4 +33,6 @@ typedef struct sp_op {
   int variant; // For a function that serves several ops.
   unsigned flags;
   sp_status *(*run)(struct sp_host_call *call);
+  // Takes the place of `lower` on the host, for an op on something that is an object only there.
+  void (*evaluate)(struct sp_builder *b, struct sp_call *call);
 } sp_op;

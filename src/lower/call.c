@@ -23,18 +23,26 @@ void sp_set_output(sp_call *call, int index, sp_value value) {
   call->outputs[index] = (sp_item){.value = value};
 }
 
+sp_dtype sp_item_dtype(const sp_item *item) {
+  if (item->variable) return SP_RESOURCE;
+  if (item->host) return item->host->dtype;
+  if (item->compound) return SP_VARIANT;
+  return (item->shards ? item->shards[0] : item->value)->type.dtype;
+}
+
 void sp_run_lowering(sp_call *call) {
   sp_builder *b = call->builder;
   const sp_node *node = call->node;
-  node->op->lower(b, call);
+  (sp_on_host(call) && node->op->evaluate ? node->op->evaluate : node->op->lower)(b, call);
   for (int i = 0; i < node->output_count && !sp_failed(b); i++) {
     const sp_item *output = &call->outputs[i];
-    if (!output->value && !output->variable && !output->shards && !output->host)
+    if (!output->value && !output->variable && !output->shards && !output->host &&
+        !output->compound)
       sp_fail(b, SP_INTERNAL, "output %d was not set", i);
-    else if (output->value)
-      sp_require(b, output->value->type.dtype == node->output_types[i],
+    else if (!output->shards)
+      sp_require(b, sp_item_dtype(output) == node->output_types[i],
                  "output %d is %s, but the node declares %s", i,
-                 sp_dtype_name(output->value->type.dtype), sp_dtype_name(node->output_types[i]));
+                 sp_dtype_name(sp_item_dtype(output)), sp_dtype_name(node->output_types[i]));
   }
 }
 
@@ -100,7 +108,8 @@ bool sp_require_rank(sp_builder *b, sp_value x, int rank, const char *what) {
 
 sp_variable_slot *sp_variable_input(const sp_call *call, int index) {
   sp_variable_slot *variable = call->inputs[index].variable;
-  bool found = sp_require(call->builder, variable, "input %d must be a variable's handle", index);
+  bool found = sp_require(call->builder, variable && !variable->lists,
+                          "input %d must be a variable's handle", index);
   return found ? variable : NULL;
 }
 

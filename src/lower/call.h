@@ -4,24 +4,33 @@
 #include "graph/graph.h"
 #include "ir/builder.h"
 
-// A resource variable while a graph is lowered.
+// A resource while a graph is lowered: a variable, or in a cluster also a TensorArray or Stack.
 typedef struct sp_variable_slot {
   const char *name;
   sp_dtype dtype;
   sp_value value; // NULL until it is initialised.
   bool written;
-  bool listed;                  // Private to control.c.
+  bool listed;                  // Private to carried.c.
   struct sp_host_value *handle; // In a cluster: the variable itself, for the host to use.
   bool used_by_host;
+  // A TensorArray or Stack has these instead of a value.
+  const struct sp_compound *lists;
+  struct sp_list_resource *resource;
 } sp_variable_slot;
 
 // What travels along an edge.
 typedef struct sp_item {
-  sp_value value;             // A tensor; in a cluster, NULL for the other kinds.
-  sp_variable_slot *variable; // A resource handle.
-  sp_value *shards;           // In a manual region: a tensor for each logical core.
-  struct sp_host_value *host; // In a cluster: a value that is on the host. See outside.h.
+  sp_value value;                     // A tensor; in a cluster, NULL for the other kinds.
+  sp_variable_slot *variable;         // A resource handle.
+  sp_value *shards;                   // In a manual region: a tensor for each logical core.
+  struct sp_host_value *host;         // In a cluster: a value that is on the host. See outside.h.
+  const struct sp_compound *compound; // In a cluster: a list or an optional.
+  int part; // For a TensorArray's handle: 0, or which of its gradients it names.
 } sp_item;
+
+static inline bool sp_same_handle(const sp_item *x, const sp_item *y) {
+  return x->variable == y->variable && x->part == y->part && x->host == y->host;
+}
 
 typedef struct sp_call {
   sp_builder *builder;

@@ -33,7 +33,7 @@ static void lower_per_core(const sp_call *call) {
     sp_bring_to_core(&single, single.outputs, output_count);
     for (int i = 0; i < output_count && !sp_failed(b); i++) {
       const sp_item *output = &single.outputs[i];
-      if (!output->value && output->host)
+      if (!output->value && (output->host || output->compound))
         sp_fail(b, SP_UNIMPLEMENTED, "a manual region can only hold numbers");
       else if (output->variable) call->outputs[i] = *output;
       else call->outputs[i].shards[core] = output->shards ? output->shards[core] : output->value;
@@ -68,10 +68,16 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
   b->status = sp_at_node(b->status, node);
 }
 
-static sp_dtype dtype_of(const sp_item *item) {
-  if (item->variable) return SP_RESOURCE;
-  if (item->host) return item->host->dtype;
-  return (item->shards ? item->shards[0] : item->value)->type.dtype;
+sp_site *sp_site_of(const sp_call *call, const sp_graph *function) {
+  sp_builder *b = call->builder;
+  struct sp_site_key key = {call->scope->site, call->node, function};
+  sp_site *site = sp_map_get(&call->scope->sites, &key, sizeof key);
+  if (!site && (site = SP_SCRATCH(b, sp_site, 1))) {
+    site->key = key;
+    if (!sp_map_put(&call->scope->sites, &b->program->arena, &site->key, sizeof key, site))
+      sp_fail_with(b, sp_out_of_memory());
+  }
+  return sp_failed(b) ? NULL : site;
 }
 
 void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp_item *arguments,
@@ -84,18 +90,21 @@ void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp
   sp_item **outputs_by_node = SP_SCRATCH(b, sp_item *, function->nodes.count);
   for (int i = 0; i < argument_count && !sp_failed(b); i++) {
     const sp_node *parameter = function->parameters.items[i];
-    sp_require(b, dtype_of(&arguments[i]) == parameter->output_types[0],
+    sp_require(b, sp_item_dtype(&arguments[i]) == parameter->output_types[0],
                "argument '%s' of function '%s' must be %s, but is %s", parameter->name,
                function->name, sp_dtype_name(parameter->output_types[0]),
-               sp_dtype_name(dtype_of(&arguments[i])));
+               sp_dtype_name(sp_item_dtype(&arguments[i])));
     outputs_by_node[parameter->id] = (sp_item *)&arguments[i];
   }
   sp_call inside = *caller;
   inside.graph = function;
   inside.marked_outside =
       caller->node && sp_is_marked_outside(caller->node, caller->marked_outside);
+  const sp_site *outer = caller->scope->site;
+  caller->scope->site = sp_site_of(caller, function);
   for (int i = 0; i < function->nodes.count && !sp_failed(b); i++)
     if (!outputs_by_node[i]) lower_node(&inside, function->nodes.items[i], outputs_by_node);
+  caller->scope->site = outer;
   for (int i = 0; i < result_count && !sp_failed(b); i++) {
     sp_port port = function->results.items[i];
     results[i] = outputs_by_node[port.node->id][port.index];

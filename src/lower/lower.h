@@ -1,6 +1,7 @@
 // Lowering whole graphs and clusters.
 #pragma once
 
+#include "base/map.h"
 #include "graph/cluster.h"
 #include "lower/call.h"
 #include "lower/outside.h"
@@ -12,6 +13,18 @@ struct sp_bound {
   int64_t size, bound;
 };
 
+// A node at one place where its function is inlined. It outlasts one lowering of a loop's body.
+typedef struct sp_site {
+  struct sp_site_key {
+    const struct sp_site *outer;
+    const sp_node *node;
+    const sp_graph *function;
+  } key;
+  // For a loop: the forms that its carried values last had.
+  const sp_item *carried;
+  int carried_count;
+} sp_site;
+
 // The cluster that is being lowered.
 typedef struct sp_scope {
   sp_placement placement;
@@ -20,7 +33,14 @@ typedef struct sp_scope {
   bool soft_placement;
   sp_host_work host;
   SP_VECTOR(struct sp_bound) bounds; // Of the dynamic sizes set so far.
+  sp_map sites;
+  const sp_site *site; // Where the function that is being lowered was called.
 } sp_scope;
+
+// Where the node calls `function`, or with NULL the node's own site. NULL after an error.
+sp_site *sp_site_of(const sp_call *call, const sp_graph *function);
+
+sp_dtype sp_item_dtype(const sp_item *item);
 
 // Calls the node's lowering and checks its outputs.
 void sp_run_lowering(sp_call *call);

@@ -120,6 +120,8 @@ const sp_op sp_control_ops[] = {
     {"StatelessCase", sp_lower_case, .flags = SP_OP_SLOW, .run = run_case},
     {"While", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
     {"StatelessWhile", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
+    {"XlaIf", sp_lower_if, .flags = SP_OP_SLOW, .run = run_if},
+    {"XlaWhile", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
     {"ToBool", lower_to_bool},
     {SP_DEAD_OP, lower_dead, .run = run_dead},
     {SP_DEAD_RESULT_OP, lower_dead_result, .run = run_dead_result},

@@ -1,5 +1,6 @@
 // Ops that give or pass on a value. They are most of any graph, so the host skips their lowerings.
 #include "hostops/core/tables.h"
+#include "lower/compound.h"
 #include "lower/control.h"
 #include "runtime/host.h"
 
@@ -25,6 +26,10 @@ static void lower_placeholder(sp_builder *b, sp_call *call) {
 static void lower_fake_param(sp_builder *b, sp_call *call) {
   const sp_shape *shape = sp_attr_shape(call->node, "shape");
   sp_type type = SP_SCALAR(sp_attr_type(call->node, "dtype"));
+  if (type.dtype == SP_VARIANT && !sp_on_host(call)) {
+    call->outputs[0] = sp_nothing();
+    return;
+  }
   for (; type.rank < shape->rank; type.rank++)
     type.dims[type.rank] = shape->dims[type.rank] < 0 ? 0 : shape->dims[type.rank];
   sp_set_output(call, 0, sp_full(b, &type, 0));

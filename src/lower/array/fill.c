@@ -19,10 +19,6 @@ static void lower_empty(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_blank(b, &type));
 }
 
-static void lower_zeros_like(sp_builder *b, sp_call *call) {
-  sp_set_output(call, 0, sp_blank(b, &sp_input(call, 0)->type));
-}
-
 static void lower_ones_like(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_full_like(b, sp_input(call, 0), 1));
 }
@@ -117,7 +113,6 @@ static void lower_one_hot(sp_builder *b, sp_call *call) {
 const sp_op sp_fill_ops[] = {
     {"Fill", lower_fill},
     {"Empty", lower_empty},
-    {"ZerosLike", lower_zeros_like},
     {"OnesLike", lower_ones_like},
     {"Range", lower_range},
     {"LinSpace", lower_lin_space},

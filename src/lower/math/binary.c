@@ -45,7 +45,7 @@ static void lower_swapped(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_binary(b, sp_variant(call), sp_input(call, 1), sp_input(call, 0)));
 }
 
-static void lower_add_n(sp_builder *b, sp_call *call) {
+void sp_lower_add_tensors(sp_builder *b, sp_call *call) {
   if (!sp_require(b, sp_input_count(call) > 0, "there must be at least one input")) return;
   sp_value sum = sp_widen(b, sp_input(call, 0));
   for (int i = 1; i < sp_input_count(call); i++)
@@ -211,9 +211,8 @@ static void lower_next_after(sp_builder *b, sp_call *call) {
 }
 
 const sp_op sp_binary_ops[] = {
-    {"AccumulateNV2", lower_add_n},
+    {"AccumulateNV2", sp_lower_add_tensors},
     {"Add", lower_add, SP_FN_ADD},
-    {"AddN", lower_add_n},
     {"AddV2", lower_function, SP_FN_ADD},
     {"ApproximateEqual", lower_approximate_equal},
     {"Atan2", lower_function, SP_FN_ATAN2},

@@ -8,3 +8,6 @@ extern const sp_op sp_unary_ops[], sp_binary_ops[], sp_selection_ops[], sp_cast_
 
 // All of the above, then NULL.
 extern const sp_op *const sp_math_tables[];
+
+// AddN also takes lists, so its row is in hostops/lists.
+void sp_lower_add_tensors(struct sp_builder *b, struct sp_call *call);

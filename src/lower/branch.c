@@ -1,0 +1,132 @@
+// If and Case. Each branch yields the state and then its results, in a form that suits them all.
+#include "lower/carried.h"
+#include "lower/control.h"
+#include "lower/lower.h"
+
+typedef struct {
+  sp_call *call;
+  const sp_graph *const *functions;
+  int count;
+  sp_state state;
+  int width;
+  sp_item *yields; // [count][width]
+  sp_block *blocks;
+} choice;
+
+static sp_item *yields_of(const choice *c, int branch) {
+  return c->yields + (size_t)branch * (size_t)c->width;
+}
+
+static void lower_branch(sp_builder *b, choice *c, int branch) {
+  sp_item *yields = yields_of(c, branch);
+  sp_block *outer = sp_enter_block(b, &c->blocks[branch]);
+  sp_state_before(&c->state, yields);
+  sp_begin_state(&c->state, yields);
+  sp_inline_call(c->call, c->functions[branch], 1, yields + c->state.count);
+  sp_end_state(b, &c->state, yields);
+  sp_leave_block(b, outer);
+}
+
+// A handle or list that every branch hands on is not yielded, which would copy it.
+static bool passes_through(const choice *c, int column) {
+  const sp_item *first = &c->yields[column];
+  for (int branch = 1; branch < c->count; branch++) {
+    const sp_item *other = &yields_of(c, branch)[column];
+    if (other->compound != first->compound || !sp_same_handle(first, other)) return false;
+  }
+  return !first->value && !first->shards;
+}
+
+// A FakeParam stands in for what only another branch computes, and may not know its shape.
+static bool is_stand_in(const choice *c, int branch, int column) {
+  int result = column - c->state.count;
+  return result >= 0 &&
+         sp_node_is(sp_source_of(c->functions[branch]->results.items[result].node), "FakeParam");
+}
+
+// What this adds to the current block is only a model.
+static sp_item common_form(sp_builder *b, const choice *c, int column) {
+  sp_item form = {0};
+  for (int branch = 0; branch < c->count; branch++) {
+    const sp_item *item = &yields_of(c, branch)[column];
+    if (!sp_require_yieldable(b, item) || is_stand_in(c, branch, column)) continue;
+    if (form.value && item->value && !sp_same_type(&form.value->type, &item->value->type))
+      sp_fail(b, SP_INVALID_ARGUMENT,
+              "result %d is %s in one branch and %s in another, but on a TPU core they must agree",
+              column - c->state.count, sp_type_text(&form.value->type).text,
+              sp_type_text(&item->value->type).text);
+    form = sp_is_blank(form) ? *item : sp_cover(b, form, *item, (sp_covering){0});
+  }
+  return sp_is_blank(form) ? c->yields[column] : form;
+}
+
+static sp_item yield_column(sp_builder *b, const choice *c, int column) {
+  sp_block unused = {0}, *outer = sp_enter_block(b, &unused);
+  sp_item form = common_form(b, c, column);
+  sp_leave_block(b, outer);
+  for (int branch = 0; branch < c->count; branch++) {
+    sp_item item = is_stand_in(c, branch, column) ? (sp_item){0} : yields_of(c, branch)[column];
+    outer = sp_enter_block(b, &c->blocks[branch]);
+    sp_yield_leaves(b, sp_cover(b, item, form, (sp_covering){0}));
+    sp_leave_block(b, outer);
+  }
+  return form;
+}
+
+typedef struct {
+  sp_value instr;
+  int next;
+} result_reader;
+
+static sp_value read_result(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
+  (void)x, (void)y;
+  result_reader *reader = self->context;
+  return sp_result(b, reader->instr, reader->next++);
+}
+
+static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
+  c->state = sp_track_state(b, c->call);
+  c->width = c->state.count + c->call->node->output_count;
+  c->yields = SP_SCRATCH(b, sp_item, (size_t)c->count * (size_t)c->width);
+  c->blocks = SP_SCRATCH(b, sp_block, c->count);
+  sp_item *results = SP_SCRATCH(b, sp_item, c->width);
+  for (int i = 0; i < c->count && !sp_failed(b); i++) lower_branch(b, c, i);
+  for (int i = 0; i < c->width && !sp_failed(b); i++)
+    if (!passes_through(c, i)) results[i] = yield_column(b, c, i);
+  if (sp_failed(b)) return;
+
+  result_reader reader = {sp_case(b, index, c->blocks, c->count)};
+  for (int i = 0; i < c->width; i++)
+    results[i] = passes_through(c, i)
+                     ? c->yields[i]
+                     : sp_map_leaves(b, results[i], &(sp_leaf_visitor){read_result, NULL, &reader});
+  sp_adopt_state(&c->state, results);
+  for (int i = c->state.count; i < c->width; i++) c->call->outputs[i - c->state.count] = results[i];
+}
+
+static void lower_choice(sp_builder *b, sp_call *call, sp_value index,
+                         const sp_graph *const *functions, int count) {
+  if (count == 1) index = sp_int_scalar(b, SP_I32, 0);
+  if (!sp_is_constant(index)) {
+    lower_running_choice(b, &(choice){call, functions, count}, index);
+    return;
+  }
+  const sp_tensor *known = sp_require_constant(b, index, "the branch");
+  int64_t chosen = known ? sp_tensor_int(known, 0) : 0;
+  sp_inline_call(call, functions[chosen >= 0 && chosen < count ? chosen : count - 1], 1,
+                 call->outputs);
+}
+
+void sp_lower_if(sp_builder *b, sp_call *call) {
+  const sp_graph *branches[] = {sp_attr_func(call->node, "else_branch"),
+                                sp_attr_func(call->node, "then_branch")};
+  lower_choice(b, call, sp_convert(b, sp_truth_of(b, sp_input(call, 0)), SP_I32), branches, 2);
+}
+
+void sp_lower_case(sp_builder *b, sp_call *call) {
+  const sp_attr *branches = sp_attr_list(call->node, "branches");
+  sp_value index = sp_input(call, 0);
+  if (sp_require_rank(b, index, 0, "branch_index") &&
+      sp_require(b, branches->count, "it has no branches"))
+    lower_choice(b, call, index, (const sp_graph *const *)branches->funcs, branches->count);
+}

@@ -1,0 +1,21 @@
+// How often a loop runs, read from its counters.
+#pragma once
+
+#include "ir/builder.h"
+
+// A `while` that is not emitted yet.
+typedef struct sp_loop_parts {
+  const sp_value *initial;
+  const sp_block *condition, *body;
+} sp_loop_parts;
+
+typedef struct sp_trips {
+  int64_t most; // -1 if there is no known bound.
+  bool exact;
+} sp_trips;
+
+// With `may_pin`, a limit may also follow from the program's arguments, which pins them.
+sp_trips sp_count_trips(sp_builder *b, const sp_loop_parts *loop, bool may_pin);
+
+// Whether each trip adds the same number, *step, to the integer scalar that is carried at `index`.
+bool sp_step_of(const sp_loop_parts *loop, int index, int64_t *step);
