@@ -7,22 +7,24 @@
 #include "lower/carried.h"
 #include "lower/control.h"
 #include "lower/lower.h"
-#include "lower/trips.h"
+#include "lower/repeats.h"
 
 enum { MOST_PASSES = 64 };
 
 typedef struct {
   sp_call *call;
+  sp_site *site;
   sp_state state;
   int count;
   sp_item *first, *next; // Before and after the first trip; blank for what is not carried.
   sp_block *blocks;
+  int first_id;
   SP_VECTOR(sp_value) initial;
   sp_trips trips;
 } loop;
 
 static sp_loop_parts parts_of(const loop *l) {
-  return (sp_loop_parts){l->initial.items, &l->blocks[0], &l->blocks[1]};
+  return (sp_loop_parts){l->initial.items, &l->blocks[0], &l->blocks[1], l->first_id};
 }
 
 // A value that the body hands on unchanged is not carried, so a constant stays one.
@@ -40,6 +42,18 @@ static sp_value make_parameter(sp_builder *b, const sp_leaf_visitor *self, sp_va
   return sp_parameter(b, &x->type);
 }
 
+// Repeated rows are taken to stay as they are, which is checked afterwards.
+static sp_value make_rows(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
+  sp_value parameter = make_parameter(b, self, x, y);
+  return sp_repeated_row(x) ? x : parameter;
+}
+
+static sp_value check_rows(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
+  (void)b;
+  *(bool *)self->context |= sp_repeated_row(x) && x != y;
+  return x;
+}
+
 static sp_value list_initial(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
   (void)y;
   loop *l = self->context;
@@ -50,10 +64,13 @@ static sp_value list_initial(sp_builder *b, const sp_leaf_visitor *self, sp_valu
 static sp_item *begin_block(sp_builder *b, const loop *l) {
   sp_item *items = SP_SCRATCH(b, sp_item, l->count);
   if (!items) return NULL;
-  for (int i = 0; i < l->count; i++)
+  for (int i = 0; i < l->count; i++) {
+    bool trusts_rows = l->first[i].compound && !l->site->writes_repeats;
+    sp_leaf_visitor visitor = {trusts_rows ? make_rows : make_parameter, make_parameter};
     if (i >= l->state.count && sp_is_blank(l->first[i]))
       items[i] = l->call->inputs[i - l->state.count];
-    else items[i] = sp_map_leaves(b, l->first[i], &(sp_leaf_visitor){make_parameter});
+    else items[i] = sp_map_leaves(b, l->first[i], &visitor);
+  }
   sp_begin_state(&l->state, items);
   return items + l->state.count;
 }
@@ -99,6 +116,7 @@ static void lower_body(sp_builder *b, loop *l) {
 static void lower_blocks(sp_builder *b, loop *l) {
   l->blocks = SP_SCRATCH(b, sp_block, 2);
   if (!l->blocks) return;
+  l->first_id = b->program->id_limit;
   sp_block *outer = sp_enter_block(b, &l->blocks[0]);
   lower_condition(b, l);
   sp_leave_block(b, outer);
@@ -115,6 +133,14 @@ static bool cover_first(sp_builder *b, loop *l, const sp_item *models) {
       l->first[i] = sp_cover(b, l->first[i], models[i],
                              (sp_covering){.keeps_reach = true, .changed = &changed});
   return changed;
+}
+
+static bool trusted_rows_wrongly(sp_builder *b, const loop *l) {
+  if (l->site->writes_repeats) return false;
+  sp_leaf_visitor check = {check_rows, .context = &l->site->writes_repeats};
+  for (int i = 0; i < l->count; i++)
+    if (l->first[i].compound) sp_zip_leaves(b, l->first[i], l->next[i], &check);
+  return l->site->writes_repeats;
 }
 
 static void join_ends(sp_builder *b, loop *l) {
@@ -173,8 +199,7 @@ static bool make_room(sp_builder *b, loop *l) {
 }
 
 static void settle(sp_builder *b, loop *l) {
-  sp_site *site = sp_site_of(l->call, NULL);
-  if (!site) return;
+  sp_site *site = l->site;
   if (site->carried_count == l->count) cover_first(b, l, site->carried);
   sp_scope *scope = l->call->scope;
   int host_calls = scope->host.sites.count, bounds = scope->bounds.count;
@@ -183,7 +208,7 @@ static void settle(sp_builder *b, loop *l) {
     scope->bounds.count = bounds;
     lower_blocks(b, l);
     if (sp_failed(b)) return;
-    if (!cover_first(b, l, l->next)) {
+    if (!cover_first(b, l, l->next) && !trusted_rows_wrongly(b, l)) {
       join_ends(b, l);
       if (!make_room(b, l)) break;
     }
@@ -200,28 +225,40 @@ typedef struct {
   const loop *loop;
   sp_value instr;
   int next;
+  bool follows_length; // The leaf is the rows of a list of tensors, just after its length.
 } result_reader;
 
 static sp_value read_result(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
-  (void)x, (void)y;
+  (void)y;
   result_reader *reader = self->context;
-  return sp_result(b, reader->instr, reader->next++);
+  int index = reader->next++;
+  sp_loop_parts parts = parts_of(reader->loop);
+  if (x == parts.initial[index]) return x;
+  sp_value repeats = reader->follows_length ? sp_repeat_pushed_row(b, &parts, index) : NULL;
+  return repeats ? repeats : sp_result(b, reader->instr, index);
 }
 
 // A length that can be worked out stays known, so that the list can be stacked.
 static sp_value read_length(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
+  (void)x, (void)y;
   result_reader *reader = self->context;
   const loop *l = reader->loop;
   sp_loop_parts parts = parts_of(l);
   int64_t step;
   if (!sp_step_of(&parts, reader->next, &step) || (step && !l->trips.exact))
-    return read_result(b, self, x, y);
+    return sp_result(b, reader->instr, reader->next++);
   return sp_add(b, l->initial.items[reader->next++],
                 sp_int_scalar(b, SP_I32, step * l->trips.most));
 }
 
+// A TensorList, or a Stack's slot, whose leaves are a length and rows.
+static bool is_one_plain_list(const sp_compound *x) {
+  if (x && x->kind == SP_OPTIONAL && !x->length && x->part_count == 1) x = x->parts[0].compound;
+  return x && x->kind == SP_LIST && x->length && x->parts[0].value;
+}
+
 void sp_lower_while(sp_builder *b, sp_call *call) {
-  loop l = {call, sp_track_state(b, call)};
+  loop l = {call, sp_site_of(call, NULL), sp_track_state(b, call)};
   l.count = l.state.count + sp_input_count(call);
   l.first = SP_SCRATCH(b, sp_item, l.count);
   l.next = SP_SCRATCH(b, sp_item, l.count);
@@ -233,8 +270,10 @@ void sp_lower_while(sp_builder *b, sp_call *call) {
   if (sp_failed(b)) return;
 
   result_reader reader = {&l, sp_while(b, l.initial.items, l.initial.count, l.blocks)};
-  for (int i = 0; i < l.count; i++)
+  for (int i = 0; i < l.count; i++) {
+    reader.follows_length = is_one_plain_list(l.next[i].compound);
     l.next[i] = sp_map_leaves(b, l.next[i], &(sp_leaf_visitor){read_result, read_length, &reader});
+  }
   sp_adopt_state(&l.state, l.next);
   for (int i = 0; i < sp_input_count(call); i++)
     call->outputs[i] = is_carried(call, i) ? l.next[l.state.count + i] : call->inputs[i];

@@ -23,6 +23,7 @@ typedef struct sp_site {
   // For a loop: the forms that its carried values last had.
   const sp_item *carried;
   int carried_count;
+  bool writes_repeats; // It writes to a list whose rows began as one repeated value.
 } sp_site;
 
 // The cluster that is being lowered.

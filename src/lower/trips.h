@@ -7,6 +7,7 @@
 typedef struct sp_loop_parts {
   const sp_value *initial;
   const sp_block *condition, *body;
+  int first_id; // Values with lower ids were made before the loop.
 } sp_loop_parts;
 
 typedef struct sp_trips {

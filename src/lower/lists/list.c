@@ -2,6 +2,7 @@
 
 #include "lower/array/dims.h"
 #include "lower/lists/shapes.h"
+#include "lower/repeats.h"
 
 static const sp_item blank;
 
@@ -90,6 +91,14 @@ sp_value sp_rows_of(sp_builder *b, sp_item list) {
                  sp_shape_text(&list.compound->element_shape).text);
 }
 
+// Rows from the length on may hold anything.
+static sp_value clear_unused(sp_builder *b, const sp_leaf_visitor *self, sp_value rows,
+                             sp_value y) {
+  (void)y;
+  sp_value used = sp_less(b, sp_count_up(b, SP_I32, rows->type.dims[0]), self->context);
+  return sp_select(b, sp_spread_along(b, used, &rows->type, 0), rows, sp_full_like(b, rows, 0));
+}
+
 // Where the length depends on the run, XLA takes every row.
 sp_value sp_stack_list(sp_builder *b, sp_item list, int64_t count) {
   sp_value rows = sp_rows_of(b, list);
@@ -108,6 +117,7 @@ sp_value sp_stack_list(sp_builder *b, sp_item list, int64_t count) {
   }
   sp_require(b, count <= all->capacity,
              "the list has %" PRId64 " elements, but room for only %" PRId64, count, all->capacity);
+  if (all->length) rows = clear_unused(b, &(sp_leaf_visitor){.context = all->length}, rows, NULL);
   return sp_slice_axis(b, rows, 0, 0, count);
 }
 
@@ -129,6 +139,7 @@ static sp_value row_starts(sp_builder *b, sp_value index, int rank) {
 
 static sp_value read_row(sp_builder *b, const sp_leaf_visitor *self, sp_value rows, sp_value y) {
   (void)y;
+  if (sp_repeated_row(rows)) return sp_repeated_row(rows);
   sp_type row = sp_row_type(b, rows), one = rows->type;
   if (!rows->type.dims[0]) return sp_full(b, &row, 0);
   one.dims[0] = 1;
@@ -240,14 +251,6 @@ sp_item sp_scatter_elements(sp_builder *b, sp_item list, sp_function combine, sp
 }
 
 // ---- Changing the length ----
-
-// Rows from the length on may hold what was popped.
-static sp_value clear_unused(sp_builder *b, const sp_leaf_visitor *self, sp_value rows,
-                             sp_value y) {
-  (void)y;
-  sp_value used = sp_less(b, sp_count_up(b, SP_I32, rows->type.dims[0]), self->context);
-  return sp_select(b, sp_spread_along(b, used, &rows->type, 0), rows, sp_full_like(b, rows, 0));
-}
 
 sp_item sp_resize_list(sp_builder *b, sp_item list, sp_value length) {
   if (sp_failed(b)) return blank;

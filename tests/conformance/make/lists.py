@@ -203,6 +203,27 @@ def inferred_bounds(x: Any) -> Any:
 
 
 @case()
+def repeated_rows(x: Any) -> Any:
+    """A list of one value, pushed on every trip, can be read and then written by other loops."""
+    same = repeat(4, lambda _, handle: push(handle, x), empty(4))
+
+    def read(handle: Any, i: Any) -> Any:
+        return raw.TensorListGetItem(
+            input_handle=handle, index=i, element_shape=-1, element_dtype=F32
+        )
+
+    def double(i: Any, handle: Any) -> Any:
+        return raw.TensorListSetItem(input_handle=handle, index=i + 1, item=2 * read(handle, i))
+
+    total = repeat(
+        4,
+        lambda i, state: (pop(state[0])[0], state[1] + tf.reshape(pop(state[0])[1], x.shape)),
+        (same, x),
+    )
+    return [stack(same), total[1], stack(repeat(3, double, same))]
+
+
+@case()
 def deep_loops(x: Any) -> Any:
     """Each of 24 nested loops has a list of its own, yet compiling takes no exponential time."""
 
