@@ -247,7 +247,7 @@ def layers() -> Uses:
 
 
 def convolution(
-    op: str, gradients: str, x: Array, w: Array, only: str | None = None, **attrs: Any
+    op: str, gradients: str, x: Array, w: Array, *, only: str | None = None, **attrs: Any
 ) -> Uses:
     """A convolution with its input and filter gradients, which take sizes."""
     with tf.Graph().as_default():
@@ -266,7 +266,10 @@ def convolutions() -> Uses:
     )
     same: dict[str, Any] = {"strides": [1, 2, 2, 1], "padding": "SAME"}
     plain: dict[str, Any] = {"strides": [1, 1, 1, 1], "padding": "VALID"}
-    pads = same | {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 4, 0, 1, 3, 0, 0]}
+    pads: dict[str, Any] = same | {
+        "padding": "EXPLICIT",
+        "explicit_paddings": [0, 0, 4, 0, 1, 3, 0, 0],
+    }
     for op in ("Conv2D", "DepthwiseConv2dNative"):
         yield from convolution(op, "", x, w, **same)
         yield from convolution(op, "", x, w, **pads)
