@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "data/dataset.h"
+#include "data/compose.h"
 #include "data/tables.h"
 
 typedef struct {
   sp_dataset base;
   int64_t size;
+  sp_tensor **cycle; // In place of `size`: one tensor of sizes that take turns.
   bool drop_remainder;
   // One of each for each component; NULL without padding. A size of -1 is that of the longest.
   sp_shape *padded_shapes;
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
   sp_cursor base;
   sp_elements rows; // Empty between calls.
+  int64_t turn;
 } batch_cursor;
 
 static sp_status *create_stack(int64_t count, const sp_type *row, sp_tensor **out) {
@@ -107,12 +109,29 @@ static sp_status *stack_padded(const batch_dataset *batch, const sp_elements *ro
 
 // ---- The dataset ----
 
+// Unknown sizes become 0 too.
+static sp_status *make_empty_batch(const sp_structure *structure, sp_tensor **element) {
+  for (int i = 0; i < structure->width; i++) {
+    const sp_shape *shape = &structure->shapes[i];
+    sp_type type = {structure->types[i], (int)sp_max_i64(shape->rank, 1)};
+    for (int axis = 1; axis < shape->rank; axis++)
+      type.dims[axis] = sp_max_i64(shape->dims[axis], 0);
+    SP_TRY(sp_tensor_create(&type, &element[i]));
+  }
+  return NULL;
+}
+
 static sp_status *gather_and_stack(sp_cursor *cursor, const sp_context *context, sp_elements *rows,
                                    sp_tensor **element) {
   const batch_dataset *batch = (batch_dataset *)cursor->dataset;
-  while (rows->count < batch->size && !cursor->input->ended)
+  int64_t size = batch->size;
+  if (batch->cycle)
+    size = sp_tensor_int(*batch->cycle, ((batch_cursor *)cursor)->turn++ %
+                                            sp_type_elements(&(*batch->cycle)->type));
+  if (!size && !cursor->input->ended) return make_empty_batch(&batch->base.structure, element);
+  while (rows->count < size && !cursor->input->ended)
     SP_TRY(sp_cursor_append(cursor->input, context, rows));
-  if (!rows->count || (rows->count < batch->size && batch->drop_remainder)) return NULL;
+  if (!rows->count || (rows->count < size && batch->drop_remainder)) return NULL;
   for (int i = 0; i < rows->width; i++)
     SP_TRY(batch->padded_shapes ? stack_padded(batch, rows, i, &element[i])
                                 : stack(rows, i, &element[i]));
@@ -144,6 +163,7 @@ static sp_status *output_batches(sp_host_call *call, batch_dataset **out) {
   int64_t rows = batch->base.input->cardinality;
   if (rows >= 0) rows = drop ? rows / batch->size : sp_ceil_div(rows, batch->size);
   batch->base.cardinality = rows;
+  batch->base.batch_size = batch->size;
   return NULL;
 }
 
@@ -208,7 +228,40 @@ static sp_status *padded_batch_op(sp_host_call *call) {
   return set_batch_shapes(batch, batch->padded_shapes);
 }
 
+static sp_status *batch_as_declared(sp_host_call *call) {
+  batch_dataset *batch;
+  SP_TRY(output_batches(call, &batch));
+  return sp_dataset_declare(&batch->base, call->node);
+}
+
+static sp_status *map_and_batch_op(sp_host_call *call) {
+  return sp_compose_datasets(call, sp_map_dataset, batch_as_declared);
+}
+
+static sp_status *batch_in_turns(sp_host_call *call) {
+  batch_dataset *batch;
+  int64_t drop, largest = 0;
+  SP_TRY(sp_dataset_derive(call, &batch_kind, &batch));
+  SP_TRY(sp_dataset_hold_inputs(&batch->base, call, (sp_range){1, 1}, &batch->cycle));
+  SP_TRY(sp_size_argument(call, "drop_remainder", 0, &drop));
+  batch->drop_remainder = drop;
+  for (int64_t i = 0; largest >= 0 && i < sp_type_elements(&call->inputs[1]->type); i++) {
+    int64_t size = sp_tensor_int(call->inputs[1], i);
+    largest = size < 0 ? size : sp_max_i64(largest, size);
+  }
+  if (largest > 0) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT,
+                  "batch_sizes must have a positive entry and no negative one");
+}
+
+static sp_status *rebatch_op(sp_host_call *call) {
+  return sp_compose_datasets(call, sp_unbatch_dataset, batch_in_turns);
+}
+
 const sp_op sp_batch_ops[] = {
+    {"MapAndBatchDataset", .run = map_and_batch_op},
+    {"ExperimentalMapAndBatchDataset", .run = map_and_batch_op},
+    {"RebatchDatasetV2", .run = rebatch_op},
     {"BatchDataset", .run = batch_op},
     {"BatchDatasetV2", .run = batch_op},
     {"ParallelBatchDataset", .run = batch_op},

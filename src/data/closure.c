@@ -1,6 +1,7 @@
 #include "data/closure.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { FEW_ARGUMENTS = 16 };
 
@@ -37,4 +38,38 @@ sp_status *sp_closure_run(const sp_closure *closure, const sp_context *context,
   sp_status *status = sp_run_graph(context, closure->graph, all, total, results);
   if (all != few) free(all);
   return status;
+}
+
+// Functions share functions, so a search could take exponential time; it gives up instead.
+static bool is_order_free(const sp_graph *function, int *budget) {
+  for (int id = 0; id < function->nodes.count; id++) {
+    const sp_node *node = function->nodes.items[id];
+    bool has_functions = false;
+    for (int i = 0; i < node->attrs.count; i++) {
+      const sp_attr *attr = &node->attrs.items[i];
+      for (int j = 0; attr->kind == SP_ATTR_FUNC && j < attr->count; j++) {
+        has_functions = true;
+        if (attr->funcs[j] && !is_order_free(attr->funcs[j], budget)) return false;
+      }
+    }
+    bool only_reads =
+        (node->op && (node->op->flags & SP_OP_READS_ONLY)) || sp_node_is(node, "Assert");
+    bool makes_dataset = strstr(node->op_name, "Dataset") && !strstr(node->op_name, "Shuffle");
+    if (--*budget < 0 || (node->stateful && !has_functions && !only_reads && !makes_dataset))
+      return false;
+  }
+  return true;
+}
+
+bool sp_is_order_free(const sp_graph *function) {
+  enum { MOST_NODES = 1 << 16 };
+  return is_order_free(function, &(int){MOST_NODES});
+}
+
+bool sp_opens_files(const sp_graph *function) {
+  for (int id = 0; id < function->nodes.count; id++) {
+    const char *op = function->nodes.items[id]->op_name;
+    if (strstr(op, "RecordDataset") || strstr(op, "TextLineDataset")) return true;
+  }
+  return false;
 }

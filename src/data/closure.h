@@ -19,3 +19,9 @@ SP_MUST_USE sp_status *sp_check_results(const sp_graph *function, const sp_dtype
 // As sp_run_graph; the captured tensors follow the arguments.
 SP_MUST_USE sp_status *sp_closure_run(const sp_closure *closure, const sp_context *context,
                                       sp_tensor *const *arguments, int count, sp_tensor **results);
+
+// Whether calls may run in any order with the same results: nothing that the function can reach has
+// state, apart from the datasets that it makes.
+bool sp_is_order_free(const sp_graph *function);
+// Whether the function itself makes a dataset of files.
+bool sp_opens_files(const sp_graph *function);

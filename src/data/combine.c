@@ -73,6 +73,8 @@ static sp_status *zip_op(sp_host_call *call) {
     SP_TRY(sp_dataset_in(call->inputs[i], &zip->inputs[i]));
     SP_TRY(sp_dataset_hold(&zip->base, &zip->inputs[i]->object));
     zip->base.cardinality = shorter(zip->base.cardinality, zip->inputs[i]->cardinality);
+    bool agrees = !i || zip->base.batch_size == zip->inputs[i]->batch_size;
+    zip->base.batch_size = agrees ? zip->inputs[i]->batch_size : 0;
     width += zip->inputs[i]->structure.width;
   }
 
@@ -136,6 +138,7 @@ static sp_status *concatenate_op(sp_host_call *call) {
   SP_TRY(sp_structure_copy(&both->base.arena, &first->structure, &both->base.structure));
   for (int i = 0; i < first->structure.width; i++)
     widen_to_accept(&both->base.structure.shapes[i], &second->structure.shapes[i]);
+  if (first->batch_size != second->batch_size) both->base.batch_size = 0;
   both->base.cardinality = joined(first->cardinality, second->cardinality);
   return NULL;
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/compose.h"
+
 static sp_status *too_deep(void) {
   return sp_error(SP_RESOURCE_EXHAUSTED, "datasets and optionals may nest at most %d deep",
                   SP_MAX_DATA_DEPTH);
@@ -43,6 +45,22 @@ sp_status *sp_dataset_derive(sp_host_call *call, const sp_dataset_kind *kind, vo
   return sp_dataset_set_input(dataset, input);
 }
 
+sp_status *sp_compose_datasets(sp_host_call *call, sp_dataset_kernel *first,
+                               sp_dataset_kernel *second) {
+  SP_TRY(first(call));
+  int count = call->node->inputs.count;
+  sp_tensor **inputs = malloc((size_t)count * sizeof(sp_tensor *));
+  if (!inputs) return sp_out_of_memory();
+  memcpy(inputs, call->inputs, (size_t)count * sizeof(sp_tensor *));
+  sp_element_move(inputs, call->outputs, 1);
+  sp_host_call next = *call;
+  next.inputs = inputs;
+  sp_status *status = second(&next);
+  sp_tensor_release(inputs[0]);
+  free(inputs);
+  return status;
+}
+
 static sp_status *nest_around(const sp_object *object, int *depth) {
   int inner = object ? object->depth : 0;
   if (inner >= SP_MAX_DATA_DEPTH) return too_deep();
@@ -62,6 +80,8 @@ static void release_object(void *object) { sp_object_release(object); }
 
 sp_status *sp_dataset_hold(sp_dataset *dataset, sp_object *object) {
   SP_TRY(nest_around(object, &dataset->object.depth));
+  if (object && object->class == &sp_dataset_class)
+    dataset->reads_files |= ((sp_dataset *)object)->reads_files;
   bool held = sp_arena_defer(&dataset->arena, release_object, sp_object_retain(object));
   return held ? NULL : sp_out_of_memory();
 }
@@ -83,6 +103,7 @@ sp_status *sp_dataset_hold_inputs(sp_dataset *dataset, const sp_host_call *call,
 sp_status *sp_dataset_set_input(sp_dataset *dataset, sp_dataset *input) {
   dataset->input = input;
   dataset->structure = input->structure;
+  dataset->batch_size = input->batch_size;
   return sp_dataset_hold(dataset, &input->object);
 }
 

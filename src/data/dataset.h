@@ -30,8 +30,10 @@ struct sp_dataset {
   const sp_dataset_kind *kind;
   sp_structure structure;
   int64_t cardinality;
-  sp_dataset *input; // The first, if it has any.
-  sp_arena arena;    // Holds whatever the dataset refers to.
+  sp_dataset *input;  // The first, if it has any.
+  int64_t batch_size; // Of the batching step that made its elements; 0 if that is not known.
+  bool reads_files;
+  sp_arena arena; // Holds whatever the dataset refers to.
 };
 
 struct sp_cursor {

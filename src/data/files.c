@@ -217,6 +217,7 @@ static sp_status *set_compression(files_dataset *files, const sp_host_call *call
 
 static sp_status *output_files(sp_host_call *call, const file_format *format, files_dataset **out) {
   SP_TRY(sp_dataset_output(call, &files_kind, out));
+  (*out)->base.reads_files = true;
   files_dataset *files = *out;
   files->format = format;
   SP_TRY(sp_structure_create(&files->base.arena, 1, &files->base.structure));

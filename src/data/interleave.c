@@ -1,11 +1,13 @@
 // Datasets whose function turns each element into a dataset. A cycle of those is open at once, and
 // each gives a block of elements in its turn. FlatMap has a cycle of one. The parallel forms give
-// this order too, which is their deterministic one.
+// this order too, which is their deterministic one, and read the open datasets ahead on the pool.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "base/thread.h"
+#include "data/ahead.h"
 #include "data/closure.h"
 #include "data/tables.h"
 
@@ -15,12 +17,14 @@ typedef struct {
   sp_dataset base;
   sp_closure function;
   int64_t cycle_length, block_length;
+  bool reads_ahead;
 } interleave_dataset;
 
 // A place in the cycle. When its dataset ends it stays empty until its next turn.
 typedef struct place {
   struct place *next;
   sp_cursor *inner;
+  sp_ahead ahead;
 } place;
 
 // Places are made as the first round reaches them, and dropped once the input cannot refill them.
@@ -75,6 +79,32 @@ static sp_status *open_inner(sp_cursor *cursor, const sp_context *context, sp_cu
   return sp_annotate(status, "the result of function '%s'", function->graph->name);
 }
 
+typedef struct {
+  sp_context context;
+  place *places[SP_AHEAD];
+} refill;
+
+static sp_status *refill_place(void *context, int64_t i) {
+  refill *job = context;
+  return sp_ahead_fill(&job->places[i]->ahead, job->places[i]->inner, &job->context);
+}
+
+// When the current place runs dry, it and the dry ones that come next are refilled together.
+static sp_status *next_of_current(interleave_cursor *at, const sp_context *context,
+                                  sp_tensor **element) {
+  place *current = at->current;
+  if (!((interleave_dataset *)at->base.dataset)->reads_ahead)
+    return sp_cursor_next(current->inner, context, element);
+  if (sp_ahead_is_empty(&current->ahead)) {
+    refill job = {{.runtime = context->runtime, .cancel = context->cancel}, {current}};
+    int count = 1, looked_at = 1;
+    for (place *other = at->first; other && looked_at++ < SP_AHEAD; other = other->next)
+      if (other->inner && sp_ahead_is_empty(&other->ahead)) job.places[count++] = other;
+    SP_TRY(sp_parallel_try(sp_runtime_pool(context->runtime), count, refill_place, &job));
+  }
+  return sp_ahead_take(&current->ahead, element);
+}
+
 static sp_status *next_interleaved(sp_cursor *cursor, const sp_context *context,
                                    sp_tensor **element) {
   const interleave_dataset *interleave = (interleave_dataset *)cursor->dataset;
@@ -89,8 +119,9 @@ static sp_status *next_interleaved(sp_cursor *cursor, const sp_context *context,
       at->current = NULL;
       continue;
     }
-    SP_TRY(sp_cursor_next(current->inner, context, element));
+    SP_TRY(next_of_current(at, context, element));
     if (!element[0]) {
+      sp_ahead_free(&current->ahead);
       sp_cursor_close(current->inner);
       current->inner = NULL;
     }
@@ -105,6 +136,7 @@ static void close_interleave(sp_cursor *cursor) {
   while (at->first) {
     place *closing = at->first;
     at->first = closing->next;
+    sp_ahead_free(&closing->ahead);
     sp_cursor_close(closing->inner);
     free(closing);
   }
@@ -122,7 +154,16 @@ static sp_status *output_interleave(sp_host_call *call, int64_t cycle_length,
   interleave->block_length = block_length;
   SP_TRY(sp_dataset_declare(&interleave->base, call->node));
   SP_TRY(sp_closure_bind(&interleave->base, call, "f", "other_arguments", &interleave->function));
-  return sp_check_results(interleave->function.graph, &(sp_dtype){SP_VARIANT}, 1);
+  const sp_graph *function = interleave->function.graph;
+  // A dataset that arrives as an argument could do anything.
+  bool is_self_contained = true;
+  for (int i = 0; i < function->parameters.count; i++)
+    is_self_contained &= function->parameters.items[i]->output_types[0] != SP_VARIANT;
+  interleave->reads_ahead = cycle_length > 1 && strstr(call->node->op_name, "Parallel") &&
+                            is_self_contained && sp_is_order_free(function);
+  interleave->base.reads_files |= sp_opens_files(function);
+  interleave->base.batch_size = 0;
+  return sp_check_results(function, &(sp_dtype){SP_VARIANT}, 1);
 }
 
 static sp_status *flat_map_op(sp_host_call *call) { return output_interleave(call, 1, 1); }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "data/dataset.h"
+#include "data/compose.h"
 #include "data/tables.h"
 
 // The elements at first, first + stride, ..., before `end`.
@@ -99,6 +99,10 @@ static sp_status *shard_op(sp_host_call *call) {
                     index, shards);
   int64_t required = sp_attr_bool(call->node, "require_non_empty") ? shards : 0;
   return output_selection(call, index, shards, INT64_MAX, required);
+}
+
+sp_status *sp_shard_dataset(sp_host_call *call, int64_t shards, int64_t index) {
+  return output_selection(call, index, shards, INT64_MAX, 0);
 }
 
 const sp_op sp_select_ops[] = {

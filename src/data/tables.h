@@ -19,6 +19,10 @@ extern const sp_op sp_interleave_ops[];
 extern const sp_op sp_generator_ops[];
 extern const sp_op sp_prefetch_ops[];
 extern const sp_op sp_wrapper_ops[];
+extern const sp_op sp_unbatch_ops[];
+extern const sp_op sp_window_dataset_ops[];
+extern const sp_op sp_distribution_ops[];
+extern const sp_op sp_consuming_ops[];
 
 // All of the above, then NULL.
 extern const sp_op *const sp_data_tables[];

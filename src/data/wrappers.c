@@ -56,7 +56,31 @@ static sp_status *assert_cardinality_op(sp_host_call *call) {
   return sp_size_argument(call, "cardinality", SP_UNCOUNTED, &dataset->cardinality);
 }
 
+// ---- IgnoreErrors ----
+
+static sp_status *next_good(sp_cursor *cursor, const sp_context *context, sp_tensor **element) {
+  for (;;) {
+    sp_status *status = sp_cursor_next(cursor->input, context, element);
+    sp_code code = sp_status_code(status);
+    if (!status || code == SP_CANCELLED || code == SP_RESOURCE_EXHAUSTED) return status;
+    sp_status_free(status);
+  }
+}
+
+static const sp_dataset_kind ignoring_kind = {sizeof(sp_dataset), sizeof(sp_cursor),
+                                              .next = next_good};
+
+static sp_status *ignore_errors_op(sp_host_call *call) {
+  sp_dataset *dataset;
+  return sp_dataset_derive(call, &ignoring_kind, &dataset);
+}
+
 const sp_op sp_wrapper_ops[] = {
+    {"IgnoreErrorsDataset", .run = ignore_errors_op},
+    {"ExperimentalIgnoreErrorsDataset", .run = ignore_errors_op},
+    {"AssertNextDataset", .run = same_dataset},
+    {"ExperimentalAssertNextDataset", .run = same_dataset},
+    {"ExperimentalDatasetCardinality", .run = cardinality_op},
     {"OptionsDataset", .run = same_dataset},
     {"ModelDataset", .run = same_dataset},
     {"OptimizeDataset", .run = same_dataset},

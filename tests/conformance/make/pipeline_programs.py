@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.data.experimental.ops import distribute
 from tensorflow.python.data.ops import from_generator_op
 
 Dataset = tf.data.Dataset
@@ -413,7 +414,54 @@ def checks() -> Results:
     }
 
 
-PROGRAMS = [sources, empty_inputs, shuffles, caches, batches, functions, generator, wrappers]
+def regrouping() -> Results:
+    """Unbatch, both rebatches, windows and map_and_batch, with uneven ends and empty batches."""
+    batches = numbers(23).batch(5)
+
+    def sizes(dataset: Any) -> Any:
+        return dataset.map(lambda x: tf.stack([tf.size(x, tf.int64), tf.reduce_sum(x)]))
+
+    def windows(*arguments: Any) -> Any:
+        return sizes(numbers(11).window(*arguments).flat_map(lambda w: w.batch(99)))
+
+    return {
+        "unbatched": numbers(5).map(lambda n: tf.range(n % 3)).unbatch(),
+        "shares": sizes(distribute._LegacyRebatchDataset(batches, 4)),
+        "turns": sizes(batches.rebatch([3, 0, 4])),
+        "whole_turns": sizes(batches.rebatch([6, 4], drop_remainder=True)),
+        "overlapping": windows(3, 2, 2),
+        "spaced": windows(2, 4, 1, True),
+        "fused": sizes(numbers(7).apply(tf.data.experimental.map_and_batch(lambda i: i * i, 3))),
+    }
+
+
+def distribution() -> Results:
+    """A dataset goes to a worker and back, is sharded by data, and tells its batch size."""
+    batches = numbers(20).batch(3, drop_remainder=True).map(lambda x: x + 1)
+    copy = ops.DatasetFromGraph(graph_def=ops.DatasetToGraphV2(input_dataset=variant(batches)))
+    size = distribute.compute_batch_size
+    return {
+        "copied": from_variant(copy, batches.element_spec),
+        "sharded": distribute._AutoShardDataset(batches, 2, 1),
+        "sizes": [size(numbers(9).batch(4).repeat()), size(numbers(9).map(tf.range))],
+    }
+
+
+def reading_ahead() -> Results:
+    """Parallel maps and interleaves keep their order and their errors' places over many elements."""
+    checked = numbers(70).map(lambda i: 1000 // (i % 9), num_parallel_calls=4)
+    wide = numbers(7).interleave(lambda i: numbers(100 * i, 109 * i), 3, 2, num_parallel_calls=3)
+    return {
+        "mapped": checked.ignore_errors(),
+        "interleaved": wide,
+        "taken": wide.take_while(lambda i: i < 400),
+        "reduced": wide.reduce((np.int64(0), 0), lambda s, i: (3 * s[0] % 1009 + i, s[1] + 1)),
+        "single": numbers(4).batch(9).get_single_element(),
+    }
+
+
+PROGRAMS = [regrouping, distribution, reading_ahead]
+PROGRAMS += [sources, empty_inputs, shuffles, caches, batches, functions, generator, wrappers]
 PROGRAMS += [iterators, older_names, multi_device, files, strings, examples, checks]
 
 
