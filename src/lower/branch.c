@@ -9,7 +9,8 @@ typedef struct {
   int count;
   sp_state state;
   int width;
-  sp_item *yields; // [count][width]
+  sp_item *yields;  // [count][width]
+  sp_item *escapes; // By column: what leaves its branch as it is, and not as a yield.
   sp_block *blocks;
 } choice;
 
@@ -37,11 +38,42 @@ static bool passes_through(const choice *c, int column) {
   return !first->value && !first->shards;
 }
 
-// A FakeParam stands in for what only another branch computes, and may not know its shape.
-static bool is_stand_in(const choice *c, int branch, int column) {
+// ---- Results that only one branch of a TensorFlow 1 conditional has ----
+
+static bool comes_from(const choice *c, int branch, int column, const char *op_name) {
   int result = column - c->state.count;
   return result >= 0 &&
-         sp_node_is(sp_source_of(c->functions[branch]->results.items[result].node), "FakeParam");
+         sp_node_is(sp_source_of(c->functions[branch]->results.items[result].node), op_name);
+}
+
+// A constant stays one, since the gradient's branch may need it as a shape. A handle stays itself;
+// if the branch made the resource, as a loop's gradient makes stacks, its contents are yielded.
+static void let_escape(sp_builder *b, choice *c, int column) {
+  if (c->count != 2) return;
+  int live = comes_from(c, 0, column, SP_DEAD_OP);
+  if (!comes_from(c, !live, column, SP_DEAD_OP)) return;
+  sp_item *item = &yields_of(c, live)[column];
+  if (item->value && item->value->op == SP_OP_CONSTANT) {
+    c->escapes[column].value = sp_constant(b, item->value->value);
+    *item = (sp_item){0};
+  } else if (item->variable) {
+    c->escapes[column] = *item;
+    *item = (sp_item){.compound = item->variable->listed ? NULL : item->variable->lists};
+  }
+  if (sp_is_blank(*item)) yields_of(c, !live)[column] = *item;
+}
+
+static sp_item take_escape(const choice *c, int column, sp_item yielded) {
+  sp_item escape = c->escapes[column];
+  if (escape.variable && yielded.compound) escape.variable->lists = yielded.compound;
+  return escape.variable || escape.value ? escape : yielded;
+}
+
+// ---- Yields ----
+
+// A FakeParam stands in for what only another branch computes, and may not know its shape.
+static bool is_stand_in(const choice *c, int branch, int column) {
+  return comes_from(c, branch, column, "FakeParam") || comes_from(c, branch, column, SP_DEAD_OP);
 }
 
 // What this adds to the current block is only a model.
@@ -49,7 +81,7 @@ static sp_item common_form(sp_builder *b, const choice *c, int column) {
   sp_item form = {0};
   for (int branch = 0; branch < c->count; branch++) {
     const sp_item *item = &yields_of(c, branch)[column];
-    if (!sp_require_yieldable(b, item) || is_stand_in(c, branch, column)) continue;
+    if (is_stand_in(c, branch, column) || !sp_require_yieldable(b, item)) continue;
     if (form.value && item->value && !sp_same_type(&form.value->type, &item->value->type))
       sp_fail(b, SP_INVALID_ARGUMENT,
               "result %d is %s in one branch and %s in another, but on a TPU core they must agree",
@@ -88,9 +120,13 @@ static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
   c->state = sp_track_state(b, c->call);
   c->width = c->state.count + c->call->node->output_count;
   c->yields = SP_SCRATCH(b, sp_item, (size_t)c->count * (size_t)c->width);
+  c->escapes = SP_SCRATCH(b, sp_item, c->width);
   c->blocks = SP_SCRATCH(b, sp_block, c->count);
   sp_item *results = SP_SCRATCH(b, sp_item, c->width);
   for (int i = 0; i < c->count && !sp_failed(b); i++) lower_branch(b, c, i);
+  sp_list_state(&c->state, true);
+  for (int i = 0; i < c->width && !sp_failed(b); i++) let_escape(b, c, i);
+  sp_list_state(&c->state, false);
   for (int i = 0; i < c->width && !sp_failed(b); i++)
     if (!passes_through(c, i)) results[i] = yield_column(b, c, i);
   if (sp_failed(b)) return;
@@ -101,7 +137,8 @@ static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
                      ? c->yields[i]
                      : sp_map_leaves(b, results[i], &(sp_leaf_visitor){read_result, NULL, &reader});
   sp_adopt_state(&c->state, results);
-  for (int i = c->state.count; i < c->width; i++) c->call->outputs[i - c->state.count] = results[i];
+  for (int i = c->state.count; i < c->width; i++)
+    c->call->outputs[i - c->state.count] = take_escape(c, i, results[i]);
 }
 
 static void lower_choice(sp_builder *b, sp_call *call, sp_value index,

@@ -10,7 +10,7 @@ typedef struct sp_variable_slot {
   sp_dtype dtype;
   sp_value value; // NULL until it is initialised.
   bool written;
-  bool listed;                  // Private to carried.c.
+  bool listed;                  // See sp_list_state.
   struct sp_host_value *handle; // In a cluster: the variable itself, for the host to use.
   bool used_by_host;
   // A TensorArray or Stack has these instead of a value.

@@ -11,6 +11,10 @@ static void set_contents(sp_variable_slot *slot, sp_item contents) {
   slot->lists = contents.compound;
 }
 
+void sp_list_state(const sp_state *state, bool listed) {
+  for (int i = 0; i < state->count; i++) state->slots[i].slot->listed = listed;
+}
+
 sp_state sp_track_state(sp_builder *b, const sp_call *call) {
   int inputs = sp_input_count(call);
   sp_state state = {SP_SCRATCH(b, struct sp_tracked_slot, inputs + 1)};
@@ -21,7 +25,7 @@ sp_state sp_track_state(sp_builder *b, const sp_call *call) {
     state.slots[state.count++] = (struct sp_tracked_slot){slot, *slot};
     slot->listed = true;
   }
-  for (int i = 0; i < state.count; i++) state.slots[i].slot->listed = false;
+  sp_list_state(&state, false);
   return state;
 }
 

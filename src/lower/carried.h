@@ -13,6 +13,8 @@ typedef struct sp_state {
 } sp_state;
 
 sp_state sp_track_state(sp_builder *b, const sp_call *call);
+// Sets each slot's `listed`, which must be cleared again before any node is lowered.
+void sp_list_state(const sp_state *state, bool listed);
 // Each takes one item for each slot.
 void sp_state_before(const sp_state *state, sp_item *contents);
 void sp_begin_state(const sp_state *state, const sp_item *contents);

@@ -5,6 +5,7 @@
 
 #include "hostops/core/control.h"
 #include "hostops/core/tables.h"
+#include "lower/compound.h"
 
 static sp_status *check_result_count(const sp_graph *function, int wanted) {
   if (function->results.count == wanted) return NULL;
@@ -94,7 +95,15 @@ static sp_status *run_dead(sp_host_call *call) {
 }
 
 static void lower_dead(sp_builder *b, sp_call *call) {
-  sp_set_output(call, 0, sp_scalar(b, call->node->output_types[0], 0));
+  sp_dtype dtype = call->node->output_types[0];
+  if (dtype == SP_VARIANT) {
+    call->outputs[0] = sp_nothing();
+  } else if (dtype == SP_RESOURCE) {
+    sp_variable_slot *slot = call->outputs[0].variable = SP_SCRATCH(b, sp_variable_slot, 1);
+    if (slot) *slot = (sp_variable_slot){call->node->name, .lists = sp_nothing().compound};
+  } else {
+    sp_set_output(call, 0, sp_full(b, &SP_SCALAR(dtype), 0));
+  }
 }
 
 static sp_status *run_dead_result(sp_host_call *call) {

@@ -70,6 +70,27 @@ static sp_status *region_for(builder *b, const sp_guard *guard, sp_region **out)
   return NULL;
 }
 
+static void release_tensor(void *tensor) { sp_tensor_release(tensor); }
+
+// An int32 or a bool for `user`.
+static sp_status *add_constant(builder *b, const sp_node *user, const sp_guard *guard,
+                               sp_dtype dtype, int number, value *out) {
+  sp_outliner *o = b->o;
+  sp_tensor *tensor;
+  SP_TRY(sp_tensor_create(&SP_SCALAR(dtype), &tensor));
+  if (dtype == SP_BOOL) *(bool *)tensor->data = number;
+  else *(int32_t *)tensor->data = number;
+  if (!sp_arena_defer(o->arena, release_tensor, tensor)) return sp_out_of_memory();
+  sp_node *node = sp_add_like(o, &(sp_graph){0}, user, "Const");
+  if (!node || !(node->output_types = sp_arena_copy(o->arena, &dtype, 1, sizeof dtype)))
+    return sp_out_of_memory();
+  node->output_count = 1;
+  *out = (value){guard, {.port = {node, 0}}};
+  SP_TRY(sp_add_attr_value(o, node, "value", SP_ATTR_TENSOR, tensor));
+  SP_TRY(region_for(b, guard, &out->at.region));
+  return sp_add_to_region(o, out->at.region, node);
+}
+
 static sp_status *use_value(builder *b, const value *v, sp_region *region, sp_node *user,
                             sp_port *out) {
   if (v->gate.region) SP_TRY(sp_route_control(b->o, v->gate, region, user));
@@ -121,6 +142,18 @@ static sp_status *find_guard(builder *b, const sp_node *node, const sp_guard **o
   return NULL;
 }
 
+// The gradient of a loop in a branch tests that branch's predicate again in every iteration. As a
+// constant, it lets a cluster see that the loop's variables always have values.
+static sp_status *assume_predicates(builder *b, const sp_node *loop, const sp_guard *guard,
+                                    value *input) {
+  for (const sp_guard *known = guard; known->predicate; known = known->outer) {
+    sp_port port = known->predicate->port;
+    if (port.node == input->origin.node && port.index == input->origin.index)
+      return add_constant(b, loop, guard, SP_BOOL, (int)known->value, input);
+  }
+  return NULL;
+}
+
 static sp_status *place_ordinary(builder *b, sp_node *node) {
   value *self = &b->fates[node->id].self;
   const sp_guard *guard;
@@ -131,6 +164,7 @@ static sp_status *place_ordinary(builder *b, sp_node *node) {
     self->origin = value_of(b, node->inputs.items[0]).origin;
   for (int i = 0; i < node->inputs.count; i++) {
     value input = value_of(b, node->inputs.items[i]);
+    if (sp_node_is(node, "While")) SP_TRY(assume_predicates(b, node, guard, &input));
     SP_TRY(use_value(b, &input, self->at.region, node, &node->inputs.items[i]));
   }
   return NULL;
@@ -192,22 +226,6 @@ typedef struct {
   value outputs[2];
 } choice;
 
-static void release_tensor(void *tensor) { sp_tensor_release(tensor); }
-
-static sp_status *index_constant(builder *b, const sp_node *merge, int index, value *out) {
-  sp_outliner *o = b->o;
-  sp_tensor *tensor;
-  SP_TRY(sp_tensor_create(&SP_SCALAR(SP_I32), &tensor));
-  *(int32_t *)tensor->data = index;
-  if (!sp_arena_defer(o->arena, release_tensor, tensor)) return sp_out_of_memory();
-  sp_node *node = sp_graph_add_node(b->root.graph, o->arena, merge->name, "Const", 1);
-  if (!node) return sp_out_of_memory();
-  sp_become(o, node, "Const");
-  node->output_types[0] = SP_I32;
-  *out = (value){.at = {&b->root, {node, 0}}};
-  return sp_add_attr_value(o, node, "value", SP_ATTR_TENSOR, tensor);
-}
-
 // Replaces *first by a choice between it and `second`, whose guards part at `fork`.
 static sp_status *choose(builder *b, const sp_node *merge, const sp_guard *fork, choice *first,
                          const choice *second) {
@@ -257,7 +275,8 @@ static sp_status *place_merge(builder *b, sp_node *node) {
     value input = value_of(b, node->inputs.items[i]);
     if (input.guard == &sp_never) continue;
     stack[count].outputs[0] = input;
-    if (own->index_is_used) SP_TRY(index_constant(b, node, i, &stack[count].outputs[1]));
+    if (own->index_is_used)
+      SP_TRY(add_constant(b, node, input.guard, SP_I32, i, &stack[count].outputs[1]));
     count++;
     SP_TRY(reduce(b, node, stack, &count));
   }
