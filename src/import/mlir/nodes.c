@@ -9,6 +9,16 @@ const char *const sp_mlir_inherited_names[MLIR_INHERITED_COUNT] = {
     "_tpu_replicate", "_replication_info", "_xla_compile_device_type", "_xla_outside_compilation",
     "device"};
 
+static bool starts_with_any(const char *name, const char *const *prefixes) {
+  for (; *prefixes; prefixes++)
+    if (!strncmp(name, *prefixes, strlen(*prefixes))) return true;
+  return false;
+}
+
+static const char *const cluster_boundaries[] = {"TPUReplicatedInput",   "TPUReplicatedOutput",
+                                                 "TPUPartitionedInput",  "TPUPartitionedOutput",
+                                                 "TPUCompilationResult", NULL};
+
 const mlir_attr *sp_mlir_inherited(const mlir_place *place, const mlir_op *op, int index) {
   if (index < CLUSTER_ATTR_COUNT && place->body->is_inside_cluster) return NULL;
   const mlir_attr *own = sp_mlir_find(&op->attrs, sp_mlir_inherited_names[index]);
@@ -19,6 +29,13 @@ sp_bytes sp_mlir_cluster_of(const mlir_place *place, const mlir_op *op) {
   const mlir_attr *name = sp_mlir_inherited(place, op, TPU_REPLICATE);
   if (!name) name = sp_mlir_inherited(place, op, REPLICATION_INFO);
   return name ? name->string : (sp_bytes){"", 0};
+}
+
+mlir_place sp_mlir_place_in(const mlir_place *place, sp_bytes cluster) {
+  mlir_place inside = {place->reader, place->body};
+  if (cluster.size)
+    inside.inherited[TPU_REPLICATE] = sp_mlir_string_attr(place->reader, MLIR_STRING, cluster);
+  return inside;
 }
 
 // ---- Edges ----
@@ -46,6 +63,27 @@ mlir_value *sp_mlir_use(const mlir_place *place, const mlir_op *user, mlir_value
   return capture(place, value);
 }
 
+static bool is_at_hand(const mlir_place *place, const mlir_value *value, const mlir_node *user) {
+  return value->owner == place->body && sp_bytes_equal(value->node->cluster, user->cluster);
+}
+
+// Passes hoist constants out of regions and merge equal ones, whichever cluster they are marked
+// for. So a constant is copied to where it is used.
+static const mlir_value *operand_for(const mlir_place *place, const mlir_op *op, mlir_value *value,
+                                     const mlir_node *user) {
+  mlir_node *source = value->node;
+  if (!source || !source->constant || is_at_hand(place, value, user))
+    return sp_mlir_use(place, op, value);
+  if (source->latest_copy && is_at_hand(place, source->latest_copy, user))
+    return source->latest_copy;
+  mlir_op copy = {op->at, op->line};
+  MLIR_PUSH(place->reader, &copy.attrs, (mlir_entry){sp_bytes_of("value"), source->constant});
+  sp_mlir_add_result(place->reader, &copy, value->type);
+  mlir_place beside_user = sp_mlir_place_in(place, user->cluster);
+  sp_mlir_add_node(&beside_user, &copy, "Const", NULL);
+  return source->latest_copy = copy.results.items[0];
+}
+
 static void add_input(mlir_reader *r, mlir_node *node, char *input, mlir_node *source) {
   if (!SP_PUSH(r->arena, &node->inputs, input)) sp_mlir_out_of_memory(r);
   node->def->input = node->inputs.items;
@@ -54,14 +92,17 @@ static void add_input(mlir_reader *r, mlir_node *node, char *input, mlir_node *s
 }
 
 void sp_mlir_add_control(mlir_reader *r, mlir_node *node, mlir_node *source) {
+  if (source->for_cluster && (sp_bytes_equal(node->cluster, source->for_cluster->cluster) ||
+                              starts_with_any(node->def->op, cluster_boundaries)))
+    source = source->for_cluster;
   if (source->def) add_input(r, node, MLIR_FORMAT(r, "^%s", source->def->name), source);
 }
 
 void sp_mlir_add_operands(const mlir_place *place, const mlir_op *op, int first, mlir_node *node) {
   mlir_reader *r = place->reader;
   for (int i = first; i < op->operands.count; i++) {
-    const mlir_value *value = sp_mlir_use(place, op, op->operands.items[i]);
-    if (value->type->kind == MLIR_CONTROL) continue;
+    if (op->operands.items[i]->type->kind == MLIR_CONTROL) continue;
+    const mlir_value *value = operand_for(place, op, op->operands.items[i], node);
     if (value->type->kind != MLIR_TENSOR) MLIR_FAIL(r, op->at, "operand %d is not a tensor", i);
     add_input(r, node, value->input, value->node);
     if (value->type->is_reference || value->type->dtype == SP__DATA_TYPE__DT_RESOURCE)
@@ -69,7 +110,7 @@ void sp_mlir_add_operands(const mlir_place *place, const mlir_op *op, int first,
   }
   for (int i = first; i < op->operands.count; i++)
     if (op->operands.items[i]->type->kind == MLIR_CONTROL)
-      sp_mlir_add_control(r, node, op->operands.items[i]->node);
+      sp_mlir_add_control(r, node, sp_mlir_use(place, op, op->operands.items[i])->node);
 }
 
 // ---- Names ----
@@ -117,16 +158,6 @@ static void bind_results(const mlir_place *place, const mlir_op *op, mlir_node *
 
 // ---- Nodes ----
 
-static bool starts_with_any(const char *name, const char *const *prefixes) {
-  for (; *prefixes; prefixes++)
-    if (!strncmp(name, *prefixes, strlen(*prefixes))) return true;
-  return false;
-}
-
-static const char *const cluster_boundaries[] = {"TPUReplicatedInput",   "TPUReplicatedOutput",
-                                                 "TPUPartitionedInput",  "TPUPartitionedOutput",
-                                                 "TPUCompilationResult", NULL};
-
 static bool has_effect(const mlir_op *op, const mlir_node *node, const sp_op_signature *signature) {
   // These make or pass on a handle without touching what it refers to.
   static const char *const bystanders[] = {"VarHandleOp", "Identity", "XlaSharding", NULL};
@@ -149,6 +180,7 @@ mlir_node *sp_mlir_add_node(const mlir_place *place, const mlir_op *op, const ch
   node->def->op = signature ? (char *)signature->name : MLIR_FORMAT(r, "%s", op_name);
   node->def->name = name ? (char *)name : choose_name(place, op, op_name);
   sp_mlir_put(r, &place->body->names, sp_bytes_of(node->def->name), node);
+  if (!starts_with_any(op_name, cluster_boundaries)) node->cluster = sp_mlir_cluster_of(place, op);
 
   sp_mlir_add_operands(place, op, 0, node);
   for (int i = 0; i < place->controls.count; i++)
@@ -160,7 +192,6 @@ mlir_node *sp_mlir_add_node(const mlir_place *place, const mlir_op *op, const ch
   sp_mlir_set_attrs(place, &complete, signature, node->def, &lengths);
   bind_results(place, op, node, signature, &lengths);
 
-  if (!starts_with_any(op_name, cluster_boundaries)) node->cluster = sp_mlir_cluster_of(place, op);
   node->has_effect = has_effect(op, node, signature);
   MLIR_PUSH(r, &place->body->nodes, node);
   if (place->sequence) MLIR_PUSH(r, place->sequence, node);

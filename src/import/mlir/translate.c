@@ -4,6 +4,9 @@
 #include "base/numbers.h"
 #include "import/mlir/translate.h"
 
+// Each op of an island waits for the island's control operands. More than this go through a NoOp.
+enum { MAX_REPEATED_CONTROLS = 16 };
+
 static void translate_ops(const mlir_place *place, const mlir_region *region);
 
 static const mlir_region *only_region(mlir_reader *r, const mlir_op *op) {
@@ -66,8 +69,27 @@ static mlir_op delay_passers(const mlir_place *inside, const mlir_op *yield) {
   return delayed;
 }
 
-static bool wraps_one_op(const mlir_region *region, const mlir_op *yield) {
-  return region->ops.count == 2 && yield->operands.count <= region->ops.items[0]->results.count;
+// A cluster may go on in later islands. Those cannot wait for the host's token, since that waits
+// for the cluster; they wait for its members here, and for the side effects.
+static mlir_node *join_for_cluster(const mlir_place *place, const mlir_op *op,
+                                   const mlir_nodes *nodes) {
+  sp_bytes cluster = {0};
+  for (int i = 0; i < nodes->count; i++)
+    if (nodes->items[i]->cluster.size) cluster = nodes->items[i]->cluster;
+  if (!cluster.size) return NULL;
+  mlir_nodes awaited = {0};
+  for (int i = 0; i < nodes->count; i++)
+    if (nodes->items[i]->has_effect || sp_bytes_equal(nodes->items[i]->cluster, cluster))
+      MLIR_PUSH(place->reader, &awaited, nodes->items[i]);
+  mlir_place inside = sp_mlir_place_in(place, cluster);
+  return sp_mlir_join(&inside, op, NULL, &awaited);
+}
+
+static mlir_node *join_island(const mlir_place *place, const mlir_op *op, const mlir_nodes *nodes) {
+  if (nodes->count == 1) return nodes->items[0];
+  mlir_node *done = sp_mlir_join(place, op, NULL, nodes);
+  done->for_cluster = join_for_cluster(place, op, nodes);
+  return done;
 }
 
 static void translate_island(const mlir_place *place, const mlir_op *op) {
@@ -83,8 +105,9 @@ static void translate_island(const mlir_place *place, const mlir_op *op) {
   inside.sequence = MLIR_NEW(r, mlir_nodes);
   inside.controls = (mlir_nodes){0};
   collect_controls(place, op, &inside.controls);
-  if (inside.controls.count > 1 && !wraps_one_op(region, yield)) { // Or edges would multiply.
-    inside.controls.items[0] = sp_mlir_join(place, op, NULL, &inside.controls);
+  if (inside.controls.count > MAX_REPEATED_CONTROLS &&
+      (region->ops.count > 2 || yield->operands.count > MAX_REPEATED_CONTROLS)) {
+    inside.controls.items[0] = join_island(place, op, &inside.controls);
     inside.controls.count = 1;
   }
   translate_ops(&inside, region);
@@ -97,9 +120,7 @@ static void translate_island(const mlir_place *place, const mlir_op *op) {
   forward_results(place, op, op->results.count - 1, &delayed);
 
   const mlir_nodes *awaited = inside.sequence->count ? inside.sequence : &inside.controls;
-  mlir_node *done =
-      awaited->count == 1 ? awaited->items[0] : sp_mlir_join(place, op, NULL, awaited);
-  *token = (mlir_value){token->type, place->body, done};
+  *token = (mlir_value){token->type, place->body, join_island(place, op, awaited)};
 }
 
 static void translate_sink(const mlir_place *place, const mlir_op *op) {
@@ -195,8 +216,9 @@ static void translate_constant(const mlir_place *place, const mlir_op *op) {
   const mlir_attr *value = sp_mlir_find(&op->attrs, "value");
   // No such op exists, so a step that needs the value fails and says why.
   bool is_elided = value && value->kind == MLIR_ELIDED;
-  sp_mlir_add_node(place, op, is_elided ? "ConstWithElidedValue" : "Const", NULL)->has_effect =
-      false;
+  mlir_node *node = sp_mlir_add_node(place, op, is_elided ? "ConstWithElidedValue" : "Const", NULL);
+  node->has_effect = false;
+  if (!is_elided && !node->inputs.count) node->constant = value;
 }
 
 static void translate_cast(const mlir_place *place, const mlir_op *op) {

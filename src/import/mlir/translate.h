@@ -14,6 +14,9 @@ struct mlir_node {
   mlir_nodes handles;       // The sources that give it resources and references.
   sp_bytes cluster;         // Empty on the host.
   bool has_effect;
+  mlir_node *for_cluster; // Of an island's token: what the island's own cluster waits for instead.
+  const mlir_attr *constant; // The value of a Const that waits for nothing,
+  mlir_value *latest_copy;   // and its last copy for another body or cluster.
 
   // For order.c.
   const mlir_nodes *sequence;
@@ -76,6 +79,8 @@ mlir_node *sp_mlir_join(const mlir_place *place, const mlir_op *origin, const ch
 // Data edges first, then control edges.
 void sp_mlir_add_operands(const mlir_place *place, const mlir_op *op, int first, mlir_node *node);
 void sp_mlir_add_control(mlir_reader *r, mlir_node *node, mlir_node *source);
+// A place in the same body, in that cluster or on the host, that imposes nothing else.
+mlir_place sp_mlir_place_in(const mlir_place *place, sp_bytes cluster);
 // Empty on the host.
 sp_bytes sp_mlir_cluster_of(const mlir_place *place, const mlir_op *op);
 // The op's own attribute, else the one that it inherits, else NULL.
