@@ -23,6 +23,9 @@ SPECIALIZED void add_step(tile *t, tile_shape shape, const float *const *a, int6
     right[v] = load_some(b + v * LANES, shape.ragged && v == shape.vectors - 1, last);
   }
   UNROLLED for (int r = 0; r < shape.rows; r++) {
+#ifdef __aarch64__
+    __asm__ volatile(""); // GCC would load every row's element first, and run out of registers.
+#endif
     vector left = splat(a[r][a_offset]);
     UNROLLED for (int v = 0; v < shape.vectors; v++) {
       t->sums[r][v] = multiply_add(left, right[v], t->sums[r][v]);
@@ -103,9 +106,9 @@ static void (*const strips_of[SP_TILE_ROWS + 1])(const sp_block *, const sp_offs
 static void multiply(const sp_block *block) {
   if (!block->row_count) return;
   int64_t count = sp_ceil_div(block->row_count, SP_TILE_ROWS), height = SP_TILE_ROWS;
-  while (height * count > block->row_count) height--;
+  while (height > 1 && height * count > block->row_count) height--;
   int64_t taller = block->row_count - height * count;
-  if (taller) strips_of[height + 1](block, block->rows, taller);
+  if (height < SP_TILE_ROWS) strips_of[height + 1](block, block->rows, taller);
   strips_of[height](block, block->rows + taller * (height + 1), count - taller);
 }
 

@@ -20,7 +20,7 @@ typedef struct sp_range {
 
 // One of `parts` nearly equal shares of `total`. Each starts at a multiple of `unit`.
 static inline sp_range sp_share(int64_t total, int64_t unit, int64_t parts, int64_t index) {
-  if (parts == 1) return (sp_range){0, total};
+  if (parts <= 1) return (sp_range){0, total};
   int64_t units = sp_ceil_div(total, unit), each = units / parts, longer = units % parts;
   int64_t first = sp_min_i64((index * each + sp_min_i64(index, longer)) * unit, total);
   return (sp_range){first, sp_min_i64((each + (index < longer)) * unit, total - first)};

@@ -174,7 +174,8 @@ static void span_positions(visit *v, int axis, int64_t position, int64_t limit) 
   v->positions.count[axis] = count;
 }
 
-static void visit_axis(visit *v, int axis) { // NOLINT(misc-no-recursion): once for each axis.
+// Recurses once for each axis.
+static void visit_axis(visit *v, int axis) {
   const sp_sweep *s = v->sweep;
   if (axis == SP_BOX_AXES) {
     run_rectangle(v);

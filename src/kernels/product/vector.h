@@ -31,11 +31,15 @@ typedef float quad __attribute__((vector_size(4 * sizeof(float))));
 typedef int32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 
 // For functions whose constant arguments must unroll their loops, so that arrays become registers.
+// Instrumented code would gain little from that, and take minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SPECIALIZED static inline
+#define UNROLLED
+#elif defined(__clang__) // Given a count, it would unroll before inlining, and keep a loop.
 #define SPECIALIZED static inline __attribute__((always_inline))
-#ifdef __clang__ // Given a count, it would unroll before inlining and leave a loop for the
-                 // remainder.
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
+#define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
