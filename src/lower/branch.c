@@ -1,6 +1,7 @@
 // If and Case. Each branch yields the state and then its results, in a form that suits them all.
 #include "lower/carried.h"
 #include "lower/control.h"
+#include "lower/hoist.h"
 #include "lower/lower.h"
 
 typedef struct {
@@ -105,18 +106,14 @@ static sp_item yield_column(sp_builder *b, const choice *c, int column) {
   return form;
 }
 
-typedef struct {
-  sp_value instr;
-  int next;
-} result_reader;
-
 static sp_value read_result(sp_builder *b, const sp_leaf_visitor *self, sp_value x, sp_value y) {
-  (void)x, (void)y;
-  result_reader *reader = self->context;
-  return sp_result(b, reader->instr, reader->next++);
+  (void)b, (void)x, (void)y;
+  sp_value **next = self->context;
+  return *(*next)++;
 }
 
 static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
+  int first_id = b->program->id_limit;
   c->state = sp_track_state(b, c->call);
   c->width = c->state.count + c->call->node->output_count;
   c->yields = SP_SCRATCH(b, sp_item, (size_t)c->count * (size_t)c->width);
@@ -131,11 +128,12 @@ static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
     if (!passes_through(c, i)) results[i] = yield_column(b, c, i);
   if (sp_failed(b)) return;
 
-  result_reader reader = {sp_case(b, index, c->blocks, c->count)};
+  sp_value *leaves = sp_finish_case(b, index, c->blocks, c->count, first_id);
   for (int i = 0; i < c->width; i++)
-    results[i] = passes_through(c, i)
-                     ? c->yields[i]
-                     : sp_map_leaves(b, results[i], &(sp_leaf_visitor){read_result, NULL, &reader});
+    results[i] =
+        passes_through(c, i)
+            ? c->yields[i]
+            : sp_map_leaves(b, results[i], &(sp_leaf_visitor){read_result, NULL, (void *)&leaves});
   sp_adopt_state(&c->state, results);
   for (int i = c->state.count; i < c->width; i++)
     c->call->outputs[i - c->state.count] = take_escape(c, i, results[i]);

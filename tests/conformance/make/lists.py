@@ -179,6 +179,18 @@ def loop_in_branch(x: Any) -> Any:
 
 
 @case()
+def lists_in_branches(x: Any) -> Any:
+    """In a loop, only one branch reads one list and writes another."""
+    inputs = tf.TensorArray(F32, 4).unstack(x)
+
+    def step(i: Any, out: Any) -> Any:
+        return tf.cond(x[i, 0] > 0, lambda: out.write(i, inputs.read(3 - i) ** 2), lambda: out)
+
+    first = tf.TensorArray(F32, 4).unstack(-x)
+    return with_slope(x, repeat(4, step, first, maximum_iterations=4).stack())
+
+
+@case()
 def optionals_from_branches(x: Any) -> Any:
     """An optional that one branch fills and the other leaves empty goes through a list."""
     made = tf.cond(x[0, 0] > 0, lambda: raw.OptionalFromValue(components=[x]), raw.OptionalNone)
