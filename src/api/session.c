@@ -52,22 +52,11 @@ static sp_status *run_with_paths(sp_session *session, const char *op, const char
   return status;
 }
 
-static sp_status *run_loading_op(sp_session *session, const char *op, const char *prefix) {
+sp_status *sp_run_model_op(sp_session *session, const char *op, const char *prefix) {
   sp_arena scratch = {0};
   sp_status *status = run_with_paths(session, op, prefix, &scratch);
   sp_arena_free(&scratch);
   return status;
-}
-
-sp_status *sp_session_restore(sp_session *session, const char *prefix) {
-  const sp_model *model = session->model;
-  if (!model->restore_op)
-    return sp_error(
-        SP_FAILED_PRECONDITION,
-        "%s has no saver, so it cannot restore a checkpoint; use the .meta file that was "
-        "saved beside it, or a SavedModel",
-        model->path);
-  return sp_annotate(run_loading_op(session, model->restore_op, prefix), "restoring %s", prefix);
 }
 
 static sp_status *start(sp_session *session, const sp_session_options *options) {
@@ -92,7 +81,7 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   if (model->variables_prefix && model->restore_op)
     SP_TRY(sp_session_restore(session, model->variables_prefix));
   if (!model->init_op) return NULL;
-  return sp_annotate(run_loading_op(session, model->init_op, NULL), "running the init op of %s",
+  return sp_annotate(sp_run_model_op(session, model->init_op, NULL), "running the init op of %s",
                      model->path);
 }
 

@@ -4,6 +4,9 @@
 #include "graph/op.h"
 
 extern const sp_op sp_checkpoint_ops[];
+extern const sp_op sp_saving_ops[];
+extern const sp_op sp_whole_file_ops[];
+extern const sp_op sp_matching_ops[];
 extern const sp_op sp_decoding_ops[];
 extern const sp_op sp_string_ops[];
 extern const sp_op sp_assertion_ops[];

@@ -19,6 +19,8 @@ sp_status *sp_import_meta_graph(sp_model *model, const Sp__MetaGraphDef *meta) {
   if (saver && *saver->filename_tensor_name && *saver->restore_op_name) {
     model->saver_prefix_tensor = saver->filename_tensor_name;
     SP_TRY(set_node_name(model, saver->restore_op_name, &model->restore_op));
+    if (*saver->save_tensor_name)
+      SP_TRY(set_node_name(model, saver->save_tensor_name, &model->save_op));
   }
   return sp_import_signatures(model, meta);
 }

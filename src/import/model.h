@@ -17,8 +17,9 @@ struct sp_model {
   const sp_signature *signatures; // Sorted by name, without the init and train op entries.
   int signature_count;
 
-  // The saver, or NULL: feeding a checkpoint's prefix and running the op restores the variables.
-  const char *saver_prefix_tensor, *restore_op;
+  // The saver, or NULL: feeding a checkpoint's prefix and running an op restores or saves the
+  // variables.
+  const char *saver_prefix_tensor, *restore_op, *save_op;
 
   // What a SavedModel does on loading. Each is NULL or empty if the model has none.
   const char *variables_prefix;

@@ -105,6 +105,13 @@ void sp_bundle_close(sp_bundle *bundle) {
   free(bundle);
 }
 
+const sp_table *sp_bundle_index(const sp_bundle *bundle) { return &bundle->index; }
+int sp_bundle_shard_count(const sp_bundle *bundle) { return bundle->shard_count; }
+
+const char *sp_bundle_shard_path(const char *prefix, int shard, int count, sp_arena *arena) {
+  return sp_arena_format(arena, "%s.data-%05d-of-%05d", prefix, shard, count);
+}
+
 // ---- Entries ----
 
 typedef struct {
@@ -140,8 +147,7 @@ static sp_status *read_entry(const sp_bundle *bundle, const entry *stored, sp_ar
   int shard = stored->proto->shard_id;
   if (shard < 0 || shard >= bundle->shard_count)
     return sp_error(SP_DATA_LOSS, "the index names data file %d of %d", shard, bundle->shard_count);
-  const char *path =
-      sp_arena_format(scratch, "%s.data-%05d-of-%05d", bundle->prefix, shard, bundle->shard_count);
+  const char *path = sp_bundle_shard_path(bundle->prefix, shard, bundle->shard_count, scratch);
   if (!path) return sp_out_of_memory();
   return sp_shard_read(path, stored->proto, &stored->type, out);
 }

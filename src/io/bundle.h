@@ -2,6 +2,7 @@
 // Several threads may read one bundle at once. Every error names the file.
 #pragma once
 
+#include "io/table.h"
 #include "tensor/tensor.h"
 
 typedef struct sp_bundle sp_bundle;
@@ -24,3 +25,9 @@ SP_MUST_USE sp_status *sp_bundle_read(const sp_bundle *bundle, sp_bytes key,
 
 // How much of `path` is left without the ending of an index or a data file; all, if it has neither.
 size_t sp_bundle_prefix_size(const char *path);
+
+// The header, under the empty key, and then a BundleEntryProto for each tensor and slice.
+const sp_table *sp_bundle_index(const sp_bundle *bundle);
+int sp_bundle_shard_count(const sp_bundle *bundle);
+// The name of a data file. NULL without memory.
+const char *sp_bundle_shard_path(const char *prefix, int shard, int count, sp_arena *arena);

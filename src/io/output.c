@@ -125,3 +125,9 @@ sp_status *sp_write_file(const char *path, sp_bytes content) {
   sp_arena_free(&scratch);
   return status;
 }
+
+sp_status *sp_lock_name(const char *path, const char *purpose, sp_arena *arena) {
+  const char *name = sp_arena_format(arena, "%s.%s", path, purpose);
+  sp_output *never_committed;
+  return name ? sp_output_open(name, arena, &never_committed) : sp_out_of_memory();
+}

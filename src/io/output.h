@@ -22,6 +22,10 @@ SP_MUST_USE sp_status *sp_output_commit(sp_output *file);
 // All of the above.
 SP_MUST_USE sp_status *sp_write_file(const char *path, sp_bytes content);
 
+// Keeps out any other holder of the same path and purpose, in any process, until the arena is
+// freed.
+SP_MUST_USE sp_status *sp_lock_name(const char *path, const char *purpose, sp_arena *arena);
+
 // Makes the missing folders on the way to `path`.
 SP_MUST_USE sp_status *sp_make_folders_for(const char *path);
 // Makes the names in the folder of `path` durable.

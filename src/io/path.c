@@ -130,6 +130,10 @@ static int compare_paths(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+void sp_sort_paths(sp_path_list *paths) {
+  if (paths->count) qsort(paths->items, (size_t)paths->count, sizeof *paths->items, compare_paths);
+}
+
 // glob recurses, with a copy of the pattern on the stack, once for each of its folders.
 static sp_status *check_pattern(const char *pattern) {
   enum { MOST_FOLDERS = 64 };
@@ -153,7 +157,7 @@ sp_status *sp_match_paths(const sp_path_map *map, sp_bytes pattern, sp_arena *ar
             add_matches(&found, &parts, arena, &paths);
   globfree(&found);
   if (!ok) return sp_out_of_memory();
-  if (paths.count) qsort(paths.items, (size_t)paths.count, sizeof *paths.items, compare_paths);
+  sp_sort_paths(&paths);
   *out = paths;
   return NULL;
 }

@@ -21,6 +21,7 @@ SP_MUST_USE sp_status *sp_local_path(const sp_path_map *map, sp_bytes name, sp_a
 // What matches a shell pattern, hidden files too, in byte order. A URL's matches are URLs.
 SP_MUST_USE sp_status *sp_match_paths(const sp_path_map *map, sp_bytes pattern, sp_arena *arena,
                                       sp_path_list *out);
+void sp_sort_paths(sp_path_list *paths);
 
 // The absolute path without ".", ".." or symbolic links. Its last parts need not exist.
 SP_MUST_USE sp_status *sp_real_path(const char *path, sp_arena *arena, const char **out);

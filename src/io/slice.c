@@ -26,6 +26,25 @@ bool sp_slice_from_proto(const Sp__TensorSliceProto *proto, const sp_type *whole
   return true;
 }
 
+Sp__TensorSliceProto *sp_slice_to_proto(const sp_slice *slice, const sp_type *whole,
+                                        sp_arena *arena) {
+  Sp__TensorSliceProto *proto = SP_NEW(arena, Sp__TensorSliceProto, 1);
+  Sp__TensorSliceProto__Extent *extents = SP_NEW(arena, Sp__TensorSliceProto__Extent, whole->rank);
+  Sp__TensorSliceProto__Extent **list = SP_NEW(arena, Sp__TensorSliceProto__Extent *, whole->rank);
+  if (!proto || !extents || !list) return NULL;
+  for (int axis = 0; axis < whole->rank; axis++) {
+    sp__tensor_slice_proto__extent__init(list[axis] = &extents[axis]);
+    if (slice->type.dims[axis] == whole->dims[axis]) continue;
+    extents[axis].start = slice->start[axis];
+    extents[axis].length = slice->type.dims[axis];
+    extents[axis].has_length_case = SP__TENSOR_SLICE_PROTO__EXTENT__HAS_LENGTH_LENGTH;
+  }
+  sp__tensor_slice_proto__init(proto);
+  proto->extent = list;
+  proto->n_extent = (size_t)whole->rank;
+  return proto;
+}
+
 // ---- shape_and_slice ----
 
 static bool take_char(sp_bytes *rest, char c) {
@@ -55,6 +74,13 @@ static void take_shape(sp_bytes *rest, sp_type *out) {
     if (!take_number(&after, &out->dims[out->rank]) || !take_char(&after, ' ')) return;
     *rest = after;
   }
+}
+
+sp_status *sp_slice_whole_type(sp_bytes text, const sp_type *part, sp_type *out) {
+  *out = (sp_type){.dtype = part->dtype};
+  take_shape(&text, out);
+  if (!out->rank) *out = *part;
+  return sp_type_check(out);
 }
 
 static sp_status *parse_slice(sp_bytes rest, const sp_type *whole, sp_slice *out) {

@@ -13,6 +13,12 @@ typedef struct sp_slice {
 // Reads RestoreV2's shape_and_slice, whose shape must be that of `whole`. Empty text is all of it.
 SP_MUST_USE sp_status *sp_slice_parse(sp_bytes text, const sp_type *whole, sp_slice *out);
 
+// The tensor that shape_and_slice says `part` is a slice of; `part` itself if it states no shape.
+SP_MUST_USE sp_status *sp_slice_whole_type(sp_bytes text, const sp_type *part, sp_type *out);
+
+// NULL without memory.
+Sp__TensorSliceProto *sp_slice_to_proto(const sp_slice *slice, const sp_type *whole,
+                                        sp_arena *arena);
 // False unless the box lies within `whole`.
 SP_MUST_USE bool sp_slice_from_proto(const Sp__TensorSliceProto *proto, const sp_type *whole,
                                      sp_slice *out);

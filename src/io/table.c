@@ -9,7 +9,7 @@
 #include "io/crc32c.h"
 #include "proto/wire.h"
 
-enum { FOOTER_BYTES = 48, TRAILER_BYTES = 5, RAW_BLOCK = 0, SNAPPY_BLOCK = 1 };
+enum { TRAILER_BYTES = 5, RAW_BLOCK = 0, SNAPPY_BLOCK = 1 };
 
 // Writers spell every 16th key in full, so a block's keys are at most 16 times its size.
 enum { MAX_KEY_EXPANSION = 64 };
@@ -22,7 +22,7 @@ static sp_status *corrupt(const char *what) {
   return sp_error(SP_DATA_LOSS, "%s is corrupt", what);
 }
 
-static int compare_keys(sp_bytes a, sp_bytes b) {
+int sp_table_order(sp_bytes a, sp_bytes b) {
   size_t common = a.size < b.size ? a.size : b.size;
   int order = common ? memcmp(a.data, b.data, common) : 0;
   return order ? order : (a.size > b.size) - (a.size < b.size);
@@ -87,7 +87,7 @@ static sp_status *read_block(sp_bytes file, block_handle handle, sp_arena *arena
     memcpy(spelled, key.data, shared);
     memcpy(spelled + shared, suffix.data, suffix.size);
     key = (sp_bytes){spelled, shared + suffix.size};
-    if (table->count && compare_keys(table->items[table->count - 1].key, key) >= 0)
+    if (table->count && sp_table_order(table->items[table->count - 1].key, key) >= 0)
       return corrupt("the order of keys");
     if (!SP_PUSH(arena, table, (sp_table_entry){key, value})) return sp_out_of_memory();
   }
@@ -95,14 +95,14 @@ static sp_status *read_block(sp_bytes file, block_handle handle, sp_arena *arena
 }
 
 bool sp_is_table(sp_bytes file) {
-  return file.size >= FOOTER_BYTES &&
-         sp_load_u64(file.data + file.size - sizeof(uint64_t)) == UINT64_C(0xdb4775248b80fb57);
+  return file.size >= SP_TABLE_FOOTER_BYTES &&
+         sp_load_u64(file.data + file.size - sizeof(uint64_t)) == SP_TABLE_MAGIC;
 }
 
 sp_status *sp_table_parse(sp_bytes file, sp_arena *arena, sp_table *out) {
   if (!sp_is_table(file))
     return sp_error(SP_DATA_LOSS, "the file is truncated, or is not a checkpoint's index");
-  sp_bytes footer = {file.data + file.size - FOOTER_BYTES, FOOTER_BYTES};
+  sp_bytes footer = {file.data + file.size - SP_TABLE_FOOTER_BYTES, SP_TABLE_FOOTER_BYTES};
   block_handle metadata, handle;
   if (!take_handle(&footer, &metadata) || !take_handle(&footer, &handle))
     return corrupt("the footer");
@@ -121,7 +121,7 @@ sp_status *sp_table_parse(sp_bytes file, sp_arena *arena, sp_table *out) {
 }
 
 static int compare_with_entry(const void *key, const void *entry) {
-  return compare_keys(*(const sp_bytes *)key, ((const sp_table_entry *)entry)->key);
+  return sp_table_order(*(const sp_bytes *)key, ((const sp_table_entry *)entry)->key);
 }
 
 const sp_bytes *sp_table_find(const sp_table *table, sp_bytes key) {

@@ -213,7 +213,7 @@ TEST(options_from_an_older_header_get_defaults_for_newer_fields) {
   sp_session_options options = {offsetof(sp_session_options, threads), .cores = 3, .threads = -1};
   assert_ok(sp_session_create(model, &options, &session));
   assert_int_equal(sp_session_core_count(session), 3);
-  assert_fails(sp_session_restore(session, "anything"), SP_FAILED_PRECONDITION, "no saver");
+  assert_fails(sp_session_restore(session, "anything"), SP_NOT_FOUND, "no checkpoint");
   sp_session_free(session);
   options.struct_size = sizeof options;
   assert_fails(sp_session_create(model, &options, &session), SP_INVALID_ARGUMENT, "threads");

@@ -1,0 +1,89 @@
+#include "io/latest.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "io/file.h"
+#include "io/output.h"
+#include "proto/bundle.pb-c.h"
+#include "proto/decode.h"
+
+enum { MAX_STATE_BYTES = 1 << 26 };
+
+static sp_status *read_state(const char *path, sp_arena *arena, Sp__CheckpointState **out) {
+  sp_bytes text;
+  SP_TRY(sp_read_file(path, MAX_STATE_BYTES, arena, &text));
+  return sp_annotate(sp_proto_parse_text(&sp__checkpoint_state__descriptor, text, arena, out), "%s",
+                     path);
+}
+
+static void append_field(sp_text *text, const char *name, const char *value) {
+  sp_text_format(text, "%s: \"", name);
+  for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
+    if (*c < ' ' || *c > '~' || *c == '"' || *c == '\\') sp_text_format(text, "\\%03o", *c);
+    else sp_text_append(text, (const char *)c, 1);
+  }
+  sp_text_format(text, "\"\n");
+}
+
+// Names are relative, so that the folder can move.
+static sp_status *write_state(const char *prefix, sp_arena *scratch, sp_text *text) {
+  const char *name = sp_base_name(prefix);
+  const char *path = sp_arena_format(scratch, "%.*scheckpoint", (int)(name - prefix), prefix);
+  if (!path) return sp_out_of_memory();
+  Sp__CheckpointState *old = NULL;
+  sp_status *unreadable = read_state(path, scratch, &old);
+  if (sp_status_code(unreadable) == SP_RESOURCE_EXHAUSTED) return unreadable;
+  size_t count = unreadable ? 0 : old->n_all_model_checkpoint_paths;
+  sp_status_free(unreadable);
+
+  append_field(text, "model_checkpoint_path", name);
+  for (size_t i = 0; i < count; i++) {
+    const char *other = old->all_model_checkpoint_paths[i];
+    if (strcmp(other, name) != 0 && strcmp(other, prefix) != 0)
+      append_field(text, "all_model_checkpoint_paths", other);
+  }
+  append_field(text, "all_model_checkpoint_paths", name);
+  SP_TRY(sp_text_check(text));
+  return sp_write_file(path, (sp_bytes){text->data, text->size});
+}
+
+sp_status *sp_set_latest_checkpoint(const char *prefix) {
+  sp_arena scratch = {0};
+  sp_text text = {0};
+  sp_status *status = write_state(prefix, &scratch, &text);
+  sp_text_free(&text);
+  sp_arena_free(&scratch);
+  return status;
+}
+
+static sp_status *find_saved_model_variables(const char *folder, sp_arena *arena,
+                                             const char **out) {
+  const char *index = sp_arena_format(arena, "%s/variables/variables.index", folder);
+  *out = sp_arena_format(arena, "%s/variables/variables", folder);
+  if (!index || !*out) return sp_out_of_memory();
+  if (sp_is_file(index)) return NULL;
+  return sp_error(SP_NOT_FOUND,
+                  "%s is a folder with no file named 'checkpoint' to say which is the latest; name "
+                  "a checkpoint in it, such as model.ckpt-100",
+                  folder);
+}
+
+sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena, const char **out) {
+  const char *path = sp_arena_format(arena, "%s/checkpoint", folder);
+  if (!path) return sp_out_of_memory();
+  if (!sp_is_file(path)) return find_saved_model_variables(folder, arena, out);
+  Sp__CheckpointState *state;
+  SP_TRY(read_state(path, arena, &state));
+  const char *named = state->model_checkpoint_path;
+  if (!*named) return sp_error(SP_DATA_LOSS, "%s names no checkpoint", path);
+
+  // A folder that was copied here may still name the place where it was written.
+  bool is_absolute = *named == '/' || strstr(named, "://");
+  const char *here =
+      sp_arena_format(arena, "%s/%s", folder, is_absolute ? sp_base_name(named) : named);
+  const char *index = here ? sp_arena_format(arena, "%s.index", here) : NULL;
+  if (!index) return sp_out_of_memory();
+  *out = is_absolute && !sp_is_file(index) ? named : here;
+  return NULL;
+}
