@@ -46,8 +46,14 @@ static bool store_number(const flag *f, const char *value) {
 }
 
 static bool store(const flag *f, const char *value) {
+  if (f->is_given) {
+    *f->is_given = true;
+    return !value || FAIL_USAGE("--%s takes no value", f->name);
+  }
   if (!value || !*value)
     return FAIL_USAGE("--%s needs a value, as in --%s=%s", f->name, f->name, f->value_name);
+  if (f->is_pair && (*value == '=' || !strchr(value, '=')))
+    return FAIL_USAGE("--%s takes %s, not '%s'", f->name, f->value_name, value);
   if (f->list) return names_add(f->list, value);
   if (f->number) return store_number(f, value);
   *f->text = value;
@@ -67,7 +73,7 @@ bool flags_parse(const flag *flags, char *const *words, name_list *operands) {
       if (!f) return false;
       const char *equals = strchr(word, '=');
       const char *value = equals ? equals + 1 : f->implied;
-      if (!value && *words && strncmp(*words, "--", 2) != 0) value = *words++;
+      if (!value && !f->is_given && *words && strncmp(*words, "--", 2) != 0) value = *words++;
       if (!store(f, value)) return false;
     }
   }
@@ -76,6 +82,7 @@ bool flags_parse(const flag *flags, char *const *words, name_list *operands) {
 
 void flags_print(const flag *flags) {
   for (const flag *f = flags; f->name; f++) {
+    if (!f->help) continue;
     int width = printf(f->implied ? "  --%s[=%s]" : "  --%s %s", f->name, f->value_name);
     printf("%*s%s\n", HELP_COLUMN - width, "", f->help);
   }

@@ -5,16 +5,18 @@
 
 #include "names.h"
 
-// Exactly one of `text`, `list` and `number` says where the value goes. A list collects every
-// value; otherwise the last one wins.
+// Exactly one of `text`, `list`, `number` and `is_given` says where the value goes. A list collects
+// every value; otherwise the last one wins.
 typedef struct {
   const char *name; // Without the dashes. NULL ends a table.
   const char *value_name;
-  const char *help;
+  const char *help; // NULL leaves it out of the list.
   const char **text;
   name_list *list;
   int64_t *number;
   int64_t min, max;
+  bool *is_given;      // For a flag that takes no value.
+  bool is_pair;        // Its value has an equals sign, with something before it.
   const char *implied; // If set, the value of the bare flag; another must follow an equals sign.
 } flag;
 

@@ -4,8 +4,10 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
+#include "progress.h"
 #include "report.h"
 
 static struct {
@@ -14,6 +16,7 @@ static struct {
   pthread_t thread;
   atomic_int received;
   atomic_bool stopping;
+  _Atomic(const char *) notice;
   pthread_mutex_t lock; // Guards unfinished_file.
   const char *unfinished_file;
 } watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -27,6 +30,13 @@ static void *watch_signals(void *cancel) {
   if (!wait_for_signal(&number)) return NULL;
   atomic_store(&watch.received, number);
   sp_cancel_request(cancel);
+  const char *notice = atomic_load(&watch.notice);
+  if (notice) {
+    flockfile(stderr);
+    progress_erase_bar();
+    report(SP_OK, "%s", notice);
+    funlockfile(stderr);
+  }
 
   if (!wait_for_signal(&number)) return NULL;
   pthread_mutex_lock(&watch.lock);
@@ -71,3 +81,5 @@ void interrupt_guard_file(const char *path) {
   watch.unfinished_file = path;
   pthread_mutex_unlock(&watch.lock);
 }
+
+void interrupt_set_notice(const char *text) { atomic_store(&watch.notice, text); }

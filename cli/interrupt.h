@@ -15,3 +15,6 @@ int interrupt_signal(void);
 
 // Names the unfinished file that a second signal removes, or NULL. The path is not copied.
 void interrupt_guard_file(const char *path);
+
+// What to say when the first signal arrives, or NULL. The text is not copied.
+void interrupt_set_notice(const char *text);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "flags.h"
+#include "ops.h"
 #include "report.h"
 #include "run.h"
 
@@ -17,6 +18,7 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "run a model's steps, and print or save the results", run_main},
+    {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},
 };
 

@@ -18,3 +18,7 @@ void npz_arrays_free(npz_arrays *arrays);
 // The keys are distinct. Strings become S arrays, and bfloat16 becomes float32.
 // A failure or an interrupt leaves whatever was at `path` as it was.
 bool npz_write(const char *path, const char *const *keys, sp_tensor *const *tensors, size_t count);
+
+// The same for a lone .npy file. `key` is for messages.
+bool npy_read(const char *path, const char *key, sp_tensor **out);
+bool npy_write(const char *path, sp_tensor *tensor);

@@ -16,7 +16,8 @@ enum { DATA_ALIGNMENT = 64, MAX_DEFLATE_RATIO = 1032 };
 // One array, on its way from the archive to a tensor.
 typedef struct {
   const char *path, *key;
-  zip_file_t *file;
+  zip_file_t *file; // NULL for a lone .npy file, which is `stream`.
+  FILE *stream;
   uint64_t unread; // According to the archive's directory.
   npy_header header;
   npy_type type;
@@ -37,6 +38,7 @@ static bool refuse_damaged(const array_reader *r, bool libzip_failed) {
 static bool read_bytes(array_reader *r, void *out, size_t size) {
   if (size > r->unread) return refuse_damaged(r, false);
   r->unread -= size;
+  if (!r->file) return fread(out, 1, size, r->stream) == size || refuse_damaged(r, false);
   for (size_t done = 0; done < size;) {
     zip_int64_t got = zip_fread(r->file, (char *)out + done, size - done);
     if (got <= 0) return refuse_damaged(r, got < 0);
@@ -47,6 +49,7 @@ static bool read_bytes(array_reader *r, void *out, size_t size) {
 
 // libzip compares the checksum only when a read meets the end.
 static bool read_end(array_reader *r) {
+  if (!r->file) return true;
   char extra;
   zip_int64_t got = zip_fread(r->file, &extra, 1);
   return got == 0 || refuse_damaged(r, got < 0);
@@ -229,6 +232,25 @@ static bool make_tensor(array_reader *r, sp_tensor **out) {
   return r->type.dtype == SP_STRING ? lend_strings(r, out) : lend(r, r->data, free, r->data, out);
 }
 
+static bool read_tensor(array_reader *r, sp_tensor **out) {
+  bool ok = read_header(r) && check_type(r) && check_size(r) && read_data(r) && convert_data(r) &&
+            make_tensor(r, out);
+  free(r->data);
+  return ok;
+}
+
+bool npy_read(const char *path, const char *key, sp_tensor **out) {
+  struct stat info;
+  if (stat(path, &info)) return FAIL_ERRNO(errno, "cannot read %s", path);
+  if (!S_ISREG(info.st_mode))
+    return FAIL(SP_INVALID_ARGUMENT, "%s is not a regular file, as an .npy must be", path);
+  array_reader reader = {path, key, .stream = fopen(path, "rbe"), .unread = (uint64_t)info.st_size};
+  if (!reader.stream) return FAIL_ERRNO(errno, "cannot read %s", path);
+  bool ok = read_tensor(&reader, out);
+  fclose(reader.stream);
+  return ok;
+}
+
 // ---- The archive ----
 
 // The directory's sizes decide how much is allocated, so they must be possible.
@@ -245,16 +267,9 @@ static bool check_entry(const array_reader *r, const zip_stat_t *entry, uint64_t
 static bool read_array(zip_t *archive, const zip_stat_t *entry, array_reader *r, sp_tensor **out) {
   r->file = zip_fopen_index(archive, entry->index, 0);
   if (!r->file) return REFUSE(r, SP_INVALID_ARGUMENT, "%s", zip_strerror(archive));
-  bool ok = read_header(r) && check_type(r) && check_size(r) && read_data(r) && convert_data(r) &&
-            make_tensor(r, out);
-  free(r->data);
+  bool ok = read_tensor(r, out);
   zip_fclose(r->file);
   return ok;
-}
-
-static bool ends_with(const char *text, const char *suffix) {
-  size_t size = strlen(text), suffix_size = strlen(suffix);
-  return size >= suffix_size && !strcmp(text + size - suffix_size, suffix);
 }
 
 // What a zip tool adds when a person packs .npy files by hand.

@@ -155,3 +155,24 @@ bool npz_write(const char *path, const char *const *keys, sp_tensor *const *tens
   output_file_discard(&s.file);
   return false;
 }
+
+static bool write_parts(const char *path, const zip_buffer_fragment_t parts[2]) {
+  output_file file;
+  if (!output_file_open(path, &file)) return false;
+  bool ok = true;
+  for (int i = 0; ok && i < 2; i++)
+    ok = fwrite(parts[i].data, 1, parts[i].length, file.stream) == parts[i].length;
+  if (ok) return output_file_commit(&file);
+  report_errno(errno, "cannot write %s", path);
+  output_file_discard(&file);
+  return false;
+}
+
+bool npy_write(const char *path, sp_tensor *tensor) {
+  entry e = {0};
+  zip_buffer_fragment_t parts[2];
+  bool ok = encode(&e, tensor, parts) && write_parts(path, parts);
+  sp_tensor_release(e.tensor);
+  free(e.padded_strings);
+  return ok;
+}

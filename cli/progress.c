@@ -91,7 +91,7 @@ static void draw_bar(const line *fields, double fraction) {
   width = width > MAX_BAR_WIDTH ? MAX_BAR_WIDTH : width - width % MIN_BAR_WIDTH;
   flockfile(stderr);
   fputc('\r', stderr);
-  if (width >= MIN_BAR_WIDTH) {
+  if (width >= MIN_BAR_WIDTH && !isnan(fraction)) {
     int filled = (int)(fraction * width);
     fputc('[', stderr);
     for (int i = 0; i < width; i++) fputc(i < filled ? '=' : i == filled ? '>' : ' ', stderr);
@@ -107,11 +107,13 @@ static void show(progress *p, int64_t done, double rate, double seconds, const c
   line fields = {.limit = p->on_terminal ? terminal_columns() - RIGHT_MARGIN : MAX_COLUMNS};
   if (fields.limit < 0) fields.limit = 0;
   int digits = p->on_terminal ? snprintf(NULL, 0, "%" PRId64, p->total_steps) : 0;
-  add_field(&fields, "%*" PRId64 "/%" PRId64, digits, done, p->total_steps);
+  add_field(&fields, "%*" PRId64, digits, done);
+  if (p->total_steps) add_field(&fields, "/%" PRId64, p->total_steps);
   add_rate(&fields, rate);
   add_duration(&fields, seconds, label);
   add_scalars(&fields, p);
-  if (p->on_terminal) draw_bar(&fields, (double)done / (double)p->total_steps);
+  if (p->on_terminal)
+    draw_bar(&fields, p->total_steps ? (double)done / (double)p->total_steps : NAN);
   else fprintf(stderr, "step %s\n", fields.text);
   p->has_shown = true;
 }
@@ -142,7 +144,8 @@ void progress_update(progress *p, int64_t steps_done) {
   double now = seconds_now();
   if (now < p->next_show || steps_done == p->total_steps) return;
   measure_rate(p, steps_done, now);
-  show(p, steps_done, p->rate, (double)(p->total_steps - steps_done) / p->rate, "left");
+  if (!p->total_steps) show(p, steps_done, p->rate, now - p->start, "so far");
+  else show(p, steps_done, p->rate, (double)(p->total_steps - steps_done) / p->rate, "left");
   p->next_show = now + (p->on_terminal ? BAR_INTERVAL : LINE_INTERVAL);
 }
 

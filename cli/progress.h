@@ -8,7 +8,7 @@
 
 typedef struct {
   // The caller sets these. The results that are scalar numbers are shown; others may be NULL.
-  int64_t total_steps;
+  int64_t total_steps; // 0 if it is not known.
   const char *const *names;
   sp_tensor *const *results;
   size_t result_count;

@@ -8,28 +8,45 @@
 #include "report.h"
 
 typedef struct {
-  flag rows[14];
+  flag rows[26];
 } flag_table;
 
 static flag_table flags_of(run_options *o) {
   return (flag_table){{
       {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
+      {"feed", "NAME=VALUE", "a number, list, string or .npy file; repeatable",
+       .list = &o->typed_feeds, .is_pair = true},
       {"init", "NODE", "run once before the steps, in order; repeatable", .list = &o->inits},
       {"target", "NODE", "run in each step for its effect; repeatable", .list = &o->targets},
       {"fetch", "TENSOR", "a result of each step; repeatable", .list = &o->fetches},
       {"final", "TENSOR", "a result fetched once, after the last step; repeatable",
        .list = &o->finals},
       {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX},
+      {"until-end", "", "run steps until the data ends", .is_given = &o->until_end},
       {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out},
       {"signature", "NAME", "which signature of a SavedModel", .text = &o->signature},
       {"tags", "A,B", "which meta graph of a SavedModel", .text = &o->tags},
-      {"restore", "PREFIX", "load variables from a checkpoint", .text = &o->restore},
+      {"restore", "PREFIX", "load variables from a checkpoint, or a folder's latest",
+       .text = &o->restore},
+      {"save", "PREFIX", "save a checkpoint after the last step, or on Ctrl-C", .text = &o->save},
+      {"save-every", "N", "also save it after every N steps", .number = &o->save_every, 1,
+       INT64_MAX},
+      {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
+       .list = &o->path_mappings, .is_pair = true},
+      {"allow-write", "DIR", "let the graph write files there; repeatable",
+       .list = &o->writable_folders},
       {"cores", "N", "TPU cores (default: what the program needs, else 8)", .number = &o->cores, 1,
        INT_MAX},
       {"threads", "N", "threads that compute (default: one for each CPU)", .number = &o->threads, 1,
        INT_MAX},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
+      {"dir", "MODEL", .text = &o->model},
+      {"tag_set", "A,B", .text = &o->tags},
+      {"signature_def", "NAME", .text = &o->signature},
+      {"inputs", "NAME=FILE", .text = &o->inputs, .is_pair = true},
+      {"outdir", "DIR", .text = &o->outdir},
+      {"overwrite", "", .is_given = &o->overwrite},
       {NULL},
   }};
 }
@@ -43,12 +60,17 @@ void run_options_print_help(void) {
   puts("\nA tensor is NODE:INDEX, or NODE for NODE:0. The results are those of the last\n"
        "step. With no --signature, --fetch or --target, a SavedModel runs its\n"
        "serving_default signature.\n\n"
+       "saved_model_cli's --dir, --tag_set, --signature_def, --inputs, --outdir and\n"
+       "--overwrite work too.\n\n"
        "Examples:\n"
        "  softpod run saved_model --feeds inputs.npz --out outputs.npz\n"
        "  softpod run graph.pb --init init --target train --fetch loss --steps 1000");
 }
 
 static bool take_model(const name_list *operands, run_options *o) {
+  if (o->model)
+    return !operands->count ||
+           FAIL_USAGE("unexpected '%s'; --dir already names the model", operands->items[0]);
   if (!operands->count) return FAIL_USAGE("name the model to run, as in 'softpod run MODEL'");
   o->model = operands->items[0];
   if (operands->count == 1) return true;
@@ -57,17 +79,25 @@ static bool take_model(const name_list *operands, run_options *o) {
                                : "repeat a flag to give it several values");
 }
 
+static bool settle_steps(run_options *o) {
+  if (o->steps < 0) o->steps = o->until_end ? NO_STEP_LIMIT : 1;
+  return o->save || !o->save_every || FAIL_USAGE("--save-every needs --save PREFIX");
+}
+
 bool run_options_parse(char *const *words, run_options *out) {
-  *out = (run_options){.steps = 1};
+  *out = (run_options){.steps = -1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
-            names_drop_repeats(&out->fetches) && names_drop_repeats(&out->targets) &&
-            names_drop_repeats(&out->finals);
+            settle_steps(out) && names_drop_repeats(&out->fetches) &&
+            names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
   free(operands.items);
   return ok;
 }
 
 void run_options_free(run_options *options) {
+  free(options->typed_feeds.items);
+  free(options->path_mappings.items);
+  free(options->writable_folders.items);
   free(options->inits.items);
   free(options->fetches.items);
   free(options->targets.items);

@@ -7,12 +7,17 @@
 
 // What --dump-ir holds when it names no file.
 #define DUMP_TO_STDERR "-"
+// The steps of --until-end without --steps.
+#define NO_STEP_LIMIT INT64_MAX
 
 typedef struct {
-  const char *model, *tags, *signature, *restore, *feeds, *out, *dump_ir;
+  const char *model, *tags, *signature, *restore, *save, *feeds, *inputs, *out, *outdir, *dump_ir;
+  name_list typed_feeds, path_mappings; // Each has an equals sign.
+  name_list writable_folders;
   name_list inits;                    // In order, with repeats.
   name_list fetches, targets, finals; // Without repeats.
-  int64_t steps, cores, threads;
+  int64_t steps, save_every, cores, threads;
+  bool until_end, overwrite;
 } run_options;
 
 // Free `out` whether or not this succeeds. Its strings point into `words`.

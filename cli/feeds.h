@@ -1,0 +1,9 @@
+// The inputs of a run, from --feeds, then --inputs, then --feed. A later one replaces an earlier
+// one of the same name.
+#pragma once
+
+#include "npz.h"
+#include "run_options.h"
+
+// Free `out` whether or not this succeeds.
+bool feeds_read(const run_options *options, npz_arrays *out);

@@ -1,0 +1,63 @@
+#include "paths.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "report.h"
+#include "text.h"
+
+static bool split_mappings(const name_list *words, run_paths *out) {
+  out->mappings = allocate(words->count, sizeof *out->mappings);
+  if (!out->mappings) return false;
+  for (size_t i = 0; i < words->count; i++) {
+    size_t size = strcspn(words->items[i], "=");
+    char *url = strndup(words->items[i], size);
+    if (!url) return FAIL_NO_MEMORY();
+    out->mappings[out->mapping_count++] = (sp_path_mapping){url, words->items[i] + size + 1};
+  }
+  return true;
+}
+
+// Hours of training should not end in finding that they cannot be kept.
+static bool check_prefix(const char *prefix) {
+  struct stat info;
+  if (ends_with(prefix, "/") || (!stat(prefix, &info) && S_ISDIR(info.st_mode)))
+    return FAIL(SP_INVALID_ARGUMENT,
+                "--save %s is a folder; add a name for the checkpoint, as in FOLDER/model.ckpt",
+                prefix);
+  if (strstr(prefix, "://")) return true;
+  char *copy = strdup(prefix);
+  if (!copy) return FAIL_NO_MEMORY();
+  char *folder = dirname(copy);
+  while (access(folder, F_OK) != 0 && errno == ENOENT && strcmp(folder, ".") != 0)
+    folder = dirname(folder);
+  bool is_file = !stat(folder, &info) && !S_ISDIR(info.st_mode);
+  bool ok = (!is_file && !access(folder, W_OK | X_OK)) ||
+            FAIL_ERRNO(is_file ? ENOTDIR : errno, "cannot save in %s", folder);
+  free(copy);
+  return ok;
+}
+
+bool paths_prepare(const run_options *options, run_paths *out) {
+  *out = (run_paths){0};
+  if (!split_mappings(&options->path_mappings, out)) return false;
+  for (size_t i = 0; i < options->writable_folders.count; i++)
+    if (!names_add(&out->writable_folders, options->writable_folders.items[i])) return false;
+  if (!options->save) return true;
+  const char *slash = strrchr(options->save, '/');
+  out->save_folder =
+      slash ? strndup(options->save, (size_t)(slash + 1 - options->save)) : strdup(".");
+  if (!out->save_folder) return FAIL_NO_MEMORY();
+  return check_prefix(options->save) && names_add(&out->writable_folders, out->save_folder);
+}
+
+void paths_free(run_paths *paths) {
+  for (size_t i = 0; i < paths->mapping_count; i++) free((char *)paths->mappings[i].url);
+  free(paths->mappings);
+  free(paths->writable_folders.items);
+  free(paths->save_folder);
+}
