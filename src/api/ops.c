@@ -3,6 +3,7 @@
 #include "data/tables.h"
 #include "hostops/core/tables.h"
 #include "hostops/lists/tables.h"
+#include "hostops/lookup/tables.h"
 #include "hostops/tables.h"
 #include "lower/array/tables.h"
 #include "lower/linalg/tables.h"
@@ -12,17 +13,9 @@
 #include "lower/tpu/tables.h"
 
 const sp_op *const *const sp_all_ops[] = {
-    sp_core_tables,
-    sp_tpu_tables,
-    sp_math_tables,
-    sp_linalg_tables,
-    sp_nn_tables,
-    sp_array_tables,
-    sp_random_tables,
-    sp_hostop_tables,
-    sp_data_tables,
-    sp_list_tables,
-    NULL,
+    sp_core_tables, sp_tpu_tables,   sp_math_tables,   sp_linalg_tables,
+    sp_nn_tables,   sp_array_tables, sp_random_tables, sp_hostop_tables,
+    sp_data_tables, sp_list_tables,  sp_lookup_tables, NULL,
 };
 
 const char *sp_supported_op(size_t index) {

@@ -245,6 +245,7 @@ static sp_status *batch_in_turns(sp_host_call *call) {
   SP_TRY(sp_dataset_hold_inputs(&batch->base, call, (sp_range){1, 1}, &batch->cycle));
   SP_TRY(sp_size_argument(call, "drop_remainder", 0, &drop));
   batch->drop_remainder = drop;
+  batch->base.rebatched = batch->base.input->input;
   for (int64_t i = 0; largest >= 0 && i < sp_type_elements(&call->inputs[1]->type); i++) {
     int64_t size = sp_tensor_int(call->inputs[1], i);
     largest = size < 0 ? size : sp_max_i64(largest, size);

@@ -33,6 +33,8 @@ struct sp_dataset {
   sp_dataset *input;  // The first, if it has any.
   int64_t batch_size; // Of the batching step that made its elements; 0 if that is not known.
   bool reads_files;
+  // If it is a RebatchDatasetV2, or a prefetch of one: the batches that were cut up.
+  sp_dataset *rebatched;
   sp_arena arena; // Holds whatever the dataset refers to.
 };
 

@@ -13,26 +13,51 @@ static sp_status *compute_batch_size(sp_host_call *call) {
   return sp_tensor_create_from(&SP_SCALAR(SP_I64), &size, &call->outputs[0]);
 }
 
+// To shard by data, TensorFlow goes back to its first way of rebatching, which spreads a short last
+// batch over the replicas. It does so for one worker too.
+static sp_status *rebatch_evenly(sp_host_call *call) {
+  sp_dataset *dataset;
+  SP_TRY(sp_dataset_in(call->inputs[0], &dataset));
+  const sp_attr *replicas = sp_find_attr(call->node, "num_replicas");
+  if (!dataset->rebatched) {
+    call->outputs[0] = sp_tensor_retain(call->inputs[0]);
+    return NULL;
+  }
+  if (replicas && replicas->ints[0] > 0)
+    return sp_cut_dataset(call, dataset->rebatched, replicas->ints[0]);
+  return sp_error(SP_INVALID_ARGUMENT,
+                  "num_replicas must be positive to shard a rebatched dataset");
+}
+
+static sp_status *read_worker(const sp_host_call *call, int64_t *workers, int64_t *index) {
+  SP_TRY(sp_size_argument(call, "num_workers", 1, workers));
+  SP_TRY(sp_size_argument(call, "index", 0, index));
+  if (*index < *workers) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT, "index is %" PRId64 ", but num_workers is only %" PRId64,
+                  *index, *workers);
+}
+
+static sp_status *keep_own_share(sp_host_call *call) {
+  int64_t workers, index;
+  SP_TRY(read_worker(call, &workers, &index));
+  return sp_shard_dataset(call, workers, index);
+}
+
 static sp_status *auto_shard(sp_host_call *call) {
   enum { OFF = -1, AUTO = 0, BY_FILE = 1, BY_DATA = 2 };
   sp_dataset *dataset;
   int64_t workers, index, policy = sp_attr_int(call->node, "auto_shard_policy");
   SP_TRY(sp_dataset_in(call->inputs[0], &dataset));
-  SP_TRY(sp_size_argument(call, "num_workers", 1, &workers));
-  SP_TRY(sp_size_argument(call, "index", 0, &index));
-  if (index >= workers)
-    return sp_error(SP_INVALID_ARGUMENT, "index is %" PRId64 ", but num_workers is only %" PRId64,
-                    index, workers);
-  if (workers == 1 || policy == OFF) {
-    call->outputs[0] = sp_tensor_retain(call->inputs[0]);
-    return NULL;
-  }
+  SP_TRY(read_worker(call, &workers, &index));
   if (policy == BY_DATA || (policy == AUTO && !dataset->reads_files))
-    return sp_shard_dataset(call, workers, index);
-  return sp_error(SP_UNIMPLEMENTED,
-                  "sharding files among %" PRId64 " workers is not supported; set "
-                  "auto_shard_policy to DATA, or shard the list of files yourself",
-                  workers);
+    return sp_compose_datasets(call, rebatch_evenly, keep_own_share);
+  if (workers > 1 && policy != OFF)
+    return sp_error(SP_UNIMPLEMENTED,
+                    "sharding files among %" PRId64 " workers is not supported; set "
+                    "auto_shard_policy to DATA, or shard the list of files yourself",
+                    workers);
+  call->outputs[0] = sp_tensor_retain(call->inputs[0]);
+  return NULL;
 }
 
 // ---- Every worker is this process, so a "serialised" dataset is only a name for it. ----

@@ -47,6 +47,7 @@ static sp_status *prefetch_op(sp_host_call *call) {
   }
   prefetch_dataset *prefetch;
   SP_TRY(sp_dataset_derive(call, &prefetch_kind, &prefetch));
+  prefetch->base.rebatched = prefetch->base.input->rebatched;
   prefetch->buffer_size = size;
   prefetch->base.cardinality = prefetch->base.input->cardinality;
   return NULL;

@@ -64,13 +64,20 @@ static void close_cutting(sp_cursor *cursor) {
 static const sp_dataset_kind cutting_kind = {sizeof(cutting_dataset), sizeof(cutting_cursor),
                                              .next = next_part, .close = close_cutting};
 
-static sp_status *output_parts(sp_host_call *call, int64_t shares) {
+sp_status *sp_cut_dataset(sp_host_call *call, sp_dataset *input, int64_t shares) {
   cutting_dataset *parts;
-  SP_TRY(sp_dataset_derive(call, &cutting_kind, &parts));
+  SP_TRY(sp_dataset_output(call, &cutting_kind, &parts));
+  SP_TRY(sp_dataset_set_input(&parts->base, input));
   parts->shares = shares;
   parts->base.batch_size = 0;
   SP_TRY(sp_dataset_declare(&parts->base, call->node));
   return sp_check_types(&parts->base.structure, &parts->base.input->structure);
+}
+
+static sp_status *output_parts(sp_host_call *call, int64_t shares) {
+  sp_dataset *input;
+  SP_TRY(sp_dataset_in(call->inputs[0], &input));
+  return sp_cut_dataset(call, input, shares);
 }
 
 sp_status *sp_unbatch_dataset(sp_host_call *call) { return output_parts(call, 0); }

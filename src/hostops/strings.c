@@ -8,6 +8,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "hostops/numbers.h"
 #include "hostops/tables.h"
 #include "runtime/host.h"
 
@@ -207,6 +208,11 @@ static sp_status *string_to_number(sp_host_call *call) {
     return sp_error(SP_INVALID_ARGUMENT, "a string cannot be converted to %s",
                     sp_dtype_name(dtype));
   return make_each(call, call->inputs[0]->type, parse_one, NULL);
+}
+
+sp_status *sp_strings_to_numbers(sp_tensor *strings, sp_dtype dtype, sp_tensor **out) {
+  sp_node node = {.output_count = 1, .output_types = &dtype};
+  return string_to_number(&(sp_host_call){.node = &node, .inputs = &strings, .outputs = out});
 }
 
 const sp_op sp_string_ops[] = {

@@ -442,6 +442,9 @@ def distribution() -> Results:
     size = distribute.compute_batch_size
     return {
         "copied": from_variant(copy, batches.element_spec),
+        "spread": distribute._AutoShardDataset(numbers(13).batch(8).rebatch([2] * 4), 1, 0, 4).map(
+            tf.size
+        ),
         "sharded": distribute._AutoShardDataset(batches, 2, 1),
         "sizes": [size(numbers(9).batch(4).repeat()), size(numbers(9).map(tf.range))],
     }
@@ -460,7 +463,39 @@ def reading_ahead() -> Results:
     }
 
 
-PROGRAMS = [regrouping, distribution, reading_ahead]
+def lookup_tables() -> Results:
+    """Static tables from tensors and files, a mutable table of rows, and hashes of every length."""
+    lookup = tf.lookup
+    path = file("words.txt", b"pear,1.5\r\nfig,-2\r\nplum,8")
+    index = lookup.TextFileIndex
+    numbered = lookup.TextFileInitializer(
+        path, tf.string, 0, tf.int64, index.LINE_NUMBER, delimiter=",", value_index_offset=5
+    )
+    priced = lookup.TextFileInitializer(path, tf.string, 0, tf.float32, 1, 2, ",")
+    listed = lookup.KeyValueTensorInitializer(["plum", "kiwi"], ["p", "k"])
+    results = {}
+    for name, source, missing in [("a", numbered, -1), ("b", priced, 0.5), ("c", listed, "?")]:
+        table = lookup.StaticHashTable(source, missing)
+        with tf.control_dependencies([table._init_op]):
+            results[name] = [
+                table.lookup(tf.constant([["plum", "pear"], ["", "fig"]])),
+                table.size(),
+            ]
+
+    rows = lookup.experimental.MutableHashTable(
+        tf.int64, tf.float32, [0.0, -1.0], experimental_is_anonymous=True
+    )
+    done = rows.insert(np.int64([3, 4, 3]), [[1.0, 2], [3, 4], [5, 6]])
+    done = after(done, rows.remove, keys=tf.constant([4, 9], tf.int64))
+    results["rows"] = [after(done, rows.lookup, keys=np.int64([4, 3])), after(done, rows.export)]
+    texts = [
+        bytes(1 + (7 * i + size) % 255 for i in range(size))
+        for size in [*range(70), 127, 128, 129, 300]
+    ]
+    return {**results, "buckets": tf.strings.to_hash_bucket_fast(texts, 2**62 + 135)}
+
+
+PROGRAMS = [regrouping, distribution, reading_ahead, lookup_tables]
 PROGRAMS += [sources, empty_inputs, shuffles, caches, batches, functions, generator, wrappers]
 PROGRAMS += [iterators, older_names, multi_device, files, strings, examples, checks]
 
