@@ -123,7 +123,7 @@ static const mlir_attr *type_list_attr(const deriver *d, const mlir_types *types
   mlir_attr *list = MLIR_NEW(d->reader, mlir_attr);
   list->kind = MLIR_ARRAY;
   list->at = d->op->at;
-  for (int i = first; i < first + count; i++) {
+  for (int i = first; i < first + count && i < types->count; i++) {
     mlir_entry item = {.value = type_attr(d, types->items[i])};
     MLIR_PUSH(d->reader, &list->entries, item);
   }
