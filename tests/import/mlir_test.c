@@ -251,10 +251,16 @@ static bool loads(sp_bytes text) {
 }
 
 TEST(mutated_programs_load_or_are_refused) {
-  static const char *const paths[] = {
-      CASE("generic_form"),       CASE("interleaved_cluster"), CASE("device_regions"),
-      CASE("effects_in_regions"), CASE("executor_islands"),    CASE("constants"),
-      CASE("segments"),           CASE("variables"),           CASE("nested_control_flow")};
+  static const char *const paths[] = {CASE("generic_form"),
+                                      CASE("interleaved_cluster"),
+                                      CASE("device_regions"),
+                                      CASE("effects_in_regions"),
+                                      CASE("executor_islands"),
+                                      CASE("constants"),
+                                      CASE("segments"),
+                                      CASE("variables"),
+                                      CASE("nested_control_flow"),
+                                      CASE("dataflow")};
   for (int i = 0; i < SP_LENGTH(paths); i++) {
     sp_bytes original = file_content(paths[i]);
     test_random random = {original.size};
