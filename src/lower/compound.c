@@ -42,7 +42,7 @@ sp_item sp_zip_leaves(sp_builder *b, sp_item x, sp_item y, const sp_leaf_visitor
   for (int i = 0; parts && i < result.part_count; i++)
     parts[i] = sp_zip_leaves(b, x.compound->parts[i], y.compound->parts[i], visitor);
   result.parts = parts;
-  return sp_make_compound(b, &result);
+  return parts ? sp_make_compound(b, &result) : (sp_item){0};
 }
 
 // ---- Covering ----
@@ -124,7 +124,7 @@ static sp_item cover_compound(sp_builder *b, const sp_compound *x, const sp_comp
   for (int i = 0; parts && i < result.part_count; i++)
     parts[i] = sp_cover(b, part_or_blank(x, i), part_or_blank(model, i), how);
   result.parts = parts;
-  return sp_make_compound(b, &result);
+  return parts ? sp_make_compound(b, &result) : (sp_item){0};
 }
 
 static bool stands_in_for_list(sp_item item, sp_item other) {

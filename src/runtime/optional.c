@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 sp_status *sp_deepen(const sp_tensor *tensor, int *depth) {
-  if (tensor->type.dtype != SP_VARIANT) return NULL;
+  if (!sp_dtype_in(tensor->type.dtype, SP_OBJECTS)) return NULL;
   sp_object *const *objects = tensor->data;
   for (int64_t i = sp_type_elements(&tensor->type); i-- > 0;)
     if (objects[i] && objects[i]->depth >= *depth) *depth = objects[i]->depth + 1;

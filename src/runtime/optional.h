@@ -16,5 +16,5 @@ SP_MUST_USE sp_status *sp_optional_of(sp_tensor *const *components, int width, s
 
 enum { SP_MAX_OBJECT_DEPTH = 256 };
 
-// Raises *depth above that of each object in a variant tensor, or fails at the limit.
+// Raises *depth above that of each object in the tensor, or fails at the limit.
 SP_MUST_USE sp_status *sp_deepen(const sp_tensor *tensor, int *depth);

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct store {
   sp_object object;
   bool dynamic_size, clear_after_read, identical_shapes;
+  int order;          // How many gradients away from the array it is.
   const char *source; // NULL unless it is a gradient; then the text follows this struct.
 
   pthread_mutex_t mutex; // Guards what follows.
@@ -61,6 +62,8 @@ static store *output_new_store(sp_builder *b, sp_call *call, const contents *fir
   *s = (store){.source = source ? memcpy(s + 1, source, source_size) : NULL,
                .mutex = PTHREAD_MUTEX_INITIALIZER};
   sp_object_init(&s->object, &store_class);
+  // One that holds objects cannot itself be held, or it could end up inside itself.
+  if (sp_dtype_in(first->list.dtype, SP_OBJECTS)) s->object.depth = SP_MAX_OBJECT_DEPTH;
   set_contents(s, first);
   sp_tensor *handle = NULL;
   sp_status *status = sp_tensor_of_object(SP_RESOURCE, &s->object, &handle);
@@ -211,12 +214,12 @@ static void array_gradient(sp_builder *b, visit *a) {
     sp_set_output(a->call, 0, sp_constant_from(b, &SP_SCALAR(SP_RESOURCE), (void *)&gradient));
     return;
   }
-  sp_require(b, array->object.depth < SP_MAX_OBJECT_DEPTH,
+  sp_require(b, array->order < SP_MAX_OBJECT_DEPTH,
              "gradients of a TensorArray nest more than %d deep", SP_MAX_OBJECT_DEPTH);
   contents first = gradient_contents(b, a);
   gradient = output_new_store(b, a->call, &first, source);
   if (!gradient) return;
-  gradient->object.depth = array->object.depth + 1;
+  gradient->order = array->order + 1;
   gradient->next_gradient = array->gradients;
   array->gradients = (store *)sp_object_retain(&gradient->object);
   array->dynamic_size = false;

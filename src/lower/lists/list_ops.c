@@ -6,10 +6,9 @@
 
 static sp_item list_input(const sp_call *call, int index) {
   const sp_compound *list = call->inputs[index].compound;
-  bool found =
-      sp_require(call->builder, list && list->kind == SP_LIST, "input %d must be a list", index) &&
-      sp_require_element_dtype(call, "element_dtype", list->dtype);
-  return found ? call->inputs[index] : (sp_item){0};
+  if (list && list->kind == SP_LIST) sp_require_element_dtype(call, "element_dtype", list->dtype);
+  else sp_fail(call->builder, SP_INVALID_ARGUMENT, "input %d must be a list", index);
+  return sp_failed(call->builder) ? (sp_item){0} : call->inputs[index];
 }
 
 // Input 0, for an op that reads it and is told the shape of its elements.
@@ -133,7 +132,7 @@ void sp_lower_concat_lists(sp_builder *b, sp_call *call) {
   sp_shape shapes[] = {sp_element_shape_of(first), sp_element_shape_of(second)};
   sp_value rows[] = {sp_stack_list(b, sp_shape_elements(b, first, &shapes[1]), -1),
                      sp_stack_list(b, sp_shape_elements(b, second, &shapes[0]), -1)};
-  if (sp_failed(b)) return;
+  if (!first.compound || !second.compound) return;
   sp_require(b, !first.compound->length && !second.compound->length,
              "the lengths of both lists must be known when the cluster is compiled");
   call->outputs[0] = sp_list_of_rows(b, sp_concat(b, rows, 2, 0));

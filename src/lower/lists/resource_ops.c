@@ -52,10 +52,11 @@ static void store_list(sp_builder *b, const sp_item *handle, sp_item list) {
 static sp_item list_input(const sp_call *call, const char *attribute) {
   const sp_item *handle = &call->inputs[0];
   sp_item list = handle->variable && handle->variable->lists ? stored_list(handle) : (sp_item){0};
-  bool found = sp_require(call->builder, list.compound,
-                          "input 0 must be a TensorArray or Stack that was made in this cluster") &&
-               sp_require_element_dtype(call, attribute, list.compound->dtype);
-  return found ? list : (sp_item){0};
+  if (list.compound) sp_require_element_dtype(call, attribute, list.compound->dtype);
+  else
+    sp_fail(call->builder, SP_INVALID_ARGUMENT,
+            "input 0 must be a TensorArray or Stack that was made in this cluster");
+  return sp_failed(call->builder) ? (sp_item){0} : list;
 }
 
 static bool is_gradient(const sp_call *call) { return call->inputs[0].part > 0; }

@@ -362,7 +362,8 @@ def answers_of(body: Body) -> list[Any]:
 def write(name: str, spec: Case) -> None:
     (v1.disable_control_flow_v2 if spec.frames else v1.enable_control_flow_v2)()
     wanted = [] if spec.error else answers_of(spec.oracle or spec.body)
-    fetches, answers = [], {}
+    fetches = []
+    answers: dict[str, Any] = {}
     with tf.Graph().as_default() as graph:
         inputs = tf.unstack(v1.placeholder(F32, INPUTS.shape, "x"))
         if spec.host:
