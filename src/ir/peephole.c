@@ -55,16 +55,21 @@ static sp_value compute_before_broadcasting(sp_builder *b, const sp_instr *model
   return sp_broadcast_to(b, sp_emit(b, &small), &model->type);
 }
 
-static bool is_one(sp_value x) {
+static bool is_everywhere(sp_value x, double number) {
   if (x->op == SP_OP_BROADCAST) x = x->operands[0];
   return x->op == SP_OP_CONSTANT && sp_dtype_in(x->type.dtype, SP_REALS) &&
-         sp_type_elements(&x->type) == 1 && sp_tensor_real(x->value, 0) == 1;
+         sp_type_elements(&x->type) == 1 && sp_tensor_real(x->value, 0) == number;
 }
 
 static sp_value simplify_apply(sp_builder *b, const sp_instr *apply, sp_value x) {
   sp_function function = apply->attrs.function;
-  if ((function == SP_FN_MUL || function == SP_FN_DIV) && is_one(apply->operands[1])) return x;
-  if (function == SP_FN_MUL && is_one(x)) return apply->operands[1];
+  if ((function == SP_FN_MUL || function == SP_FN_DIV) && is_everywhere(apply->operands[1], 1))
+    return x;
+  if (function == SP_FN_MUL && is_everywhere(x, 1)) return apply->operands[1];
+  if (function == SP_FN_POW && sp_dtype_size(x->type.dtype) >= 4) { // Halves would round twice.
+    if (is_everywhere(apply->operands[1], 2)) return sp_mul(b, x, x);
+    if (is_everywhere(apply->operands[1], 3)) return sp_mul(b, sp_mul(b, x, x), x);
+  }
   return compute_before_broadcasting(b, apply);
 }
 

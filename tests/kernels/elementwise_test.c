@@ -330,6 +330,14 @@ TEST(complex_zero_has_a_sign_and_powers) {
   assert_true(got[0] == 1 && got[1] == 0 && got[2] == 0);
 }
 
+TEST(adams_bias_correction_is_rounded_correctly) {
+  for (int step = 1; step <= 16; step++) {
+    float beta = 0.999f, exponent = (float)step, got;
+    sp_function_kernel(SP_FN_POW, SP_F32)(1, &got, &beta, &exponent, NULL);
+    assert_true(got == (float)powl(beta, step));
+  }
+}
+
 static void *copy_span(sp_dtype dtype, const void *span, int first, int count) {
   return memcpy(new_span(dtype, count), at(dtype, span, first),
                 (size_t)count * sp_dtype_size(dtype));
@@ -435,6 +443,7 @@ int main(void) {
       cmocka_unit_test(activations_are_within_two_ulps_in_every_binade),
       cmocka_unit_test(complex_functions_are_accurate),
       cmocka_unit_test(complex_zero_has_a_sign_and_powers),
+      cmocka_unit_test(adams_bias_correction_is_rounded_correctly),
       cmocka_unit_test(short_spans_in_place_give_the_same_bits),
       cmocka_unit_test(select_and_replace_move_elements_unchanged),
       cmocka_unit_test(strings_compare_by_content),

@@ -85,8 +85,8 @@ static sp_status *check_host_call(const sp_instr *instr) {
 }
 
 const sp_rule sp_replica_rules[SP_OPCODE_COUNT] = {
-    [SP_OP_HOST_CALL] = {ANY_NUMBER, check_host_call},      [SP_OP_REPLICA_ID] = {0, check_replica_id},
-    [SP_OP_ALL_REDUCE] = {1, check_collective},     [SP_OP_ALL_GATHER] = {1, check_collective},
-    [SP_OP_REDUCE_SCATTER] = {1, check_collective}, [SP_OP_ALL_TO_ALL] = {1, check_collective},
+    [SP_OP_HOST_CALL] = {ANY_NUMBER, check_host_call}, [SP_OP_REPLICA_ID] = {0, check_replica_id},
+    [SP_OP_ALL_REDUCE] = {1, check_collective},        [SP_OP_ALL_GATHER] = {1, check_collective},
+    [SP_OP_REDUCE_SCATTER] = {1, check_collective},    [SP_OP_ALL_TO_ALL] = {1, check_collective},
     [SP_OP_PERMUTE] = {1, check_collective},
 };

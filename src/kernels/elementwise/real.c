@@ -72,8 +72,10 @@ F64_ROWS(SP_DEFINE_ROW)
 SP_SELECT(f64_SELECT, double)
 const sp_kernel_table sp_f64_kernels = {{F64_ROWS(SP_LIST_ROW) SP_LIST_ROW(f64, SELECT, )}};
 
+// SLEEF's pow is often one unit off, which Adam's 1 - beta^t magnifies a thousand times.
 #define F32_ROWS(X)                                                                                \
   SCALAR_ROWS(X, f32, float)                                                                       \
+  X(f32, POW, BINARY, float, float, powf(x, y))                                                    \
   X(f32, COMPLEX, BINARY, float, float _Complex, __builtin_complex(x, y))
 
 F32_ROWS(SP_DEFINE_ROW)
