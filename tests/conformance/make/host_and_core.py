@@ -126,6 +126,21 @@ def named_transfers(p: Program) -> None:
 
 
 @case
+def transfer_with_send_key(p: Program) -> None:
+    """_XlaHostComputeMlir sends to the host under its send_key."""
+
+    def body(x: Any) -> Any:
+        keys = {"send_key": "there", "recv_key": "back"}
+        sent = internal("_XlaHostComputeMlir", inputs=[10 * x], Toutputs=[], **keys)
+        with tf.control_dependencies([sent]):
+            return x + 1
+
+    p.expect(replicate(body, p.each(np.float32([3]))), [4])
+    host = {"dynamic_key": "", "device_ordinal": 0}
+    p.expect(internal("_XlaRecvAtHost", Toutputs=[tf.float32], key="there", **host)[0], 30)
+
+
+@case
 def outside_runs_once_per_replica(p: Program) -> None:
     """A host block runs for each replica and trip, on the host's own variable."""
     count = p.variable(0)

@@ -275,6 +275,21 @@ def call(x: Any, ordinal: Any, cores: int = 1) -> Any:
 
 
 @case
+def round_robin_calls(p: Program) -> None:
+    """TPURoundRobin gives each call a core that exists."""
+    x = normal(5, 3)
+    p.flags += ["--cores", "2"]
+    p.expect([call(row, raw.TPUOrdinalSelector()) for (row,) in p.each(x)], x * x)
+
+    def use_round_robin(graph: Any) -> None:
+        for node in graph.node:
+            if node.op == "TPUOrdinalSelector":
+                node.op = "TPURoundRobin"
+
+    p.edit = use_round_robin
+
+
+@case
 def many_calls_of_two_cores(p: Program) -> None:
     """Nine independent calls, each of two cores, share a system of five."""
     x = normal(9, 3)
