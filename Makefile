@@ -5,6 +5,7 @@
 #   make test      all the tests
 #   make lint      formatting, static analysis, include direction and exports
 #   make sanitize  the tests under ASan with UBSan (make asan), then under TSan (make tsan)
+#   make ops-page  regenerate docs/ops.md
 #   make clean     remove build/
 #
 # Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
@@ -19,7 +20,7 @@ C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*
 PYTHON_SOURCES = $(shell find examples scripts $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all demo test lint sanitize asan tsan clean with-tests
+.PHONY: all demo test lint sanitize asan tsan ops-page clean with-tests
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -41,6 +42,9 @@ demo:
 	@$(INSTALL_PACKAGES) build demo
 	$(call build,build,,softpod)
 	build/softpod run examples/fashion_mnist/graph.pb --cores 8 --init init --fetch loss --steps 1500 --final accuracy
+
+ops-page: all
+	$(PYTHON) scripts/op_coverage.py build/softpod
 
 with-tests: $(VENV)/test.installed
 	$(call build,build,-DSOFTPOD_TESTS=ON)
