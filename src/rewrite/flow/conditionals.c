@@ -24,9 +24,7 @@ typedef struct {
   sp_region root;
   fate *fates; // By node id.
   sp_guard_table guards;
-  sp_map host_predicates;    // A port to its predicate's order.
-  sp_map cluster_predicates; // A cluster's name to such a map.
-  SP_VECTOR(sp_predicate *) predicates;
+  sp_map predicates;                        // By port and cluster.
   SP_VECTOR(sp_conditional *) conditionals; // Outer before inner.
 } builder;
 
@@ -175,26 +173,18 @@ static sp_status *place_ordinary(builder *b, sp_node *node) {
 // The host and each cluster have their own Ifs, even on one tensor.
 static sp_status *find_predicate(builder *b, const sp_node *node, const sp_predicate **out) {
   sp_arena *scratch = &b->o->scratch;
-  sp_map *numbers = &b->host_predicates;
-  if (node->cluster_name) {
-    numbers = sp_map_get_name(&b->cluster_predicates, node->cluster_name);
-    if (!numbers &&
-        !((numbers = SP_NEW(scratch, sp_map, 1)) &&
-          sp_map_put_name(&b->cluster_predicates, scratch, node->cluster_name, numbers)))
-      return sp_out_of_memory();
-  }
   sp_port port = value_of(b, node->inputs.items[1]).origin;
-  int order = sp_port_number(numbers, port);
-  if (order < 0) {
-    order = b->predicates.count;
-    sp_predicate *fresh = SP_NEW(scratch, sp_predicate, 1);
-    sp_node *original = sp_arena_copy(scratch, node, 1, sizeof *node);
-    SP_TRY(sp_allocated(fresh && original && SP_PUSH(scratch, &b->predicates, fresh)));
-    *fresh = (sp_predicate){order, port, original};
-    SP_TRY(sp_number_port(b->o, numbers, port, order));
-  }
-  *out = b->predicates.items[order];
-  return NULL;
+  const char *key = sp_arena_format(scratch, "%d:%d %s", port.node->id, port.index,
+                                    node->cluster_name ? node->cluster_name : "");
+  if (!key) return sp_out_of_memory();
+  *out = sp_map_get_name(&b->predicates, key);
+  if (*out) return NULL;
+  sp_predicate *fresh = SP_NEW(scratch, sp_predicate, 1);
+  const sp_node *original = sp_arena_copy(scratch, node, 1, sizeof *node);
+  if (!fresh || !original) return sp_out_of_memory();
+  *fresh = (sp_predicate){node->id, port, original};
+  *out = fresh;
+  return sp_allocated(sp_map_put_name(&b->predicates, scratch, key, fresh));
 }
 
 static sp_status *place_switch(builder *b, sp_node *node) {
