@@ -12,6 +12,8 @@
 
 // 1 January 1980, so that equal results give equal files.
 enum { DOS_EPOCH = 1 << 5 | 1 };
+// libzip would silently cut a longer name.
+enum { MAX_KEY_SIZE = UINT16_MAX - (sizeof ".npy" - 1) };
 
 // What must live until the archive is closed.
 typedef struct {
@@ -101,6 +103,9 @@ static bool encode(entry *e, sp_tensor *tensor, zip_buffer_fragment_t parts[2]) 
 }
 
 static bool add_array(zip_t *archive, const sink *s, const char *key, sp_tensor *tensor, entry *e) {
+  if (strlen(key) > MAX_KEY_SIZE)
+    return FAIL(SP_INVALID_ARGUMENT, "cannot write %s: the name '%.40s...' is over %d bytes long",
+                s->file.path, key, MAX_KEY_SIZE);
   zip_buffer_fragment_t parts[2];
   char *name;
   if (!encode(e, tensor, parts)) return false;

@@ -185,6 +185,14 @@ def test_results_are_stored_under_their_names_as_typed(softpod, tmp_path):
     assert list(load(tmp_path / "out.npz").items()) == list(zip(keys, [1, 1, 2], strict=True))
 
 
+def test_a_name_too_long_for_a_zip_archive_is_refused(softpod, tmp_path):
+    longest, too_long = "n" * 65531, "n" * 65532
+    run = graph(tmp_path, constant(longest, 1), constant(too_long, 2))
+    softpod(*run, "--fetch", longest, "--out", "out.npz")
+    assert "65531" in softpod(*run, "--fetch", too_long, "--out", "out.npz", status=1).stderr
+    assert load(tmp_path / "out.npz") == {longest: 1}
+
+
 def test_bfloat16_is_saved_as_float32(softpod, tmp_path):
     cast = node("y", "Cast", "x", SrcT=FLOAT, DstT="type: DT_BFLOAT16")
     np.savez(tmp_path / "feeds.npz", x=np.float32([1.001, -2.5]))
