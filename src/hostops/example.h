@@ -16,3 +16,15 @@ SP_MUST_USE bool sp_example_scan(sp_bytes example, const sp_map *columns, int64_
 
 // Writes the feature's `count` values as elements of its dtype. Strings point into the example.
 void sp_feature_read(const sp_feature *feature, void *out);
+
+// The features of a tf.train.SequenceExample's list, one for each step. A zeroed one is absent.
+typedef struct sp_feature_list {
+  bool present;
+  int64_t steps;
+  sp_bytes bytes; // Points into the example.
+} sp_feature_list;
+
+// The same scan for a SequenceExample's lists. Its context reads as an Example.
+SP_MUST_USE bool sp_sequence_scan(sp_bytes example, const sp_map *lists, int64_t row);
+// Writes the list's `steps` features.
+void sp_feature_list_read(const sp_feature_list *list, sp_feature *out);

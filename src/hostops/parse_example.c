@@ -1,12 +1,14 @@
 // Turning serialised examples into dense, sparse and ragged tensors. One scan finds each wanted
 // feature in each example; then each output is sized and filled from its column of features.
+#include "hostops/parse_example.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/numbers.h"
-#include "hostops/example.h"
+#include "hostops/elements.h"
 #include "hostops/tables.h"
-#include "runtime/host.h"
 
 typedef struct {
   sp_bytes key;
@@ -22,12 +24,19 @@ typedef struct {
 
 typedef struct {
   sp_host_call *call;
+  const char *prefix; // Of the names in the op's signature.
   sp_arena arena;
   sp_map columns;
   int64_t rows;
   bool batched;
   const sp_bytes *names; // Of the examples, for messages; may be NULL.
 } example_parser;
+
+static sp_label prefixed(const example_parser *parser, const char *name) {
+  sp_label label;
+  snprintf(label.text, sizeof label.text, "%s%s", parser->prefix, name);
+  return label;
+}
 
 // ---- Columns ----
 
@@ -43,9 +52,8 @@ static sp_status *feature_error(const example_parser *parser, const column *colu
                      column->key.data, row, name.size ? ", named " : "", (int)name.size, name.data);
 }
 
-// The three ops give keys as an attribute, as scalar inputs or as one vector input.
-static sp_status *find_key(const sp_host_call *call, const char *name, int index, int count,
-                           sp_bytes *out) {
+sp_status *sp_feature_key(const sp_host_call *call, const char *name, int index, int count,
+                          sp_bytes *out) {
   sp_range inputs = sp_input_range(call->node, name);
   if (inputs.first < 0) {
     const sp_attr *keys = sp_attr_list(call->node, name);
@@ -83,13 +91,14 @@ static sp_status *attach_features(example_parser *parser, column *column) {
 static sp_status *add_columns(example_parser *parser, const char *keys, const char *values,
                               column_group *out) {
   const sp_node *node = parser->call->node;
-  sp_range range = sp_output_range(node, values);
+  sp_range range = sp_output_range(node, prefixed(parser, values).text);
   if (range.first < 0) range.count = 0;
   *out = (column_group){SP_NEW(&parser->arena, column, range.count), range};
   if (!out->at) return sp_out_of_memory();
   for (int i = 0; i < range.count; i++) {
     out->at[i].dtype = node->output_types[range.first + i];
-    SP_TRY(find_key(parser->call, keys, i, range.count, &out->at[i].key));
+    SP_TRY(
+        sp_feature_key(parser->call, prefixed(parser, keys).text, i, range.count, &out->at[i].key));
     SP_TRY(attach_features(parser, &out->at[i]));
   }
   return NULL;
@@ -110,7 +119,7 @@ static sp_status *measure(const example_parser *parser, column *column) {
 // Where output `index` of the list `name` goes. The list must be as long as the group.
 static sp_status *companion(const example_parser *parser, const column_group *group,
                             const char *name, int index, int *out) {
-  sp_range range = sp_output_range(parser->call->node, name);
+  sp_range range = sp_output_range(parser->call->node, prefixed(parser, name).text);
   if (range.count != group->values.count)
     return sp_error(SP_INVALID_ARGUMENT, "the attributes give %d %s for %d features", range.count,
                     name, group->values.count);
@@ -118,16 +127,12 @@ static sp_status *companion(const example_parser *parser, const column_group *gr
   return NULL;
 }
 
-static void *element_at(sp_tensor *tensor, int64_t index) {
-  return (char *)tensor->data + (size_t)index * sp_dtype_size(tensor->type.dtype);
-}
-
 // ---- Sparse and ragged features ----
 
 static sp_status *concatenate(const example_parser *parser, const column *column, sp_tensor **out) {
   SP_TRY(sp_tensor_create(&SP_TYPE(column->dtype, column->total), out));
   for (int64_t row = 0, done = 0; row < parser->rows; done += column->features[row++].count)
-    sp_feature_read(&column->features[row], element_at(*out, done));
+    sp_feature_read(&column->features[row], sp_element_at(*out, done));
   return sp_tensor_adopt_elements(*out);
 }
 
@@ -164,10 +169,10 @@ static sp_status *output_ragged(const example_parser *parser, const column_group
                     sp_dtype_name(dtype), column->total);
 
   SP_TRY(sp_tensor_create(&SP_TYPE(dtype, parser->rows + 1), &outputs[splits]));
-  sp_store_int(dtype, 0, element_at(outputs[splits], 0));
+  sp_store_int(dtype, 0, sp_element_at(outputs[splits], 0));
   for (int64_t row = 0, end = 0; row < parser->rows; row++) {
     end += column->features[row].count;
-    sp_store_int(dtype, end, element_at(outputs[splits], row + 1));
+    sp_store_int(dtype, end, sp_element_at(outputs[splits], row + 1));
   }
   return concatenate(parser, column, &outputs[group->values.first + index]);
 }
@@ -225,13 +230,14 @@ static sp_status *dense_row_type(const example_parser *parser, const column *col
 static sp_status *output_dense(const example_parser *parser, const column_group *group, int index) {
   const sp_host_call *call = parser->call;
   const column *column = &group->at[index];
-  const sp_attr *shapes = sp_attr_list(call->node, "dense_shapes");
+  const sp_attr *shapes = sp_attr_list(call->node, prefixed(parser, "dense_shapes").text);
   if (shapes->count != group->values.count)
     return sp_error(SP_INVALID_ARGUMENT, "there are %d dense_shapes for %d dense features",
                     shapes->count, group->values.count);
   const sp_shape *shape = &shapes->shapes[index];
   const sp_tensor *fallback =
-      call->inputs[sp_input_range(call->node, "dense_defaults").first + index];
+      call->inputs[sp_input_range(call->node, prefixed(parser, "dense_defaults").text).first +
+                   index];
   sp_type row_type, type;
   SP_TRY(dense_row_type(parser, column, shape, fallback, &row_type));
 
@@ -244,7 +250,7 @@ static sp_status *output_dense(const example_parser *parser, const column_group 
   int64_t width = sp_type_elements(&row_type);
   size_t item = sp_dtype_size(column->dtype), fallback_step = is_padded(shape) ? 0 : item;
   for (int64_t row = 0; row < parser->rows; row++) {
-    char *values = element_at(*out, row * width);
+    char *values = sp_element_at(*out, row * width);
     sp_feature_read(&column->features[row], values);
     for (size_t i = (size_t)column->features[row].count; i < (size_t)width; i++)
       memcpy(values + i * item, (const char *)fallback->data + i * fallback_step, item);
@@ -263,23 +269,20 @@ static const struct {
     {"ragged_keys", "ragged_values", output_ragged},
 };
 
-// An op's `variant`: the ranks that its input may have, as bits.
-enum { ONE_EXAMPLE = 1 << 0, A_BATCH = 1 << 1 };
-
 static sp_status *check_inputs(example_parser *parser) {
   const sp_host_call *call = parser->call;
   const sp_type *examples = &call->inputs[0]->type;
   int ranks = call->node->op->variant;
   if (!(ranks >> examples->rank & 1))
     return sp_error(SP_INVALID_ARGUMENT, "serialized must be %s, but is %s",
-                    ranks == ONE_EXAMPLE ? "a scalar"
-                    : ranks == A_BATCH   ? "a vector"
-                                         : "a scalar or a vector",
+                    ranks == SP_ONE_EXAMPLE     ? "a scalar"
+                    : ranks == SP_EXAMPLE_BATCH ? "a vector"
+                                                : "a scalar or a vector",
                     sp_type_text(examples).text);
   parser->rows = sp_type_elements(examples);
   parser->batched = examples->rank;
 
-  int input = sp_input_range(call->node, "names").first;
+  int input = sp_input_range(call->node, *parser->prefix ? "debug_name" : "names").first;
   if (input < 0 || !sp_type_elements(&call->inputs[input]->type)) return NULL;
   parser->names = call->inputs[input]->data;
   if (sp_same_dims(&call->inputs[input]->type, examples)) return NULL;
@@ -308,16 +311,18 @@ static sp_status *parse(example_parser *parser) {
   return NULL;
 }
 
-static sp_status *parse_example(sp_host_call *call) {
-  example_parser parser = {call};
+sp_status *sp_parse_features(sp_host_call *call, const char *prefix) {
+  example_parser parser = {call, prefix};
   sp_status *status = parse(&parser);
   sp_arena_free(&parser.arena);
   return status;
 }
 
+static sp_status *parse_example(sp_host_call *call) { return sp_parse_features(call, ""); }
+
 const sp_op sp_example_ops[] = {
-    {"ParseExample", .variant = A_BATCH, .run = parse_example},
-    {"ParseExampleV2", .variant = ONE_EXAMPLE | A_BATCH, .run = parse_example},
-    {"ParseSingleExample", .variant = ONE_EXAMPLE, .run = parse_example},
+    {"ParseExample", .variant = SP_EXAMPLE_BATCH, .run = parse_example},
+    {"ParseExampleV2", .variant = SP_ONE_EXAMPLE | SP_EXAMPLE_BATCH, .run = parse_example},
+    {"ParseSingleExample", .variant = SP_ONE_EXAMPLE, .run = parse_example},
     {0},
 };

@@ -1,4 +1,6 @@
 // Joining strings, and converting between strings and numbers.
+#include "hostops/strings.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -7,25 +9,36 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "base/text.h"
 #include "hostops/numbers.h"
 #include "hostops/tables.h"
-#include "runtime/host.h"
 
 enum { MAX_FIELD_WIDTH = 4096, QUOTED_BYTES = 64 };
 
-// Sets element `index` of output 0. `scratch` is empty.
-typedef sp_status *element_maker(sp_host_call *call, const void *options, int64_t index,
-                                 sp_text *scratch);
+// Returns the thread's former locale, or 0 without memory.
+static locale_t enter_c_locale(void) {
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  return plain ? uselocale(plain) : plain;
+}
 
-// Runs in the C locale, whatever the application's is.
-static sp_status *make_each(sp_host_call *call, sp_type type, element_maker *make,
-                            const void *options) {
+static void leave_c_locale(locale_t previous) { freelocale(uselocale(previous)); }
+
+sp_status *sp_in_c_locale(sp_host_call *call,
+                          sp_status *(*kernel)(sp_host_call *call, sp_text *scratch)) {
+  locale_t previous = enter_c_locale();
+  if (!previous) return sp_out_of_memory();
+  sp_text scratch = {0};
+  sp_status *status = kernel(call, &scratch);
+  sp_text_free(&scratch);
+  leave_c_locale(previous);
+  return status;
+}
+
+sp_status *sp_make_each(sp_host_call *call, sp_type type, sp_element_maker *make,
+                        const void *options) {
   type.dtype = call->node->output_types[0];
   SP_TRY(sp_tensor_create(&type, &call->outputs[0]));
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) return sp_out_of_memory();
-  locale_t previous = uselocale(plain);
+  locale_t previous = enter_c_locale();
+  if (!previous) return sp_out_of_memory();
   sp_text scratch = {0};
   sp_status *status = NULL;
   for (int64_t i = 0, count = sp_type_elements(&type); i < count && !status; i++) {
@@ -33,19 +46,14 @@ static sp_status *make_each(sp_host_call *call, sp_type type, element_maker *mak
     status = make(call, options, i, &scratch);
   }
   sp_text_free(&scratch);
-  uselocale(previous);
-  freelocale(plain);
+  leave_c_locale(previous);
   return status;
 }
 
-static sp_status *store_text(sp_host_call *call, int64_t index, const sp_text *text) {
+sp_status *sp_store_text(sp_host_call *call, int64_t index, const sp_text *text) {
   SP_TRY(sp_text_check(text));
   return sp_tensor_set_string(call->outputs[0], index,
                               (sp_bytes){sp_text_string(text), text->size});
-}
-
-static sp_bytes string_at(const sp_tensor *tensor, int64_t index) {
-  return ((const sp_bytes *)tensor->data)[index];
 }
 
 // ---- StringJoin ----
@@ -53,11 +61,11 @@ static sp_bytes string_at(const sp_tensor *tensor, int64_t index) {
 static sp_status *join_one(sp_host_call *call, const void *options, int64_t index, sp_text *text) {
   const sp_bytes *separator = options;
   for (int i = 0; i < call->node->inputs.count; i++) {
-    sp_bytes part = string_at(call->inputs[i], call->inputs[i]->type.rank ? index : 0);
+    sp_bytes part = sp_string_at(call->inputs[i], call->inputs[i]->type.rank ? index : 0);
     if (i) sp_text_append(text, separator->data, separator->size);
     sp_text_append(text, part.data, part.size);
   }
-  return store_text(call, index, text);
+  return sp_store_text(call, index, text);
 }
 
 static sp_status *string_join(sp_host_call *call) {
@@ -71,7 +79,7 @@ static sp_status *string_join(sp_host_call *call) {
                       sp_type_text(&type).text, sp_type_text(part).text);
   }
   sp_bytes separator = sp_attr_bytes(call->node, "separator");
-  return make_each(call, type, join_one, &separator);
+  return sp_make_each(call, type, join_one, &separator);
 }
 
 // ---- AsString ----
@@ -101,7 +109,7 @@ static sp_status *format_one(sp_host_call *call, const void *options, int64_t in
   const sp_tensor *input = call->inputs[0];
   sp_dtype dtype = input->type.dtype;
   if (dtype == SP_STRING) {
-    append_padded(text, string_at(input, index), style);
+    append_padded(text, sp_string_at(input, index), style);
   } else if (dtype == SP_BOOL) {
     sp_text_format(text, "%s", sp_tensor_int(input, index) ? "true" : "false");
   } else if (dtype == SP_C64) {
@@ -117,7 +125,7 @@ static sp_status *format_one(sp_host_call *call, const void *options, int64_t in
     sp_text_format(text, style->format, style->width, style->precision,
                    sp_tensor_int(input, index));
   }
-  return store_text(call, index, text);
+  return sp_store_text(call, index, text);
 }
 
 static sp_status *choose_conversion(const sp_node *node, sp_dtype dtype, const char **out) {
@@ -158,12 +166,10 @@ static sp_status *as_string(sp_host_call *call) {
                         .precision = (int)sp_max_i64(precision, -1),
                         .pad_after = fill.data[0] == '-'};
   snprintf(style.format, sizeof style.format, "%%%.1s*.*%s", fill.data, conversion);
-  return make_each(call, input->type, format_one, &style);
+  return sp_make_each(call, input->type, format_one, &style);
 }
 
 // ---- StringToNumber ----
-
-#define SPACES " \t\n\v\f\r"
 
 // Like strtod, each returns where the number ends; `text` if there is none.
 
@@ -186,20 +192,23 @@ static const char *parse_real(const char *text, sp_dtype dtype, void *element) {
   return end;
 }
 
-static sp_status *parse_one(sp_host_call *call, const void *options, int64_t index, sp_text *text) {
-  (void)options;
-  sp_bytes string = string_at(call->inputs[0], index);
-  sp_text_append(text, string.data, string.size);
+sp_status *sp_text_to_number(const sp_text *text, sp_dtype dtype, void *element) {
   SP_TRY(sp_text_check(text));
-  const char *whole = string.size ? text->data : "", *start = whole + strspn(whole, SPACES);
-
-  sp_dtype dtype = call->node->output_types[0];
-  void *element = (char *)call->outputs[0]->data + (size_t)index * sp_dtype_size(dtype);
+  const char *whole = text->size ? text->data : "", *start = whole + strspn(whole, SP_SPACES);
   const char *end = sp_dtype_in(dtype, SP_FLOATS) ? parse_real(start, dtype, element)
                                                   : parse_integer(start, dtype, element);
-  if (end != start && end + strspn(end, SPACES) == whole + string.size) return NULL;
+  if (end != start && end + strspn(end, SP_SPACES) == whole + text->size) return NULL;
   return sp_error(SP_INVALID_ARGUMENT, "could not convert the string '%.*s' to %s", QUOTED_BYTES,
                   whole, sp_dtype_name(dtype));
+}
+
+static sp_status *parse_one(sp_host_call *call, const void *options, int64_t index, sp_text *text) {
+  (void)options;
+  sp_bytes string = sp_string_at(call->inputs[0], index);
+  sp_text_append(text, string.data, string.size);
+  sp_dtype dtype = call->node->output_types[0];
+  return sp_text_to_number(text, dtype,
+                           (char *)call->outputs[0]->data + (size_t)index * sp_dtype_size(dtype));
 }
 
 static sp_status *string_to_number(sp_host_call *call) {
@@ -207,7 +216,7 @@ static sp_status *string_to_number(sp_host_call *call) {
   if (!sp_dtype_in(dtype, SP_REALS))
     return sp_error(SP_INVALID_ARGUMENT, "a string cannot be converted to %s",
                     sp_dtype_name(dtype));
-  return make_each(call, call->inputs[0]->type, parse_one, NULL);
+  return sp_make_each(call, call->inputs[0]->type, parse_one, NULL);
 }
 
 sp_status *sp_strings_to_numbers(sp_tensor *strings, sp_dtype dtype, sp_tensor **out) {

@@ -11,6 +11,14 @@ extern const sp_op sp_decoding_ops[];
 extern const sp_op sp_string_ops[];
 extern const sp_op sp_assertion_ops[];
 extern const sp_op sp_example_ops[];
+extern const sp_op sp_sequence_ops[];
+extern const sp_op sp_substring_ops[];
+extern const sp_op sp_split_ops[];
+extern const sp_op sp_csv_ops[];
+extern const sp_op sp_sparse_ops[];
+extern const sp_op sp_print_ops[];
+extern const sp_op sp_summary_ops[];
+extern const sp_op sp_image_decoding_ops[];
 
 // All of the above, then NULL.
 extern const sp_op *const sp_hostop_tables[];

@@ -1,0 +1,101 @@
+// libspng gives RGBA. The conversions from there round as libpng's do, which TensorFlow uses.
+#include "hostops/images/codecs.h"
+
+#ifdef SP_HAVE_SPNG
+
+#include <spng.h>
+#include <stdlib.h>
+
+enum { MAX_CHUNK_BYTES = 64 << 20 };
+
+typedef struct {
+  void *rgba;
+  bool is_deep; // 16 bits to a sample, rather than 8.
+  bool has_alpha;
+  uint32_t opaque; // TensorFlow adds the file's largest sample as alpha, even below 8 bits.
+} raster;
+
+static uint32_t gray_of(const uint32_t *rgb, bool is_deep) {
+  enum { RED = 9797, GREEN = 19234, BLUE = 3737, SHIFT = 15 };
+  return (RED * rgb[0] + GREEN * rgb[1] + BLUE * rgb[2] + (is_deep << (SHIFT - 1))) >> SHIFT;
+}
+
+static void convert(const raster *from, sp_tensor *to) {
+  int64_t channels = to->type.dims[2], pixels = sp_type_span(&to->type, 0, 2);
+  for (int64_t i = 0; i < pixels; i++) {
+    uint32_t pixel[4];
+    for (int c = 0; c < 4; c++)
+      pixel[c] =
+          from->is_deep ? ((uint16_t *)from->rgba)[4 * i + c] : ((uint8_t *)from->rgba)[4 * i + c];
+    if (!from->has_alpha) pixel[3] = from->opaque;
+    if (channels < 3) {
+      pixel[0] = gray_of(pixel, from->is_deep);
+      pixel[1] = pixel[3];
+    }
+    for (int c = 0; c < channels && c < 4; c++) {
+      uint32_t deep = from->is_deep ? pixel[c] : pixel[c] * 0x101;
+      if (to->type.dtype == SP_U16) ((uint16_t *)to->data)[i * channels + c] = (uint16_t)deep;
+      else ((uint8_t *)to->data)[i * channels + c] = (uint8_t)(deep >> 8);
+    }
+  }
+}
+
+static sp_status *check(int error) {
+  if (error == SPNG_EMEM) return sp_out_of_memory();
+  return error ? sp_error(SP_INVALID_ARGUMENT, "invalid PNG data: %s", spng_strerror(error)) : NULL;
+}
+
+static int own_channels(int color_type, bool has_transparency) {
+  switch (color_type) {
+  case SPNG_COLOR_TYPE_GRAYSCALE: return 1;
+  case SPNG_COLOR_TYPE_GRAYSCALE_ALPHA: return 2;
+  case SPNG_COLOR_TYPE_TRUECOLOR: return 3;
+  case SPNG_COLOR_TYPE_INDEXED: return 3 + has_transparency;
+  default: return 4;
+  }
+}
+
+static sp_status *decode(spng_ctx *png, sp_bytes file, int channels, sp_dtype dtype,
+                         sp_tensor **out) {
+  struct spng_ihdr header;
+  SP_TRY(check(spng_set_chunk_limits(png, MAX_CHUNK_BYTES, MAX_CHUNK_BYTES)));
+  SP_TRY(check(spng_set_png_buffer(png, file.data, file.size)));
+  SP_TRY(check(spng_get_ihdr(png, &header)));
+  SP_TRY(sp_check_image_size(header.height, header.width));
+  struct spng_trns transparency;
+  int absent = spng_get_trns(png, &transparency);
+  if (absent != SPNG_ECHUNKAVAIL) SP_TRY(check(absent));
+  int own = own_channels(header.color_type, !absent);
+  SP_TRY(sp_tensor_create(&SP_TYPE(dtype, header.height, header.width, channels ? channels : own),
+                          out));
+
+  raster image = {NULL, header.bit_depth == 16, !absent || own % 2 == 0,
+                  (1U << header.bit_depth) - 1};
+  int format = image.is_deep ? SPNG_FMT_RGBA16 : SPNG_FMT_RGBA8;
+  size_t size;
+  SP_TRY(check(spng_decoded_image_size(png, format, &size)));
+  image.rgba = malloc(size);
+  if (!image.rgba) return sp_out_of_memory();
+  sp_status *status = check(spng_decode_image(png, image.rgba, size, format, SPNG_DECODE_TRNS));
+  if (!status) convert(&image, *out);
+  free(image.rgba);
+  return status;
+}
+
+sp_status *sp_decode_png(sp_bytes file, int channels, sp_dtype dtype, sp_tensor **out) {
+  spng_ctx *png = spng_ctx_new(0);
+  if (!png) return sp_out_of_memory();
+  sp_status *status = decode(png, file, channels, dtype, out);
+  spng_ctx_free(png);
+  return status;
+}
+
+#else
+
+sp_status *sp_decode_png(sp_bytes file, int channels, sp_dtype dtype, sp_tensor **out) {
+  (void)file, (void)channels, (void)dtype, (void)out;
+  return sp_error(SP_UNIMPLEMENTED, "this softpod was built without PNG decoding; install libspng "
+                                    "(Debian's libspng-dev) and build it again in a fresh folder");
+}
+
+#endif
