@@ -63,7 +63,7 @@ def main() -> None:
     (FOLDER / "graph.pb").write_bytes(graph.SerializeToString(deterministic=True))
     with tempfile.TemporaryDirectory() as scratch, tf.Graph().as_default(), v1.Session() as session:
         os.chdir(scratch)
-        os.mkdir("printed")
+        Path("printed").mkdir()
         build(on_tpu=False)
         for target in ("open", "step", "step", "close"):
             session.run(target)
