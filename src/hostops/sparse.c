@@ -1,4 +1,5 @@
 // Sparse and ragged tensors, whose values decide the shapes of the results.
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,8 +69,10 @@ static sp_status *sparse_reshape(sp_host_call *call) {
         return sp_error(SP_INVALID_ARGUMENT, "index %" PRId64 " lies outside the dense shape", i);
     int64_t flat = 0;
     for (int64_t axis = 0; axis < rank; axis++) flat = flat * sizes[axis] + from[axis];
-    for (int64_t axis = new_rank - 1; axis >= 0; flat /= new_sizes[axis--])
+    for (int64_t axis = new_rank - 1; axis >= 0; flat /= new_sizes[axis--]) {
+      assert(new_sizes[axis] > 0); // The index lay inside the shape, so that is not empty.
       to[axis] = flat % new_sizes[axis];
+    }
   }
   return NULL;
 }

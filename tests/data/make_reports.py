@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,23 +24,24 @@ def build(on_tpu: bool) -> Any:
         tf.summary.scalar("loss", loss, step=7)
         tf.print("loss:", loss, [1, 2], output_stream="file://printed/loss.txt")
 
-    @tf.function
     def body(x: Any) -> Any:
         v1.tpu.outside_compilation(report, x * x) if on_tpu else report(x * x)
         return x + 1
 
+    step = tf.function(body)
     x = v1.placeholder_with_default(1.5, [])
     with writer.as_default():
-        done = v1.tpu.replicate(body, [[x]])[0][0] if on_tpu else body(x)
+        done = v1.tpu.replicate(step, [[x]])[0][0] if on_tpu else step(x)
     handle = {"writer": writer._resource, "step": 8}
-    for write in (
+    writes: tuple[Callable[[], Any], ...] = (
         lambda: raw.WriteScalarSummary(**handle, tag="count", value=3),
         lambda: raw.WriteRawProtoSummary(
             **handle, tensor=raw.ScalarSummary(tags="old", values=0.5)
         ),
         lambda: raw.WriteSummary(**handle, tensor=[["a", "b"]], tag="text", summary_metadata=""),
         lambda: raw.FlushSummaryWriter(writer=writer._resource),
-    ):
+    )
+    for write in writes:
         with tf.control_dependencies([done]):
             done = write()
     tf.group(done, name="step")

@@ -37,8 +37,8 @@ WORDS = ["", " a  b\tc ", "a,b,,c,", ",", "héllo wörld €", "a<>b<><>c", "MiX
 def string_format(p: Program) -> None:
     """Both ends of each axis, shortest floats, and escaped strings."""
     values = [normal(7), normal(2, 3, 8).astype(np.float64), np.arange(49).reshape(7, 7), True]
-    values += [np.float16([0.1, np.inf, np.nan]), 0.1, 1e20, 'q"\n\1é', ["a", "b'\\"]]
-    values += [np.zeros((0,)), np.zeros((2, 0)), np.uint8([200]), np.int8([-3])]
+    values += [np.array([0.1, np.inf, np.nan], np.float16), 0.1, 1e20, 'q"\n\1é', ["a", "b'\\"]]
+    values += [np.zeros((0,)), np.zeros((2, 0)), np.array([200], np.uint8), np.array([-3], np.int8)]
     template = "<" + "|".join(["{}"] * len(values)) + ">"
     check(p, lambda: [tf.strings.format(template, values, summarize=n) for n in (3, 1, -1)])
 
@@ -74,7 +74,9 @@ def reduce_join(p: Program) -> None:
     """The order of the axes decides the order of the parts."""
     x = np.arange(24).astype("S").reshape(2, 3, 4)
     ways = list(product(([0], [-1], [0, 2], [2, 0], [1, 0, 2], []), (False, True)))
-    check(p, lambda: [tf.strings.reduce_join(x, np.int32(a), keep, "-") for a, keep in ways])
+    check(
+        p, lambda: [tf.strings.reduce_join(x, np.array(a, np.int32), keep, "-") for a, keep in ways]
+    )
     check(p, lambda: [tf.strings.reduce_join(x), tf.strings.reduce_join(x[:, :0], 1)])
 
 
@@ -96,9 +98,19 @@ def base64_invalid(p: Program) -> None:
 def csv(p: Program) -> None:
     """Quotes, defaults, missing values, chosen columns and another delimiter."""
     lines = [['1,2.5,"a,""b""",9000000000', ",NA,,"], [' 7 ,1e3,"x\ny","5"', "-1,-inf,é,0"]]
-    check(p, lambda: io.decode_csv(lines, [[4], [0.5], ["none"], np.int64([8])], na_value="NA"))
+    check(
+        p,
+        lambda: io.decode_csv(
+            lines, [[4], [0.5], ["none"], np.array([8], np.int64)], na_value="NA"
+        ),
+    )
     check(p, lambda: io.decode_csv(lines, [[4], ["none"]], select_cols=[0, 2]))
-    check(p, lambda: io.decode_csv('"a;0.1', [[""], np.float64([])], ";", use_quote_delim=False))
+    check(
+        p,
+        lambda: io.decode_csv(
+            '"a;0.1', [[""], np.array([], np.float64)], ";", use_quote_delim=False
+        ),
+    )
 
 
 @case
@@ -236,7 +248,10 @@ def sequence_step_too_long(p: Program) -> None:
 @case
 def sparse_tensors(p: Program) -> None:
     """Reshaping with an unknown size, and filling the empty rows of unsorted indices."""
-    indices, shape = np.int64([[3, 1], [0, 2], [3, 0], [1, 5]]), np.int64([6, 6])
+    indices, shape = (
+        np.array([[3, 1], [0, 2], [3, 0], [1, 5]], np.int64),
+        np.array([6, 6], np.int64),
+    )
     shapes = [4, -1, 3], [36], [6, 6]
     check(
         p,
