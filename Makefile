@@ -1,12 +1,13 @@
 # The commands that people type. CMake does the building.
 #
-#   make           build/softpod and build/libsoftpod.so
-#   make demo      train a CNN on Fashion-MNIST, on 8 TPU cores
-#   make test      all the tests
-#   make lint      formatting, static analysis, include direction and exports
-#   make sanitize  the tests under ASan with UBSan (make asan), then under TSan (make tsan)
-#   make ops-page  regenerate docs/ops.md
-#   make clean     remove build/
+#   make               build/softpod and build/libsoftpod.so
+#   make demo          train a CNN on Fashion-MNIST, on 8 TPU cores
+#   make test          all the tests
+#   make lint          formatting, static analysis, include direction and exports
+#   make sanitize      the tests under ASan with UBSan (make asan), then under TSan (make tsan)
+#   make differential  compare softpod with TensorFlow on random programs
+#   make ops-page      regenerate docs/ops.md
+#   make clean         remove build/
 #
 # Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
 
@@ -17,10 +18,10 @@ INSTALL_PACKAGES ?= scripts/install-packages
 
 VENV := build/venv
 C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*.[ch]')
-PYTHON_SOURCES = $(shell find examples scripts $(wildcard bench) -name '*.py')
+PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all demo test lint sanitize asan tsan ops-page clean with-tests
+.PHONY: all demo test lint sanitize asan tsan differential ops-page clean with-tests
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -51,6 +52,9 @@ with-tests: $(VENV)/test.installed
 
 test: with-tests
 	$(call run_tests,build)
+
+differential: all $(VENV)/oracle.installed
+	$(VENV)/bin/python tests/differential/run.py --softpod build/softpod
 
 lint: with-tests $(VENV)/lint.installed
 	@clang-format --dry-run --Werror $(C_FILES)
