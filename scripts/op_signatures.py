@@ -25,11 +25,8 @@ def argument(arg: Any) -> str:
 
 def literal(kind: str, value: Any) -> str:
     if kind == "string":
-        return (
-            "'"
-            + value.decode().replace("\\", "\\\\").replace("\n", "\\n").replace("\t", "\\t")
-            + "'"
-        )
+        text = value.decode().replace("\\", "\\\\").replace("\n", "\\n").replace("\t", "\\t")
+        return f"'{text}'"
     if kind == "shape":
         return "?" if value.unknown_rank else f"({','.join(str(d.size) for d in value.dim)})"
     if kind == "float":

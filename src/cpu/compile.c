@@ -55,7 +55,7 @@ int sp_add_step(sp_emitter *e, const sp_cpu_step *model) {
 static void add_strided_copy(sp_emitter *e, const sp_instr *value, sp_place from,
                              const sp_view *view, sp_place to) {
   int64_t *strides = sp_emitter_alloc(e, SP_MAX_RANK, sizeof *strides);
-  if (!strides) return;
+  if (!strides || !to.buffer) return;
   for (int axis = 0; axis < value->type.rank; axis++) strides[axis] = view->strides[axis];
   from.offset += (size_t)view->offset * sp_dtype_size(value->type.dtype);
   sp_add_step(e, &(sp_cpu_step){SP_STEP_COPY, lanes_of(e, to.buffer->varying), 1, 1,
@@ -198,7 +198,7 @@ static const sp_buffer *result_buffer(sp_emitter *e, const sp_instr *value) {
   if (!fills_arena_buffer(e, value, varying)) {
     sp_place copy = sp_new_place(e, &value->type, varying);
     sp_add_copy(e, value, *place, copy);
-    if (e->status) return NULL;
+    if (!copy.buffer) return NULL;
     *place = copy;
   }
   place->buffer->storage = SP_IN_RESULT;

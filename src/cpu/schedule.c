@@ -42,7 +42,7 @@ static sp_status *note_uses(const scheduler *s, sp_instr *const *values, int cou
                             const sp_block *block, const sp_instr *control, bool counts) {
   for (int i = 0; i < count; i++) {
     plan_of(s, values[i])->use_count += counts;
-    if (plan_of(s, values[i])->block != block &&
+    if (control && plan_of(s, values[i])->block != block &&
         !SP_PUSH(s->arena, &plan_of(s, control)->captures, values[i]))
       return sp_out_of_memory();
   }

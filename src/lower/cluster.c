@@ -28,6 +28,7 @@ static sp_item lower_argument(sp_builder *b, const sp_cluster_argument *argument
 
 sp_value sp_cut_to_true_size(const sp_call *call, sp_value x, int64_t given_axis, int64_t size) {
   sp_builder *b = call->builder;
+  if (!x) return NULL;
   int axis = sp_checked_axis(b, given_axis, x->type.rank);
   if (sp_require(b, size >= 0 && size <= x->type.dims[axis],
                  "the size %" PRId64 " does not fit axis %d of %s", size, axis,

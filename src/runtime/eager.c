@@ -27,7 +27,7 @@ static int by_address(const void *left, const void *right) {
 }
 
 static sp_variable_slot *slot_of(const held_variables *held, sp_variable *variable) {
-  if (!variable) return NULL;
+  if (!variable || !held->items) return NULL;
   held_variable *found = bsearch(&(held_variable){variable}, held->items, (size_t)held->count,
                                  sizeof *found, by_address);
   return &found->slot;

@@ -66,11 +66,8 @@ SP_MUST_USE sp_status *sp_named_resource(sp_host_call *call, const sp_object_cla
                                          sp_resource_maker *make);
 
 // Keeps `object` until sp_forget_resource or the end of the session; a second call changes nothing.
-// *name, unique in the session and good for sp_find_resource, is the caller's to free.
+// *name, unique in the session, is the caller's to free.
 SP_MUST_USE sp_status *sp_publish_resource(sp_runtime *runtime, sp_object *object, char **name);
-// The caller releases *out. NOT_FOUND unless there is one of that name and class.
-SP_MUST_USE sp_status *sp_find_resource(sp_runtime *runtime, const char *name,
-                                        const sp_object_class *class, sp_object **out);
 // Undoes sp_publish_resource, if it was called. Handles that exist keep the object alive.
 void sp_forget_resource(sp_runtime *runtime, sp_object *object);
 

@@ -92,7 +92,7 @@ static sp_status *show(const sp_program_cache *cache, const sp_program *program)
   const sp_runtime *runtime = cache->runtime;
   if (!runtime->on_compile) return NULL;
   sp_text text = {0};
-  sp_print_program(program, &text);
+  sp_print_program_briefly(program, &text);
   sp_status *status = sp_text_check(&text);
   if (!status)
     runtime->on_compile(runtime->on_compile_context, cache->cluster->body.name, text.data);
@@ -125,7 +125,8 @@ static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inp
 }
 
 static void evict_oldest(sp_program_cache *cache) {
-  entry **link = &cache->entries;
+  entry **link = &cache->entries->next; // The newest stays.
+  if (!*link) return;
   while ((*link)->next) link = &(*link)->next;
   sp_object_release(&(*link)->object);
   *link = NULL;
@@ -221,7 +222,7 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
       programs++;
     }
   }
-  entry *e = NULL;
+  entry *e = cache->entries;
   for (int replica = 0; replica < count; replica++) {
     if (out[replica].keeper) {
       e = (entry *)out[replica].keeper;

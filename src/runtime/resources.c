@@ -183,19 +183,6 @@ sp_status *sp_publish_resource(sp_runtime *runtime, sp_object *object, char **na
   return *name ? NULL : sp_out_of_memory();
 }
 
-sp_status *sp_find_resource(sp_runtime *runtime, const char *name, const sp_object_class *class,
-                            sp_object **out) {
-  sp_resources *resources = &runtime->resources;
-  pthread_mutex_lock(&resources->mutex);
-  const entry *found = find_by_name(resources, name);
-  sp_object *object =
-      found && found->object->class == class ? sp_object_retain(found->object) : NULL;
-  pthread_mutex_unlock(&resources->mutex);
-  if (!object) return sp_error(SP_NOT_FOUND, "there is no %s named '%s'", class->name, name);
-  *out = object;
-  return NULL;
-}
-
 void sp_forget_resource(sp_runtime *runtime, sp_object *object) {
   sp_resources *resources = &runtime->resources;
   pthread_mutex_lock(&resources->mutex);

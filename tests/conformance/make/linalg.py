@@ -154,7 +154,7 @@ def tridiagonal(p: Program) -> None:
 
 @case
 def fourier(p: Program) -> None:
-    """Lengths that are small, composite, a large prime and a square of a prime; cropped real forms."""
+    """Lengths that are small, composite, a large prime and a prime squared; cropped real forms."""
     signal = tf.signal
     for length in (1, 12, 67, 289, 512):
         check(p, lambda x: (signal.fft(x), signal.ifft(x)), values(np.complex64, 1, length))

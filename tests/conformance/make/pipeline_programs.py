@@ -451,7 +451,7 @@ def distribution() -> Results:
 
 
 def reading_ahead() -> Results:
-    """Parallel maps and interleaves keep their order and their errors' places over many elements."""
+    """Parallel maps and interleaves keep their order and their errors' places over a long run."""
     checked = numbers(70).map(lambda i: 1000 // (i % 9), num_parallel_calls=4)
     wide = numbers(7).interleave(lambda i: numbers(100 * i, 109 * i), 3, 2, num_parallel_calls=3)
     return {
