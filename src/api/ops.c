@@ -11,11 +11,13 @@
 #include "lower/nn/tables.h"
 #include "lower/random/tables.h"
 #include "lower/tpu/tables.h"
+#include "lower/xla/tables.h"
 
 const sp_op *const *const sp_all_ops[] = {
     sp_core_tables, sp_tpu_tables,   sp_math_tables,   sp_linalg_tables,
     sp_nn_tables,   sp_array_tables, sp_random_tables, sp_hostop_tables,
-    sp_data_tables, sp_list_tables,  sp_lookup_tables, NULL,
+    sp_data_tables, sp_list_tables,  sp_lookup_tables, sp_xla_tables,
+    NULL,
 };
 
 const char *sp_supported_op(size_t index) {
