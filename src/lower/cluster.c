@@ -81,7 +81,8 @@ static void yield_variables(sp_builder *b, const sp_cluster *cluster,
     if (!written) continue;
     if (slot->used_by_host)
       sp_fail(b, SP_INVALID_ARGUMENT,
-              "variable '%s' cannot be both written on a core and used in outside compilation",
+              "variable '%s' cannot be both written on a core and used in outside compilation; "
+              "read it before outside_compilation and pass the value in",
               slot->name);
     if (argument->is_packed_tile)
       sp_fail(b, SP_UNIMPLEMENTED,

@@ -29,8 +29,15 @@ static bool has_functions(const sp_node *node) {
   return false;
 }
 
+// The host's copy is stale until the launch ends.
+static bool reads_what_the_core_wrote(const sp_call *call) {
+  return sp_node_is(call->node, "ReadVariableOp") && call->inputs[0].variable &&
+         call->inputs[0].variable->written;
+}
+
 bool sp_belongs_on_host(const sp_call *call) {
   const sp_node *node = call->node;
+  if (reads_what_the_core_wrote(call)) return false;
   if (sp_runs_outside(node, call->marked_outside, call->scope->soft_placement)) return true;
   // A loop or branch can hand a string on, and an Assert on a core ignores its inputs.
   if (!call->scope->soft_placement ||

@@ -156,6 +156,18 @@ def outside_runs_once_per_replica(p: Program) -> None:
 
 
 @case
+def outside_reads_updated_variable(p: Program) -> None:
+    """A host block sees what the core has written, as a summary of the optimiser's step must."""
+    step = p.variable(4)
+
+    def body(n: Any) -> Any:
+        with tf.control_dependencies([step.assign_add(n)]):
+            return outside(lambda: step.read_value() * 10)
+
+    p.expect(replicate(body, p.each(np.int32([3]))), [70])
+
+
+@case
 def string_argument_with_soft_placement(p: Program) -> None:
     """With soft placement a string may enter a cluster, and what touches it runs on the host."""
 
