@@ -166,10 +166,14 @@ def unchecked_graph(use: Use) -> Any:
 def write_refusal(group: str, name: str, use: Use, words: str) -> None:
     try:
         answer(use, compiled=False)
-    except tf.errors.InvalidArgumentError:
+    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as refusal:
         folder = fresh_folder(f"{group}/refuses_{name}")
         about = f"On the host, {use.op} refuses this: {name.replace('_', ' ')}."
-        error = {"code": "INVALID_ARGUMENT", "mentions": ["bad", words]}
+        missing = refusal.error_code == tf.errors.UNIMPLEMENTED
+        error = {
+            "code": "UNIMPLEMENTED" if missing else "INVALID_ARGUMENT",
+            "mentions": ["bad", words],
+        }
         write_case(folder, about, unchecked_graph(use), ["--target", "bad"], {}, {}, error=error)
     else:
         raise AssertionError(f"TensorFlow accepts {name}")

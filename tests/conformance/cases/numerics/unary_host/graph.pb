@@ -41,221 +41,287 @@
 :
 
 initNoOp
-
+?
 AbsAbsx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 CeilCeilx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 FloorFloorx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 RintRintx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 RoundRoundx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 SignSignx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+?
 NegNegx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+E
 SquareSquarex0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+?
 InvInvx0*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 
 Reciprocal
 Reciprocalx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 SqrtSqrtx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 RsqrtRsqrtx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+?
 ExpExpx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 Expm1Expm1x0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+?
 LogLogx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 Log1pLog1px0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+G
 SigmoidSigmoidx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 TanhTanhx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+?
 ErfErfx0*
-T0
-!
+T0*&
+ _has_manual_control_dependencies(
+I
 IsFiniteIsFinitex0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 IsInfIsInfx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 IsNanIsNanx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 ReluRelux0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 Relu6Relu6x0*
-T0
-3
+T0*&
+ _has_manual_control_dependencies(
+[
 	LeakyRelu	LeakyRelux0*
-T0*
+T0*&
+ _has_manual_control_dependencies(*
 alpha%ÍÌL>
-
+?
 EluElux0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 SeluSelux0*
-T0
-!
+T0*&
+ _has_manual_control_dependencies(
+I
 SoftplusSoftplusx0*
-T0
-!
+T0*&
+ _has_manual_control_dependencies(
+I
 SoftsignSoftsignx0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+G
 DigammaDigammax1*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 NdtriNdtrix2*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+E
 Ndtri_1Ndtrix3*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+E
 Relu6_1Relu6x4*
-T0
-/
+T0*&
+ _has_manual_control_dependencies(
+W
 PopulationCountPopulationCountx4*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+E
 InvertInvertx4*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 Sign_1Signx4*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 RealRealx5*
 
 Tout0*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 ImagImagx5*
 
 Tout0*
-T0
-1
+T0*&
+ _has_manual_control_dependencies(
+Y
 
 ComplexAbs
 ComplexAbsx5*
 
 Tout0*
-T0
-'
+T0*&
+ _has_manual_control_dependencies(
+O
 AngleAnglex5*
 
 Tout0*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 ConjConjx5*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 Neg_1Negx5*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+G
 Square_1Squarex5*
-T0
-'
+T0*&
+ _has_manual_control_dependencies(
+O
 Reciprocal_1
 Reciprocalx5*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 Exp_1Expx5*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+A
 Log_1Logx5*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 Sqrt_1Sqrtx5*
-T0
-
+T0*&
+ _has_manual_control_dependencies(
+C
 Sign_2Signx5*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 ReluGradReluGradx6x7*
-T0
-'
+T0*&
+ _has_manual_control_dependencies(
+O
 	Relu6Grad	Relu6Gradx6x7*
-T0
-?
+T0*&
+ _has_manual_control_dependencies(
+g
 LeakyReluGradLeakyReluGradx6x7*
-T0*
+T0*&
+ _has_manual_control_dependencies(*
 alpha%ÍÌL>
-#
+K
 EluGradEluGradx6x7*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 SeluGradSeluGradx6x7*
-T0
--
+T0*&
+ _has_manual_control_dependencies(
+U
 SoftplusGradSoftplusGradx6x7*
-T0
--
+T0*&
+ _has_manual_control_dependencies(
+U
 SoftsignGradSoftsignGradx6x7*
-T0
-+
+T0*&
+ _has_manual_control_dependencies(
+S
 SigmoidGradSigmoidGradx6x7*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 TanhGradTanhGradx6x7*
-T0
-#
+T0*&
+ _has_manual_control_dependencies(
+K
 InvGradInvGradx6x7*
-T0
-1
+T0*&
+ _has_manual_control_dependencies(
+Y
 ReciprocalGradReciprocalGradx6x7*
-T0
-%
+T0*&
+ _has_manual_control_dependencies(
+M
 SqrtGradSqrtGradx6x7*
-T0
-'
+T0*&
+ _has_manual_control_dependencies(
+O
 	RsqrtGrad	RsqrtGradx6x7*
-T0
-3
+T0*&
+ _has_manual_control_dependencies(
+[
 ReciprocalGrad_1ReciprocalGradx5x8*
-T0
-'
+T0*&
+ _has_manual_control_dependencies(
+O
 
 SqrtGrad_1SqrtGradx5x8*
-T0
-)
+T0*&
+ _has_manual_control_dependencies(
+Q
 RsqrtGrad_1	RsqrtGradx5x8*
-T0
--
+T0*&
+ _has_manual_control_dependencies(
+U
 SigmoidGrad_1SigmoidGradx5x8*
-T0
-'
+T0*&
+ _has_manual_control_dependencies(
+O
 
 TanhGrad_1TanhGradx5x8*
-T0
+T0*&
+ _has_manual_control_dependencies(
 !
 Abs.0.0IdentityAbs*
 T0
