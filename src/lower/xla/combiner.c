@@ -1,5 +1,7 @@
 #include "lower/xla/combiner.h"
 
+#include <assert.h>
+
 #include "lower/array/indices.h"
 #include "lower/lower.h"
 #include "lower/repeat.h"
@@ -89,6 +91,7 @@ void sp_apply_combiner(sp_builder *b, const sp_combiner *combiner, const sp_valu
 
 sp_value sp_combine(sp_builder *b, const sp_combiner *combiner, sp_value x, sp_value y) {
   sp_value pair[] = {x, y};
+  assert(combiner->block.parameters.count == 2);
   sp_apply_combiner(b, combiner, pair, pair);
   return pair[0];
 }

@@ -123,7 +123,7 @@ static sp_value convolve(sp_builder *b, sp_value x, sp_value filter, sp_slide *s
                          int64_t groups) {
   sp_window window = {0};
   int64_t out[SP_MAX_SPATIAL] = {0}, none[SP_MAX_RANK] = {0}, gaps[SP_MAX_RANK] = {0};
-  for (int i = 0; i < x->type.rank - 2; i++) {
+  for (int i = 0; i < x->type.rank - 2 && i < SP_MAX_SPATIAL; i++) {
     window.size[i] = slides[i].size = filter->type.dims[i];
     window.stride[i] = slides[i].stride;
     window.dilation[i] = slides[i].dilation;
@@ -135,12 +135,6 @@ static sp_value convolve(sp_builder *b, sp_value x, sp_value filter, sp_slide *s
   return sp_conv(b, x, filter, &window, groups, out);
 }
 
-static sp_value convolve_without_space(sp_builder *b, sp_value x, sp_value filter, int64_t groups) {
-  sp_slide still = {.stride = 1, .spacing = 1, .dilation = 1};
-  return sp_remove_axis(
-      b, convolve(b, sp_insert_axis(b, x, 1), sp_insert_axis(b, filter, 0), &still, groups), 1);
-}
-
 static void lower_conv(sp_builder *b, sp_call *call) {
   sp_value x = operand(call, 0), filter = operand(call, 1);
   int spatial = x->type.rank - 2;
@@ -150,7 +144,7 @@ static void lower_conv(sp_builder *b, sp_call *call) {
   conv_layout layout;
   sp_slide slides[SP_MAX_SPATIAL] = {0};
   sp_slide_inputs inputs = {.strides = 2, .padding = 3, .spacings = 4, .dilations = 5};
-  if (!sp_require_rank(b, filter, x->type.rank, "rhs") ||
+  if (!sp_require_min_rank(b, x, 3, "lhs") || !sp_require_rank(b, filter, x->type.rank, "rhs") ||
       !read_conv_layout(call, x->type.rank, &layout) ||
       !sp_read_slides(call, inputs, spatial, slides))
     return;
@@ -165,8 +159,7 @@ static void lower_conv(sp_builder *b, sp_call *call) {
     groups = batch_groups;
     x = batch_groups_to_features(b, x, groups);
   }
-  sp_value y = spatial ? convolve(b, x, filter, slides, groups)
-                       : convolve_without_space(b, x, filter, groups);
+  sp_value y = convolve(b, x, filter, slides, groups);
   sp_set_narrowed_output(b, call, 0, sp_untranspose(b, y, &layout.output));
 }
 

@@ -1,11 +1,16 @@
-"""Uses of XLA's own ops, as jax2tf writes them. Run `python op_cases.py xla`."""
+"""Uses of XLA's own ops, as jax2tf writes them.
+
+`python op_cases.py xla` writes their cases, and running this file writes one that softpod refuses.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from op_cases import build
 from op_uses import INF, NAN, Use, Uses, draw, each, of
 from tensorflow.compiler.xla import xla_data_pb2 as xla
+from writer import fresh_folder, write_case
 
 
 def function(body: Callable[..., Any], dtypes: str = "float32 float32") -> Any:
@@ -55,7 +60,7 @@ def products() -> Uses:
         "XlaConv", x, draw(5, 2, 4, 3), [1, 2], [[0, 1], [2, 0]], [2, 1], [1, 2], 1, **odd
     )
     yield from each("XlaConv", x, draw(9, 1, 4, 2), one, same, one, one, 1, **usual)
-    single = {"preferred_element_type": "float32"}
+    single: dict[str, Any] = {"preferred_element_type": "float32"}
     yield from each(
         "XlaConvV2",
         x,
@@ -147,8 +152,11 @@ def reductions() -> Uses:
                 "XlaReduceWindow", x, of(initial), *window, computation=f, only="cluster"
             )
     ties_window = [1, 3, 2], [1, 2, 1], [[0, 0], [1, 1], [1, 0]]
-    for select, scatter in (tf.greater_equal, tf.add), (tf.less, lambda x, y: 2 * x - y):
-        functions = {"select": function(select), "scatter": function(scatter)}
+    for select, scatter in (
+        (function(tf.greater_equal), function(tf.add)),
+        (function(tf.less), function(lambda x, y: 2 * x - y)),
+    ):
+        functions: dict[str, Any] = {"select": select, "scatter": scatter}
         yield from each(
             "XlaSelectAndScatter",
             x.round(),
@@ -165,11 +173,14 @@ def sorts() -> Uses:
         word = tf.bitcast(x, tf.int32)
         return tf.where(word < 0, 0x7FFFFFFF - word, word)
 
+    def by_both_keys(a: Any, b: Any, i: Any, j: Any) -> Any:
+        return (a < b) | (tf.equal(a, b) & (i > j))
+
     comparators: list[Callable[..., Any]] = [
         lambda a, b, *_: a < b,
         lambda a, b, *_: a > b,
         lambda a, b, *_: bits(a) < bits(b),
-        lambda a, b, i, j: (a < b) | (tf.equal(a, b) & (i > j)),
+        by_both_keys,
     ]
     for body in comparators:
         for shape, axis in ((37, 3), 0), ((2, 16), 1), ((2, 1), 1):
@@ -216,3 +227,17 @@ def refusals() -> Iterator[tuple[str, Use, str]]:
     }
     for name, (uses, words) in table.items():
         yield name, next(uses), words
+
+
+def write_unsupported_reducer() -> None:
+    x, stacks = draw(4), function(lambda a, b: tf.reduce_sum(tf.stack([a, b])))
+    use = next(each("XlaReduce", x, 0.0, dimensions_to_reduce=[0], reducer=stacks))
+    graph, names = build({"sum": use}, [x], in_cluster=True)
+    about = "A reducer that is not elementwise is refused, with the node at fault."
+    error = {"code": "UNIMPLEMENTED", "mentions": ["XlaReduce", "elementwise", "stack"]}
+    folder = fresh_folder("xla/refuses_stacking_reducer")
+    write_case(folder, about, graph, ["--fetch", names[0]], {"x0": x}, {}, error=error)
+
+
+if __name__ == "__main__":
+    write_unsupported_reducer()
