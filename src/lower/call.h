@@ -77,6 +77,10 @@ sp_variable_slot *sp_variable_input(const sp_call *call, int index); // NULL aft
 // FAILED_PRECONDITION if it is not initialised.
 sp_value sp_read_variable(const sp_call *call, int index);
 void sp_write_variable(const sp_call *call, int index, sp_value value);
+// An update of a TensorFlow 1 reference hands input 0 on. Its resource form has no output.
+static inline void sp_forward_reference(sp_call *call) {
+  if (call->node->output_count) call->outputs[0] = call->inputs[0];
+}
 
 // The operands of sp_philox.
 typedef struct sp_random_stream {

@@ -43,10 +43,9 @@ static void require_same_shape(sp_builder *b, const sp_variable_slot *variable, 
             sp_type_text(&variable->value->type).text, sp_type_text(&value->type).text);
 }
 
-// The reference forms also hand the reference on.
 static void write_and_forward(sp_call *call, sp_value value) {
   sp_write_variable(call, 0, value);
-  if (call->node->output_count) call->outputs[0] = call->inputs[0];
+  sp_forward_reference(call);
 }
 
 static void lower_assign(sp_builder *b, sp_call *call) {

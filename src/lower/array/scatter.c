@@ -45,8 +45,9 @@ static void lower_tensor_scatter(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, scatter_points(b, call, sp_input(call, 0), 1));
 }
 
-static void lower_resource_scatter_nd(sp_builder *b, sp_call *call) {
+static void lower_variable_scatter_nd(sp_builder *b, sp_call *call) {
   sp_write_variable(call, 0, scatter_points(b, call, sp_read_variable(call, 0), 1));
+  sp_forward_reference(call);
 }
 
 // ---- By rows ----
@@ -67,13 +68,14 @@ static void check_divisors(sp_builder *b, sp_value divisors) {
     if (!sp_require(b, sp_tensor_int(known, i) != 0, "integer division by zero")) return;
 }
 
-static void lower_resource_scatter(sp_builder *b, sp_call *call) {
+static void lower_variable_scatter(sp_builder *b, sp_call *call) {
   sp_value updates = sp_input(call, 2);
   if (sp_on_host(call) && sp_variant(call) == SP_FN_DIV &&
       sp_dtype_in(updates->type.dtype, SP_INTEGERS))
     check_divisors(b, updates);
   sp_value rows = sp_indices_input(call, 1);
   sp_write_variable(call, 0, scatter_rows(b, call, sp_read_variable(call, 0), rows));
+  sp_forward_reference(call);
 }
 
 // Row numbers wrap around here.
@@ -162,18 +164,30 @@ const sp_op sp_scatter_ops[] = {
     {"TensorScatterSub", lower_tensor_scatter, SP_FN_SUB},
     {"TensorScatterMin", lower_tensor_scatter, SP_FN_MIN},
     {"TensorScatterMax", lower_tensor_scatter, SP_FN_MAX},
-    {"ResourceScatterNdUpdate", lower_resource_scatter_nd, SP_FN_REPLACE},
-    {"ResourceScatterNdAdd", lower_resource_scatter_nd, SP_FN_ADD},
-    {"ResourceScatterNdSub", lower_resource_scatter_nd, SP_FN_SUB},
-    {"ResourceScatterNdMin", lower_resource_scatter_nd, SP_FN_MIN},
-    {"ResourceScatterNdMax", lower_resource_scatter_nd, SP_FN_MAX},
-    {"ResourceScatterUpdate", lower_resource_scatter, SP_FN_REPLACE},
-    {"ResourceScatterAdd", lower_resource_scatter, SP_FN_ADD},
-    {"ResourceScatterSub", lower_resource_scatter, SP_FN_SUB},
-    {"ResourceScatterMul", lower_resource_scatter, SP_FN_MUL},
-    {"ResourceScatterDiv", lower_resource_scatter, SP_FN_DIV},
-    {"ResourceScatterMin", lower_resource_scatter, SP_FN_MIN},
-    {"ResourceScatterMax", lower_resource_scatter, SP_FN_MAX},
+    {"ResourceScatterNdUpdate", lower_variable_scatter_nd, SP_FN_REPLACE},
+    {"ResourceScatterNdAdd", lower_variable_scatter_nd, SP_FN_ADD},
+    {"ResourceScatterNdSub", lower_variable_scatter_nd, SP_FN_SUB},
+    {"ResourceScatterNdMin", lower_variable_scatter_nd, SP_FN_MIN},
+    {"ResourceScatterNdMax", lower_variable_scatter_nd, SP_FN_MAX},
+    {"ResourceScatterUpdate", lower_variable_scatter, SP_FN_REPLACE},
+    {"ResourceScatterAdd", lower_variable_scatter, SP_FN_ADD},
+    {"ResourceScatterSub", lower_variable_scatter, SP_FN_SUB},
+    {"ResourceScatterMul", lower_variable_scatter, SP_FN_MUL},
+    {"ResourceScatterDiv", lower_variable_scatter, SP_FN_DIV},
+    {"ResourceScatterMin", lower_variable_scatter, SP_FN_MIN},
+    {"ResourceScatterMax", lower_variable_scatter, SP_FN_MAX},
+    {"ScatterNdUpdate", lower_variable_scatter_nd, SP_FN_REPLACE},
+    {"ScatterNdAdd", lower_variable_scatter_nd, SP_FN_ADD},
+    {"ScatterNdSub", lower_variable_scatter_nd, SP_FN_SUB},
+    {"ScatterNdMin", lower_variable_scatter_nd, SP_FN_MIN},
+    {"ScatterNdMax", lower_variable_scatter_nd, SP_FN_MAX},
+    {"ScatterUpdate", lower_variable_scatter, SP_FN_REPLACE},
+    {"ScatterAdd", lower_variable_scatter, SP_FN_ADD},
+    {"ScatterSub", lower_variable_scatter, SP_FN_SUB},
+    {"ScatterMul", lower_variable_scatter, SP_FN_MUL},
+    {"ScatterDiv", lower_variable_scatter, SP_FN_DIV},
+    {"ScatterMin", lower_variable_scatter, SP_FN_MIN},
+    {"ScatterMax", lower_variable_scatter, SP_FN_MAX},
     {"InplaceUpdate", lower_inplace, SP_FN_REPLACE},
     {"InplaceAdd", lower_inplace, SP_FN_ADD},
     {"InplaceSub", lower_inplace, SP_FN_SUB},

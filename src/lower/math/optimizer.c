@@ -15,7 +15,8 @@ static int input_named(const update *u, const char *name) {
 
 static bool has_input(const update *u, const char *name) { return input_named(u, name) >= 0; }
 
-static update begin_update(sp_builder *b, const sp_call *call, const char *gradient) {
+static update begin_update(sp_builder *b, sp_call *call, const char *gradient) {
+  sp_forward_reference(call);
   update u = {b, call, sp_read_variable(call, 0), NULL};
   u.grad = sp_input(call, input_named(&u, gradient));
   sp_require_shape(b, u.grad, &u.var->type, gradient);
@@ -223,6 +224,22 @@ static void lower_ada_max(sp_builder *b, sp_call *call) {
 }
 
 const sp_op sp_optimizer_ops[] = {
+    {"ApplyAdaMax", lower_ada_max},
+    {"ApplyAdadelta", lower_adadelta},
+    {"ApplyAdagrad", lower_adagrad},
+    {"ApplyAdagradDA", lower_adagrad_da},
+    {"ApplyAdagradV2", lower_adagrad},
+    {"ApplyAdam", lower_adam},
+    {"ApplyAddSign", lower_sign_descent},
+    {"ApplyCenteredRMSProp", lower_rms_prop},
+    {"ApplyFtrl", lower_ftrl},
+    {"ApplyFtrlV2", lower_ftrl},
+    {"ApplyGradientDescent", lower_gradient_descent},
+    {"ApplyMomentum", lower_momentum},
+    {"ApplyPowerSign", lower_sign_descent},
+    {"ApplyProximalAdagrad", lower_proximal_adagrad},
+    {"ApplyProximalGradientDescent", lower_proximal_gradient_descent},
+    {"ApplyRMSProp", lower_rms_prop},
     {"AssignAddVariableOp", lower_assign_update, SP_FN_ADD},
     {"AssignSubVariableOp", lower_assign_update, SP_FN_SUB},
     {"ResourceApplyAdaMax", lower_ada_max},
