@@ -6,6 +6,7 @@
 #include "hostops/lookup/tables.h"
 #include "hostops/tables.h"
 #include "lower/array/tables.h"
+#include "lower/image/tables.h"
 #include "lower/linalg/tables.h"
 #include "lower/math/tables.h"
 #include "lower/nn/tables.h"
@@ -14,10 +15,10 @@
 #include "lower/xla/tables.h"
 
 const sp_op *const *const sp_all_ops[] = {
-    sp_core_tables, sp_tpu_tables,   sp_math_tables,   sp_linalg_tables,
-    sp_nn_tables,   sp_array_tables, sp_random_tables, sp_hostop_tables,
-    sp_data_tables, sp_list_tables,  sp_lookup_tables, sp_xla_tables,
-    NULL,
+    sp_core_tables,   sp_tpu_tables,  sp_math_tables,  sp_linalg_tables,
+    sp_image_tables,  sp_nn_tables,   sp_array_tables, sp_random_tables,
+    sp_hostop_tables, sp_data_tables, sp_list_tables,  sp_lookup_tables,
+    sp_xla_tables,    NULL,
 };
 
 const char *sp_supported_op(size_t index) {

@@ -19,6 +19,11 @@ sp_value sp_widen(sp_builder *b, sp_value x) {
   return x->type.dtype == SP_F16 || x->type.dtype == SP_BF16 ? sp_convert(b, x, SP_F32) : x;
 }
 
+sp_value sp_precise_input(sp_builder *b, const sp_call *call, int index) {
+  sp_require_dtype_in(b, sp_input(call, index), SP_FLOATS);
+  return sp_convert(b, sp_input(call, index), SP_F64);
+}
+
 void sp_set_narrowed_output(sp_builder *b, sp_call *call, int index, sp_value value) {
   sp_set_output(call, index, sp_convert(b, value, call->node->output_types[index]));
 }

@@ -18,6 +18,7 @@ SP_DEFINE_UNARY(neg, NEG)
 SP_DEFINE_UNARY(abs, ABS)
 SP_DEFINE_UNARY(sign, SIGN)
 SP_DEFINE_UNARY(not, NOT)
+SP_DEFINE_UNARY(floor, FLOOR)
 SP_DEFINE_UNARY(sqrt, SQRT)
 SP_DEFINE_UNARY(rsqrt, RSQRT)
 SP_DEFINE_UNARY(exp, EXP)
@@ -39,6 +40,9 @@ static inline sp_value sp_one_minus(sp_builder *b, sp_value x) {
 }
 static inline sp_value sp_reciprocal(sp_builder *b, sp_value x) {
   return sp_div(b, sp_number(b, x, 1), x);
+}
+static inline sp_value sp_clamp(sp_builder *b, sp_value x, sp_value low, sp_value high) {
+  return sp_max(b, sp_min(b, x, high), low);
 }
 static inline sp_value sp_is_zero(sp_builder *b, sp_value x) {
   return sp_equal(b, x, sp_number(b, x, 0));
@@ -67,6 +71,8 @@ sp_value sp_conjugate(sp_builder *b, sp_value x);
 
 // 16-bit floats as float32; anything else as it is.
 sp_value sp_widen(sp_builder *b, sp_value x);
+// Input `index`, which must be of floats, as float64.
+sp_value sp_precise_input(sp_builder *b, const sp_call *call, int index);
 // Converts `value` to the dtype that the signature gives that output.
 void sp_set_narrowed_output(sp_builder *b, sp_call *call, int index, sp_value value);
 

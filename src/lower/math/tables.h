@@ -4,7 +4,8 @@
 #include "graph/op.h"
 
 extern const sp_op sp_unary_ops[], sp_binary_ops[], sp_selection_ops[], sp_cast_ops[],
-    sp_reduction_ops[], sp_product_ops[], sp_einsum_ops[], sp_optimizer_ops[];
+    sp_reduction_ops[], sp_product_ops[], sp_einsum_ops[], sp_optimizer_ops[], sp_quantize_ops[],
+    sp_special_ops[], sp_incomplete_ops[];
 
 // All of the above, then NULL.
 extern const sp_op *const sp_math_tables[];

@@ -1,7 +1,6 @@
 // Elementwise functions of one tensor, and their gradients.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "lower/math/formula.h"
 #include "lower/math/tables.h"
 
@@ -58,38 +57,9 @@ static void lower_angle(sp_builder *b, sp_call *call) {
 
 // In float64, because 2p - 1 rounds a small probability away.
 static void lower_ndtri(sp_builder *b, sp_call *call) {
-  sp_require_dtype_in(b, sp_input(call, 0), SP_FLOATS);
-  sp_value p = sp_convert(b, sp_input(call, 0), SP_F64);
+  sp_value p = sp_precise_input(b, call, 0);
   sp_value z = sp_unary(b, SP_FN_ERFINV, sp_plus(b, sp_times(b, p, 2), -1));
   sp_set_narrowed_output(b, call, 0, sp_times(b, z, M_SQRT2));
-}
-
-// The recurrence psi(x) = psi(x + 1) - 1/x carries x to where the asymptotic series converges.
-static sp_value digamma_of_positive(sp_builder *b, sp_value x) {
-  enum { SHIFT = 10 };
-  static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
-                                  1. / 252, -1. / 120,     1. / 12}; // B(2n) / 2n, last first.
-  sp_value far = sp_plus(b, x, SHIFT);
-  sp_value inverse = sp_reciprocal(b, far), inverse_squared = sp_square(b, inverse);
-  sp_value excess = sp_number(b, x, 0);
-  for (int i = 0; i < SP_LENGTH(series); i++)
-    excess = sp_mul(b, sp_plus(b, excess, series[i]), inverse_squared);
-  excess = sp_add(b, excess, sp_times(b, inverse, 0.5));
-  for (int i = SHIFT - 1; i >= 0; i--)
-    excess = sp_add(b, excess, sp_reciprocal(b, sp_plus(b, x, i)));
-  return sp_sub(b, sp_log(b, far), excess);
-}
-
-// Elsewhere psi(x) = psi(1 - x) - pi / tan(pi x), with poles at the integers.
-static void lower_digamma(sp_builder *b, sp_call *call) {
-  sp_value x = sp_widen(b, sp_input(call, 0));
-  sp_value positive = sp_is_positive(b, x);
-  sp_value psi = digamma_of_positive(b, sp_select(b, positive, x, sp_one_minus(b, x)));
-  sp_value fraction = sp_sub(b, x, sp_unary(b, SP_FN_ROUND, x));
-  sp_value tangent = sp_unary(b, SP_FN_TAN, sp_times(b, fraction, M_PI));
-  sp_value reflected = sp_sub(b, psi, sp_div(b, sp_number(b, x, M_PI), tangent));
-  reflected = sp_select(b, sp_is_zero(b, fraction), sp_number(b, x, NAN), reflected);
-  sp_set_narrowed_output(b, call, 0, sp_select(b, positive, psi, reflected));
 }
 
 // ---- Gradients. Each takes the function's result y, then dy. ----
@@ -135,7 +105,6 @@ const sp_op sp_unary_ops[] = {
     {"Conj", lower_conj},
     {"Cos", lower_function, SP_FN_COS},
     {"Cosh", lower_function, SP_FN_COSH},
-    {"Digamma", lower_digamma},
     {"Erf", lower_function, SP_FN_ERF},
     {"Erfc", lower_function, SP_FN_ERFC},
     {"Erfinv", lower_function, SP_FN_ERFINV},
