@@ -1,4 +1,7 @@
 // Ops that update variables from a gradient. Inputs go by their names in the op's signature.
+#include <inttypes.h>
+
+#include "lower/array/indices.h"
 #include "lower/math/formula.h"
 #include "lower/math/tables.h"
 
@@ -7,6 +10,7 @@ typedef struct update {
   sp_builder *builder;
   const sp_call *call;
   sp_value var, grad;
+  sp_value rows; // A sparse update loads and stores only these. Otherwise NULL.
 } update;
 
 static int input_named(const update *u, const char *name) {
@@ -14,14 +18,6 @@ static int input_named(const update *u, const char *name) {
 }
 
 static bool has_input(const update *u, const char *name) { return input_named(u, name) >= 0; }
-
-static update begin_update(sp_builder *b, sp_call *call, const char *gradient) {
-  sp_forward_reference(call);
-  update u = {b, call, sp_read_variable(call, 0), NULL};
-  u.grad = sp_input(call, input_named(&u, gradient));
-  sp_require_shape(b, u.grad, &u.var->type, gradient);
-  return u;
-}
 
 static sp_value scalar(const update *u, const char *name) {
   sp_value value = sp_input(u->call, input_named(u, name));
@@ -31,14 +27,45 @@ static sp_value scalar(const update *u, const char *name) {
 
 static sp_value load(const update *u, const char *name) {
   sp_value value = sp_read_variable(u->call, input_named(u, name));
-  sp_require_shape(u->builder, value, &u->var->type, name);
-  return value;
+  sp_require_shape(u->builder, value, &sp_read_variable(u->call, 0)->type, name);
+  return u->rows ? sp_take(u->builder, value, u->rows, 0, 0) : value;
 }
 
 // Returns the value.
 static sp_value store(const update *u, const char *name, sp_value value) {
-  sp_write_variable(u->call, input_named(u, name), value);
+  int index = input_named(u, name);
+  sp_value whole = value;
+  if (u->rows)
+    whole = sp_put(u->builder, SP_FN_REPLACE, sp_read_variable(u->call, index), u->rows, value);
+  sp_write_variable(u->call, index, whole);
   return value;
+}
+
+// All rows are updated at once, so one that is listed twice would lose an update.
+static sp_value distinct_rows(sp_builder *b, const sp_call *call, int index) {
+  sp_value var = sp_read_variable(call, 0), rows = sp_input(call, index);
+  if (!sp_require_min_rank(b, var, 1, "var") || !sp_require_rank(b, rows, 1, "indices"))
+    return rows;
+  sp_check_indices(call, rows, 0, var->type.dims[0], "indices");
+  sp_value sorted = sp_take(b, rows, sp_argsort(b, rows, false), 0, 0);
+  const sp_tensor *known = sp_require_constant(b, sorted, "the indices of a sparse update");
+  for (int64_t i = 1; known && i < known->type.dims[0]; i++)
+    if (sp_tensor_int(known, i) == sp_tensor_int(known, i - 1))
+      return sp_fail(b, SP_UNIMPLEMENTED,
+                     "row %" PRId64 " is listed twice; sum its gradients first, as optimisers do",
+                     sp_tensor_int(known, i));
+  return rows;
+}
+
+static update begin_update(sp_builder *b, sp_call *call) {
+  sp_forward_reference(call);
+  update u = {b, call};
+  if (has_input(&u, "indices")) u.rows = distinct_rows(b, call, input_named(&u, "indices"));
+  u.var = load(&u, "var");
+  const char *gradient = has_input(&u, "grad") ? "grad" : "delta";
+  u.grad = sp_input(call, input_named(&u, gradient));
+  sp_require_shape(b, u.grad, &u.var->type, gradient);
+  return u;
 }
 
 static void descend(const update *u, sp_value step) {
@@ -81,12 +108,12 @@ static void lower_assign_update(sp_builder *b, sp_call *call) {
 }
 
 static void lower_gradient_descent(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "delta");
+  update u = begin_update(b, call);
   descend(&u, sp_mul(b, u.grad, scalar(&u, "alpha")));
 }
 
 static void lower_proximal_gradient_descent(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "delta");
+  update u = begin_update(b, call);
   descend_proximally(&u, scalar(&u, "alpha"));
 }
 
@@ -100,18 +127,18 @@ static sp_value accelerate(const update *u, sp_value push) {
 }
 
 static void lower_momentum(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   descend(&u, sp_mul(b, accelerate(&u, u.grad), scalar(&u, "lr")));
 }
 
 static void lower_keras_momentum(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   accumulate(&u, "var", accelerate(&u, sp_mul(b, u.grad, sp_neg(b, scalar(&u, "lr")))));
 }
 
 // AddSign and PowerSign lengthen the step where the gradient agrees with its average.
 static void lower_sign_descent(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value m = average(&u, "m", u.grad, scalar(&u, "beta"));
   sp_value agreement = sp_mul(b, sp_sign(b, u.grad), sp_sign(b, m));
   agreement = sp_mul(b, agreement, scalar(&u, "sign_decay"));
@@ -123,7 +150,7 @@ static void lower_sign_descent(sp_builder *b, sp_call *call) {
 // ---- Steps scaled by the sum of squared gradients ----
 
 static void lower_adagrad(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value squares = sp_attr_bool(call->node, "update_slots")
                          ? accumulate(&u, "accum", sp_square(b, u.grad))
                          : load(&u, "accum");
@@ -133,13 +160,13 @@ static void lower_adagrad(sp_builder *b, sp_call *call) {
 }
 
 static void lower_proximal_adagrad(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value squares = accumulate(&u, "accum", sp_square(b, u.grad));
   descend_proximally(&u, sp_mul(b, sp_rsqrt(b, squares), scalar(&u, "lr")));
 }
 
 static void lower_adagrad_da(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value rate = scalar(&u, "lr");
   sp_value steps = sp_convert(b, scalar(&u, "global_step"), rate->type.dtype);
   sp_value sum = accumulate(&u, "gradient_accumulator", u.grad);
@@ -151,7 +178,7 @@ static void lower_adagrad_da(sp_builder *b, sp_call *call) {
 }
 
 static void lower_ftrl(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value rate = scalar(&u, "lr"), l1 = scalar(&u, "l1"), l2 = scalar(&u, "l2");
   sp_value power = sp_neg(b, scalar(&u, "lr_power"));
   sp_value old_norm = sp_binary(b, SP_FN_POW, load(&u, "accum"), power);
@@ -177,7 +204,7 @@ static void lower_ftrl(sp_builder *b, sp_call *call) {
 // ---- Steps scaled by an average of squared gradients ----
 
 static void lower_adadelta(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value rho = scalar(&u, "rho"), epsilon = scalar(&u, "epsilon");
   sp_value squares = average(&u, "accum", sp_square(b, u.grad), rho);
   sp_value usual_step = sp_sqrt(b, sp_add(b, load(&u, "accum_update"), epsilon));
@@ -188,7 +215,7 @@ static void lower_adadelta(sp_builder *b, sp_call *call) {
 }
 
 static void lower_rms_prop(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value rho = scalar(&u, "rho");
   sp_value spread = average(&u, "ms", sp_square(b, u.grad), rho);
   if (has_input(&u, "mg")) spread = sp_sub(b, spread, sp_square(b, average(&u, "mg", u.grad, rho)));
@@ -199,7 +226,7 @@ static void lower_rms_prop(sp_builder *b, sp_call *call) {
 }
 
 static void lower_adam(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value beta1 = scalar(&u, "beta1");
   sp_value rate = sp_sqrt(b, sp_one_minus(b, scalar(&u, "beta2_power")));
   rate = sp_mul(b, scalar(&u, "lr"), rate);
@@ -215,7 +242,7 @@ static void lower_adam(sp_builder *b, sp_call *call) {
 }
 
 static void lower_ada_max(sp_builder *b, sp_call *call) {
-  update u = begin_update(b, call, "grad");
+  update u = begin_update(b, call);
   sp_value rate = sp_div(b, scalar(&u, "lr"), sp_one_minus(b, scalar(&u, "beta1_power")));
   sp_value m = average(&u, "m", u.grad, scalar(&u, "beta1"));
   sp_value decayed = sp_mul(b, load(&u, "v"), scalar(&u, "beta2"));
@@ -260,5 +287,28 @@ const sp_op sp_optimizer_ops[] = {
     {"ResourceApplyProximalAdagrad", lower_proximal_adagrad},
     {"ResourceApplyProximalGradientDescent", lower_proximal_gradient_descent},
     {"ResourceApplyRMSProp", lower_rms_prop},
+    {"ResourceSparseApplyAdadelta", lower_adadelta},
+    {"ResourceSparseApplyAdagrad", lower_adagrad},
+    {"ResourceSparseApplyAdagradDA", lower_adagrad_da},
+    {"ResourceSparseApplyAdagradV2", lower_adagrad},
+    {"ResourceSparseApplyCenteredRMSProp", lower_rms_prop},
+    {"ResourceSparseApplyFtrl", lower_ftrl},
+    {"ResourceSparseApplyFtrlV2", lower_ftrl},
+    {"ResourceSparseApplyKerasMomentum", lower_keras_momentum},
+    {"ResourceSparseApplyMomentum", lower_momentum},
+    {"ResourceSparseApplyProximalAdagrad", lower_proximal_adagrad},
+    {"ResourceSparseApplyProximalGradientDescent", lower_proximal_gradient_descent},
+    {"ResourceSparseApplyRMSProp", lower_rms_prop},
+    {"SparseApplyAdadelta", lower_adadelta},
+    {"SparseApplyAdagrad", lower_adagrad},
+    {"SparseApplyAdagradDA", lower_adagrad_da},
+    {"SparseApplyAdagradV2", lower_adagrad},
+    {"SparseApplyCenteredRMSProp", lower_rms_prop},
+    {"SparseApplyFtrl", lower_ftrl},
+    {"SparseApplyFtrlV2", lower_ftrl},
+    {"SparseApplyMomentum", lower_momentum},
+    {"SparseApplyProximalAdagrad", lower_proximal_adagrad},
+    {"SparseApplyProximalGradientDescent", lower_proximal_gradient_descent},
+    {"SparseApplyRMSProp", lower_rms_prop},
     {0},
 };

@@ -89,6 +89,20 @@ static void lower_batch_norm(sp_builder *b, sp_call *call) {
   sp_set_narrowed_output(b, call, NEW_VARIANCE, variance);
 }
 
+// Batch normalisation, then a residual connection and an activation.
+static void lower_activated_batch_norm(sp_builder *b, sp_call *call) {
+  sp_range side = sp_input_range(call->node, "side_input");
+  bool relu = sp_attr_is(call->node, "activation_mode", "Relu");
+  sp_require(b, relu || sp_attr_is(call->node, "activation_mode", "Identity"),
+             "activation_mode must be Identity or Relu");
+  sp_require(b, side.count <= relu, "there may be one side input at most, and only with Relu");
+  lower_batch_norm(b, call);
+  if (sp_failed(b) || !relu) return;
+  sp_value y = call->outputs[0].value;
+  if (side.count) y = sp_add(b, y, sp_input_like(b, call, side.first, y));
+  sp_set_output(call, 0, sp_max(b, y, sp_number(b, y, 0)));
+}
+
 static void lower_batch_norm_grad(sp_builder *b, sp_call *call) {
   enum { DX, DSCALE, DOFFSET, UNUSED };
   batch in;
@@ -165,5 +179,6 @@ const sp_op sp_normalization_ops[] = {
     {"FusedBatchNormV3", lower_batch_norm},
     {"LRN", lower_lrn},
     {"LRNGrad", lower_lrn_grad},
+    {"_FusedBatchNormEx", lower_activated_batch_norm},
     {0},
 };
