@@ -42,6 +42,16 @@ def fed_arrays(use: Use) -> Iterator[Array]:
     return (x for x in tf.nest.flatten(use.inputs[use.variables :]) if isinstance(x, np.ndarray))
 
 
+def call(use: Use, inputs: list[Any]) -> Any:
+    if use.op.startswith("_"):  # An internal op has no Python function.
+        names = [argument.name for argument in op_def_registry.get(use.op).input_arg]
+        return op_def_library.apply_op(
+            use.op, use.op[1:], **dict(zip(names, inputs, strict=True)), **use.attrs
+        )
+    op = getattr(tf.raw_ops, use.op, None) or getattr(gen_xla_ops, use.op)
+    return op(**dict(zip(inspect.signature(op).parameters, inputs, strict=False)), **use.attrs)
+
+
 def apply(use: Use, handles: list[Any], tensor_of: Callable[[Array], Any]) -> list[Any]:
     """The op's results: its outputs, then its variables afterwards."""
 
@@ -51,8 +61,7 @@ def apply(use: Use, handles: list[Any], tensor_of: Callable[[Array], Any]) -> li
         return tf.cast(tensor_of(x), tf.bfloat16) if x.dtype == BFLOAT16 else tensor_of(x)
 
     inputs = [*handles, *tf.nest.map_structure(given, use.inputs[use.variables :])]
-    op = getattr(tf.raw_ops, use.op, None) or getattr(gen_xla_ops, use.op)
-    results = op(**dict(zip(inspect.signature(op).parameters, inputs, strict=False)), **use.attrs)
+    results = call(use, inputs)
     effects = [y for y in tf.nest.flatten(results) if y is not None]
     kept = [y for y in effects if tf.is_tensor(y)][: use.outputs]
     with tf.control_dependencies(effects):
@@ -117,7 +126,7 @@ def write_family(group: str, family: str, uses: list[Use], in_cluster: bool) -> 
             continue
         try:
             answers += [answer(use, in_cluster) for _ in range(steps)][-1]
-            kept[f"{use.op}.{k}"] = use
+            kept[f"{use.op}.{k}".lstrip("_")] = use
         except tf.errors.OpError as error:
             print(f"{family}_{place}: left out {use.op}.{k}: {error.message[:120]!r}")
     if not kept:

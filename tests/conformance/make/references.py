@@ -27,27 +27,41 @@ def check(p: Program, build: Callable[[], Any]) -> None:
             p.expect(result, answer)
 
 
-def reference(value: Any) -> Any:
-    return v1.Variable(value, use_resource=False)
-
-
-def optimize(op: Any) -> list[Any]:
-    """The op's output, and its slots afterwards."""
-    names = inspect.signature(op).parameters
-    slots = {n: reference(draw(3, low=1, k=k)) for k, n in enumerate(SLOTS.split()) if n in names}
-    if "mg" in names:
-        slots["mg"] = reference(draw(3, low=0, high=0.5))
+def optimize(op: str, rows: tuple[int, ...] = (2, 0, 3)) -> Any:
+    """The op's output, if it has one, and its slots afterwards."""
+    names = inspect.signature(getattr(raw, op)).parameters
+    resource = op.startswith("Resource")
+    values = {name: draw(4, 2, low=1, k=k) for k, name in enumerate(SLOTS.split())}
+    values["mg"] = draw(4, 2, low=0, high=0.5)
+    slots = {n: v1.Variable(x, use_resource=resource) for n, x in values.items() if n in names}
+    grad = draw(len(rows) if "indices" in names else 4, 2)
     given: dict[str, Any] = {name: (k + 2) / 20 for k, name in enumerate(RATES.split())}
-    given |= {"grad": draw(3), "delta": draw(3), "lr_power": -0.5, "global_step": 2}
-    out = op(**slots, **{name: given[name] for name in names if name in given})
+    given |= {"grad": grad, "delta": grad, "indices": rows, "lr_power": -0.5, "global_step": 2}
+    given |= {name: slot.handle if resource else slot for name, slot in slots.items()}
+    out = getattr(raw, op)(**{name: given[name] for name in names if name in given})
     with tf.control_dependencies([out]):
-        return [tf.concat([out, *(slot.read_value() for slot in slots.values())], 0)]
+        after = [slot.read_value() for slot in slots.values()]
+        return tf.concat(after if resource else [out, *after], 0)
 
 
 @case
 def optimizers(p: Program) -> None:
     """Every Apply op updates its variable and its slots, and hands the variable on."""
-    check(p, lambda: [optimize(getattr(raw, op)) for op in dir(raw) if op.startswith("Apply")])
+    check(p, lambda: [optimize(op) for op in dir(raw) if op.startswith("Apply")])
+
+
+@case
+def sparse_optimizers(p: Program) -> None:
+    """Every SparseApply op, on references or resources, updates the rows listed and no others."""
+    check(p, lambda: [optimize(op) for op in dir(raw) if "SparseApply" in op])
+
+
+@case
+def repeated_row(p: Program) -> None:
+    """A sparse update that lists a row twice is refused, rather than applied once."""
+    result = optimize("SparseApplyAdagrad", rows=(1, 3, 1))
+    p.init(v1.global_variables_initializer())
+    p.fails(result, "UNIMPLEMENTED", "row 1 is listed twice")
 
 
 @case
@@ -57,7 +71,9 @@ def scatters(p: Program) -> None:
     def scatter(op: str) -> Any:
         indices = [[2], [0]] if op.startswith("Nd") else [2, 0]
         updated = getattr(raw, f"Scatter{op}")(
-            ref=reference(draw(4, 2)), indices=indices, updates=draw(2, 2, low=0.5)
+            ref=v1.Variable(draw(4, 2), use_resource=False),
+            indices=indices,
+            updates=draw(2, 2, low=0.5),
         )
         return raw.ScatterAdd(ref=updated, indices=[1, 1], updates=1.0)
 

@@ -30,6 +30,16 @@ def boxes() -> Uses:
         yield from each(f"NonMaxSuppressionV3 {padded}", *inputs, 30, overlap, least, only="host")
 
 
+def fused() -> Uses:
+    """TensorFlow has no CPU kernel for this op."""
+    x, statistics = draw(2, 3, 2, 4), [draw(4, low=0.5, k=k) for k in range(4)]
+    for mode, sides, training in (("Identity", 0, True), ("Relu", 0, False), ("Relu", 1, True)):
+        inputs = (x, *statistics, [draw(2, 3, 2, 4, k=1)] * sides)
+        attrs: dict[str, Any] = {"activation_mode": mode, "is_training": training}
+        attrs |= {"epsilon": 1e-3, "exponential_avg_factor": 0.25, "data_format": "NHWC"}
+        yield from each("_FusedBatchNormEx", *inputs, outputs=5, only="cluster", **attrs)
+
+
 def quantization() -> Uses:
     x, dy, fake = draw(2, 4, 3), draw(2, 4, 3, k=1), "FakeQuantWithMinMax"
     lows, highs = of([-1.1, 0.3, -1.9]), of([0.8, 1.7, -0.2])
@@ -45,9 +55,13 @@ def quantization() -> Uses:
 
     trip, y = "QuantizeAndDequantize", draw(2, 3, 4)
     for axis, limits in ((-1, scalars(-1.1, 0.8)), (1, [lows, of([0.8, 1.7, 0.1])])):
-        for given, signed, narrow in ((1, 1, 0), (1, 0, 0), (0, 1, 1)):
-            kind: dict[str, Any] = {"range_given": bool(given), "signed_input": bool(signed)}
-            kind |= {"narrow_range": bool(narrow), "axis": axis}
+        for given, signed, narrow in (
+            (True, True, False),
+            (True, False, False),
+            (False, True, True),
+        ):
+            kind: dict[str, Any] = {"range_given": given, "signed_input": signed}
+            kind |= {"narrow_range": narrow, "axis": axis}
             # TensorFlow's CPU kernel for these two refuses a given range for each channel.
             only = "cluster" if given and axis >= 0 else None
             yield from each(f"{trip}V2 {trip}V4", y, *limits, num_bits=4, only=only, **kind)
@@ -83,7 +97,7 @@ def functions() -> Uses:
     yield from each("Betainc", of(2000, "float64"), of(6000, "float64"), x)
 
 
-FAMILIES = {family.__name__: family for family in (colors, boxes, quantization, functions)}
+FAMILIES = {family.__name__: family for family in (colors, boxes, fused, quantization, functions)}
 
 
 def refusals() -> Iterator[tuple[str, Use, str]]:
