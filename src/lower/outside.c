@@ -105,6 +105,16 @@ void sp_lower_as_host_call(sp_call *call) {
   }
 }
 
+void sp_require_at_run_time(const sp_call *call, sp_value holds, const char *complaint) {
+  sp_builder *b = call->builder;
+  sp_host_site *site = add_site(call, 0);
+  if (!site || !holds) return;
+  site->node = call->node;
+  site->complaint = complaint;
+  sp_value all = sp_reduce(b, SP_FN_AND, holds, (1U << holds->type.rank) - 1);
+  sp_call_host(b, call->scope->host.sites.count - 1, true, &all, 1, &SP_TYPE(SP_BOOL, 0));
+}
+
 // ---- Shapes ----
 
 // Zeros or ones; strings are empty.

@@ -29,7 +29,8 @@ typedef struct sp_host_input {
 } sp_host_input;
 
 struct sp_host_site {
-  const sp_node *node; // NULL if the call only receives inputs[0].
+  const sp_node *node;   // NULL if the call only receives inputs[0].
+  const char *complaint; // If set, the call only fails with this when its operand is false.
   const sp_graph *graph;
   sp_host_input *inputs;
   sp_host_value *outputs;
@@ -56,3 +57,7 @@ bool sp_belongs_on_host(const sp_call *call);
 void sp_lower_as_host_call(sp_call *call);
 // Gives a `value` to each item that holds numbers on the host.
 void sp_bring_to_core(const sp_call *call, sp_item *items, int count);
+
+// Fails the launch unless every element of `holds` is true. It is for what a core would otherwise
+// get wrong in silence. `complaint` is a literal.
+void sp_require_at_run_time(const sp_call *call, sp_value holds, const char *complaint);

@@ -67,6 +67,10 @@ sp_status *sp_serve_host_call(void *context, const sp_instr *instr, const void *
   sp_host_site *site = host->work->sites.items[instr->attrs.index];
   const sp_node *node = site->node;
   if (!node) return receive(host, site->inputs[0].host, &instr->type, result);
+  if (site->complaint)
+    return *(const bool *)operands[0]
+               ? NULL
+               : sp_node_error(node, SP_INVALID_ARGUMENT, "%s", site->complaint);
 
   sp_arena scratch = {0};
   sp_tensor **inputs = SP_NEW(&scratch, sp_tensor *, node->inputs.count);

@@ -2,6 +2,7 @@
 
 #include "lower/array/affine.h"
 #include "lower/array/indices.h"
+#include "lower/outside.h"
 
 // Each entry uses an axis, makes one, or is the ellipsis.
 enum { MAX_ENTRIES = 2 * SP_MAX_RANK + 1 };
@@ -9,6 +10,7 @@ enum { MAX_ENTRIES = 2 * SP_MAX_RANK + 1 };
 // Entry i of a subscript is element i of the vectors and bit i of the masks.
 typedef struct {
   sp_builder *builder;
+  const sp_call *call;
   int count;
   sp_value begin, end;
   const int64_t *strides;
@@ -76,6 +78,22 @@ static void pick_index(subscript *s, int entry, int axis) {
   if (form.source) start_at_run_time(s, entry, axis);
 }
 
+// TensorFlow shortens a window that overhangs an end, which a static shape cannot follow.
+static void require_whole_window(const subscript *s, int entry, int axis, int64_t step) {
+  sp_builder *b = s->builder;
+  int64_t count = s->region->grid.dims[axis];
+  if (!count || sp_on_host(s->call)) return;
+  sp_value start = s->moving[axis], zero = sp_int_like(b, start, 0);
+  sp_value last_start = sp_int_like(b, start, s->whole->dims[axis] - (count - 1) * step - 1);
+  sp_value fits = sp_and(b, sp_less_equal(b, zero, start), sp_less_equal(b, start, last_start));
+  sp_value from_one_end = sp_equal(b, sp_less(b, sp_slice_axis(b, s->begin, 0, entry, 1), zero),
+                                   sp_less(b, sp_slice_axis(b, s->end, 0, entry, 1), zero));
+  sp_require_at_run_time(
+      s->call, sp_and(b, fits, from_one_end),
+      "the slice overhangs an end of its tensor, and cannot be shortened on a TPU core; "
+      "pad the tensor to a whole number of slices");
+}
+
 // x[i : i + n], where only i waits for run time. False if the entry is not of that form.
 static bool pick_moving_window(subscript *s, int entry, int axis, int64_t step) {
   if (step < 0 || has(s->open_begin | s->open_end, entry)) return false;
@@ -87,6 +105,7 @@ static bool pick_moving_window(subscript *s, int entry, int axis, int64_t step) 
     return false;
   s->region->grid.dims[axis] = sp_ceil_div(width, step);
   start_at_run_time(s, entry, axis);
+  require_whole_window(s, entry, axis, step);
   return true;
 }
 
@@ -136,7 +155,7 @@ static sp_value join_starts(subscript *s) {
 bool sp_region_input(const sp_call *call, int first, const sp_type *whole, sp_region *region) {
   sp_builder *b = call->builder;
   *region = (sp_region){.shape = SP_SCALAR(whole->dtype), .grid = *whole};
-  subscript s = {b, .whole = whole, .region = region};
+  subscript s = {b, call, .whole = whole, .region = region};
   if (!read_subscript(call, first, &s)) return false;
   int named = s.count - __builtin_popcount(s.ellipsis | s.new_axis);
   if (!sp_require(b, named <= whole->rank, "the slice names %d axes of a tensor that has %d", named,

@@ -2,6 +2,7 @@
 
 #include "lower/array/dims.h"
 #include "lower/lists/shapes.h"
+#include "lower/outside.h"
 #include "lower/repeats.h"
 
 static const sp_item blank;
@@ -269,13 +270,17 @@ sp_item sp_resize_list(sp_builder *b, sp_item list, sp_value length) {
   return with_length(b, with_reach(b, list, size < 0 ? old->capacity : size), length);
 }
 
-sp_item sp_extend_list(sp_builder *b, sp_item list, sp_value indices) {
+sp_item sp_extend_list(const sp_call *call, sp_item list, sp_value indices) {
+  static const char cannot_grow[] =
+      "on a TPU core a list cannot grow to an index that is only known at run time; give "
+      "the TensorArray its full size instead of dynamic_size=True";
+  sp_builder *b = call->builder;
   if (sp_failed(b)) return blank;
   const sp_compound *old = list.compound;
   if (indices->stage == SP_STAGE_RUNNING || old->length) {
-    sp_require(b, old->capacity > 0,
-               "on a TPU core a list cannot grow to an index that is only known at run time; give "
-               "the TensorArray its full size instead of dynamic_size=True");
+
+    if (sp_require(b, old->capacity > 0, "%s", cannot_grow))
+      sp_require_at_run_time(call, sp_less(b, indices, sp_length_of(b, old)), cannot_grow);
     return list;
   }
   const sp_tensor *known = sp_require_constant(b, indices, "indices");

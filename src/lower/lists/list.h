@@ -37,7 +37,8 @@ sp_item sp_scatter_elements(sp_builder *b, sp_item list, sp_function combine, sp
 // New elements are zeros.
 sp_item sp_resize_list(sp_builder *b, sp_item list, sp_value length);
 // Lengthens the list to hold these indices, if they and its length are known when compiling.
-sp_item sp_extend_list(sp_builder *b, sp_item list, sp_value indices);
+// Otherwise an index past its end fails the launch.
+sp_item sp_extend_list(const sp_call *call, sp_item list, sp_value indices);
 
 // These two take optionals as well. Adding zeros with one element set touches only that element.
 sp_item sp_add_compounds(sp_builder *b, sp_item x, sp_item y);

@@ -46,7 +46,7 @@ void sp_lower_list_split(sp_builder *b, sp_call *call) {
 static void scatter(sp_builder *b, sp_call *call, sp_item list, int first_input) {
   sp_value rows = sp_input(call, first_input), indices = sp_input(call, first_input + 1);
   call->outputs[0] =
-      sp_scatter_elements(b, sp_extend_list(b, list, indices), SP_FN_REPLACE, indices, rows);
+      sp_scatter_elements(b, sp_extend_list(call, list, indices), SP_FN_REPLACE, indices, rows);
 }
 
 void sp_lower_list_scatter(sp_builder *b, sp_call *call) {
@@ -77,7 +77,7 @@ void sp_lower_list_set(sp_builder *b, sp_call *call) {
   sp_item list = list_input(call, 0);
   sp_value index = sp_one_element_input(call, 1, "index");
   if (sp_attr_bool(call->node, "resize_if_index_out_of_bounds"))
-    list = sp_extend_list(b, list, index);
+    list = sp_extend_list(call, list, index);
   call->outputs[0] = sp_set_element(b, list, index, call->inputs[2]);
 }
 

@@ -119,16 +119,16 @@ void sp_lower_array_read(sp_builder *b, sp_call *call) {
   call->outputs[0] = sp_get_element(b, list_input(call, "dtype"), index);
 }
 
-static sp_item writable_input(sp_builder *b, const sp_call *call, sp_value indices) {
+static sp_item writable_input(const sp_call *call, sp_value indices) {
   sp_item list = list_input(call, "T");
   bool grows = list.compound && call->inputs[0].variable->resource->dynamic_size;
-  return grows && !is_gradient(call) ? sp_extend_list(b, list, indices) : list;
+  return grows && !is_gradient(call) ? sp_extend_list(call, list, indices) : list;
 }
 
 // A gradient adds up what is written to it.
 void sp_lower_array_write(sp_builder *b, sp_call *call) {
   sp_value index = sp_one_element_input(call, 1, "index");
-  sp_item list = writable_input(b, call, index);
+  sp_item list = writable_input(call, index);
   sp_item target = is_gradient(call) ? sp_zeros_like_compound(b, list) : list;
   sp_item written = sp_set_element(b, target, index, call->inputs[2]);
   store_list(b, &call->inputs[0], is_gradient(call) ? sp_add_compounds(b, list, written) : written);
@@ -138,7 +138,7 @@ void sp_lower_array_write(sp_builder *b, sp_call *call) {
 static void write_rows(sp_builder *b, sp_call *call, sp_value indices, sp_value rows) {
   sp_function combine = is_gradient(call) ? SP_FN_ADD : SP_FN_REPLACE;
   store_list(b, &call->inputs[0],
-             sp_scatter_elements(b, writable_input(b, call, indices), combine, indices, rows));
+             sp_scatter_elements(b, writable_input(call, indices), combine, indices, rows));
   set_flow(call, 0);
 }
 

@@ -197,6 +197,32 @@ def error_host_shape_depends_on_data(p: Program) -> None:
     p.fails(y, "INVALID_ARGUMENT", "Where", "depends on the data")
 
 
+@case
+def error_window_overhangs(p: Program) -> None:
+    """A ragged last batch sliced in a loop is an error, never rows that were read before."""
+
+    def total(x: Any) -> Any:
+        def add_batch(i: Any, so_far: Any) -> Any:
+            return i + 1, so_far + tf.reduce_sum(x[i * 2 : (i + 1) * 2])
+
+        return tf.while_loop(lambda i, _: i < 3, add_batch, (0, 0.0))[1]
+
+    y = replicate(total, p.each(np.float32([[1, 2, 3, 4, 5]])))
+    p.fails(y, "INVALID_ARGUMENT", "strided_slice", "overhangs")
+
+
+@case
+def error_array_grows_at_run_time(p: Program) -> None:
+    """A write past the end of a growing TensorArray is an error, never a clamped index."""
+
+    def fill(x: Any) -> Any:
+        array = tf.TensorArray(tf.float32, 2, dynamic_size=True, element_shape=[])
+        loop = tf.while_loop(lambda i, _: i < 3, lambda i, a: (i + 1, a.write(i, x)), (0, array))
+        return loop[1].read(0)
+
+    p.fails(replicate(fill, p.each(np.float32([1]))), "INVALID_ARGUMENT", "cannot grow")
+
+
 def padded_mean(x: Any, _: Any) -> Any:
     return tf.reduce_mean(x, 0)
 
