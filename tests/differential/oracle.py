@@ -46,8 +46,10 @@ def distance(a: Any, b: Any) -> Any:
     return abs(np.asarray(a).astype(np.float64) - np.asarray(b).astype(np.float64))
 
 
-def tolerance(want: Any) -> float:
+def tolerance(program: Program, want: Any) -> float:
     dtype = want.dtype.name
+    if dtype == "float64" and "float32" in str(program):  # It may be a widened float32.
+        dtype = "float32"
     largest = float(distance(want, 0).max(initial=1))
     return ULPS[dtype] * EPSILON[dtype] * largest if dtype in EPSILON else 0
 

@@ -56,12 +56,12 @@ def widened(x: Any) -> Any:
     return x.astype(np.float32) if x.dtype == "bfloat16" else x
 
 
-def difference(got: Scope, want: Scope, slack: Scope) -> str | None:
+def difference(program: Program, got: Scope, want: Scope, slack: Scope) -> str | None:
     for name, y in want.items():
         x = got[name]
         if (x.dtype, x.shape) != (widened(y).dtype, y.shape):
             return f"{name} is {x.dtype}{list(x.shape)}, not {y.dtype}{list(y.shape)}"
-        wrong = ~(oracle.distance(x, y) <= oracle.tolerance(y) + slack.get(name, 0))
+        wrong = ~(oracle.distance(x, y) <= oracle.tolerance(program, y) + slack.get(name, 0))
         if wrong.any():
             at = tuple(np.argwhere(wrong)[0].tolist())
             return f"{name}{list(at)} is {x[at]}, not {y[at]} ({wrong.sum()} of {y.size} differ)"
@@ -77,9 +77,9 @@ def check(softpod: Path, program: Program, xla: bool, folder: Path) -> str:
     if not all(np.isfinite(oracle.distance(y, 0)).all() for y in want.values()):
         return "overflowed in TensorFlow"
     got = run_softpod(softpod, program, want, folder)
-    if not difference(got, want, {}):
+    if not difference(program, got, want, {}):
         return "agreed"
-    if problem := difference(got, want, oracle.sensitivity(program, want)):
+    if problem := difference(program, got, want, oracle.sensitivity(program, want)):
         raise Failure(problem)
     return "agreed within their sensitivity to rounding"
 
