@@ -36,7 +36,7 @@ static void free_entry(entry *gone) {
 }
 
 static void erase(sp_hash_table *table, entry *gone) {
-  if (!gone) return;
+  if (!gone || !table->entries) return;
   HASH_DELETE(hh, table->entries, gone);
   free_entry(gone);
 }

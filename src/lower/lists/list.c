@@ -278,7 +278,6 @@ sp_item sp_extend_list(const sp_call *call, sp_item list, sp_value indices) {
   if (sp_failed(b)) return blank;
   const sp_compound *old = list.compound;
   if (indices->stage == SP_STAGE_RUNNING || old->length) {
-
     if (sp_require(b, old->capacity > 0, "%s", cannot_grow))
       sp_require_at_run_time(call, sp_less(b, indices, sp_length_of(b, old)), cannot_grow);
     return list;
