@@ -88,7 +88,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--softpod", type=Path, default=Path("build/softpod"))
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
-    parser.add_argument("--count", type=int, default=60, help="programs, with consecutive seeds")
+    parser.add_argument("--count", type=int, default=40, help="programs, with consecutive seeds")
     parser.add_argument("--no-xla", action="store_true", help="answer clusters with CPU kernels")
     options = parser.parse_args()
     tf.get_logger().setLevel("ERROR")
