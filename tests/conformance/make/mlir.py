@@ -7,6 +7,7 @@ group `mlir_sweep`, which is for a longer check and is not committed.
 """
 
 import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -178,6 +179,7 @@ def write_function(function: Program, kept_form: str, args: Sequence[Any], sweep
     printable = SimpleNamespace(function_def=as_text(concrete.function_def))
     for form in PIPELINES if sweep else [kept_form]:
         text = tf.mlir.experimental.convert_function(printable, PIPELINES[form], form == "located")
+        text = re.sub(r'loc\("/[^"]*/', 'loc("', text)  # Folders differ from machine to machine.
         name = f"mlir_sweep/{function.__name__}_{form}" if sweep else f"mlir/{function.__name__}"
         write(name, function.__doc__, text, args, results)
 
