@@ -97,6 +97,11 @@ SP_DEFINE_BINARY(greater, LT, y, x)
 SP_DEFINE_BINARY(greater_equal, LE, y, x)
 #undef SP_DEFINE_BINARY
 
+// low <= x <= high
+static inline sp_value sp_between(sp_builder *b, sp_value x, sp_value low, sp_value high) {
+  return sp_and(b, sp_less_equal(b, low, x), sp_less_equal(b, x, high));
+}
+
 // ---- Moving elements. Where a `shape` is taken, its dtype is ignored. ----
 
 // The sizes that two shapes broadcast to, in a's dtype; an error if they do not.

@@ -10,12 +10,6 @@
 #define EMIT(b, opcode, result, operands, ...)                                                     \
   sp_emit(b, &(sp_instr){.op = opcode, .type = result, OPERANDS operands, .attrs = {__VA_ARGS__}})
 
-static sp_type with_dtype(const sp_type *shape, sp_dtype dtype) {
-  sp_type type = *shape;
-  type.dtype = dtype;
-  return type;
-}
-
 static bool has_axis(const sp_type *type, int axis) { return axis >= 0 && axis < type->rank; }
 
 static sp_type without_axes(const sp_type *type, sp_axes axes) {
@@ -91,7 +85,7 @@ sp_value sp_iota(sp_builder *b, const sp_type *type, int axis) {
 
 sp_type sp_broadcast_types(sp_builder *b, const sp_type *x, const sp_type *y) {
   const sp_type *longer = x->rank >= y->rank ? x : y, *shorter = longer == x ? y : x;
-  sp_type both = with_dtype(longer, x->dtype);
+  sp_type both = sp_retyped(longer, x->dtype);
   int64_t *aligned = both.dims + (longer->rank - shorter->rank);
   for (int axis = 0; axis < shorter->rank; axis++) {
     if (aligned[axis] == 1) aligned[axis] = shorter->dims[axis];
@@ -134,13 +128,13 @@ sp_value sp_select(sp_builder *b, sp_value condition, sp_value yes, sp_value no)
 
 sp_value sp_convert(sp_builder *b, sp_value x, sp_dtype dtype) {
   if (x->type.dtype == dtype && !sp_failed(b)) return x;
-  return EMIT(b, SP_OP_CONVERT, with_dtype(&x->type, dtype), (x), 0);
+  return EMIT(b, SP_OP_CONVERT, sp_retyped(&x->type, dtype), (x), 0);
 }
 
 // ---- Moving elements ----
 
 sp_value sp_reshape(sp_builder *b, sp_value x, const sp_type *shape) {
-  return EMIT(b, SP_OP_RESHAPE, with_dtype(shape, x->type.dtype), (x), 0);
+  return EMIT(b, SP_OP_RESHAPE, sp_retyped(shape, x->type.dtype), (x), 0);
 }
 
 sp_value sp_bitcast(sp_builder *b, sp_value x, const sp_type *type) {
@@ -154,7 +148,7 @@ static sp_instr unary_model(sp_opcode op, sp_value *x) {
 sp_value sp_broadcast_in(sp_builder *b, sp_value x, const sp_type *shape, const int *map) {
   if (sp_failed(b)) return sp_fail_with(b, NULL);
   sp_instr instr = unary_model(SP_OP_BROADCAST, &x);
-  instr.type = with_dtype(shape, x->type.dtype);
+  instr.type = sp_retyped(shape, x->type.dtype);
   for (int axis = 0; axis < x->type.rank; axis++) instr.attrs.map[axis] = map[axis];
   return sp_emit(b, &instr);
 }
@@ -268,7 +262,7 @@ sp_value sp_reduce(sp_builder *b, sp_function combine, sp_value x, sp_axes axes)
 
 sp_value sp_argreduce(sp_builder *b, sp_function combine, sp_value x, int axis, sp_dtype index) {
   sp_type kept = without_axes(&x->type, has_axis(&x->type, axis) ? 1U << axis : 0);
-  return EMIT(b, SP_OP_ARGREDUCE, with_dtype(&kept, index), (x), .function = combine, .axis = axis);
+  return EMIT(b, SP_OP_ARGREDUCE, sp_retyped(&kept, index), (x), .function = combine, .axis = axis);
 }
 
 sp_value sp_scan(sp_builder *b, sp_function combine, sp_value x, int axis, bool backwards) {
@@ -277,7 +271,7 @@ sp_value sp_scan(sp_builder *b, sp_function combine, sp_value x, int axis, bool 
 }
 
 sp_value sp_argsort(sp_builder *b, sp_value x, bool descending) {
-  return EMIT(b, SP_OP_ARGSORT, with_dtype(&x->type, SP_I32), (x), .backwards = descending);
+  return EMIT(b, SP_OP_ARGSORT, sp_retyped(&x->type, SP_I32), (x), .backwards = descending);
 }
 
 sp_value sp_philox(sp_builder *b, sp_value key, sp_value counter, int64_t blocks) {
@@ -323,13 +317,13 @@ sp_value sp_conv(sp_builder *b, sp_value x, sp_value filter, const sp_window *wi
 
 sp_value sp_conv_input_grad(sp_builder *b, sp_value dy, sp_value filter, const sp_window *window,
                             int64_t groups, const sp_type *x_shape) {
-  return EMIT(b, SP_OP_CONV_INPUT_GRAD, with_dtype(x_shape, dy->type.dtype), (dy, filter),
+  return EMIT(b, SP_OP_CONV_INPUT_GRAD, sp_retyped(x_shape, dy->type.dtype), (dy, filter),
               .window = trimmed(window, dy), .feature_groups = groups);
 }
 
 sp_value sp_conv_filter_grad(sp_builder *b, sp_value x, sp_value dy, const sp_window *window,
                              int64_t groups, const sp_type *filter_shape) {
-  return EMIT(b, SP_OP_CONV_FILTER_GRAD, with_dtype(filter_shape, x->type.dtype), (x, dy),
+  return EMIT(b, SP_OP_CONV_FILTER_GRAD, sp_retyped(filter_shape, x->type.dtype), (x, dy),
               .window = trimmed(window, x), .feature_groups = groups);
 }
 
@@ -341,7 +335,7 @@ sp_value sp_pool_windows(sp_builder *b, sp_function combine, sp_value x, const s
 
 sp_value sp_sum_pool_grad(sp_builder *b, sp_value dy, const sp_window *window,
                           const sp_type *x_shape) {
-  return EMIT(b, SP_OP_POOL_GRAD, with_dtype(x_shape, dy->type.dtype), (dy), .function = SP_FN_ADD,
+  return EMIT(b, SP_OP_POOL_GRAD, sp_retyped(x_shape, dy->type.dtype), (dy), .function = SP_FN_ADD,
               .window = trimmed(window, dy));
 }
 

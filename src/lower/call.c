@@ -23,6 +23,11 @@ void sp_set_output(sp_call *call, int index, sp_value value) {
   call->outputs[index] = (sp_item){.value = value};
 }
 
+void sp_leave_outputs_empty(sp_call *call, int first) {
+  for (int i = first; i < call->node->output_count; i++)
+    sp_set_output(call, i, sp_full(call->builder, &SP_TYPE(call->node->output_types[i], 0), 0));
+}
+
 sp_dtype sp_item_dtype(const sp_item *item) {
   if (item->variable) return SP_RESOURCE;
   if (item->host) return item->host->dtype;

@@ -56,6 +56,8 @@ sp_value sp_input(const sp_call *call, int index);
 sp_value *sp_inputs(const sp_call *call, int first, int count);
 // Every output must be set, with the dtype that the signature gives.
 void sp_set_output(sp_call *call, int index, sp_value value);
+// For the outputs from `first` on that were not asked for, or only carry cuDNN's scratch space.
+void sp_leave_outputs_empty(sp_call *call, int first);
 
 // Inputs that must be known when compiling. After an error they give 0, an empty list or a scalar.
 int64_t sp_int_input(const sp_call *call, int index); // One element, of any rank.

@@ -59,10 +59,6 @@ static sp_type packed_shape(sp_builder *b, const band *k, const sp_type *matrice
 
 static sp_value number(sp_builder *b, int64_t value) { return sp_int_scalar(b, SP_I64, value); }
 
-static sp_value is_between(sp_builder *b, sp_value x, sp_value low, sp_value high) {
-  return sp_and(b, sp_less_equal(b, low, x), sp_less_equal(b, x, high));
-}
-
 // Each element's diagonal.
 static sp_value diagonal_numbers(sp_builder *b, int64_t rows, int64_t columns) {
   sp_type grid = SP_TYPE(SP_I64, rows, columns);
@@ -96,7 +92,7 @@ static sp_value write_band(sp_builder *b, const band *k, sp_value matrices, sp_v
   sp_value row = sp_mul(b, sp_sub(b, number(b, k->high), d), number(b, longest_diagonal(k)));
   sp_value place = sp_add(b, sp_count_up(b, SP_I64, k->columns), packing_shift(b, k, d));
   sp_value spread = take_flat(b, packed, matrices->type.rank - 2, sp_add(b, row, place));
-  return sp_select(b, is_between(b, d, number(b, k->low), number(b, k->high)), spread, matrices);
+  return sp_select(b, sp_between(b, d, number(b, k->low), number(b, k->high)), spread, matrices);
 }
 
 static sp_value read_band(sp_builder *b, const band *k, sp_value matrices, sp_value padding) {
@@ -106,8 +102,8 @@ static sp_value read_band(sp_builder *b, const band *k, sp_value matrices, sp_va
   sp_value d = sp_sub(b, number(b, k->high), sp_iota(b, &SP_TYPE(SP_I64, band_width(k), 1), 0));
   sp_value column = sp_sub(b, sp_count_up(b, SP_I64, longest_diagonal(k)), packing_shift(b, k, d));
   sp_value row = sp_sub(b, column, d), zero = number(b, 0);
-  sp_value inside = sp_and(b, is_between(b, row, zero, number(b, k->rows - 1)),
-                           is_between(b, column, zero, number(b, k->columns - 1)));
+  sp_value inside = sp_and(b, sp_between(b, row, zero, number(b, k->rows - 1)),
+                           sp_between(b, column, zero, number(b, k->columns - 1)));
   sp_value places = sp_add(b, sp_mul(b, row, number(b, k->columns)), column);
   sp_value packed = take_flat(b, matrices, matrices->type.rank - 2, places);
   return sp_reshape(b, sp_select(b, inside, packed, padding), &shape);
@@ -178,7 +174,7 @@ static void lower_matrix_band_part(sp_builder *b, sp_call *call) {
   if (!fit_band(b, &k, x)) return;
   sp_value low = sp_unary(b, SP_FN_NEG, reach_input(b, call, 1, k.rows));
   sp_value high = reach_input(b, call, 2, k.columns);
-  sp_value inside = is_between(b, diagonal_numbers(b, k.rows, k.columns), low, high);
+  sp_value inside = sp_between(b, diagonal_numbers(b, k.rows, k.columns), low, high);
   sp_set_output(call, 0, sp_select(b, inside, x, sp_blank(b, &x->type)));
 }
 

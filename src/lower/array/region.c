@@ -85,7 +85,7 @@ static void require_whole_window(const subscript *s, int entry, int axis, int64_
   if (!count || sp_on_host(s->call)) return;
   sp_value start = s->moving[axis], zero = sp_int_like(b, start, 0);
   sp_value last_start = sp_int_like(b, start, s->whole->dims[axis] - (count - 1) * step - 1);
-  sp_value fits = sp_and(b, sp_less_equal(b, zero, start), sp_less_equal(b, start, last_start));
+  sp_value fits = sp_between(b, start, zero, last_start);
   sp_value from_one_end = sp_equal(b, sp_less(b, sp_slice_axis(b, s->begin, 0, entry, 1), zero),
                                    sp_less(b, sp_slice_axis(b, s->end, 0, entry, 1), zero));
   sp_require_at_run_time(

@@ -160,12 +160,6 @@ static sp_value reorder(sp_builder *b, sp_value x, sp_value order) {
   return sp_gather(b, x, sp_insert_axis(b, order, 2), x->type.rank - 1, 1);
 }
 
-// What TensorFlow leaves in the outputs that were not asked for.
-static void leave_empty(sp_builder *b, sp_call *call, int first) {
-  for (int i = first; i < call->node->output_count; i++)
-    sp_set_output(call, i, sp_full(b, &SP_TYPE(call->node->output_types[i], 0), 0));
-}
-
 static bool flag_or(const sp_node *node, const char *name, bool absent) {
   return sp_find_attr(node, name) ? sp_attr_bool(node, name) : absent;
 }
@@ -181,7 +175,7 @@ static void lower_eigen(sp_builder *b, sp_call *call) {
   sp_set_batch_output(call, 0, reorder(b, values, order), batch);
   if (flag_or(call->node, "compute_v", true))
     sp_set_batch_output(call, 1, reorder(b, d.basis, order), batch);
-  else leave_empty(b, call, 1);
+  else sp_leave_outputs_empty(call, 1);
 }
 
 // A QR of the orthogonal columns normalises them, and fills in those that are missing or zero.
@@ -202,7 +196,7 @@ static void lower_svd(sp_builder *b, sp_call *call) {
   sp_value order = sp_argsort(b, values, true);
   sp_set_batch_output(call, 0, reorder(b, values, order), batch);
   if (!flag_or(call->node, "compute_uv", true)) {
-    leave_empty(b, call, 1);
+    sp_leave_outputs_empty(call, 1);
     return;
   }
   sp_value left =

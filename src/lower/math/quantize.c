@@ -28,10 +28,6 @@ static range range_input(sp_builder *b, const sp_call *call, int x_index, int ax
   return r;
 }
 
-static sp_value within(sp_builder *b, sp_value x, sp_value low, sp_value high) {
-  return sp_and(b, sp_less_equal(b, low, x), sp_less_equal(b, x, high));
-}
-
 static sp_value round_half_up(sp_builder *b, sp_value x) { return sp_floor(b, sp_plus(b, x, 0.5)); }
 
 // ---- FakeQuant: evenly spaced levels, shifted so that one is exactly zero ----
@@ -97,7 +93,7 @@ static void lower_fake_quant_grad(sp_builder *b, sp_call *call) {
   levels l = nudged_levels(b, call, 1);
   range r = l.range;
   sp_value x = sp_input(call, 1), dy = sp_input_like(b, call, 0, x);
-  sp_value passes = within(b, x, r.low, r.high);
+  sp_value passes = sp_between(b, x, r.low, r.high);
   if (sp_on_host(call)) passes = sp_or(b, passes, l.unset);
   sp_set_output(call, 0, sp_only_if(b, passes, dy));
   if (sp_variant(call) == ARGS) return;
@@ -182,7 +178,7 @@ static void lower_round_trip_grad(sp_builder *b, sp_call *call) {
   sp_value x = sp_input(call, 1), dy = sp_input_like(b, call, 0, x);
   range r = range_input(b, call, 1, channel_axis(b, call, x));
   sp_value passes =
-      within(b, x, sp_spread(b, r.low, x, r.shared), sp_spread(b, r.high, x, r.shared));
+      sp_between(b, x, sp_spread(b, r.low, x, r.shared), sp_spread(b, r.high, x, r.shared));
   sp_set_output(call, 0, sp_only_if(b, passes, dy));
   sp_set_output(call, 1, sp_full_like(b, r.low, 0));
   sp_set_output(call, 2, sp_full_like(b, r.high, 0));

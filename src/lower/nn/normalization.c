@@ -54,12 +54,6 @@ static sp_value running_average(sp_builder *b, const sp_call *call, const batch 
   return sp_add(b, kept, sp_times(b, sample, factor));
 }
 
-// The outputs from `first` on only carry cuDNN's scratch space.
-static void set_unused_outputs(sp_builder *b, sp_call *call, int first) {
-  for (int i = first; i < call->node->output_count; i++)
-    sp_set_output(call, i, sp_full(b, &SP_TYPE(call->node->output_types[i], 0), 0));
-}
-
 static void lower_batch_norm(sp_builder *b, sp_call *call) {
   enum { Y, NEW_MEAN, NEW_VARIANCE, SAVED_MEAN, SAVED_VARIANCE, UNUSED };
   batch in;
@@ -78,7 +72,7 @@ static void lower_batch_norm(sp_builder *b, sp_call *call) {
   sp_set_narrowed_output(b, call, Y, y);
   sp_set_narrowed_output(b, call, SAVED_MEAN, mean);
   sp_set_narrowed_output(b, call, SAVED_VARIANCE, variance);
-  set_unused_outputs(b, call, UNUSED);
+  sp_leave_outputs_empty(call, UNUSED);
 
   if (training) {
     if (in.count > 1) variance = sp_times(b, variance, in.count / (in.count - 1)); // Unbiased.
@@ -125,7 +119,7 @@ static void lower_batch_norm_grad(sp_builder *b, sp_call *call) {
   sp_set_narrowed_output(b, call, DX, sp_mul(b, dy, per_channel(b, &in, gain)));
   sp_set_narrowed_output(b, call, DSCALE, dscale);
   sp_set_narrowed_output(b, call, DOFFSET, doffset);
-  set_unused_outputs(b, call, UNUSED);
+  sp_leave_outputs_empty(call, UNUSED);
 }
 
 // ---- Across nearby channels ----

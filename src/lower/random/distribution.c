@@ -5,12 +5,6 @@
 #include "lower/array/dims.h"
 #include "lower/random/sequential.h"
 
-static sp_type retyped(const sp_type *shape, sp_dtype dtype) {
-  sp_type type = *shape;
-  type.dtype = dtype;
-  return type;
-}
-
 static sp_value like(sp_builder *b, sp_value x, double value) {
   return sp_scalar(b, x->type.dtype, value);
 }
@@ -32,7 +26,7 @@ static sp_value draw_between(const sp_call *call, sp_random_stream stream, const
     const sp_tensor *ordered = sp_require_constant(b, sp_less(b, low, high), "minval");
     sp_require(b, ordered && sp_tensor_int(ordered, 0), "minval must be less than maxval");
   }
-  sp_type words = retyped(type, word_for(type->dtype));
+  sp_type words = sp_retyped(type, word_for(type->dtype));
   sp_value range = sp_sub(b, sp_convert(b, high, words.dtype), sp_convert(b, low, words.dtype));
   sp_value offset = sp_binary(b, SP_FN_REM, sp_random_bits(b, stream, &words), range);
   return sp_add(b, low, sp_convert(b, offset, type->dtype));
@@ -42,7 +36,7 @@ static sp_value draw_between(const sp_call *call, sp_random_stream stream, const
 // the bottom, and take the first of a double's two words as the high one.
 static sp_value draw_uniform(const sp_call *call, sp_random_stream stream, const sp_type *type) {
   sp_builder *b = call->builder;
-  sp_type words = retyped(type, word_for(type->dtype));
+  sp_type words = sp_retyped(type, word_for(type->dtype));
   sp_value bits = sp_random_bits(b, stream, &words);
   int kept = fraction_bits(type->dtype), width = 8 * (int)sp_dtype_size(words.dtype);
   if (sp_on_host(call) && type->dtype == SP_F64) {
@@ -131,7 +125,7 @@ sp_value sp_draw(const sp_call *call, sp_distribution distribution, sp_random_st
     return draw_floats(call, distribution, stream, type);
 
   // XLA draws float32 and cuts off the low half. Rounding could reach the end of the range.
-  sp_type wide = retyped(type, SP_F32), words = retyped(type, SP_U32);
+  sp_type wide = sp_retyped(type, SP_F32), words = sp_retyped(type, SP_U32);
   sp_value bits = sp_bitcast(b, draw_floats(call, distribution, stream, &wide), &words);
   bits = sp_binary(b, SP_FN_SHR, bits, sp_int_like(b, bits, 16));
   return sp_bitcast(b, sp_convert(b, bits, SP_U16), type);
