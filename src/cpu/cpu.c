@@ -8,6 +8,7 @@
 typedef struct {
   sp_engine interface;
   sp_pool *pool;
+  sp_settings settings;
 } cpu_engine;
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
@@ -47,11 +48,11 @@ static sp_status *run(sp_engine *engine, const sp_replica_run *replicas, int rep
 
 static void destroy(sp_engine *engine) { free(engine); }
 
-sp_status *sp_cpu_engine_create(sp_pool *pool, sp_engine **out) {
+sp_status *sp_cpu_engine_create(sp_pool *pool, sp_settings settings, sp_engine **out) {
   SP_TRY(sp_check_isa_cap());
   cpu_engine *engine = malloc(sizeof *engine);
   if (!engine) return sp_out_of_memory();
-  *engine = (cpu_engine){{compile, sp_cpu_executable_free, run, destroy}, pool};
+  *engine = (cpu_engine){{compile, sp_cpu_executable_free, run, destroy}, pool, settings};
   *out = &engine->interface;
   return NULL;
 }

@@ -8,10 +8,11 @@
 #pragma once
 
 #include "base/pool.h"
+#include "base/settings.h"
 #include "engine/engine.h"
 
 // The pool may be NULL, and must outlive the engine.
-SP_MUST_USE sp_status *sp_cpu_engine_create(sp_pool *pool, sp_engine **out);
+SP_MUST_USE sp_status *sp_cpu_engine_create(sp_pool *pool, sp_settings settings, sp_engine **out);
 
 // What an executable of this engine does at each launch, for tests and tuning.
 typedef struct sp_cpu_summary {

@@ -2,10 +2,11 @@
 // only be freed.
 #pragma once
 
+#include "base/settings.h"
 #include "ir/ir.h"
 
 // The pipeline that every cluster goes through before an engine sees it.
-SP_MUST_USE sp_status *sp_optimise(sp_program *program);
+SP_MUST_USE sp_status *sp_optimise(sp_program *program, sp_settings settings);
 
 // Merges instructions that compute the same value, and stops carrying what a loop never changes.
 SP_MUST_USE sp_status *sp_merge_equal_values(sp_program *program);

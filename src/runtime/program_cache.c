@@ -117,7 +117,7 @@ static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inp
                              entry *e) {
   SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->pool, &e->lowered));
   sp_program *program = e->lowered.program;
-  SP_TRY(sp_optimise(program));
+  SP_TRY(sp_optimise(program, cache->runtime->settings));
   SP_TRY(check_plain(&program->body));
   e->facts = sp_arena_copy(&program->arena, inputs->facts, (size_t)cache->cluster->arguments.count,
                            sizeof *e->facts);

@@ -1,6 +1,7 @@
 // One session's state, shared by every step that runs in it.
 #pragma once
 
+#include "base/settings.h"
 #include "engine/engine.h"
 #include "import/library.h"
 #include "io/path.h"
@@ -11,6 +12,7 @@
 #include "runtime/system.h"
 
 struct sp_runtime {
+  sp_settings settings;
   sp_pool *pool;
   sp_engine *engine;
   sp_system *system;

@@ -31,7 +31,7 @@ static sp_status *run(const test_program *test, setting *how, sp_tensor ***resul
   sp_engine *engine;
   sp_executable *executable;
   assert_ok(sp_pool_create(how->threads, &pool));
-  assert_ok(sp_cpu_engine_create(pool, &engine));
+  assert_ok(sp_cpu_engine_create(pool, (sp_settings){0}, &engine));
   assert_ok(
       engine->compile(engine, program, how->separately ? NULL : find_shared(test), &executable));
   how->summary = sp_cpu_summarise(executable);
@@ -65,7 +65,7 @@ TEST(random_programs_agree_with_the_evaluator) {
   int gangs = 0;
   for (int seed = 0; seed < fuzz_rounds(200); seed++) {
     test_program test = random_program((uint64_t)seed);
-    if (seed % 2) assert_ok(sp_optimise(test.program));
+    if (seed % 2) assert_ok(sp_optimise(test.program, (sp_settings){0}));
     gangs += check_against_reference(&test, (setting){1 + seed % 3, seed % 7 == 0}).lanes > 1;
     free_test_program(&test);
   }

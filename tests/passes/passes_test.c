@@ -6,7 +6,7 @@
 
 TEST(each_pass_keeps_the_results_of_random_programs) {
   sp_status *(*const passes[])(sp_program *) = {sp_merge_equal_values, sp_remove_dead_values,
-                                                sp_optimise};
+                                                optimise};
   for (int seed = 0; seed < fuzz_rounds(150); seed++) {
     test_program test = random_program((uint64_t)seed);
     sp_tensor **before = reference_results(&test);
@@ -28,11 +28,13 @@ TEST(twins_merge_and_dead_values_go_but_collectives_stay) {
                                       "  %y = add %a, %b\n"
                                       "  return %y\n"
                                       "}");
-  assert_ok(sp_optimise(program));
+  assert_ok(optimise(program));
   assert_int_equal(count_opcode(program, SP_OP_APPLY), 2);
   assert_int_equal(count_opcode(program, SP_OP_ALL_REDUCE), 2);
   sp_program_free(program);
 }
+
+static sp_status *optimise(sp_program *program) { return sp_optimise(program, (sp_settings){0}); }
 
 static const char LOOP[] =
     "func main(%n: i32[], %w: f32[2], %x: f32[2]) replicas=2 {\n"
@@ -52,7 +54,7 @@ static const char LOOP[] =
 
 TEST(a_loop_carries_only_what_changes_and_is_needed) {
   sp_program *program = parse_program(LOOP);
-  assert_ok(sp_optimise(program));
+  assert_ok(optimise(program));
   const sp_instr *loop = program->body.results.items[0]->operands[0];
   assert_int_equal(loop->operand_count, 2);
   assert_int_equal(program->body.results.items[1]->attrs.index, 1);

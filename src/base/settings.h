@@ -1,0 +1,38 @@
+// How a session compiles its clusters.
+#pragma once
+
+#include <stdbool.h>
+
+// Rows are (NAME, name, what it does). Each can be switched off, to measure it or to rule it out.
+#define SP_OPTIMISATIONS(X)                                                                        \
+  X(MERGE, "merge", "computes equal values once")                                                  \
+  X(PRUNE, "prune", "drops the values that nothing needs")                                         \
+  X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
+  X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
+  X(EPILOGUE, "epilogue", "applies a bias, residual, ReLU or update as a product is stored")       \
+  X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \
+  X(WINOGRAD, "winograd", "computes 3x3 convolutions with fewer multiplications")
+
+enum {
+#define X(NAME, name, text) SP_INDEX_OF_##NAME,
+  SP_OPTIMISATIONS(X)
+#undef X
+      SP_OPTIMISATION_COUNT
+};
+
+typedef enum sp_optimisation {
+#define X(NAME, name, text) SP_OPT_##NAME = 1 << SP_INDEX_OF_##NAME,
+  SP_OPTIMISATIONS(X)
+#undef X
+} sp_optimisation;
+
+// A zeroed struct holds the defaults.
+typedef struct sp_settings {
+  unsigned disabled; // A set of sp_optimisation.
+  // Products and convolutions round their float32 operands to bfloat16, as a TPU's do.
+  bool tpu_precision;
+} sp_settings;
+
+static inline bool sp_optimises(sp_settings settings, sp_optimisation optimisation) {
+  return !(settings.disabled & optimisation);
+}
