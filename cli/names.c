@@ -45,6 +45,17 @@ size_t *names_first_occurrences(const name_list *names) {
   return first;
 }
 
+char *names_join(const name_list *names, char separator) {
+  size_t size = 1;
+  for (size_t i = 0; i < names->count; i++) size += strlen(names->items[i]) + 1;
+  char *text = allocate(size, 1), *end = text;
+  for (size_t i = 0; text && i < names->count; i++) {
+    if (i) *end++ = separator;
+    end = stpcpy(end, names->items[i]);
+  }
+  return text;
+}
+
 bool names_drop_repeats(name_list *names) {
   size_t *first = names_first_occurrences(names), kept = 0;
   if (!first) return false;

@@ -14,6 +14,8 @@ bool names_add(name_list *names, const char *name);
 // For each name, the index of its first occurrence. The caller frees the result.
 size_t *names_first_occurrences(const name_list *names);
 bool names_drop_repeats(name_list *names);
+// The caller frees the result.
+char *names_join(const name_list *names, char separator);
 
 // Finds the candidate that a mistyped word was meant to be. `best` stays NULL if none is close.
 typedef struct {

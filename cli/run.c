@@ -86,7 +86,9 @@ static bool start_session(run *r) {
                                 .path_mapping_count = r->paths.mapping_count,
                                 .writable_folders = r->paths.writable_folders.items,
                                 .writable_folder_count = r->paths.writable_folders.count,
-                                .one_step_at_a_time = 1};
+                                .one_step_at_a_time = 1,
+                                .disabled_optimisations = o->disabled_optimisations,
+                                .precision = o->precision};
   return succeeded(sp_session_create(r->model, &options, &r->session)) &&
          plan_create_steps(&r->plan, r->session) && restore(r);
 }

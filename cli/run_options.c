@@ -3,12 +3,13 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "flags.h"
 #include "report.h"
 
 typedef struct {
-  flag rows[26];
+  flag rows[28];
 } flag_table;
 
 static flag_table flags_of(run_options *o) {
@@ -39,6 +40,9 @@ static flag_table flags_of(run_options *o) {
        INT_MAX},
       {"threads", "N", "threads that compute (default: one for each CPU)", .number = &o->threads, 1,
        INT_MAX},
+      {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
+       .text = &o->precision_name},
+      {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &o->disables},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
       {"dir", "MODEL", .text = &o->model},
@@ -84,12 +88,30 @@ static bool settle_steps(run_options *o) {
   return o->save || !o->save_every || FAIL_USAGE("--save-every needs --save PREFIX");
 }
 
+static bool settle_precision(run_options *o) {
+  const char *name = o->precision_name;
+  if (!name || !strcmp(name, "float32")) return true;
+  o->precision = SP_PRECISION_TPU;
+  return !strcmp(name, "tpu") || FAIL_USAGE("--precision takes float32 or tpu, not '%s'", name);
+}
+
+static bool settle_optimisations(run_options *o) {
+  o->disabled_optimisations = names_join(&o->disables, ',');
+  if (!o->disabled_optimisations) return false;
+  sp_status *status = sp_check_optimisation_names(o->disabled_optimisations);
+  if (!status) return true;
+  report(SP_OK, "%s", sp_status_message(status));
+  sp_status_free(status);
+  return false;
+}
+
 bool run_options_parse(char *const *words, run_options *out) {
   *out = (run_options){.steps = -1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
-            settle_steps(out) && names_drop_repeats(&out->fetches) &&
-            names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
+            settle_steps(out) && settle_precision(out) && settle_optimisations(out) &&
+            names_drop_repeats(&out->fetches) && names_drop_repeats(&out->targets) &&
+            names_drop_repeats(&out->finals);
   free(operands.items);
   return ok;
 }
@@ -102,4 +124,6 @@ void run_options_free(run_options *options) {
   free(options->fetches.items);
   free(options->targets.items);
   free(options->finals.items);
+  free(options->disables.items);
+  free(options->disabled_optimisations);
 }

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "names.h"
+#include "softpod/softpod.h"
 
 // What --dump-ir holds when it names no file.
 #define DUMP_TO_STDERR "-"
@@ -18,6 +19,11 @@ typedef struct {
   name_list fetches, targets, finals; // Without repeats.
   int64_t steps, save_every, cores, threads;
   bool until_end, overwrite;
+
+  const char *precision_name;
+  sp_precision precision;
+  name_list disables;
+  char *disabled_optimisations; // The disables, joined by commas.
 } run_options;
 
 // Free `out` whether or not this succeeds. Its strings point into `words`.

@@ -5,6 +5,7 @@
 
 #include "api/core_count.h"
 #include "api/ops.h"
+#include "api/settings.h"
 #include "base/thread.h"
 #include "cpu/cpu.h"
 #include "graph/cluster.h"
@@ -75,6 +76,7 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   sp_runtime *runtime = session->runtime;
   runtime->on_compile = options->on_compile;
   runtime->on_compile_context = options->on_compile_context;
+  SP_TRY(sp_settings_of(options, &runtime->settings));
   SP_TRY(sp_set_paths(runtime, options));
   SP_TRY(sp_cpu_engine_create(runtime->pool, runtime->settings, &runtime->engine));
 
