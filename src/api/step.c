@@ -2,11 +2,13 @@
 
 #include "api/convert.h"
 #include "api/session.h"
+#include "base/recycle.h"
 
 struct sp_step {
   const sp_session *session;
   sp_arena arena;
   const sp_graph *graph;
+  sp_shape *feed_shapes;
 };
 
 static sp_status *check_names(const char *const *names, size_t count, const char *what) {
@@ -14,6 +16,17 @@ static sp_status *check_names(const char *const *names, size_t count, const char
     return sp_error(SP_INVALID_ARGUMENT, "a step has at most %d %s", SP_MAX_ARITY, what);
   for (size_t i = 0; i < count; i++)
     if (!names || !names[i]) return sp_error(SP_INVALID_ARGUMENT, "one of the %s is NULL", what);
+  return NULL;
+}
+
+static sp_status *note_feed_shapes(sp_step *step) {
+  const sp_nodes *parameters = &step->graph->parameters;
+  step->feed_shapes = SP_NEW(&step->arena, sp_shape, parameters->count);
+  if (!step->feed_shapes) return sp_out_of_memory();
+  for (int i = 0; i < parameters->count; i++) {
+    const sp_attr *shape = sp_find_attr(parameters->items[i], "shape");
+    step->feed_shapes[i] = shape ? *shape->shapes : (sp_shape){.rank = -1};
+  }
   return NULL;
 }
 
@@ -31,7 +44,7 @@ static sp_status *prepare(sp_step *step, const sp_step_spec *spec) {
           "such as '%s/Read/ReadVariableOp', or make it a target",
           spec->fetches[i], sp_dtype_name(dtype), step->graph->results.items[i].node->name);
   }
-  return NULL;
+  return note_feed_shapes(step);
 }
 
 sp_status *sp_step_create(sp_session *session, const sp_step_spec *given, sp_step **out) {
@@ -51,27 +64,28 @@ void sp_step_free(sp_step *step) {
   free(step);
 }
 
-static sp_status *accept_feed(const sp_node *parameter, sp_tensor *feed, sp_tensor **out) {
+static sp_status *accept_feed(const sp_step *step, int index, sp_tensor *feed, sp_tensor **out) {
   if (!feed) return sp_error(SP_INVALID_ARGUMENT, "its tensor is NULL");
-  const sp_attr *shape = sp_find_attr(parameter, "shape");
-  if (shape && !sp_shape_accepts(shape->shapes, &feed->type))
+  const sp_shape *shape = &step->feed_shapes[index];
+  if (!sp_shape_accepts(shape, &feed->type))
     return sp_error(SP_INVALID_ARGUMENT, "the value is %s, but the placeholder's shape is %s",
-                    sp_type_text(&feed->type).text, sp_shape_text(shape->shapes).text);
-  return sp_convert_feed(feed, parameter->output_types[0], out);
+                    sp_type_text(&feed->type).text, sp_shape_text(shape).text);
+  sp_dtype dtype = step->graph->parameters.items[index]->output_types[0];
+  if (feed->type.dtype != dtype) return sp_convert_feed(feed, dtype, out);
+  *out = feed;
+  return NULL;
 }
 
 sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
                        sp_cancel *cancel) {
-  enum { FEW = 32 };
   const sp_nodes *parameters = &step->graph->parameters;
-  sp_tensor *few[FEW], **arguments = parameters->count <= FEW
-                                         ? few
-                                         : calloc((size_t)parameters->count, sizeof(sp_tensor *));
+  size_t table_size = (size_t)parameters->count * sizeof(sp_tensor *) + 1;
+  sp_tensor **arguments = sp_block_alloc(table_size); // The feeds, or converted copies.
   if (!arguments) return sp_out_of_memory();
   sp_status *status = NULL;
   int accepted = 0;
   while (accepted < parameters->count && !status) {
-    status = accept_feed(parameters->items[accepted], feeds[accepted], &arguments[accepted]);
+    status = accept_feed(step, accepted, feeds[accepted], &arguments[accepted]);
     if (status) status = sp_annotate(status, "feed '%s'", parameters->items[accepted]->name);
     else accepted++;
   }
@@ -79,7 +93,8 @@ sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **resul
   sp_context context = {step->session->runtime, cancel,
                         .activity = step->session->one_step_at_a_time ? &activity : NULL};
   if (!status) status = sp_run_graph(&context, step->graph, arguments, accepted, results);
-  sp_tensor_release_all(arguments, accepted);
-  if (arguments != few) free(arguments);
+  for (int i = 0; i < accepted; i++)
+    if (arguments[i] != feeds[i]) sp_tensor_release(arguments[i]);
+  sp_block_free(arguments, table_size);
   return status;
 }

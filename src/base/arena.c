@@ -3,16 +3,16 @@
 #include <limits.h>
 #include <stdalign.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/poison.h"
+#include "base/recycle.h"
 
 enum { ALIGNMENT = 16, FIRST_CHUNK = 1024, LARGEST_CHUNK = 1 << 20 };
 
 struct sp_arena_chunk {
   struct sp_arena_chunk *previous;
-  size_t size;
+  size_t size; // With this header.
   alignas(ALIGNMENT) char bytes[];
 };
 
@@ -25,15 +25,15 @@ struct sp_arena_cleanup {
 static bool add_chunk(sp_arena *arena, size_t least) {
   size_t size = arena->chunks ? 2 * arena->chunks->size : FIRST_CHUNK;
   if (size > LARGEST_CHUNK) size = LARGEST_CHUNK;
-  if (size < least) size = least;
-  struct sp_arena_chunk *chunk = malloc(sizeof *chunk + size);
+  if (size < sizeof *arena->chunks + least) size = sizeof *arena->chunks + least;
+  struct sp_arena_chunk *chunk = sp_block_alloc(size);
   if (!chunk) return false;
   chunk->previous = arena->chunks;
   chunk->size = size;
-  sp_poison(chunk->bytes, size);
+  sp_poison(chunk->bytes, size - sizeof *chunk);
   arena->chunks = chunk;
   arena->next = chunk->bytes;
-  arena->end = chunk->bytes + size;
+  arena->end = (char *)chunk + size;
   return true;
 }
 
@@ -104,7 +104,7 @@ void sp_arena_free(sp_arena *arena) {
   *arena = (sp_arena){0};
   while (chunk) {
     struct sp_arena_chunk *previous = chunk->previous;
-    free(chunk);
+    sp_block_free(chunk, chunk->size);
     chunk = previous;
   }
 }

@@ -3,14 +3,13 @@
 // No thread is handed work until one is about to block. Then, if other nodes are ready, a standby
 // thread takes the queue over. So a launch, an iterator and a host op overlap when they can, and a
 // step in which nothing waits never leaves its thread.
-#include <stdlib.h>
+#include <string.h>
 
+#include "base/recycle.h"
 #include "runtime/channels.h"
 #include "runtime/eager.h"
 #include "runtime/plan.h"
 #include "runtime/runtime.h"
-
-enum { STACK_BYTES = 2048 };
 
 // Each node enters one queue once, so a queue never wraps.
 typedef struct {
@@ -23,6 +22,8 @@ typedef struct sp_execution {
   sp_context context; // For its nodes.
   const sp_context *caller;
 
+  // Until a node sets this, on its way to blocking, the owner is alone and takes no lock.
+  bool is_shared;
   pthread_mutex_t mutex; // Guards all that follows.
   pthread_cond_t standby_left;
   sp_tensor **values, **inputs;
@@ -34,13 +35,20 @@ typedef struct sp_execution {
   sp_status *failure;
 } execution;
 
+static void lock_if_shared(execution *x) {
+  if (x->is_shared) pthread_mutex_lock(&x->mutex);
+}
+
+static void unlock_if_shared(execution *x) {
+  if (x->is_shared) pthread_mutex_unlock(&x->mutex);
+}
+
 static bool has_work(const execution *x) {
   return !x->failure && (x->quick.taken < x->quick.added || x->slow.taken < x->slow.added);
 }
 
 static void make_ready(execution *x, int id) {
-  const sp_op *op = x->plan->nodes[id].node->op;
-  queue *q = op && (op->flags & SP_OP_SLOW) ? &x->slow : &x->quick;
+  queue *q = x->plan->nodes[id].is_slow ? &x->slow : &x->quick;
   q->ids[q->added++] = id;
 }
 
@@ -52,9 +60,9 @@ static void fail(execution *x, sp_status *status) {
   }
   x->failure = status;
   if (!x->plan->may_block) return;
-  pthread_mutex_unlock(&x->mutex);
+  unlock_if_shared(x);
   sp_cancel_request(x->context.cancel);
-  pthread_mutex_lock(&x->mutex);
+  lock_if_shared(x);
 }
 
 static sp_status *check_outputs(const sp_host_call *call) {
@@ -76,7 +84,6 @@ sp_status *sp_run_node(sp_host_call *call) {
 
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
   const sp_node *node = planned->node;
-  if (node->is_parameter) return NULL;
   if (sp_is_cancelled(x->context.cancel)) return sp_cancel_check(x->context.cancel);
   for (int i = 0; i < node->inputs.count; i++) inputs[i] = x->values[planned->input_values[i]];
   sp_host_call call = {
@@ -85,14 +92,17 @@ static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tens
   return sp_run_node(&call);
 }
 
+static void drop_value(execution *x, int value) {
+  sp_tensor_release(x->values[value]);
+  x->values[value] = NULL;
+}
+
 // Frees the tensors that nothing will read again. Their destructors never wait, so the lock stays.
 static void finish_node(execution *x, const sp_planned_node *planned) {
   for (int i = 0; i < planned->node->inputs.count; i++)
-    if (!--x->reads_left[planned->input_values[i]])
-      sp_tensor_release_all(&x->values[planned->input_values[i]], 1);
+    if (!--x->reads_left[planned->input_values[i]]) drop_value(x, planned->input_values[i]);
   for (int i = 0; i < planned->node->output_count; i++)
-    if (!x->reads_left[planned->first_value + i])
-      sp_tensor_release_all(&x->values[planned->first_value + i], 1);
+    if (!x->reads_left[planned->first_value + i]) drop_value(x, planned->first_value + i);
   for (int i = 0; i < planned->successor_count; i++)
     if (!--x->edges_left[planned->successors[i]]) make_ready(x, planned->successors[i]);
 }
@@ -104,9 +114,9 @@ static void drain(execution *x) {
     sp_planned_node *planned = &x->plan->nodes[q->ids[q->taken++]];
     sp_tensor **inputs = x->inputs + x->inputs_used;
     x->inputs_used += planned->node->inputs.count;
-    pthread_mutex_unlock(&x->mutex);
+    unlock_if_shared(x);
     sp_status *status = run_node(x, planned, inputs);
-    pthread_mutex_lock(&x->mutex);
+    lock_if_shared(x);
     if (status) fail(x, status);
     else finish_node(x, planned);
   }
@@ -127,6 +137,7 @@ void sp_before_blocking(const sp_context *context) {
   for (execution *x = context->execution; x; x = x->caller->execution) {
     pthread_mutex_lock(&x->mutex);
     if (has_work(x) && !x->standby_on_its_way) {
+      if (!x->is_shared) x->is_shared = true;
       sp_status *status = sp_standby_run(context->runtime->standby, drain_on_standby, x);
       x->standby_on_its_way = !status;
       x->standby_threads += !status;
@@ -138,7 +149,6 @@ void sp_before_blocking(const sp_context *context) {
 }
 
 static void run_to_the_end(execution *x) {
-  pthread_mutex_lock(&x->mutex);
   drain(x);
   if (x->standby_threads) {
     pthread_mutex_unlock(&x->mutex);
@@ -148,7 +158,7 @@ static void run_to_the_end(execution *x) {
     if (x->owner_waits) sp_count_working_threads(&x->context, -1);
     while (x->standby_threads) pthread_cond_wait(&x->standby_left, &x->mutex);
   }
-  pthread_mutex_unlock(&x->mutex);
+  unlock_if_shared(x);
 }
 
 static sp_status *check_arguments(const sp_graph *graph, sp_tensor *const *arguments, int count) {
@@ -180,16 +190,28 @@ static void begin(execution *x, void *state, sp_tensor *const *arguments) {
   x->edges_left = x->reads_left + plan->value_count;
   x->quick.ids = x->edges_left + graph->nodes.count;
   x->slow.ids = x->quick.ids + graph->nodes.count;
-  for (int value = 0; value < plan->value_count; value++) {
-    x->values[value] = NULL;
-    x->reads_left[value] = plan->read_counts[value];
-  }
+  memcpy(x->values, plan->constants, (size_t)plan->value_count * sizeof(sp_tensor *));
+  memcpy(x->reads_left, plan->read_counts, (size_t)plan->value_count * sizeof(int));
+  memcpy(x->edges_left, plan->edge_counts, (size_t)graph->nodes.count * sizeof(int));
   for (int i = 0; i < graph->parameters.count; i++)
-    x->values[plan->nodes[graph->parameters.items[i]->id].first_value] =
-        sp_tensor_retain(arguments[i]);
-  for (int id = 0; id < graph->nodes.count; id++) {
-    x->edges_left[id] = plan->nodes[id].edge_count;
-    if (!x->edges_left[id]) make_ready(x, id);
+    x->values[plan->nodes[graph->parameters.items[i]->id].first_value] = arguments[i];
+  for (int i = 0; i < plan->first_nodes.count; i++) make_ready(x, plan->first_nodes.items[i]);
+}
+
+// Every value but the results has been dropped by now.
+static void deliver(execution *x, sp_tensor **results) {
+  const sp_ports *ports = &x->plan->graph->results;
+  for (int i = 0; i < ports->count; i++) {
+    int value = sp_value_of(x->plan, ports->items[i]);
+    results[i] = --x->reads_left[value] ? sp_tensor_retain(x->values[value]) : x->values[value];
+  }
+}
+
+static void abandon(execution *x) {
+  for (int id = 0; id < x->plan->graph->nodes.count; id++) {
+    const sp_planned_node *planned = &x->plan->nodes[id];
+    if (!planned->is_given)
+      sp_tensor_release_all(&x->values[planned->first_value], planned->node->output_count);
   }
 }
 
@@ -198,11 +220,11 @@ sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
   SP_TRY(check_arguments(graph, arguments, argument_count));
   SP_TRY(sp_cancel_check(context->cancel));
   sp_host_plan *plan = graph->host_plan;
-  _Alignas(void *) char small_state[STACK_BYTES];
-  void *state = state_bytes(plan) <= STACK_BYTES ? small_state : malloc(state_bytes(plan));
+  void *state = sp_block_alloc(state_bytes(plan));
   if (!state) return sp_out_of_memory();
 
-  execution x = {plan, *context, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+  execution x = {
+      plan, *context, context, false, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
   x.context.execution = &x;
   // One node's failure must wake the others, without cancelling the caller.
   sp_cancel own_cancel;
@@ -211,11 +233,10 @@ sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
   run_to_the_end(&x);
   if (plan->may_block) sp_cancel_destroy(&own_cancel);
 
-  for (int i = 0; i < plan->graph->results.count && !x.failure; i++)
-    results[i] = sp_tensor_retain(x.values[sp_value_of(plan, plan->graph->results.items[i])]);
-  sp_tensor_release_all(x.values, plan->value_count);
+  if (x.failure) abandon(&x);
+  else deliver(&x, results);
   pthread_cond_destroy(&x.standby_left);
   pthread_mutex_destroy(&x.mutex);
-  if (state != small_state) free(state);
+  sp_block_free(state, state_bytes(plan));
   return x.failure;
 }

@@ -98,6 +98,8 @@ static sp_status *run_replicas(launch *l) {
     SP_TRY(connect_to_host(l, replica));
   }
   const sp_context *context = l->call->context;
+  // Only a launch that talks to the host can need another node to run beside it.
+  if (l->hosts) sp_before_blocking(context);
   sp_engine *engine = context->runtime->engine;
   return engine->run(engine, l->runs, l->replica_count, context->cancel);
 }
@@ -159,8 +161,10 @@ sp_status *sp_launch_cluster(sp_host_call *call) {
   const sp_context *context = call->context;
   sp_core_set cores = {0};
   SP_TRY(choose_cores(context, &call->node->cluster->placement, &cores));
-  sp_before_blocking(context);
-  SP_TRY(sp_system_occupy(context->runtime->system, cores, context->cancel));
+  if (!sp_system_try_occupy(context->runtime->system, cores)) {
+    sp_before_blocking(context);
+    SP_TRY(sp_system_occupy(context->runtime->system, cores, context->cancel));
+  }
 
   _Alignas(16) char stack[STACK_BYTES];
   launch l = begin(call);

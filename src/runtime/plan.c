@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/numbers.h"
+#include "lower/control.h"
 #include "rewrite/clusters.h"
 #include "runtime/program_cache.h"
 #include "runtime/runtime.h"
@@ -14,6 +15,13 @@ static sp_planned_node *source_of_edge(const sp_host_plan *plan, const sp_node *
   return &plan->nodes[source->id];
 }
 
+static int edges_into(const sp_node *node) { return node->inputs.count + node->controls.count; }
+
+static bool is_free_constant(const sp_node *node) {
+  return node->op && node->op->lower == sp_lower_const && !edges_into(node) &&
+         sp_attr_tensor(node, "value")->type.dtype == node->output_types[0];
+}
+
 static sp_status *count_edges(sp_host_plan *plan) {
   for (int id = 0; id < plan->graph->nodes.count; id++) {
     const sp_node *node = plan->graph->nodes.items[id];
@@ -21,37 +29,49 @@ static sp_status *count_edges(sp_host_plan *plan) {
     if (node->output_count > INT_MAX - plan->value_count) return sp_out_of_memory();
     planned->node = node;
     planned->first_value = plan->value_count;
-    planned->edge_count = node->inputs.count + node->controls.count;
+    planned->is_given = node->is_parameter || is_free_constant(node);
+    planned->is_slow = node->op && (node->op->flags & SP_OP_SLOW);
     plan->value_count += node->output_count;
     plan->input_count += node->inputs.count;
-    plan->may_block |= node->op && (node->op->flags & SP_OP_SLOW);
-    for (int edge = 0; edge < planned->edge_count; edge++)
+    plan->may_block |= planned->is_slow;
+    for (int edge = 0; edge < edges_into(node); edge++)
       source_of_edge(plan, node, edge)->successor_count++;
+  }
+  return NULL;
+}
+
+// Its sources come before it, so they have been linked.
+static sp_status *link_node(sp_host_plan *plan, sp_planned_node *planned, sp_arena *arena) {
+  const sp_node *node = planned->node;
+  planned->successors = SP_NEW(arena, int, planned->successor_count);
+  planned->input_values = SP_NEW(arena, int, node->inputs.count);
+  if (!planned->successors || !planned->input_values) return sp_out_of_memory();
+  planned->successor_count = 0;
+  for (int edge = 0; edge < edges_into(node); edge++) {
+    sp_planned_node *source = source_of_edge(plan, node, edge);
+    if (source->is_given) continue;
+    source->successors[source->successor_count++] = node->id;
+    plan->edge_counts[node->id]++;
+  }
+  for (int i = 0; i < node->inputs.count; i++)
+    plan->read_counts[planned->input_values[i] = sp_value_of(plan, node->inputs.items[i])]++;
+
+  if (planned->is_given) {
+    plan->read_counts[planned->first_value]++;
+    if (!node->is_parameter) plan->constants[planned->first_value] = sp_attr_tensor(node, "value");
+  } else if (!plan->edge_counts[node->id] && !SP_PUSH(arena, &plan->first_nodes, node->id)) {
+    return sp_out_of_memory();
   }
   return NULL;
 }
 
 static sp_status *link_nodes(sp_host_plan *plan, sp_arena *arena) {
   const sp_graph *graph = plan->graph;
+  plan->constants = SP_NEW(arena, sp_tensor *, plan->value_count);
   plan->read_counts = SP_NEW(arena, int, plan->value_count);
-  if (!plan->read_counts) return sp_out_of_memory();
-  for (int id = 0; id < graph->nodes.count; id++) {
-    sp_planned_node *planned = &plan->nodes[id];
-    planned->successors = SP_NEW(arena, int, planned->successor_count);
-    planned->input_values = SP_NEW(arena, int, planned->node->inputs.count);
-    if (!planned->successors || !planned->input_values) return sp_out_of_memory();
-    planned->successor_count = 0;
-  }
-  for (int id = 0; id < graph->nodes.count; id++) {
-    const sp_node *node = graph->nodes.items[id];
-    for (int edge = 0; edge < plan->nodes[id].edge_count; edge++) {
-      sp_planned_node *source = source_of_edge(plan, node, edge);
-      source->successors[source->successor_count++] = id;
-    }
-    for (int i = 0; i < node->inputs.count; i++)
-      plan->read_counts[plan->nodes[id].input_values[i] =
-                            sp_value_of(plan, node->inputs.items[i])]++;
-  }
+  plan->edge_counts = SP_NEW(arena, int, graph->nodes.count);
+  if (!plan->constants || !plan->read_counts || !plan->edge_counts) return sp_out_of_memory();
+  for (int id = 0; id < graph->nodes.count; id++) SP_TRY(link_node(plan, &plan->nodes[id], arena));
   for (int i = 0; i < graph->results.count; i++)
     plan->read_counts[sp_value_of(plan, graph->results.items[i])]++;
   return NULL;

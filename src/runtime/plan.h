@@ -7,7 +7,8 @@ typedef struct sp_planned_node {
   const sp_node *node;
   int first_value; // Its outputs are consecutive values.
   int *input_values;
-  int edge_count; // Inputs and controls that it waits for.
+  bool is_given; // A parameter or a constant. It never runs, and a run only borrows its value.
+  bool is_slow;
   int successor_count;
   int *successors; // Once for each edge.
   _Atomic(sp_tensor *) memo;
@@ -17,8 +18,13 @@ typedef struct sp_host_plan {
   const sp_graph *graph;  // After the cluster rewrite.
   sp_planned_node *nodes; // By id.
   int value_count, input_count;
-  int *read_counts; // By value. A result counts as one read that never comes.
-  bool may_block;   // It has a node that is SP_OP_SLOW.
+  bool may_block; // It has a node that is SP_OP_SLOW.
+
+  // How each run begins.
+  sp_tensor **constants; // By value; NULL for the others.
+  int *read_counts;      // By value. A result or a given value has one read that never comes.
+  int *edge_counts;      // By node: the inputs and controls that it waits for.
+  SP_VECTOR(int) first_nodes;
 
   struct sp_program_cache **caches; // By cluster index.
   // The most logical cores that a one-replica cluster uses, here or in a function; at least 1.

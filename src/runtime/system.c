@@ -98,6 +98,21 @@ static bool all_are_free(sp_system *system, sp_core_set set) {
   return true;
 }
 
+static void take_cores(sp_system *system, sp_core_set set) {
+  for (int i = 0; i < set.count; i++) {
+    member_of(system, set, i)->occupied = true;
+    member_of(system, set, i)->launches++;
+  }
+}
+
+bool sp_system_try_occupy(sp_system *system, sp_core_set cores) {
+  pthread_mutex_lock(&system->mutex);
+  bool can = !system->is_shut_down && all_are_free(system, cores);
+  if (can) take_cores(system, cores);
+  pthread_mutex_unlock(&system->mutex);
+  return can;
+}
+
 static sp_status *occupy_locked(sp_system *system, sp_core_set set, sp_cancel *cancel) {
   while (!all_are_free(system, set) && !sp_is_cancelled(cancel))
     pthread_cond_wait(&system->vacated, &system->mutex);
@@ -106,10 +121,7 @@ static sp_status *occupy_locked(sp_system *system, sp_core_set set, sp_cancel *c
     return sp_error(SP_FAILED_PRECONDITION,
                     "the TPU system has been shut down; run ConfigureDistributedTPU or "
                     "ConfigureAndInitializeGlobalTPU to start it again");
-  for (int i = 0; i < set.count; i++) {
-    member_of(system, set, i)->occupied = true;
-    member_of(system, set, i)->launches++;
-  }
+  take_cores(system, set);
   return NULL;
 }
 

@@ -27,6 +27,8 @@ typedef struct sp_core_set {
 // A core runs one launch at a time. Waits until all of the set are free, and takes them.
 // FAILED_PRECONDITION if the system has been shut down.
 SP_MUST_USE sp_status *sp_system_occupy(sp_system *system, sp_core_set cores, sp_cancel *cancel);
+// Takes them only if that needs no waiting, and would not fail.
+bool sp_system_try_occupy(sp_system *system, sp_core_set cores);
 void sp_system_vacate(sp_system *system, sp_core_set cores);
 
 // What TPUOrdinalSelector gives: leave the choice to the call.

@@ -85,35 +85,12 @@ sp_status *sp_type_make(sp_dtype dtype, int64_t rank, const int64_t *dims, sp_ty
   return sp_type_check(out);
 }
 
-int64_t sp_type_span(const sp_type *type, int first, int end) {
-  int64_t product = 1;
-  for (int axis = first; axis < end; axis++) product *= type->dims[axis];
-  return product;
-}
-
-int64_t sp_type_elements(const sp_type *type) { return sp_type_span(type, 0, type->rank); }
-
-size_t sp_type_bytes(const sp_type *type) {
-  return (size_t)sp_type_elements(type) * sp_dtype_size(type->dtype);
-}
-
 void sp_type_strides(const sp_type *type, int64_t strides[SP_MAX_RANK]) {
   int64_t stride = 1;
   for (int axis = type->rank - 1; axis >= 0; axis--) {
     strides[axis] = stride;
     stride *= type->dims[axis];
   }
-}
-
-bool sp_same_dims(const sp_type *a, const sp_type *b) {
-  if (a->rank != b->rank) return false;
-  for (int axis = 0; axis < a->rank; axis++)
-    if (a->dims[axis] != b->dims[axis]) return false;
-  return true;
-}
-
-bool sp_same_type(const sp_type *a, const sp_type *b) {
-  return a->dtype == b->dtype && sp_same_dims(a, b);
 }
 
 sp_shape sp_shape_of(const sp_type *type) {
@@ -123,8 +100,10 @@ sp_shape sp_shape_of(const sp_type *type) {
 }
 
 bool sp_shape_accepts(const sp_shape *shape, const sp_type *type) {
-  sp_shape exact = sp_shape_of(type);
-  return sp_shapes_compatible(shape, &exact);
+  if (shape->rank != type->rank) return shape->rank < 0;
+  for (int axis = 0; axis < shape->rank; axis++)
+    if (shape->dims[axis] >= 0 && shape->dims[axis] != type->dims[axis]) return false;
+  return true;
 }
 
 bool sp_shapes_compatible(const sp_shape *a, const sp_shape *b) {
