@@ -76,9 +76,12 @@ static void check(sp_status *status) {
 static sp_status *run(const bench *b, kernel kernel) {
   switch (kernel) {
   case PRODUCT: return sp_run_matmul(&b->product, b->pool);
-  case CONV: return sp_run_conv(&b->shape, b->groups, b->a, b->b, b->c, b->pool);
-  case CONV_INPUT: return sp_run_conv_input_grad(&b->shape, b->groups, b->a, b->b, b->c, b->pool);
-  case CONV_FILTER: return sp_run_conv_filter_grad(&b->shape, b->groups, b->a, b->b, b->c, b->pool);
+  case CONV:
+  case CONV_INPUT:
+  case CONV_FILTER:
+    return sp_run_conv(
+        &(sp_convolution){(sp_conv_pass)(kernel - CONV), b->shape, b->groups, b->a, b->b, b->c},
+        b->pool);
   case MAX: return sp_run_pooling(&b->shape, SP_FN_MAX, b->a, b->c, b->pool);
   case MAX_GRAD: return sp_run_pooling_grad(&b->shape, SP_FN_MAX, b->a, b->b, b->c, b->pool);
   case SUM: return sp_run_pooling(&b->shape, SP_FN_ADD, b->a, b->c, b->pool);

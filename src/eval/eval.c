@@ -5,10 +5,9 @@
 
 #include "eval/movement.h"
 #include "eval/pointwise.h"
-#include "kernels/conv.h"
+#include "eval/products.h"
 #include "kernels/indexing.h"
 #include "kernels/lines.h"
-#include "kernels/matmul.h"
 #include "kernels/philox.h"
 #include "kernels/pooling.h"
 
@@ -73,62 +72,29 @@ static void philox(const sp_instr *instr, const void *const *in, void *out, sp_p
   sp_run_philox(&(sp_philox_stream){*key, counter[0], counter[1], out}, instr->type.dims[0], pool);
 }
 
-static sp_matrices matrices_of(const sp_type *type, const void *data, bool transposed) {
-  int64_t rows = type->dims[type->rank - 2], columns = type->dims[type->rank - 1];
-  return (sp_matrices){data, rows * columns, transposed ? 1 : columns, transposed ? columns : 1};
-}
-
 static sp_status *dot(const sp_instr *instr, const void *const *in, void *out, sp_pool *pool) {
-  const sp_type *a = operand(instr, 0), *c = &instr->type;
-  int rank = c->rank;
-  return sp_run_matmul(
-      &(sp_matmul){.dtype = c->dtype,
-                   .batch = sp_type_span(c, 0, rank - 2),
-                   .m = c->dims[rank - 2],
-                   .n = c->dims[rank - 1],
-                   .k = a->dims[instr->attrs.transpose_a ? rank - 2 : rank - 1],
-                   .a = matrices_of(a, in[0], instr->attrs.transpose_a),
-                   .b = matrices_of(operand(instr, 1), in[1], instr->attrs.transpose_b),
-                   .c = out},
-      pool);
+  sp_matmul product = sp_matmul_of(instr);
+  product.a.data = in[0];
+  product.b.data = in[1];
+  product.c = out;
+  return sp_run_matmul(&product, pool);
 }
 
-static sp_sliding sliding_of(const sp_window *window, const sp_type *x, const sp_type *y) {
-  sp_sliding shape = {x->dtype, x->dims[0], x->dims[x->rank - 1], y->dims[y->rank - 1]};
-  for (int i = 0; i < SP_MAX_SPATIAL; i++) {
-    int axis = i - (SP_MAX_SPATIAL + 2 - x->rank);
-    bool used = axis >= 0;
-    shape.in[i] = used ? x->dims[1 + axis] : 1;
-    shape.out[i] = used ? y->dims[1 + axis] : 1;
-    shape.window.size[i] = used ? window->size[axis] : 1;
-    shape.window.stride[i] = used ? window->stride[axis] : 1;
-    shape.window.dilation[i] = used ? window->dilation[axis] : 1;
-    shape.window.pad[i] = used ? window->pad[axis] : 0;
-  }
-  return shape;
+static sp_status *convolve(const sp_instr *instr, const void *const *in, void *out, sp_pool *pool) {
+  sp_convolution conv = sp_convolution_of(instr);
+  conv.a = in[0];
+  conv.b = in[1];
+  conv.result = out;
+  return sp_run_conv(&conv, pool);
 }
 
-static sp_status *slide(const sp_instr *instr, const void *const *in, void *out, sp_pool *pool) {
-  const sp_type *x = operand(instr, 0), *y = &instr->type;
-  if (instr->op == SP_OP_CONV_FILTER_GRAD) y = operand(instr, 1);
-  if (instr->op == SP_OP_CONV_INPUT_GRAD || instr->op == SP_OP_POOL_GRAD) {
-    x = &instr->type;
-    y = operand(instr, 0);
-  }
-  sp_sliding shape = sliding_of(&instr->attrs.window, x, y);
-  int64_t groups = instr->attrs.feature_groups;
+static sp_status *pool_windows(const sp_instr *instr, const void *const *in, void *out,
+                               sp_pool *pool) {
+  sp_sliding shape = sp_sliding_of(instr);
   sp_function combine = instr->attrs.function;
-  switch (instr->op) {
-  case SP_OP_CONV: return sp_run_conv(&shape, groups, in[0], in[1], out, pool);
-  case SP_OP_CONV_INPUT_GRAD:
-    return sp_run_conv_input_grad(&shape, groups, in[0], in[1], out, pool);
-  case SP_OP_CONV_FILTER_GRAD:
-    return sp_run_conv_filter_grad(&shape, groups, in[0], in[1], out, pool);
-  case SP_OP_POOL: return sp_run_pooling(&shape, combine, in[0], out, pool);
-  default:
-    return sp_run_pooling_grad(&shape, combine, combine == SP_FN_MAX ? in[1] : NULL, in[0], out,
-                               pool);
-  }
+  if (instr->op == SP_OP_POOL) return sp_run_pooling(&shape, combine, in[0], out, pool);
+  return sp_run_pooling_grad(&shape, combine, combine == SP_FN_MAX ? in[1] : NULL, in[0], out,
+                             pool);
 }
 
 sp_status *sp_eval_into(const sp_instr *instr, const void *const *operands, void *result,
@@ -165,9 +131,9 @@ sp_status *sp_eval_into(const sp_instr *instr, const void *const *operands, void
   case SP_OP_DOT: return dot(instr, operands, result, pool);
   case SP_OP_CONV:
   case SP_OP_CONV_INPUT_GRAD:
-  case SP_OP_CONV_FILTER_GRAD:
+  case SP_OP_CONV_FILTER_GRAD: return convolve(instr, operands, result, pool);
   case SP_OP_POOL:
-  case SP_OP_POOL_GRAD: return slide(instr, operands, result, pool);
+  case SP_OP_POOL_GRAD: return pool_windows(instr, operands, result, pool);
   default: assert(!"the instruction is a constant or is not pure");
   }
   return NULL;

@@ -7,19 +7,20 @@
 #include "kernels/matmul.h"
 #include "kernels/product/drivers.h"
 #include "kernels/product/plan.h"
+#include "kernels/product/recode.h"
 #include "kernels/product/sweep.h"
-#include "kernels/product/widen.h"
 
 // A depthwise convolution with this many outputs for each input fills the microkernel's vectors.
 enum { WIDE_MULTIPLIER = 8 };
 
-typedef enum { FORWARD, INPUT_GRAD, FILTER_GRAD } conv_pass;
+typedef enum { POINTWISE, DEPTHWISE, MULTIPLIED_DEPTHWISE, DIRECT } method;
 
 typedef struct {
-  conv_pass pass;
-  sp_sliding shape;
-  int64_t groups;
-} convolution;
+  const sp_convolution *conv;
+  method method;
+  sp_sliding_job job; // Of the recoded operands, which it lacks.
+  sp_recoded_call call;
+} plan;
 
 static bool is_pointwise(const sp_sliding *shape) {
   for (int i = 0; i < SP_MAX_SPATIAL; i++)
@@ -29,22 +30,31 @@ static bool is_pointwise(const sp_sliding *shape) {
   return true;
 }
 
-static sp_status *run_pointwise(conv_pass pass, const sp_sliding_job *job, sp_pool *pool) {
-  int64_t in = job->shape.in_channels, out = job->shape.out_channels;
-  int64_t points = sp_in_elements(&job->shape) / in;
-  sp_dtype dtype = job->shape.dtype;
-  const sp_matmul products[] = {
-      [FORWARD] = {dtype, 1, points, out, in, {job->a, 0, in, 1}, {job->b, 0, out, 1}, job->result},
-      [INPUT_GRAD] =
-          {dtype, 1, points, in, out, {job->a, 0, out, 1}, {job->b, 0, 1, out}, job->result},
-      [FILTER_GRAD] =
-          {dtype, 1, in, out, points, {job->a, 0, 1, in}, {job->b, 0, out, 1}, job->result},
-  };
-  return sp_run_matmul(&products[pass], pool);
+static method choose_method(const sp_convolution *conv) {
+  const sp_sliding *shape = &conv->shape;
+  if (conv->groups == 1) return is_pointwise(shape) ? POINTWISE : DIRECT;
+  if (conv->groups != shape->in_channels) return DIRECT;
+  int64_t multiplier = shape->out_channels / conv->groups;
+  return multiplier == 1 ? DEPTHWISE : multiplier < WIDE_MULTIPLIER ? MULTIPLIED_DEPTHWISE : DIRECT;
 }
 
-static sp_status *run_depthwise(conv_pass pass, const sp_sliding_job *job, sp_pool *pool) {
-  if (pass == FILTER_GRAD) return sp_find_filter_grad(job, true, pool);
+static sp_matmul as_matmul(const sp_convolution *conv) {
+  int64_t in = conv->shape.in_channels, out = conv->shape.out_channels;
+  int64_t points = sp_in_elements(&conv->shape) / in;
+  sp_dtype dtype = conv->shape.dtype;
+  const void *a = conv->a, *b = conv->b;
+  sp_matmul product = {dtype, 1, in, out, points, {a, 0, 1, in}, {b, 0, out, 1}};
+  if (conv->pass == SP_CONV_FORWARD)
+    product = (sp_matmul){dtype, 1, points, out, in, {a, 0, in, 1}, {b, 0, out, 1}};
+  if (conv->pass == SP_CONV_INPUT_GRAD)
+    product = (sp_matmul){dtype, 1, points, in, out, {a, 0, out, 1}, {b, 0, 1, out}};
+  product.c = conv->result;
+  product.options = conv->options;
+  return product;
+}
+
+static sp_status *run_depthwise(sp_conv_pass pass, const sp_sliding_job *job, sp_pool *pool) {
+  if (pass == SP_CONV_FILTER_GRAD) return sp_find_filter_grad(job, true, pool);
   return sp_slide_channelwise(job, job->kernels->multiply_channels, pool);
 }
 
@@ -62,7 +72,7 @@ static sp_status *resample(const sp_block_kernels *kernels, int64_t count, int64
 }
 
 // With each input channel repeated for all its outputs, the channels pair off one to one.
-static sp_status *run_multiplied_depthwise(conv_pass pass, const sp_sliding_job *job,
+static sp_status *run_multiplied_depthwise(sp_conv_pass pass, const sp_sliding_job *job,
                                            sp_pool *pool) {
   const sp_block_kernels *kernels = job->kernels;
   int64_t count = sp_in_elements(&job->shape), times = job->shape.out_channels / job->groups;
@@ -71,10 +81,13 @@ static sp_status *run_multiplied_depthwise(conv_pass pass, const sp_sliding_job 
   sp_sliding_job paired = *job;
   paired.groups = paired.shape.in_channels = job->shape.out_channels;
   sp_status *status;
-  if (pass == INPUT_GRAD) {
+  if (pass == SP_CONV_INPUT_GRAD) {
     paired.result = repeated;
+    paired.epilogue = NULL;
     status = run_depthwise(pass, &paired, pool);
     if (!status) status = resample(kernels, count, times, false, repeated, job->result, pool);
+    if (!status)
+      sp_finish_in_place(job->epilogue, count / job->groups, job->groups, job->result, pool);
   } else {
     paired.a = repeated;
     status = resample(kernels, count, times, true, job->a, repeated, pool);
@@ -84,58 +97,138 @@ static sp_status *run_multiplied_depthwise(conv_pass pass, const sp_sliding_job 
   return status;
 }
 
-static sp_status *run_native(const void *context, const void *a, const void *b, void *result,
-                             sp_pool *pool) {
-  const convolution *conv = context;
-  const sp_sliding *shape = &conv->shape;
-  sp_sliding_job job = {sp_block_kernels_for(shape->dtype),
-                        *shape,
-                        conv->groups,
-                        conv->pass == INPUT_GRAD,
-                        a,
-                        b,
-                        result};
-  if (conv->groups == 1 && is_pointwise(shape)) return run_pointwise(conv->pass, &job, pool);
-  if (conv->groups > 1 && conv->groups == shape->in_channels) {
-    int64_t multiplier = shape->out_channels / conv->groups;
-    if (multiplier == 1) return run_depthwise(conv->pass, &job, pool);
-    if (multiplier < WIDE_MULTIPLIER) return run_multiplied_depthwise(conv->pass, &job, pool);
+static sp_status *run_recoded(const void *context, const void *a, const void *b, void *result,
+                              sp_pool *pool) {
+  const plan *plan = context;
+  sp_conv_pass pass = plan->conv->pass;
+  sp_sliding_job job = plan->job;
+  job.a = a;
+  job.b = job.b_is_packed ? plan->conv->options.prepared : b;
+  job.result = result;
+  switch (plan->method) {
+  case DEPTHWISE: return run_depthwise(pass, &job, pool);
+  case MULTIPLIED_DEPTHWISE: return run_multiplied_depthwise(pass, &job, pool);
+  default:
+    return pass == SP_CONV_FILTER_GRAD ? sp_find_filter_grad(&job, false, pool)
+                                       : sp_convolve(&job, pool);
   }
-  return conv->pass == FILTER_GRAD ? sp_find_filter_grad(&job, false, pool)
-                                   : sp_convolve(&job, pool);
 }
 
-static sp_status *run(convolution conv, const void *a, const void *b, void *result, sp_pool *pool) {
-  const sp_sliding *shape = &conv.shape;
-  const int64_t *size = shape->window.size;
-  int64_t x = sp_in_elements(shape), y = sp_out_elements(shape);
-  int64_t group_channels = conv.groups ? shape->in_channels / conv.groups : 0;
-  int64_t filter = group_channels * shape->out_channels * size[0] * size[1] * size[2];
-  int64_t a_count = conv.pass == INPUT_GRAD ? y : x,
-          b_count = conv.pass == FILTER_GRAD ? y : filter;
-  int64_t count = conv.pass == FORWARD ? y : conv.pass == INPUT_GRAD ? x : filter;
-  sp_dtype dtype = shape->dtype;
-  if (!x || !y || !filter) {
-    if (count) memset(result, 0, (size_t)count * sp_dtype_size(dtype));
+static int64_t tap_count(const sp_sliding *shape) {
+  return shape->window.size[0] * shape->window.size[1] * shape->window.size[2];
+}
+
+static int64_t filter_elements(const sp_convolution *conv) {
+  int64_t group_channels = conv->groups ? conv->shape.in_channels / conv->groups : 0;
+  return tap_count(&conv->shape) * group_channels * conv->shape.out_channels;
+}
+
+static bool has_empty_tensor(const sp_convolution *conv) {
+  return !sp_in_elements(&conv->shape) || !sp_out_elements(&conv->shape) || !filter_elements(conv);
+}
+
+static int64_t result_elements(const sp_convolution *conv) {
+  if (conv->pass == SP_CONV_FILTER_GRAD) return filter_elements(conv);
+  return conv->pass == SP_CONV_FORWARD ? sp_out_elements(&conv->shape)
+                                       : sp_in_elements(&conv->shape);
+}
+
+// A dense tensor of `count` elements, with the summed axis of `length` outside `inner` elements.
+static sp_operand operand_of(const void *data, int64_t count, int64_t length, int64_t inner) {
+  if (inner == 1) return (sp_operand){data, {1, count / length, length}, {0, length, 1}, 2};
+  return (sp_operand){data, {count / length / inner, length, inner}, {length * inner, inner, 1}, 1};
+}
+
+static void make_plan(const sp_convolution *conv, method method, plan *out) {
+  const sp_sliding *shape = &conv->shape;
+  bool can_pair = method == DIRECT && conv->groups == 1;
+  sp_coding coding = sp_choose_coding(shape->dtype, conv->options.settings, can_pair);
+  *out = (plan){conv,
+                method,
+                {sp_kernels_for_coding(shape->dtype, coding), *shape, conv->groups,
+                 conv->pass == SP_CONV_INPUT_GRAD, .epilogue = conv->options.epilogue,
+                 .b_is_packed = conv->options.prepared != NULL},
+                {shape->dtype, coding, .context = out}};
+  int64_t x = sp_in_elements(shape), y = sp_out_elements(shape), filter = filter_elements(conv);
+  int64_t *summed = &out->job.shape.batch;
+  if (conv->pass == SP_CONV_FORWARD) {
+    summed = &out->job.shape.in_channels;
+    out->call.a = operand_of(conv->a, x, *summed, 1);
+    out->call.b = operand_of(conv->b, filter, *summed / conv->groups, shape->out_channels);
+  } else if (conv->pass == SP_CONV_INPUT_GRAD) {
+    summed = &out->job.shape.out_channels;
+    out->call.a = operand_of(conv->a, y, *summed, 1);
+    out->call.b = operand_of(conv->b, filter, *summed, 1);
+  } else {
+    out->call.a = operand_of(conv->a, x, *summed, x / *summed);
+    out->call.b = operand_of(conv->b, y, *summed, y / *summed);
+  }
+  *summed = sp_recoded_size(&out->call.a, coding, out->call.a.summed_axis);
+}
+
+static void give_zeros(const sp_convolution *conv, sp_pool *pool) {
+  const sp_sliding *shape = &conv->shape;
+  int64_t count = result_elements(conv);
+  int64_t columns = conv->pass == SP_CONV_INPUT_GRAD ? shape->in_channels : shape->out_channels;
+  if (!count) return;
+  memset(conv->result, 0, (size_t)count * sp_dtype_size(shape->dtype));
+  sp_finish_in_place(conv->options.epilogue, count / columns, columns, conv->result, pool);
+}
+
+sp_status *sp_run_conv(const sp_convolution *conv, sp_pool *pool) {
+  if (has_empty_tensor(conv)) {
+    give_zeros(conv, pool);
     return NULL;
   }
-  if (!sp_is_half(dtype)) return run_native(&conv, a, b, result, pool);
-  conv.shape.dtype = SP_F32;
-  return sp_run_widened(dtype, sp_dense_halves(a, a_count), sp_dense_halves(b, b_count), result,
-                        count, run_native, &conv, pool);
+  method method = choose_method(conv);
+  if (method == POINTWISE) {
+    sp_matmul product = as_matmul(conv);
+    return sp_run_matmul(&product, pool);
+  }
+  plan plan;
+  make_plan(conv, method, &plan);
+  if (conv->options.prepared) plan.call.b = (sp_operand){0};
+  plan.call.result = conv->result;
+  plan.call.count = result_elements(conv);
+  plan.call.kernel = run_recoded;
+  return sp_run_recoded(&plan.call, pool);
 }
 
-sp_status *sp_run_conv(const sp_sliding *shape, int64_t groups, const void *x, const void *filter,
-                       void *y, sp_pool *pool) {
-  return run((convolution){FORWARD, *shape, groups}, x, filter, y, pool);
+// ---- Prepared filters ----
+
+int64_t sp_conv_prepared_bytes(const sp_convolution *conv) {
+  if (has_empty_tensor(conv) || conv->pass == SP_CONV_FILTER_GRAD) return 0;
+  method method = choose_method(conv);
+  if (method == POINTWISE) {
+    sp_matmul product = as_matmul(conv);
+    return sp_matmul_prepared_bytes(&product);
+  }
+  plan plan;
+  make_plan(conv, method, &plan);
+  return method == DIRECT ? sp_packed_filter_bytes(&plan.job) : 0;
 }
 
-sp_status *sp_run_conv_input_grad(const sp_sliding *shape, int64_t groups, const void *dy,
-                                  const void *filter, void *dx, sp_pool *pool) {
-  return run((convolution){INPUT_GRAD, *shape, groups}, dy, filter, dx, pool);
+static sp_status *prepare_recoded(const void *context, const void *a, const void *b, void *prepared,
+                                  sp_pool *pool) {
+  (void)a;
+  const plan *plan = context;
+  sp_sliding_job job = plan->job;
+  job.b = b;
+  job.result = prepared;
+  sp_pack_filter(&job, pool);
+  return NULL;
 }
 
-sp_status *sp_run_conv_filter_grad(const sp_sliding *shape, int64_t groups, const void *x,
-                                   const void *dy, void *dfilter, sp_pool *pool) {
-  return run((convolution){FILTER_GRAD, *shape, groups}, x, dy, dfilter, pool);
+sp_status *sp_prepare_conv(const sp_convolution *conv, void *prepared, sp_pool *pool) {
+  method method = choose_method(conv);
+  if (method == POINTWISE) {
+    sp_matmul product = as_matmul(conv);
+    return sp_prepare_matmul(&product, prepared, pool);
+  }
+  plan plan;
+  make_plan(conv, method, &plan);
+  plan.call.a = (sp_operand){0};
+  plan.call.result = prepared;
+  plan.call.kernel = prepare_recoded;
+  return sp_run_recoded(&plan.call, pool);
 }

@@ -4,8 +4,8 @@
 
 #include "kernels/product/drivers.h"
 #include "kernels/product/plan.h"
+#include "kernels/product/recode.h"
 #include "kernels/product/sweep.h"
-#include "kernels/product/widen.h"
 
 enum {
   CHUNK_ELEMENTS = 16 << 10, // Of dx, which is cleared and then added to while it is cached.
@@ -93,9 +93,10 @@ static sp_status *run(pooling p, const void *x, const void *dy, void *result, sp
   if (!sp_is_half(dtype)) return run_native(&p, x, dy, result, pool);
   p.shape.dtype = SP_F32;
   bool reads_x = !p.backward || p.combine == SP_FN_MAX;
-  return sp_run_widened(dtype, sp_dense_halves(x, reads_x ? in : 0),
-                        sp_dense_halves(dy, p.backward ? out : 0), result, count, run_native, &p,
-                        pool);
+  return sp_run_recoded(
+      &(sp_recoded_call){dtype, SP_AS_FLOATS, sp_dense_operand(x, reads_x ? in : 0),
+                         sp_dense_operand(dy, p.backward ? out : 0), result, count, run_native, &p},
+      pool);
 }
 
 sp_status *sp_run_pooling(const sp_sliding *shape, sp_function combine, const void *x, void *y,

@@ -2,28 +2,33 @@
 
 #include <math.h>
 
+#include "base/buffer.h"
 #include "base/numbers.h"
-#include "support/sums.h"
+#include "support/options.h"
 
-typedef struct {
-  sp_sliding shape;
-  int64_t groups;
-  test_operand x, filter, dy;
-} convolution;
-
-static sp_status *forward(const void *context, void *y, sp_pool *pool) {
-  const convolution *c = context;
-  return sp_run_conv(&c->shape, c->groups, c->x.data, c->filter.data, y, pool);
+// The run on most threads uses a prepared filter, and must give the same bits.
+static sp_status *run(const void *context, void *result, sp_pool *pool) {
+  sp_convolution conv = *(const sp_convolution *)context;
+  conv.result = result;
+  int64_t bytes = sp_pool_threads(pool) > 2 ? sp_conv_prepared_bytes(&conv) : 0;
+  void *prepared = bytes ? sp_buffer_alloc((size_t)bytes) : NULL;
+  if (prepared) {
+    assert_ok(sp_prepare_conv(&conv, prepared, pool));
+    conv.options.prepared = prepared;
+    conv.b = NULL;
+  }
+  sp_status *status = sp_run_conv(&conv, pool);
+  sp_buffer_free(prepared);
+  return status;
 }
 
-static sp_status *input_grad(const void *context, void *dx, sp_pool *pool) {
-  const convolution *c = context;
-  return sp_run_conv_input_grad(&c->shape, c->groups, c->dy.data, c->filter.data, dx, pool);
-}
-
-static sp_status *filter_grad(const void *context, void *dfilter, sp_pool *pool) {
-  const convolution *c = context;
-  return sp_run_conv_filter_grad(&c->shape, c->groups, c->x.data, c->dy.data, dfilter, pool);
+// Frees the sums and the options. Winograd's rounding has tests of its own.
+static void check_pass(sp_convolution conv, test_options *options, test_sum *want) {
+  conv.options = options->options;
+  conv.options.settings.disabled = SP_OPT_WINOGRAD;
+  apply_epilogue(options, want);
+  check_sums(run, &conv, conv.shape.dtype, want, options->count);
+  free_options(options);
 }
 
 // Checks the convolution and both gradients. `in` and `out` count one group's channels.
@@ -35,10 +40,14 @@ static void check_conv(test_random *random, sp_sliding shape, int64_t groups, in
           taps = spatial_volume(shape.window.size);
   int64_t x_count = shape.batch * spatial_volume(shape.in) * shape.in_channels;
   int64_t y_count = points * shape.out_channels, filter_count = taps * in * shape.out_channels;
-  convolution c = {shape, groups};
-  c.x = random_operand(random, shape.dtype, x_count);
-  c.filter = random_operand(random, shape.dtype, filter_count);
-  c.dy = random_operand(random, shape.dtype, y_count);
+  test_options options[3];
+  draw_options(random, shape.dtype, y_count, shape.out_channels, &options[0]);
+  draw_options(random, shape.dtype, x_count, shape.in_channels, &options[1]);
+  draw_options(random, shape.dtype, filter_count, shape.out_channels, &options[2]);
+  options[1].options.settings = options[2].options.settings = options[0].options.settings;
+  test_operand x = random_factor(random, shape.dtype, x_count, options);
+  test_operand filter = random_factor(random, shape.dtype, filter_count, options);
+  test_operand dy = random_factor(random, shape.dtype, y_count, options);
 
   test_sum *y = zero_sums(y_count), *dx = zero_sums(x_count), *dfilter = zero_sums(filter_count);
   for (int64_t pair = 0; pair < points * taps; pair++) {
@@ -48,18 +57,20 @@ static void check_conv(test_random *random, sp_sliding shape, int64_t groups, in
               y_at = point * shape.out_channels + o;
       for (int64_t i = 0; i < in; i++, x_at++) {
         int64_t filter_at = (tap * in + i) * shape.out_channels + o;
-        add_term(&y[y_at], c.x.values[x_at] * c.filter.values[filter_at]);
-        add_term(&dx[x_at], c.dy.values[y_at] * c.filter.values[filter_at]);
-        add_term(&dfilter[filter_at], c.x.values[x_at] * c.dy.values[y_at]);
+        add_term(&y[y_at], x.values[x_at] * filter.values[filter_at]);
+        add_term(&dx[x_at], dy.values[y_at] * filter.values[filter_at]);
+        add_term(&dfilter[filter_at], x.values[x_at] * dy.values[y_at]);
       }
     }
   }
-  check_sums(forward, &c, shape.dtype, y, y_count);
-  check_sums(input_grad, &c, shape.dtype, dx, x_count);
-  check_sums(filter_grad, &c, shape.dtype, dfilter, filter_count);
-  free_operand(c.x);
-  free_operand(c.filter);
-  free_operand(c.dy);
+  check_pass((sp_convolution){SP_CONV_FORWARD, shape, groups, x.data, filter.data}, &options[0], y);
+  check_pass((sp_convolution){SP_CONV_INPUT_GRAD, shape, groups, dy.data, filter.data}, &options[1],
+             dx);
+  check_pass((sp_convolution){SP_CONV_FILTER_GRAD, shape, groups, x.data, dy.data}, &options[2],
+             dfilter);
+  free_operand(x);
+  free_operand(filter);
+  free_operand(dy);
 }
 
 static void check_random_channels(test_random *random, sp_sliding shape, int64_t most) {
@@ -142,7 +153,7 @@ TEST(padding_is_skipped_and_not_multiplied) {
   shape.in_channels = shape.out_channels = 1;
   const float x = 2, filter[9] = {INFINITY, NAN, 0, 0, 3, 0, 0, 0, INFINITY};
   float y;
-  assert_ok(sp_run_conv(&shape, 1, &x, filter, &y, NULL));
+  assert_ok(sp_run_conv(&(sp_convolution){SP_CONV_FORWARD, shape, 1, &x, filter, &y}, NULL));
   assert_near(y, 6, 0);
 }
 

@@ -2,9 +2,11 @@
 
 #include <complex.h>
 #include <math.h>
+#include <stdlib.h>
 
+#include "base/buffer.h"
 #include "base/numbers.h"
-#include "support/sums.h"
+#include "support/options.h"
 
 typedef enum { BY_ROW, BY_COLUMN, SHARED, PADDED, SCATTERED, LAYOUT_COUNT } layout;
 
@@ -25,25 +27,42 @@ static int64_t offset_of(const sp_matrices *x, int64_t matrix, int64_t row, int6
 }
 
 static test_operand fill(test_random *random, const sp_matmul *p, sp_matrices *x, int64_t rows,
-                         int64_t columns) {
+                         int64_t columns, const test_options *options) {
   bool empty = !p->batch || !rows || !columns;
   int64_t count = empty ? 0 : offset_of(x, p->batch - 1, rows - 1, columns - 1) + 1;
-  test_operand operand = random_operand(random, p->dtype, count);
+  test_operand operand = random_factor(random, p->dtype, count, options);
   x->data = operand.data;
   return operand;
 }
 
+static int prepared_runs;
+
 static sp_status *run(const void *context, void *result, sp_pool *pool) {
   sp_matmul product = *(const sp_matmul *)context;
   product.c = result;
-  return sp_run_matmul(&product, pool);
+  // The run on most threads uses a prepared b, and must give the same bits.
+  int64_t bytes = sp_pool_threads(pool) > 2 ? sp_matmul_prepared_bytes(&product) : 0;
+  void *prepared = bytes ? sp_buffer_alloc((size_t)bytes) : NULL;
+  if (prepared) {
+    assert_ok(sp_prepare_matmul(&product, prepared, pool));
+    product.options.prepared = prepared;
+    product.b.data = NULL;
+    prepared_runs++;
+  }
+  sp_status *status = sp_run_matmul(&product, pool);
+  sp_buffer_free(prepared);
+  return status;
 }
 
 static void check_product(test_random *random, sp_matmul p, layout a_layout, layout b_layout) {
   p.a = strides_for(random, a_layout, p.m, p.k);
   p.b = strides_for(random, b_layout, p.k, p.n);
-  test_operand a = fill(random, &p, &p.a, p.m, p.k), b = fill(random, &p, &p.b, p.k, p.n);
   int64_t count = p.batch * p.m * p.n;
+  test_options options;
+  draw_options(random, p.dtype, count, p.n, &options);
+  p.options = options.options;
+  test_operand a = fill(random, &p, &p.a, p.m, p.k, &options);
+  test_operand b = fill(random, &p, &p.b, p.k, p.n, &options);
   test_sum *want = zero_sums(count);
   for (int64_t at = 0; at < count; at++) {
     int64_t matrix = at / p.n / p.m, i = at / p.n % p.m, j = at % p.n;
@@ -52,7 +71,9 @@ static void check_product(test_random *random, sp_matmul p, layout a_layout, lay
       add_term(&want[at],
                a.values[row + k * p.a.column_stride] * b.values[column + k * p.b.row_stride]);
   }
+  apply_epilogue(&options, want);
   check_sums(run, &p, p.dtype, want, count);
+  free_options(&options);
   free_operand(a);
   free_operand(b);
 }
@@ -96,11 +117,14 @@ TEST(any_real_type_works_with_any_strides) {
 
 TEST(products_larger_than_a_block_are_right) {
   test_random random = {3};
+  prepared_runs = 0;
   check_each_transposition(&random, (sp_matmul){SP_F32, 1, 103, 70, 401});
   check_each_transposition(&random, (sp_matmul){SP_F32, 1, 27, 421, 370});
   check_product(&random, (sp_matmul){SP_F32, 1, 803, 67, 30}, BY_COLUMN, BY_ROW);
   check_each_transposition(&random, (sp_matmul){SP_F64, 1, 31, 101, 390});
   check_each_transposition(&random, (sp_matmul){SP_BF16, 2, 50, 70, 300});
+  check_each_transposition(&random, (sp_matmul){SP_BF16, 1, 31, 130, 801});
+  assert_true(prepared_runs >= 12);
 }
 
 TEST(skinny_products_are_right) {
@@ -155,6 +179,35 @@ TEST(zero_times_infinity_spoils_only_its_own_result) {
   for (int i = 0; i < 4; i++) assert_near(c[i], want[i], 0);
 }
 
+TEST(a_result_may_be_written_with_its_axes_swapped) {
+  enum { BATCH = 3, M = 7, N = 2, K = 40 };
+  float a[BATCH * M * K], b[BATCH * N * K], dense[BATCH * M * N], swapped[M * BATCH * N];
+  for (int i = 0; i < BATCH * M * K; i++) a[i] = (float)(i % 5);
+  for (int i = 0; i < BATCH * N * K; i++) b[i] = (float)(i % 7);
+  sp_matmul p = {SP_F32, BATCH, M, N, K, {a, (int64_t)M * K, K, 1}, {b, (int64_t)N * K, 1, K},
+                 dense};
+  assert_ok(sp_run_matmul(&p, NULL));
+  p.c = swapped;
+  p.c_batch_stride = N;
+  p.c_row_stride = (int64_t)BATCH * N;
+  assert_ok(sp_run_matmul(&p, NULL));
+  for (int i = 0; i < BATCH * M * N; i++)
+    assert_near(swapped[(i / N % M * BATCH + i / N / M) * N + i % N], dense[i], 0);
+}
+
+// The expected numbers are a TPU's, as reported in jax-ml/jax issue 9973.
+TEST(tpu_precision_gives_what_a_tpu_gives) {
+  const float a[] = {0.3744f, 0.1656f, 0.4707f, 0.1663f},
+              b[] = {0.3946f, 0.1186f, 0.1569f, 0.3145f};
+  const float want[] = {0.17405128f, 0.09669876f, 0.21180916f, 0.10805416f};
+  float c[4];
+  assert_ok(sp_run_matmul(
+      &(sp_matmul){
+          SP_F32, 1, 2, 2, 2, {a, 0, 2, 1}, {b, 0, 2, 1}, c, {.settings.tpu_precision = true}},
+      NULL));
+  for (int i = 0; i < 4; i++) assert_near(c[i], want[i], 0);
+}
+
 int main(void) {
   skip_unless_isa_is_available();
   const struct CMUnitTest tests[] = {
@@ -168,6 +221,8 @@ int main(void) {
       cmocka_unit_test(an_empty_sum_is_zero_and_an_empty_result_is_untouched),
       cmocka_unit_test(complex_numbers_multiply_without_conjugation),
       cmocka_unit_test(wide_integers_wrap),
+      cmocka_unit_test(a_result_may_be_written_with_its_axes_swapped),
+      cmocka_unit_test(tpu_precision_gives_what_a_tpu_gives),
       cmocka_unit_test(zero_times_infinity_spoils_only_its_own_result),
   };
   return cmocka_run_group_tests(tests, start_test_pools, stop_test_pools);

@@ -8,6 +8,7 @@
 #include "kernels/isa.h"
 
 SP_SIMD_DECLARE(const sp_block_kernels, sp_f32_block_kernels);
+SP_SIMD_DECLARE(const sp_block_kernels, sp_pair_block_kernels);
 
 enum { PANEL = 16, PACKED_BYTES = 256 << 10 };
 
@@ -108,4 +109,14 @@ const sp_block_kernels *sp_block_kernels_for(sp_dtype dtype) {
   if (dtype == SP_F32) return SP_SIMD_PICK(sp_f32_block_kernels);
   assert(plain_kernels[dtype].multiply);
   return &plain_kernels[dtype];
+}
+
+const sp_block_kernels *sp_pair_kernels(void) {
+#ifdef __x86_64__
+  if (sp_active_isa() == SP_ISA_AVX512 && __builtin_cpu_supports("avx512bf16"))
+    return &sp_pair_block_kernels_avx512;
+  // The oldest set emulates that instruction, so that pairs are tested on every x86 CPU.
+  if (sp_active_isa() == SP_ISA_PORTABLE) return &sp_pair_block_kernels_portable;
+#endif
+  return NULL;
 }

@@ -4,6 +4,7 @@
 // its sums, lies. So one loop serves any strides, and a convolution needs no copy of its windows.
 #pragma once
 
+#include "kernels/epilogue.h"
 #include "tensor/type.h"
 
 // In elements. For a row, `other` is an offset into c. For a step, it is an offset into b.
@@ -21,6 +22,8 @@ typedef struct sp_block {
   int64_t panel_stride; // For `multiply` and `dot`.
   int64_t run;          // For `dot`.
   bool accumulate;      // Add the result to c.
+  // NULL, or for float32 `multiply`, `multiply_channels` and `sum`. Its arrays start where c does.
+  const sp_epilogue *epilogue;
 } sp_block;
 
 typedef void sp_block_kernel(const sp_block *block);
@@ -57,6 +60,9 @@ typedef struct sp_block_kernels {
 
 // For any number but a 16-bit float. Complex numbers have no `max` and no `route_to_max`.
 const sp_block_kernels *sp_block_kernels_for(sp_dtype dtype);
+// For elements that are pairs of bfloat16, and results that are float32. They have `multiply`,
+// `sum` and `pack`. NULL if this CPU is faster with floats.
+const sp_block_kernels *sp_pair_kernels(void);
 
 static inline const void *sp_source_at(const sp_block_kernels *kernels, const void *base,
                                        int64_t offset) {

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/product/f32.h"
+#include "kernels/product/finish.h"
 
 enum { MOST_ROWS = 3, MOST_VECTORS = 4 };
 
@@ -47,9 +48,12 @@ SPECIALIZED void fold_tile(const sp_block *block, tile_shape shape, const sp_off
     }
   }
   UNROLLED for (int r = 0; r < shape.rows; r++) {
-    float *c = (float *)block->c + rows[r].other + column;
+    int64_t offset = rows[r].other + column;
+    float *c = (float *)block->c + offset;
+    patch row = {1, shape.vectors, shape.partial, lanes, &offset, column};
+    if (block->accumulate) add_beside(block->c, row, values[r]);
+    if (shape.operation != MAX && block->epilogue) finish_sums(block->epilogue, row, values[r]);
     UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
-      if (block->accumulate) values[r][v] += load_some(c + v * LANES, shape.partial, lanes);
       store_some(c + v * LANES, values[r][v], shape.partial, lanes);
     }
   }

@@ -31,10 +31,13 @@ static void slide_piece(const void *context, int64_t index, void *steps) {
   sp_range columns = sp_share(job->shape.out_channels, kernels->panel, plan->column_parts,
                               sp_take_digit(&index, plan->column_parts));
   sweep.positions = sp_grid_cell(&plan->grid, &sweep.positions, index);
+  sp_epilogue epilogue;
   sp_block block = {.a = sp_source_at(kernels, job->a, columns.first),
                     .b = job->b ? sp_source_at(kernels, job->b, columns.first) : NULL,
                     .c = sp_target_at(kernels, job->result, columns.first),
-                    .columns = columns.count};
+                    .columns = columns.count,
+                    .epilogue =
+                        sp_epilogue_at(job->epilogue, columns.first, columns.first, &epilogue)};
   sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, plan->kernel, block, steps);
 }
 

@@ -10,7 +10,7 @@ enum { CHUNK_POSITIONS = 1536 };
 typedef struct {
   const sp_sliding_job *job;
   int64_t summed, columns; // Channels of one group, in the operand and in the result.
-  bool uses_dots;
+  bool uses_dots, packs;
   int64_t phases, column_parts;
   sp_grid grid; // Of positions.
   int64_t block_columns, panel_stride;
@@ -20,10 +20,12 @@ static sp_sweep sweep_of(const plan *plan, int64_t phase) {
   const sp_sliding *shape = &plan->job->shape;
   int64_t tap_size = shape->in_channels / plan->job->groups * shape->out_channels;
   bool backward = plan->job->backward;
+  int64_t panel = plan->job->kernels->panel;
+  if (plan->job->b_is_packed) tap_size = plan->summed * panel;
   sp_sweep sweep =
       backward ? sp_backward_sweep(shape, tap_size, phase) : sp_forward_sweep(shape, tap_size);
-  if (!plan->uses_dots)
-    sp_sum_over_channels(&sweep, plan->summed, backward ? 1 : shape->out_channels);
+  int64_t pitch = plan->job->b_is_packed ? panel : backward ? 1 : shape->out_channels;
+  if (!plan->uses_dots) sp_sum_over_channels(&sweep, plan->summed, pitch);
   return sweep;
 }
 
@@ -34,6 +36,7 @@ static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t gr
   const sp_block_kernels *kernels = job->kernels;
   int64_t column_stride = job->backward ? job->shape.out_channels : 1;
   int64_t group_offset = group * (job->backward ? plan->summed : plan->columns);
+  int64_t column = group * plan->columns + columns.first;
   sp_packing packing = {
       .from = sp_source_at(kernels, job->b, group_offset + columns.first * column_stride),
       .columns = columns.count,
@@ -43,10 +46,13 @@ static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t gr
       .panel_stride = plan->panel_stride};
   sp_block block = {.a = sp_source_at(kernels, job->a, group * plan->summed),
                     .b = plan->uses_dots ? packing.from : scratch,
-                    .c = sp_target_at(kernels, job->result, group * plan->columns + columns.first),
+                    .c = sp_target_at(kernels, job->result, column),
                     .columns = columns.count,
                     .panel_stride = plan->uses_dots ? column_stride : plan->panel_stride,
                     .run = plan->summed};
+  if (job->b_is_packed)
+    block.b = sp_source_at(kernels, job->b, columns.first / kernels->panel * plan->panel_stride);
+  sp_epilogue epilogue;
   sp_block_kernel *kernel = plan->uses_dots ? kernels->dot : kernels->multiply;
   sp_grid depths = sp_grid_by_volume(&whole->taps, SP_BLOCK_DEPTH);
   sp_grid chunks = sp_grid_by_volume(&whole->positions, CHUNK_POSITIONS);
@@ -54,8 +60,10 @@ static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t gr
   sp_sweep sweep = *whole;
   for (int64_t depth = 0; depth < depths.cells; depth++) {
     sweep.taps = sp_grid_cell(&depths, &whole->taps, depth);
-    if (!plan->uses_dots) sweep.filter = sp_pack_box(kernels, &sweep.taps, &whole->filter, packing);
+    if (plan->packs) sweep.filter = sp_pack_box(kernels, &sweep.taps, &whole->filter, packing);
     block.accumulate = depth > 0;
+    if (depth == depths.cells - 1 && !plan->uses_dots)
+      block.epilogue = sp_epilogue_at(job->epilogue, column, column, &epilogue);
     for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
       sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
       sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, kernel, block, steps);
@@ -76,8 +84,7 @@ static void convolve_piece(const void *context, int64_t index, void *scratch) {
   }
 }
 
-sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
-  const sp_block_kernels *kernels = job->kernels;
+static plan start_plan(const sp_sliding_job *job) {
   const sp_sliding *shape = &job->shape;
   int64_t in = shape->in_channels / job->groups, out = shape->out_channels / job->groups;
   plan plan = {.job = job,
@@ -85,11 +92,45 @@ sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
                .columns = job->backward ? in : out,
                .phases = job->backward ? sp_phase_count(shape) : 1};
   bool has_runs = job->backward || shape->out_channels == 1;
-  plan.uses_dots = has_runs && sp_prefers_dots(kernels, plan.columns, plan.summed);
+  plan.uses_dots = has_runs && sp_prefers_dots(job->kernels, plan.columns, plan.summed);
+  plan.packs = !plan.uses_dots && !job->b_is_packed;
+  return plan;
+}
+
+static int64_t whole_depth(const plan *plan) {
+  const int64_t *size = plan->job->shape.window.size;
+  return size[0] * size[1] * size[2] * plan->summed;
+}
+
+int64_t sp_packed_filter_bytes(const sp_sliding_job *job) {
+  plan plan = start_plan(job);
+  if (plan.uses_dots || job->groups > 1) return 0;
+  return sp_whole_packed_bytes(job->kernels, whole_depth(&plan), plan.columns);
+}
+
+// A panel holds each tap in turn, and in each tap the summed channels.
+void sp_pack_filter(const sp_sliding_job *job, sp_pool *pool) {
+  const sp_block_kernels *kernels = job->kernels;
+  plan plan = start_plan(job);
+  int64_t depth = whole_depth(&plan), run = job->backward ? plan.summed : depth;
+  for (int64_t k = 0; k < depth; k += run)
+    sp_pack_whole(kernels,
+                  (sp_packing){.from = sp_source_at(kernels, job->b, k * plan.columns),
+                               .depth = run,
+                               .columns = plan.columns,
+                               .depth_stride = job->backward ? 1 : plan.columns,
+                               .column_stride = job->backward ? plan.summed : 1,
+                               .to = sp_target_at(kernels, job->result, k * kernels->panel),
+                               .panel_stride = sp_panel_stride(kernels, kernels->panel, depth)},
+                  pool);
+}
+
+sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
+  const sp_block_kernels *kernels = job->kernels;
+  plan plan = start_plan(job);
   sp_sweep first = sweep_of(&plan, 0);
   int64_t copies = plan.phases * job->groups;
-  int64_t depth =
-      shape->window.size[0] * shape->window.size[1] * shape->window.size[2] * plan.summed;
+  int64_t depth = whole_depth(&plan);
   sp_extents extents = {copies, sp_box_volume(&first.positions), plan.columns, depth / plan.phases};
   sp_division division = sp_divide(pool, kernels, extents);
   plan.column_parts = division.column_parts;
@@ -98,9 +139,15 @@ sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
   depth = sp_min_i64(depth, SP_BLOCK_DEPTH);
   int64_t columns = sp_share(plan.columns, kernels->panel, plan.column_parts, 0).count;
   plan.block_columns = sp_packed_columns(kernels, columns, depth);
-  plan.panel_stride = sp_panel_stride(kernels, kernels->panel, depth);
-  int64_t packed_size =
-      plan.uses_dots ? 0 : plan.block_columns / kernels->panel * plan.panel_stride;
-  return sp_run_pieces(pool, division.tasks, copies * plan.grid.cells * plan.column_parts,
-                       packed_size * kernels->element_size, convolve_piece, &plan);
+  plan.panel_stride =
+      sp_panel_stride(kernels, kernels->panel, job->b_is_packed ? whole_depth(&plan) : depth);
+  int64_t packed_size = plan.packs ? plan.block_columns / kernels->panel * plan.panel_stride : 0;
+  SP_TRY(sp_run_pieces(pool, division.tasks, copies * plan.grid.cells * plan.column_parts,
+                       packed_size * kernels->element_size, convolve_piece, &plan));
+  if (plan.uses_dots) {
+    int64_t columns_in_all = plan.columns * job->groups;
+    int64_t count = job->backward ? sp_in_elements(&job->shape) : sp_out_elements(&job->shape);
+    sp_finish_in_place(job->epilogue, count / columns_in_all, columns_in_all, job->result, pool);
+  }
+  return NULL;
 }

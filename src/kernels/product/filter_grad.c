@@ -117,7 +117,8 @@ sp_status *sp_find_filter_grad(const sp_sliding_job *job, bool channelwise, sp_p
   plan.order = plan.summed >= MANY_CHANNELS ? SP_EACH_TAP_AS_ROWS : SP_TAPS_AS_ROWS;
   plan.sweep = sp_forward_sweep(shape, plan.summed * shape->out_channels);
   sp_sum_over_channels(&plan.sweep, plan.summed, shape->out_channels);
-  plan.filter_size = sp_box_volume(&plan.sweep.taps) * shape->out_channels;
+  int64_t rows = sp_box_volume(&plan.sweep.taps);
+  plan.filter_size = rows * shape->out_channels;
   int64_t tasks = divide(&plan, pool), scratch_size = choose_blocks(&plan);
 
   int64_t slices = plan.slices.cells;
@@ -130,8 +131,11 @@ sp_status *sp_find_filter_grad(const sp_sliding_job *job, bool channelwise, sp_p
   sp_status *status = sp_run_pieces(pool, tasks, pieces, scratch_size, find_piece, &plan);
   if (slices > 1) {
     if (!status)
-      sp_sum_slices(job->kernels, plan.partial, slices, plan.filter_size, job->result, pool);
+      sp_sum_slices(job->kernels, plan.partial, slices, rows, shape->out_channels, job->epilogue,
+                    job->result, pool);
     sp_buffer_free(plan.partial);
+  } else if (!status) {
+    sp_finish_in_place(job->epilogue, rows, shape->out_channels, job->result, pool);
   }
   return status;
 }

@@ -40,11 +40,15 @@ SPECIALIZED vector load_beside(const float *row, patch p, int64_t v) {
   return load_some(row + v * LANES, p.ragged && v == p.vectors - 1, p.last);
 }
 
+// `array` is laid out like the result.
+SPECIALIZED void add_beside(const float *array, patch p,
+                            vector *sums){EACH_SUM(p, x + load_beside(array + p.offsets[r], p, v))}
+
 SPECIALIZED void finish_sums(const sp_epilogue *e, patch p, vector *sums) {
   if (e->scale && e->one_scale) EACH_SUM(p, rounded(x * splat(*e->scale)))
   if (e->scale && !e->one_scale) EACH_SUM(p, rounded(x * load_beside(e->scale + p.column, p, v)))
   if (e->bias) EACH_SUM(p, x + load_beside(e->bias + p.column, p, v))
-  if (e->addend) EACH_SUM(p, x + load_beside(e->addend + p.offsets[r], p, v))
+  if (e->addend) add_beside(e->addend, p, sums);
   if (e->has_floor) EACH_SUM(p, choose(x <= splat(e->floor), splat(e->floor), x))
   if (e->has_ceiling) EACH_SUM(p, choose(x >= splat(e->ceiling), splat(e->ceiling), x))
   if (e->gate) EACH_SUM(p, choose(load_beside(e->gate + p.offsets[r], p, v) > 0, x, splat(0)))

@@ -1,116 +1,13 @@
-// The register-blocked microkernel.
-#include "base/numbers.h"
-#include "kernels/product/f32.h"
+// The microkernel for float32.
+#include "kernels/product/vector.h"
 
-// Half of the second cache, which is larger on CPUs with AVX-512.
-enum { PACKED_BYTES = (LANES == 16 ? 512 : 256) << 10 };
+SPECIALIZED vector spread(const float *element) { return splat(*element); }
 
-// The sums of up to SP_TILE_ROWS rows and one panel, which live in registers.
-typedef struct {
-  vector sums[SP_TILE_ROWS][TILE_VECTORS];
-} tile;
-
-// All constants where a function is inlined. In a ragged tile the last vector may be partial.
-typedef struct {
-  int rows, vectors;
-  bool ragged;
-} tile_shape;
-
-SPECIALIZED void add_step(tile *t, tile_shape shape, const float *const *a, int64_t a_offset,
-                          const float *b, prefix last) {
-  vector right[TILE_VECTORS];
-  UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
-    right[v] = load_some(b + v * LANES, shape.ragged && v == shape.vectors - 1, last);
-  }
-  UNROLLED for (int r = 0; r < shape.rows; r++) {
-#ifdef __aarch64__
-    __asm__ volatile(""); // GCC would load every row's element first, and run out of registers.
-#endif
-    vector left = splat(a[r][a_offset]);
-    UNROLLED for (int v = 0; v < shape.vectors; v++) {
-      t->sums[r][v] = multiply_add(left, right[v], t->sums[r][v]);
-    }
-  }
+SPECIALIZED vector add_products(vector left, vector right, vector sums) {
+  return multiply_add(left, right, sums);
 }
 
-// Every result leaves the registers here.
-SPECIALIZED void store_tile(const tile *t, tile_shape shape, const sp_offsets *rows, float *c,
-                            bool accumulate, prefix last) {
-  UNROLLED for (int r = 0; r < shape.rows; r++) {
-    float *row = c + rows[r].other;
-    UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
-      bool partial = shape.ragged && v == shape.vectors - 1;
-      vector sum = t->sums[r][v];
-      if (accumulate) sum += load_some(row + v * LANES, partial, last);
-      store_some(row + v * LANES, sum, partial, last);
-    }
-  }
-}
-
-SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp_offsets *rows,
-                               const float *b, float *c, int64_t last_lanes) {
-  const float *a[SP_TILE_ROWS];
-  tile t;
-  UNROLLED for (int r = 0; r < shape.rows; r++) {
-    a[r] = opaque((const float *)block->a + rows[r].a);
-    UNROLLED for (int v = 0; v < shape.vectors; v++) t.sums[r][v] = splat(0);
-    UNROLLED for (int64_t j = 0; j < shape.vectors * (int64_t)LANES; j += LINE) {
-      __builtin_prefetch(c + rows[r].other + j, 1);
-    }
-  }
-  b = opaque(b);
-  prefix last = prefix_of(last_lanes);
-  const sp_offsets *end = block->steps + block->step_count;
-  for (const sp_offsets *step = block->steps; step != end; step++)
-    add_step(&t, shape, a, step->a, b + step->other, last);
-
-  shape.ragged = shape.ragged && last_lanes < LANES; // Masked stores are slow on some CPUs.
-  if (block->accumulate) store_tile(&t, shape, rows, c, true, last);
-  else store_tile(&t, shape, rows, c, false, last);
-}
-
-// A strip is a row of tiles. Its part of a stays in the first cache while b streams past.
-SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, int row_count) {
-  const float *b = block->b;
-  float *c = block->c;
-  int64_t columns = block->columns, panel = 0;
-  for (; columns >= PANEL; columns -= PANEL, c += PANEL, panel += block->panel_stride)
-    multiply_tile(block, (tile_shape){row_count, TILE_VECTORS, false}, rows, b + panel, c, LANES);
-  if (!columns) return;
-
-  int64_t whole = (columns - 1) / LANES, last = columns - whole * LANES;
-  b += panel;
-  if (whole == 0) multiply_tile(block, (tile_shape){row_count, 1, true}, rows, b, c, last);
-  else if (whole == 1) multiply_tile(block, (tile_shape){row_count, 2, true}, rows, b, c, last);
-  else if (TILE_VECTORS > 2 && whole == 2)
-    multiply_tile(block, (tile_shape){row_count, 3, true}, rows, b, c, last);
-  else if (TILE_VECTORS > 3)
-    multiply_tile(block, (tile_shape){row_count, 4, true}, rows, b, c, last);
-}
-
-#define DEFINE_STRIPS(height)                                                                      \
-  static void strips_of_##height(const sp_block *block, const sp_offsets *rows, int64_t count) {   \
-    for (int64_t i = 0; i < count; i++) multiply_strip(block, rows + i * (height), height);        \
-  }
-DEFINE_STRIPS(1)
-DEFINE_STRIPS(2)
-DEFINE_STRIPS(3)
-DEFINE_STRIPS(4)
-DEFINE_STRIPS(5)
-DEFINE_STRIPS(6)
-
-static void (*const strips_of[SP_TILE_ROWS + 1])(const sp_block *, const sp_offsets *, int64_t) = {
-    NULL, strips_of_1, strips_of_2, strips_of_3, strips_of_4, strips_of_5, strips_of_6};
-
-// Rows are shared evenly, because a strip of one or two has too few sums to hide their latency.
-static void multiply(const sp_block *block) {
-  if (!block->row_count) return;
-  int64_t count = sp_ceil_div(block->row_count, SP_TILE_ROWS), height = SP_TILE_ROWS;
-  while (height > 1 && height * count > block->row_count) height--;
-  int64_t taller = block->row_count - height * count;
-  if (height < SP_TILE_ROWS) strips_of[height + 1](block, block->rows, taller);
-  strips_of[height](block, block->rows + taller * (height + 1), count - taller);
-}
+#include "kernels/product/microkernel.h"
 
 const sp_block_kernels SP_SIMD(sp_f32_block_kernels) = {
     .element_size = sizeof(float),

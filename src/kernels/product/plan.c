@@ -70,29 +70,50 @@ typedef struct {
 
 static void sum_part(void *context, int64_t index) {
   const slice_sum *job = context;
-  sp_range part = sp_share(job->whole.columns, SP_CACHE_LINE, job->parts, index);
   sp_block block = job->whole;
-  block.rows = &(sp_offsets){part.first, part.first};
-  block.columns = part.count;
-  job->kernels->sum(&block);
+  sp_offsets table[SP_BLOCK_ROWS];
+  block.rows = table;
+  if (!block.epilogue) {
+    sp_range part = sp_share(block.row_count * block.columns, SP_CACHE_LINE, job->parts, index);
+    table[0] = (sp_offsets){part.first, part.first};
+    block.row_count = 1;
+    block.columns = part.count;
+    job->kernels->sum(&block);
+    return;
+  }
+  sp_range rows = sp_share(block.row_count, 1, job->parts, index);
+  for (int64_t row = rows.first, end = row + rows.count; row < end;) {
+    block.row_count = sp_min_i64(SP_BLOCK_ROWS, end - row);
+    for (int64_t i = 0; i < block.row_count; i++, row++)
+      table[i] = (sp_offsets){row * block.columns, row * block.columns};
+    job->kernels->sum(&block);
+  }
 }
 
 void sp_sum_slices(const sp_block_kernels *kernels, const void *partial, int64_t slices,
-                   int64_t count, void *total, sp_pool *pool) {
+                   int64_t rows, int64_t columns, const sp_epilogue *epilogue, void *total,
+                   sp_pool *pool) {
   sp_offsets steps[SP_MOST_SLICES];
   assert(slices <= SP_MOST_SLICES);
-  for (int64_t i = 0; i < slices; i++) steps[i] = (sp_offsets){i * count, 0};
+  for (int64_t i = 0; i < slices; i++) steps[i] = (sp_offsets){i * rows * columns, 0};
   slice_sum job = {
       .kernels = kernels,
       .whole = {.a = partial,
                 .c = total,
                 .steps = steps,
-                .row_count = 1,
+                .row_count = rows,
                 .step_count = slices,
-                .columns = count},
-      .parts = sp_task_count(pool, slices * count * FETCH_COST),
+                .columns = columns,
+                .epilogue = epilogue},
+      .parts = sp_task_count(pool, slices * rows * columns * FETCH_COST),
   };
   sp_parallel_for(pool, job.parts, sum_part, &job);
+}
+
+void sp_finish_in_place(const sp_epilogue *epilogue, int64_t rows, int64_t columns, void *result,
+                        sp_pool *pool) {
+  if (epilogue)
+    sp_sum_slices(sp_block_kernels_for(SP_F32), result, 1, rows, columns, epilogue, result, pool);
 }
 
 // An odd number of cache lines, so that the panels fall in different sets of the cache.
@@ -107,6 +128,37 @@ int64_t sp_packed_columns(const sp_block_kernels *kernels, int64_t columns, int6
   if (panels * panel_bytes <= kernels->packed_bytes) return panels * kernels->panel;
   int64_t blocks = sp_ceil_div(panels, sp_max_i64(kernels->packed_bytes / panel_bytes, 1));
   return sp_ceil_div(panels, blocks) * kernels->panel;
+}
+
+typedef struct {
+  const sp_block_kernels *kernels;
+  sp_packing whole;
+  int64_t parts;
+} whole_packing;
+
+static void pack_part(void *context, int64_t index) {
+  const whole_packing *job = context;
+  sp_packing part = job->whole;
+  sp_range columns = sp_share(part.columns, part.width, job->parts, index);
+  if (!columns.count) return;
+  part.columns = columns.count;
+  part.from = sp_source_at(job->kernels, part.from, columns.first * part.column_stride);
+  part.to = sp_target_at(job->kernels, part.to, columns.first / part.width * part.panel_stride);
+  job->kernels->pack(&part);
+}
+
+void sp_pack_whole(const sp_block_kernels *kernels, sp_packing packing, sp_pool *pool) {
+  packing.width = kernels->panel;
+  if (!packing.panel_stride)
+    packing.panel_stride = sp_panel_stride(kernels, kernels->panel, packing.depth);
+  whole_packing job = {kernels, packing,
+                       sp_task_count(pool, packing.depth * packing.columns * FETCH_COST)};
+  sp_parallel_for(pool, job.parts, pack_part, &job);
+}
+
+int64_t sp_whole_packed_bytes(const sp_block_kernels *kernels, int64_t depth, int64_t columns) {
+  return sp_ceil_div(columns, kernels->panel) * sp_panel_stride(kernels, kernels->panel, depth) *
+         kernels->element_size;
 }
 
 typedef struct {

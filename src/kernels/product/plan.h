@@ -51,9 +51,13 @@ sp_division sp_divide(const sp_pool *pool, const sp_block_kernels *kernels, sp_e
 
 // Into how many slices to cut the sums, when the results alone are too few to occupy many threads.
 int64_t sp_slice_count(sp_extents extents);
-// Adds up `slices` consecutive arrays of `count` elements, in order.
+// Adds up `slices` consecutive matrices, in order. The epilogue may be NULL.
 void sp_sum_slices(const sp_block_kernels *kernels, const void *partial, int64_t slices,
-                   int64_t count, void *total, sp_pool *pool);
+                   int64_t rows, int64_t columns, const sp_epilogue *epilogue, void *total,
+                   sp_pool *pool);
+// For the drivers that cannot apply an epilogue as they go. It may be NULL.
+void sp_finish_in_place(const sp_epilogue *epilogue, int64_t rows, int64_t columns, void *result,
+                        sp_pool *pool);
 
 // Whether so few columns, summed over contiguous runs, are quicker as dot products.
 static inline bool sp_prefers_dots(const sp_block_kernels *kernels, int64_t columns, int64_t run) {
@@ -64,6 +68,10 @@ static inline bool sp_prefers_dots(const sp_block_kernels *kernels, int64_t colu
 int64_t sp_panel_stride(const sp_block_kernels *kernels, int64_t width, int64_t depth);
 // How many of `columns` to pack at once, so that they stay in the second cache. Whole panels.
 int64_t sp_packed_columns(const sp_block_kernels *kernels, int64_t columns, int64_t depth);
+
+// Packs all of an operand's columns. It sets the width, and the panel stride if that is 0.
+void sp_pack_whole(const sp_block_kernels *kernels, sp_packing packing, sp_pool *pool);
+int64_t sp_whole_packed_bytes(const sp_block_kernels *kernels, int64_t depth, int64_t columns);
 
 typedef void sp_piece(const void *context, int64_t index, void *scratch);
 

@@ -130,7 +130,8 @@ static void run_rectangle(const visit *v) {
   sp_walk row_walk, step_walk;
   if (v->order == SP_POSITIONS_AS_ROWS) start_walks(v, &row_walk, &step_walk);
   else start_walks(v, &step_walk, &row_walk);
-  if (!row_walk.remaining || (!step_walk.remaining && v->block.accumulate)) return;
+  bool changes_nothing = !step_walk.remaining && v->block.accumulate && !v->block.epilogue;
+  if (!row_walk.remaining || changes_nothing) return;
 
   sp_offsets rows[SP_BLOCK_ROWS];
   sp_block block = v->block;
