@@ -9,18 +9,24 @@
 #include "kernels/product/plan.h"
 #include "kernels/product/recode.h"
 #include "kernels/product/sweep.h"
+#include "kernels/winograd.h"
 
 // A depthwise convolution with this many outputs for each input fills the microkernel's vectors.
 enum { WIDE_MULTIPLIER = 8 };
 
-typedef enum { POINTWISE, DEPTHWISE, MULTIPLIED_DEPTHWISE, DIRECT } method;
+typedef enum { POINTWISE, DEPTHWISE, MULTIPLIED_DEPTHWISE, DIRECT, WINOGRAD } method;
 
 typedef struct {
   const sp_convolution *conv;
   method method;
   sp_sliding_job job; // Of the recoded operands, which it lacks.
   sp_recoded_call call;
+  sp_winograd winograd;
 } plan;
+
+static int64_t tap_count(const sp_sliding *shape) {
+  return shape->window.size[0] * shape->window.size[1] * shape->window.size[2];
+}
 
 static bool is_pointwise(const sp_sliding *shape) {
   for (int i = 0; i < SP_MAX_SPATIAL; i++)
@@ -28,6 +34,27 @@ static bool is_pointwise(const sp_sliding *shape) {
         shape->in[i] != shape->out[i])
       return false;
   return true;
+}
+
+// Its tile is 0 if Winograd is not to be used. `shape` is that of the recoded operands.
+static sp_winograd choose_winograd(const sp_convolution *conv, const sp_sliding *shape) {
+  static const sp_winograd_pass passes[] = {[SP_CONV_FORWARD] = SP_WINOGRAD_FORWARD,
+                                            [SP_CONV_INPUT_GRAD] = SP_WINOGRAD_INPUT_GRAD,
+                                            [SP_CONV_FILTER_GRAD] = SP_WINOGRAD_FILTER_GRAD};
+  sp_winograd choice = {shape, passes[conv->pass]};
+  if (conv->groups == 1 && sp_optimises(conv->options.settings, SP_OPT_WINOGRAD))
+    choice.tile = sp_choose_winograd_tile(shape, choice.pass, conv->options.steady);
+  return choice;
+}
+
+static sp_status *run_winograd(const plan *plan, const sp_sliding_job *job, sp_pool *pool) {
+  if (plan->conv->pass != SP_CONV_FILTER_GRAD)
+    return sp_run_winograd(plan->winograd, job->a, job->b, plan->conv->options.prepared,
+                           job->epilogue, job->result, pool);
+  SP_TRY(sp_run_winograd_filter_grad(plan->winograd, job->a, job->b, job->result, pool));
+  sp_finish_in_place(job->epilogue, tap_count(&job->shape) * job->shape.in_channels,
+                     job->shape.out_channels, job->result, pool);
+  return NULL;
 }
 
 static method choose_method(const sp_convolution *conv) {
@@ -106,16 +133,13 @@ static sp_status *run_recoded(const void *context, const void *a, const void *b,
   job.b = job.b_is_packed ? plan->conv->options.prepared : b;
   job.result = result;
   switch (plan->method) {
+  case WINOGRAD: return run_winograd(plan, &job, pool);
   case DEPTHWISE: return run_depthwise(pass, &job, pool);
   case MULTIPLIED_DEPTHWISE: return run_multiplied_depthwise(pass, &job, pool);
   default:
     return pass == SP_CONV_FILTER_GRAD ? sp_find_filter_grad(&job, false, pool)
                                        : sp_convolve(&job, pool);
   }
-}
-
-static int64_t tap_count(const sp_sliding *shape) {
-  return shape->window.size[0] * shape->window.size[1] * shape->window.size[2];
 }
 
 static int64_t filter_elements(const sp_convolution *conv) {
@@ -141,14 +165,21 @@ static sp_operand operand_of(const void *data, int64_t count, int64_t length, in
 
 static void make_plan(const sp_convolution *conv, method method, plan *out) {
   const sp_sliding *shape = &conv->shape;
-  bool can_pair = method == DIRECT && conv->groups == 1;
-  sp_coding coding = sp_choose_coding(shape->dtype, conv->options.settings, can_pair);
   *out = (plan){conv,
                 method,
-                {sp_kernels_for_coding(shape->dtype, coding), *shape, conv->groups,
-                 conv->pass == SP_CONV_INPUT_GRAD, .epilogue = conv->options.epilogue,
-                 .b_is_packed = conv->options.prepared != NULL},
-                {shape->dtype, coding, .context = out}};
+                {.shape = *shape,
+                 conv->groups,
+                 conv->pass == SP_CONV_INPUT_GRAD,
+                 .epilogue = conv->options.epilogue,
+                 .b_is_packed = conv->options.prepared != NULL}};
+  if (sp_is_half(shape->dtype)) out->job.shape.dtype = SP_F32;
+  out->winograd = choose_winograd(conv, &out->job.shape);
+  if (out->winograd.tile) out->method = WINOGRAD;
+  bool can_pair = out->method == DIRECT && conv->groups == 1;
+  sp_coding coding = sp_choose_coding(shape->dtype, conv->options.settings, can_pair);
+  out->job.kernels = sp_kernels_for_coding(shape->dtype, coding);
+  out->call = (sp_recoded_call){shape->dtype, coding, .context = out};
+
   int64_t x = sp_in_elements(shape), y = sp_out_elements(shape), filter = filter_elements(conv);
   int64_t *summed = &out->job.shape.batch;
   if (conv->pass == SP_CONV_FORWARD) {
@@ -205,6 +236,7 @@ int64_t sp_conv_prepared_bytes(const sp_convolution *conv) {
   }
   plan plan;
   make_plan(conv, method, &plan);
+  if (plan.method == WINOGRAD) return sp_winograd_prepared_bytes(plan.winograd);
   return method == DIRECT ? sp_packed_filter_bytes(&plan.job) : 0;
 }
 
@@ -215,7 +247,8 @@ static sp_status *prepare_recoded(const void *context, const void *a, const void
   sp_sliding_job job = plan->job;
   job.b = b;
   job.result = prepared;
-  sp_pack_filter(&job, pool);
+  if (plan->method == WINOGRAD) sp_prepare_winograd(plan->winograd, b, prepared, pool);
+  else sp_pack_filter(&job, pool);
   return NULL;
 }
 

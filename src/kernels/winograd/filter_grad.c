@@ -128,8 +128,8 @@ sp_status *sp_run_winograd_filter_grad(sp_winograd conv, const float *x, const f
   sp_status *status = sp_run_pieces(pool, tasks, pieces, scratch_size, find_piece, &plan);
   if (plan.slices > 1) {
     if (!status)
-      sp_sum_slices(plan.tiling.kernels, plan.partial, plan.slices, plan.filter_size, dfilter,
-                    pool);
+      sp_sum_slices(plan.tiling.kernels, plan.partial, plan.slices, 1, plan.filter_size, NULL,
+                    dfilter, pool);
     sp_buffer_free(plan.partial);
   }
   return status;
