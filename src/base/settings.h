@@ -9,6 +9,7 @@
   X(PRUNE, "prune", "drops the values that nothing needs")                                         \
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
+  X(GROUP, "group", "calls a dataset's function on many elements at once")                         \
   X(EPILOGUE, "epilogue", "applies a bias, residual, ReLU or update as a product is stored")       \
   X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \
   X(WINOGRAD, "winograd", "computes 3x3 convolutions with fewer multiplications")

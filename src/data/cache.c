@@ -91,6 +91,7 @@ static sp_status *cache_op(sp_host_call *call) {
   cache_dataset *dataset;
   SP_TRY(sp_dataset_derive(call, &cache_kind, &dataset));
   dataset->base.cardinality = dataset->base.input->cardinality;
+  dataset->base.has_effects |= dataset->base.takes_seeds; // Reaching the end fixes the order.
 
   sp_object *cache;
   SP_TRY(sp_helper_resource(call, "cache", &cache_class, &cache));

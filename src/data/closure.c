@@ -3,13 +3,43 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEW_ARGUMENTS = 16 };
+enum { FEW_ARGUMENTS = 16, MOST_NODES = 1 << 16 };
+
+// Functions share functions, so a search could take exponential time; it gives up instead.
+static bool is_order_free(const sp_graph *function, bool may_read, int *budget) {
+  for (int id = 0; id < function->nodes.count; id++) {
+    const sp_node *node = function->nodes.items[id];
+    bool has_functions = false;
+    for (int i = 0; i < node->attrs.count; i++) {
+      const sp_attr *attr = &node->attrs.items[i];
+      for (int j = 0; attr->kind == SP_ATTR_FUNC && j < attr->count; j++) {
+        has_functions = true;
+        if (attr->funcs[j] && !is_order_free(attr->funcs[j], may_read, budget)) return false;
+      }
+    }
+    bool only_reads =
+        (may_read && node->op && (node->op->flags & SP_OP_READS_ONLY)) || sp_node_is(node, "Assert");
+    bool makes_dataset = strstr(node->op_name, "Dataset") && !strstr(node->op_name, "Shuffle");
+    if (--*budget < 0 || (node->stateful && !has_functions && !only_reads && !makes_dataset))
+      return false;
+  }
+  return true;
+}
+
+bool sp_is_order_free(const sp_graph *function) {
+  return is_order_free(function, true, &(int){MOST_NODES});
+}
 
 sp_status *sp_closure_bind(sp_dataset *dataset, const sp_host_call *call, const char *function,
                            const char *captured, sp_closure *out) {
   sp_range inputs = sp_input_range(call->node, captured);
   *out = (sp_closure){sp_attr_func(call->node, function), .captured_count = inputs.count};
-  return sp_dataset_hold_inputs(dataset, call, inputs, &out->captured);
+  SP_TRY(sp_dataset_hold_inputs(dataset, call, inputs, &out->captured));
+  out->is_pure = is_order_free(out->graph, false, &(int){MOST_NODES});
+  for (int i = 0; i < out->graph->parameters.count; i++)
+    out->is_pure &= !sp_dtype_in(out->graph->parameters.items[i]->output_types[0], SP_OBJECTS);
+  dataset->has_effects |= !out->is_pure;
+  return NULL;
 }
 
 sp_status *sp_check_results(const sp_graph *function, const sp_dtype *types, int count) {
@@ -38,32 +68,6 @@ sp_status *sp_closure_run(const sp_closure *closure, const sp_context *context,
   sp_status *status = sp_run_graph(context, closure->graph, all, total, results);
   if (all != few) free(all);
   return status;
-}
-
-// Functions share functions, so a search could take exponential time; it gives up instead.
-static bool is_order_free(const sp_graph *function, int *budget) {
-  for (int id = 0; id < function->nodes.count; id++) {
-    const sp_node *node = function->nodes.items[id];
-    bool has_functions = false;
-    for (int i = 0; i < node->attrs.count; i++) {
-      const sp_attr *attr = &node->attrs.items[i];
-      for (int j = 0; attr->kind == SP_ATTR_FUNC && j < attr->count; j++) {
-        has_functions = true;
-        if (attr->funcs[j] && !is_order_free(attr->funcs[j], budget)) return false;
-      }
-    }
-    bool only_reads =
-        (node->op && (node->op->flags & SP_OP_READS_ONLY)) || sp_node_is(node, "Assert");
-    bool makes_dataset = strstr(node->op_name, "Dataset") && !strstr(node->op_name, "Shuffle");
-    if (--*budget < 0 || (node->stateful && !has_functions && !only_reads && !makes_dataset))
-      return false;
-  }
-  return true;
-}
-
-bool sp_is_order_free(const sp_graph *function) {
-  enum { MOST_NODES = 1 << 16 };
-  return is_order_free(function, &(int){MOST_NODES});
 }
 
 bool sp_opens_files(const sp_graph *function) {

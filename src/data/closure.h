@@ -7,6 +7,7 @@ typedef struct sp_closure {
   const sp_graph *graph;
   sp_tensor **captured;
   int captured_count;
+  bool is_pure; // It is order-free, reads no variable or table, and takes no handle or dataset.
 } sp_closure;
 
 // Pairs the node's attribute `function` with its inputs `captured`, which the dataset then holds.

@@ -139,6 +139,7 @@ static sp_status *concatenate_op(sp_host_call *call) {
   for (int i = 0; i < first->structure.width; i++)
     widen_to_accept(&both->base.structure.shapes[i], &second->structure.shapes[i]);
   if (first->batch_size != second->batch_size) both->base.batch_size = 0;
+  both->base.has_effects |= second->takes_seeds;
   both->base.cardinality = joined(first->cardinality, second->cardinality);
   return NULL;
 }

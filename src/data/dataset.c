@@ -80,8 +80,12 @@ static void release_object(void *object) { sp_object_release(object); }
 
 sp_status *sp_dataset_hold(sp_dataset *dataset, sp_object *object) {
   SP_TRY(nest_around(object, &dataset->object.depth));
-  if (object && object->class == &sp_dataset_class)
-    dataset->reads_files |= ((sp_dataset *)object)->reads_files;
+  if (object && object->class == &sp_dataset_class) {
+    const sp_dataset *part = (sp_dataset *)object;
+    dataset->reads_files |= part->reads_files;
+    dataset->takes_seeds |= part->takes_seeds;
+    dataset->has_effects |= part->has_effects;
+  }
   bool held = sp_arena_defer(&dataset->arena, release_object, sp_object_retain(object));
   return held ? NULL : sp_out_of_memory();
 }
@@ -92,6 +96,7 @@ sp_status *sp_dataset_hold_inputs(sp_dataset *dataset, const sp_host_call *call,
   if (!held) return sp_out_of_memory();
   for (int i = 0; i < inputs.count; i++) {
     held[i] = call->inputs[inputs.first + i];
+    dataset->has_effects |= sp_dtype_in(held[i]->type.dtype, SP_OBJECTS);
     SP_TRY(sp_nest_around(held[i], &dataset->object.depth));
     if (!sp_arena_hold_tensor(&dataset->arena, sp_tensor_retain(held[i])))
       return sp_out_of_memory();
@@ -212,6 +217,15 @@ sp_status *sp_cursor_next(sp_cursor *cursor, const sp_context *context, sp_tenso
   }
   if (!element[0]) finish(cursor);
   return NULL;
+}
+
+sp_status *sp_cursor_next_early(sp_cursor *cursor, const sp_context *context, sp_tensor **element) {
+  const sp_dataset *dataset = cursor->dataset;
+  if (!dataset->has_effects) return sp_cursor_next(cursor, context, element);
+  if (cursor->ended || !dataset->kind->next_early) return NULL;
+  sp_status *status = dataset->kind->next_early(cursor, context, element);
+  if (status) sp_tensor_release_all(element, sp_cursor_width(cursor));
+  return status;
 }
 
 sp_status *sp_cursor_append(sp_cursor *cursor, const sp_context *context, sp_elements *list) {

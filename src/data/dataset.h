@@ -23,6 +23,8 @@ typedef struct sp_dataset_kind {
   sp_status *(*next)(sp_cursor *cursor, const sp_context *context, sp_tensor **element);
   // Optional. It runs once: at the end, or when the cursor is closed, even if `open` failed.
   void (*close)(sp_cursor *cursor);
+  // Optional, for a dataset that has effects. As sp_cursor_next_early.
+  sp_status *(*next_early)(sp_cursor *cursor, const sp_context *context, sp_tensor **element);
 } sp_dataset_kind;
 
 struct sp_dataset {
@@ -32,7 +34,10 @@ struct sp_dataset {
   int64_t cardinality;
   sp_dataset *input;  // The first, if it has any.
   int64_t batch_size; // Of the batching step that made its elements; 0 if that is not known.
+  // A dataset inherits these three from those that it holds.
   bool reads_files;
+  bool takes_seeds; // Beginning a pass changes the order of the next one.
+  bool has_effects; // It may matter when, or whether, an element after the first is read.
   // If it is a RebatchDatasetV2, or a prefetch of one: the batches that were cut up.
   sp_dataset *rebatched;
   sp_arena arena; // Holds whatever the dataset refers to.
@@ -100,7 +105,11 @@ void sp_cursor_close(sp_cursor *cursor);
 // may go on.
 SP_MUST_USE sp_status *sp_cursor_next(sp_cursor *cursor, const sp_context *context,
                                       sp_tensor **element);
-// The same onto the end of a list, whose count stays as it is at the end.
+// The same for an element that may never be wanted. It leaves `element` NULL, without ending, rather
+// than do anything whose timing could be seen.
+SP_MUST_USE sp_status *sp_cursor_next_early(sp_cursor *cursor, const sp_context *context,
+                                            sp_tensor **element);
+// As sp_cursor_next, onto the end of a list, whose count stays as it is at the end.
 SP_MUST_USE sp_status *sp_cursor_append(sp_cursor *cursor, const sp_context *context,
                                         sp_elements *list);
 

@@ -82,6 +82,13 @@ sp_status *sp_check_element(const sp_structure *want, sp_tensor *const *element,
   return NULL;
 }
 
+size_t sp_tensor_footprint(const sp_tensor *tensor) {
+  size_t bytes = sp_type_bytes(&tensor->type);
+  if (tensor->type.dtype == SP_STRING)
+    for (size_t i = bytes / sizeof(sp_bytes); i-- > 0;) bytes += ((sp_bytes *)tensor->data)[i].size;
+  return bytes;
+}
+
 sp_status *sp_elements_reserve(sp_elements *list) {
   size_t element_size = (size_t)list->width * sizeof(sp_tensor *);
   if (list->count == list->capacity) {

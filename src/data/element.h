@@ -37,6 +37,9 @@ static inline void sp_element_share(sp_tensor **to, sp_tensor *const *from, int 
   for (int i = 0; i < width; i++) to[i] = sp_tensor_retain(from[i]);
 }
 
+// The bytes of a tensor's elements, and of the strings that they point to.
+size_t sp_tensor_footprint(const sp_tensor *tensor);
+
 // A growing list that owns its elements. Set `width` and zero the rest to start one.
 typedef struct sp_elements {
   int width;

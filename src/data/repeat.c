@@ -25,8 +25,7 @@ static sp_status *next_repeated(sp_cursor *cursor, const sp_context *context, sp
   const repeat_dataset *repeat = (repeat_dataset *)cursor->dataset;
   repeat_cursor *at = (repeat_cursor *)cursor;
   while (at->finished != repeat->count) {
-    if (!cursor->input || cursor->input->ended)
-      SP_TRY(sp_cursor_open_input(cursor, repeat->base.input));
+    if (!cursor->input) SP_TRY(sp_cursor_open_input(cursor, repeat->base.input));
     SP_TRY(sp_cursor_next(cursor->input, context, element));
     if (element[0]) {
       at->yielded = true;
@@ -35,12 +34,21 @@ static sp_status *next_repeated(sp_cursor *cursor, const sp_context *context, sp
     if (!at->yielded && (repeat->count < 0 || !repeat->base.cardinality)) return NULL;
     at->yielded = false;
     at->finished++;
+    sp_cursor_close(cursor->input);
+    cursor->input = NULL;
   }
   return begins_extra_pass(repeat) ? sp_cursor_open_input(cursor, repeat->base.input) : NULL;
 }
 
+// It goes no further than the end of the pass.
+static sp_status *next_repeated_early(sp_cursor *cursor, const sp_context *context,
+                                      sp_tensor **element) {
+  if (!((repeat_cursor *)cursor)->yielded) return NULL;
+  return sp_cursor_next_early(cursor->input, context, element);
+}
+
 static const sp_dataset_kind repeat_kind = {sizeof(repeat_dataset), sizeof(repeat_cursor),
-                                            .next = next_repeated};
+                                            .next = next_repeated, .next_early = next_repeated_early};
 
 static int64_t count_repeated(int64_t input, int64_t count) {
   if (!input || !count) return 0;
@@ -53,6 +61,7 @@ sp_status *sp_output_repeat(sp_host_call *call, sp_dataset *input, int64_t count
   SP_TRY(sp_dataset_output(call, &repeat_kind, &repeat));
   repeat->count = count;
   repeat->base.cardinality = count_repeated(input->cardinality, count);
+  repeat->base.has_effects = input->takes_seeds;
   return sp_dataset_set_input(&repeat->base, input);
 }
 

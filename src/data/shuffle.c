@@ -145,6 +145,7 @@ static sp_status *set_generator(shuffle_dataset *shuffle, const sp_host_call *ca
     SP_TRY(create_generator(call, !reshuffle || reshuffle->bools[0], &generator));
   }
   shuffle->generator = (seed_generator *)generator;
+  shuffle->base.takes_seeds |= shuffle->generator->reshuffle;
   sp_status *status = sp_dataset_hold(&shuffle->base, generator);
   sp_object_release(generator);
   return status;

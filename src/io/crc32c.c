@@ -33,8 +33,43 @@ static uint32_t add_byte(uint32_t state, uint8_t byte) {
 #endif
 
 #ifdef HARDWARE
+// An instruction takes three cycles, but one can start in each, so three runs go side by side.
+enum { RUN_BYTES = 256 };
+
+// skips[k][b] is what a state with byte k equal to b becomes after a run of zeros.
+static uint32_t skips[4][256];
+
+HARDWARE static void fill_skips(void) {
+  for (int k = 0; k < 4; k++)
+    for (uint32_t byte = 0; byte < 256; byte++) {
+      uint32_t state = byte << 8 * k;
+      for (int i = 0; i < RUN_BYTES; i += 8) state = add_word(state, 0);
+      skips[k][byte] = state;
+    }
+}
+
+static uint32_t skip_run(uint32_t state) {
+  return skips[0][state & 0xff] ^ skips[1][state >> 8 & 0xff] ^ skips[2][state >> 16 & 0xff] ^
+         skips[3][state >> 24];
+}
+
+HARDWARE static uint32_t add_three_runs(uint32_t state, const uint8_t *first) {
+  const uint8_t *second = first + RUN_BYTES, *third = second + RUN_BYTES;
+  uint32_t a = 0, b = 0, c = 0;
+  for (int i = 0; i < RUN_BYTES; i += 8) {
+    a = add_word(a, sp_load_u64(first + i));
+    b = add_word(b, sp_load_u64(second + i));
+    c = add_word(c, sp_load_u64(third + i));
+  }
+  return skip_run(skip_run(skip_run(state) ^ a) ^ b) ^ c;
+}
+
 HARDWARE static uint32_t crc32c_hardware(uint32_t crc, const uint8_t *bytes, size_t size) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  const size_t block = 3 * (size_t)RUN_BYTES;
+  if (size >= block) pthread_once(&once, fill_skips);
   uint32_t state = ~crc;
+  for (; size >= block; bytes += block, size -= block) state = add_three_runs(state, bytes);
   for (; size >= 8; bytes += 8, size -= 8) state = add_word(state, sp_load_u64(bytes));
   for (; size; size--) state = add_byte(state, *bytes++);
   return ~state;

@@ -9,7 +9,7 @@ bool sp_take_bytes(sp_bytes *rest, uint64_t size, sp_bytes *out) {
   return true;
 }
 
-static bool take_varint(sp_bytes *rest, size_t max_bytes, uint64_t *out) {
+static inline bool take_varint(sp_bytes *rest, size_t max_bytes, uint64_t *out) {
   uint64_t value = 0;
   for (size_t i = 0; i < rest->size && i < max_bytes; i++) {
     uint8_t byte = (uint8_t)rest->data[i];

@@ -59,7 +59,7 @@ TEST(crc32c_matches_its_published_check_values) {
 }
 
 TEST(crc32c_is_the_same_however_the_data_is_split) {
-  sp_bytes data = random_letters(70);
+  sp_bytes data = random_letters(1700);
   uint32_t whole = sp_crc32c_portable(0, data.data, data.size);
   for (size_t cut = 0; cut <= data.size; cut++) {
     uint32_t first = sp_crc32c(0, data.data, cut);

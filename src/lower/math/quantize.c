@@ -117,6 +117,7 @@ static range integer_range(sp_builder *b, const sp_call *call, sp_value like) {
   sp_value bits = sp_input_count(call) > 3
                       ? sp_input(call, 3)
                       : sp_int_scalar(b, SP_I64, sp_attr_int(call->node, "num_bits"));
+  if (sp_on_host(call)) sp_require_constant(b, bits, "num_bits");
   if (sp_require_rank(b, bits, 0, "num_bits") && bits->value) {
     int64_t count = sp_tensor_int(bits->value, 0), most = 62 - is_signed;
     sp_require(b, count > 0 && count <= most,

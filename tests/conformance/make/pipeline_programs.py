@@ -495,7 +495,87 @@ def lookup_tables() -> Results:
     return {**results, "buckets": tf.strings.to_hash_bucket_fast(texts, 2**62 + 135)}
 
 
-PROGRAMS = [regrouping, distribution, reading_ahead, lookup_tables]
+def grouped_calls() -> Results:
+    """Functions that are called on many elements at once give what each call would."""
+    count = 150
+    grid = tf.reshape(tf.range(6, dtype=tf.int64), [2, 3])
+
+    def moves(i: Any) -> Any:
+        x = grid * i + tf.stack([i, -i, 1])
+        joined = tf.concat([x, grid, tf.reverse(x, [1])], 1)
+        padded = tf.pad(tf.transpose(joined)[1::3], [[1, 0], [0, 2]], constant_values=7)
+        return padded, tf.pad(x, [[0, 1], [1, 0]], constant_values=i), tf.shape(x), i
+
+    def combines(i: Any) -> Any:
+        x = (grid * grid + i) % 5
+        real = tf.cast(x, tf.float32) / 4
+        integers = tf.reduce_max(x, 0), tf.argmax(x, 1), tf.cumsum(x, 1), tf.one_hot(i % 3, 3)
+        return *integers, tf.reduce_sum(real, 1), tf.bitcast(real, tf.uint8), tf.gather(x[1], i % 3)
+
+    def varies(i: Any) -> Any:
+        digits = tf.io.decode_raw(tf.strings.as_string(i), tf.uint8)
+        branch = tf.cond(i % 2 < 1, lambda: i, lambda: 1000 // i)
+        return tf.cast(digits, tf.int64) + branch, tf.range(i % 4) * 2
+
+    def record(i: int) -> Any:
+        example = tf.train.Example()
+        example.features.feature["bytes"].bytes_list.value.append(bytes([i, 1, 2, 255 - i]))
+        example.features.feature["text"].bytes_list.value.append(f" {i},{i / 4},X{i} ".encode())
+        example.features.feature["list"].int64_list.value.extend(range(1 + i % 3))
+        if i % 2:
+            example.features.feature["odd"].float_list.value.extend([i, -i])
+        return example.SerializeToString()
+
+    def parses(text: Any) -> Any:
+        fixed = tf.io.FixedLenFeature
+        kinds = {"bytes": fixed([], tf.string), "text": fixed([], tf.string)}
+        got = tf.io.parse_single_example(text, {**kinds, "odd": fixed([2], tf.float32, [1, 2])})
+        cells = tf.io.decode_csv(tf.strings.strip(got["text"]), [0, 0.0, ""])
+        sparse = tf.io.parse_single_example(text, {"list": tf.io.VarLenFeature(tf.int64)})["list"]
+        padded = {"list": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True)}
+        size = tf.size(tf.io.parse_single_example(text, padded)["list"])
+        pixels = tf.cast(tf.reshape(tf.io.decode_raw(got["bytes"], tf.uint8), [2, 2]), tf.float32)
+        lower = tf.reshape(tf.strings.lower(cells[2]), [1])
+        return pixels / 8, got["odd"], *cells[:2], lower, tf.reduce_sum(sparse.values), size
+
+    def checks(i: Any) -> Any:
+        return after(ops.Assert(condition=i % 41 < 40, data=[i]), tf.identity, input=i + 1)
+
+    records = Dataset.from_tensor_slices([record(i) for i in range(count)])
+    divided = numbers(count).map(lambda i: 1000 // (i % 37))
+    return {
+        "moves": numbers(count).map(moves),
+        "combines": numbers(count).map(combines, num_parallel_calls=2),
+        "varies": read(numbers(count).map(varies).padded_batch(count)),
+        "parses": records.map(parses),
+        "failures": divided.map(checks).ignore_errors(),
+        "filtered": numbers(count).filter(lambda i: i % 7 < 2).take_while(lambda i: i < 120),
+    }
+
+
+def unseen_reading() -> Results:
+    """A map reads ahead only where that uses up no seed, fills no cache and runs no effect."""
+    counter = tf.Variable(0, dtype=tf.int64)
+
+    def thrice(dataset: Any, count: int) -> Any:
+        return unoptimized(dataset.map(lambda i: i * 2).map(lambda i: i + 1).take(count).repeat(3))
+
+    def shuffled() -> Any:
+        return numbers(10).shuffle(10, seed=3)
+
+    second = shuffled()
+    with tf.control_dependencies([counter.initializer]):
+        counted = thrice(numbers(99).map(lambda i: i * 0 + counter.assign_add(1)), 7)
+        return {
+            "repeated": thrice(shuffled().repeat(), 27),
+            "filtered": thrice(shuffled().repeat().filter(lambda i: i > 2), 20),
+            "joined": thrice(numbers(8).concatenate(second), 7).concatenate(second),
+            "cached": thrice(shuffled().cache(), 7),
+            "counted": read_all(counted),
+        }
+
+
+PROGRAMS = [grouped_calls, unseen_reading, regrouping, distribution, reading_ahead, lookup_tables]
 PROGRAMS += [sources, empty_inputs, shuffles, caches, batches, functions, generator, wrappers]
 PROGRAMS += [iterators, older_names, multi_device, files, strings, examples, checks]
 
