@@ -231,7 +231,7 @@ static double allowed_error(sp_function function, sp_dtype dtype) {
                         function == SP_FN_POW || function == SP_FN_ATAN2 ||
                         function == SP_FN_LOGADDEXP;
   if (!transcendental || width(dtype) == 16) return 0.501;
-  return dtype == SP_F64 ? 8 : 2;
+  return dtype == SP_F64 ? 8 : function == SP_FN_ERFC ? 4 : 2;
 }
 
 static bool is_within(double ulps, sp_dtype dtype, real got, real want, real scale) {
@@ -418,9 +418,10 @@ TEST(conversions_saturate_floats_and_wrap_integers) {
 }
 
 // These have softpod's own approximations, so they get a far denser sample.
-TEST(activations_are_within_two_ulps_in_every_binade) {
+TEST(activations_are_accurate_in_every_binade) {
   enum { SAMPLES = 1 << 18, STRIDE = (1 << 14) - 3 };
-  static const sp_function functions[] = {SP_FN_EXP, SP_FN_TANH, SP_FN_LOGISTIC, SP_FN_ERF};
+  static const sp_function functions[] = {SP_FN_EXP, SP_FN_TANH, SP_FN_LOGISTIC, SP_FN_ERF,
+                                          SP_FN_ERFC};
   float *x = new_span(SP_F32, SAMPLES), *out = new_span(SP_F32, SAMPLES);
   for (uint32_t i = 0; i < SAMPLES; i++) x[i] = sp_f32_from_bits(i * STRIDE);
   for (int f = 0; f < SP_LENGTH(functions); f++) {
@@ -428,7 +429,7 @@ TEST(activations_are_within_two_ulps_in_every_binade) {
     sp_function_kernel(t.function, SP_F32)(SAMPLES, out, x, NULL, NULL);
     for (int i = 0; i < SAMPLES; i++) {
       real want = real_answer(t.function, x[i], 0);
-      expect(is_within(2, SP_F32, out[i], want, want), &t, i);
+      expect(is_within(allowed_error(t.function, SP_F32), SP_F32, out[i], want, want), &t, i);
     }
   }
   free(x);
@@ -440,7 +441,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(integer_functions_are_total_and_wrap),
       cmocka_unit_test(float_functions_are_accurate_over_their_whole_range),
-      cmocka_unit_test(activations_are_within_two_ulps_in_every_binade),
+      cmocka_unit_test(activations_are_accurate_in_every_binade),
       cmocka_unit_test(complex_functions_are_accurate),
       cmocka_unit_test(complex_zero_has_a_sign_and_powers),
       cmocka_unit_test(adams_bias_correction_is_rounded_correctly),

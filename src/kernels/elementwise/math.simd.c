@@ -83,7 +83,7 @@ SP_INLINE sp_floats within(float limit, sp_floats x, sp_floats result, float (*s
   X(ACOSH, a, within(1e18f, x, SLEEF(acosh, u10)(x), acoshf))                                      \
   X(ATANH, a, SLEEF(atanh, u10)(x))                                                                \
   X(ERF, a, sp_floats_erf(x))                                                                      \
-  X(ERFC, a, SLEEF(erfc, u15)(x))                                                                  \
+  X(ERFC, a, sp_floats_erfc(x))                                                                    \
   X(ATAN2, b, SLEEF(atan2, u10)(x, y))
 
 #define DEFINE(FUNCTION, second, expression) VECTOR_KERNEL(f32_##FUNCTION, second, expression)

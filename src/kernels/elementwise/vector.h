@@ -70,6 +70,16 @@ SP_INLINE bool sp_mask_any(sp_mask mask) {
 #endif
 }
 
+SP_INLINE bool sp_mask_all(sp_mask mask) {
+#if SP_LANES == 16
+  return _mm512_movepi32_mask((__m512i)mask) == 0xffff;
+#elif defined(SP_X86)
+  return SP_X86(movemask_ps)((sp_floats)mask) == (1 << SP_LANES) - 1;
+#else
+  return vminvq_u32((uint32x4_t)mask);
+#endif
+}
+
 // x < y ? x : y and x > y ? x : y, so y if either is NaN.
 #ifdef SP_X86
 SP_INLINE sp_floats sp_floats_lesser(sp_floats x, sp_floats y) { return SP_X86(min_ps)(x, y); }

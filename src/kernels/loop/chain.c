@@ -5,7 +5,11 @@
 enum { MOST_INSTRUCTIONS_PER_STEP = 5, NOTHING = -1 };
 
 // With the accumulator as the first operand, and as the second.
-static const uint8_t opcodes[SP_FN_REPLACE + 1][2] = {
+typedef struct {
+  uint8_t first, second;
+} opcodes;
+
+static const opcodes float_opcodes[SP_FN_REPLACE + 1] = {
     [SP_FN_NEG] = {SP_CHAIN_NEG},
     [SP_FN_ABS] = {SP_CHAIN_ABS},
     [SP_FN_SQRT] = {SP_CHAIN_SQRT},
@@ -20,38 +24,71 @@ static const uint8_t opcodes[SP_FN_REPLACE + 1][2] = {
     [SP_FN_NE] = {SP_CHAIN_NE, SP_CHAIN_NE},
     [SP_FN_LT] = {SP_CHAIN_LT, SP_CHAIN_REVERSE_LT},
     [SP_FN_LE] = {SP_CHAIN_LE, SP_CHAIN_REVERSE_LE},
+    [SP_FN_SELECT] = {SP_CHAIN_SELECT},
+};
+
+static const opcodes bool_opcodes[SP_FN_REPLACE + 1] = {
+    [SP_FN_NOT] = {SP_CHAIN_NOT},
+    [SP_FN_AND] = {SP_CHAIN_AND, SP_CHAIN_AND},
+    [SP_FN_OR] = {SP_CHAIN_OR, SP_CHAIN_OR},
 };
 
 typedef struct {
-  const sp_loop *loop;
+  sp_loop *loop;
   sp_chain_instruction *next;
   int accumulator; // The slot whose value it holds.
-  uint32_t wraps[SP_LOOP_MAX_SLOTS];
+  sp_strip_access access[SP_LOOP_MAX_SLOTS];
 } coder;
 
-static bool is_f32(const sp_loop *loop, int slot) { return loop->slots[slot].dtype == SP_F32; }
+static sp_dtype dtype_of(const sp_loop *loop, int slot) { return loop->slots[slot].dtype; }
 
-// How many steps from `index` the machine can take as a unit: one, a comparison with its select, or
-// none.
-static int chainable_steps(const sp_loop *loop, int index) {
-  if (index == loop->step_count) return 0;
-  const sp_loop_step *step = &loop->steps[index], *select = step + 1;
-  if (!opcodes[step->function][0] || !is_f32(loop, step->operands[0])) return 0;
-  if (is_f32(loop, step->out)) return 1;
-  bool feeds_select = loop->slots[step->out].last_use == index + 1 &&
-                      select->function == SP_FN_SELECT && is_f32(loop, select->out);
-  return feeds_select ? 2 : 0;
+// SP_CHAIN_LOAD stands for a conversion that leaves the accumulator as it is.
+static uint8_t conversion_opcode(sp_dtype from, sp_dtype to) {
+  if (to != SP_F32 && to != SP_BF16) return 0;
+  if (from == SP_BOOL) return SP_CHAIN_INDICATE;
+  if (from == SP_F32 && to == SP_BF16) return SP_CHAIN_ROUND_TO_BF16;
+  return from == SP_F32 || from == SP_BF16 ? SP_CHAIN_LOAD : 0;
+}
+
+// Zeros if the machine cannot take the step.
+static opcodes opcodes_of(const sp_loop *loop, const sp_loop_step *step) {
+  sp_function function = step->function;
+  sp_dtype dtype = dtype_of(loop, step->operands[function == SP_FN_SELECT]);
+  if (function == SP_FN_REPLACE)
+    return (opcodes){conversion_opcode(dtype, dtype_of(loop, step->out))};
+  if (dtype == SP_BOOL) return bool_opcodes[function];
+  if (dtype == SP_I32 && function == SP_FN_EQ)
+    return (opcodes){SP_CHAIN_SAME_BITS, SP_CHAIN_SAME_BITS};
+  if (dtype != SP_F32) return (opcodes){0};
+  bool calls = !float_opcodes[function].first && sp_function_arity(function) == 1;
+  return calls ? (opcodes){SP_CHAIN_CALL} : float_opcodes[function];
 }
 
 static void emit(coder *c, sp_chain_opcode opcode, int slot) {
-  *c->next++ = (sp_chain_instruction){(uint16_t)opcode, (uint16_t)slot, c->wraps[slot]};
+  *c->next++ = (sp_chain_instruction){(uint16_t)opcode, (uint16_t)slot, c->access[slot].pattern};
 }
-
-static bool is_scalar(const coder *c, int slot) { return c->wraps[slot] == sizeof(float) - 1; }
 
 // Loads bound the machine's speed, and a scalar takes one for the whole strip.
 static void emit_reading(coder *c, sp_chain_opcode opcode, int slot) {
-  emit(c, is_scalar(c, slot) ? opcode + SP_CHAIN_SCALAR : opcode, slot);
+  emit(c, c->access[slot].scalar ? opcode + SP_CHAIN_SCALAR : opcode, slot);
+}
+
+static void emit_load(coder *c, int slot) {
+  if (c->accumulator == slot) return;
+  c->accumulator = slot;
+  switch (dtype_of(c->loop, slot)) {
+  case SP_BOOL: emit(c, SP_CHAIN_LOAD_BOOL, slot); break;
+  case SP_BF16: emit(c, SP_CHAIN_LOAD_BF16, slot); break;
+  default: emit_reading(c, SP_CHAIN_LOAD, slot);
+  }
+}
+
+static void emit_store(coder *c, int slot) {
+  switch (dtype_of(c->loop, slot)) {
+  case SP_BOOL: emit(c, SP_CHAIN_STORE_BOOL, slot); break;
+  case SP_BF16: emit(c, SP_CHAIN_STORE_BF16, slot); break;
+  default: emit(c, SP_CHAIN_STORE, slot);
+  }
 }
 
 static bool squares(const sp_loop_step *step) {
@@ -60,17 +97,22 @@ static bool squares(const sp_loop_step *step) {
 
 static void emit_step(coder *c, const sp_loop_step *step) {
   int x = step->operands[0], y = step->operands[1];
-  const uint8_t *forms = opcodes[step->function];
-  if (step->function == SP_FN_SELECT) {
-    emit(c, SP_CHAIN_CHOOSE, y);
-    emit_reading(c, SP_CHAIN_SELECT, step->operands[2]);
-  } else if (c->accumulator == y && x != y) {
-    emit_reading(c, forms[1], x);
+  opcodes forms = opcodes_of(c->loop, step);
+  if (forms.second && c->accumulator == y && x != y) {
+    emit_reading(c, forms.second, x);
   } else {
-    if (c->accumulator != x) emit_reading(c, SP_CHAIN_LOAD, x);
-    if (squares(step)) emit(c, SP_CHAIN_SQUARE, x);
-    else if (forms[1]) emit_reading(c, forms[0], y);
-    else emit(c, forms[0], x);
+    emit_load(c, x);
+    if (forms.first == SP_CHAIN_SELECT) {
+      emit_reading(c, SP_CHAIN_CHOOSE, y);
+      emit_reading(c, SP_CHAIN_SELECT, step->operands[2]);
+    } else if (squares(step)) {
+      emit(c, SP_CHAIN_SQUARE, x);
+    } else if (forms.second) {
+      emit_reading(c, forms.first, y);
+    } else if (forms.first != SP_CHAIN_LOAD) {
+      emit(c, forms.first, x);
+      c->next[-1].kernel = step->kernel;
+    }
   }
   c->accumulator = step->out;
 }
@@ -79,8 +121,8 @@ static void emit_step(coder *c, const sp_loop_step *step) {
 static bool is_passed_on(const sp_loop *loop, int index, int end) {
   const sp_loop_step *step = &loop->steps[index], *next = step + 1;
   if (index + 1 == end || loop->slots[step->out].last_use != index + 1) return false;
-  bool binary = opcodes[next->function][1];
-  return !binary || next->operands[0] != next->operands[1] || squares(next);
+  if (next->function == SP_FN_SELECT) return next->operands[0] == step->out;
+  return !opcodes_of(loop, next).second || next->operands[0] != next->operands[1] || squares(next);
 }
 
 // A value that dies in the chain can keep to the first strip of its register, unless the register
@@ -92,45 +134,43 @@ static void confine_temporaries(coder *c, int first, int end) {
     const sp_loop_slot *slot = &c->loop->slots[out];
     if (slot->offset == SP_NO_REGISTER) continue;
     outlives[slot->offset] |= slot->last_use >= end;
-    if (!outlives[slot->offset]) c->wraps[out] = 0;
+    if (!outlives[slot->offset]) c->access[out].pattern = SP_FIRST_STRIP;
   }
 }
 
 static void emit_chain(coder *c, int first, int end) {
+  c->loop->steps[first].chain = c->next;
   confine_temporaries(c, first, end);
   c->accumulator = NOTHING;
   for (int i = first; i < end; i++) {
     const sp_loop_step *step = &c->loop->steps[i];
     emit_step(c, step);
-    if (!is_passed_on(c->loop, i, end)) emit(c, SP_CHAIN_STORE, step->out);
+    if (!is_passed_on(c->loop, i, end)) emit_store(c, step->out);
   }
   emit(c, SP_CHAIN_END, 0);
 }
 
-// A broadcast along the outer axes of the tile repeats, and a mask can follow a power of two.
-static uint32_t wrap_of_load(const sp_loop *loop, const sp_loop_load *load) {
-  if (load->strides[loop->cut_axis]) return UINT32_MAX;
-  int64_t period = loop->inner;
-  for (int axis = loop->cut_axis + 1; axis < loop->rank && !load->strides[axis]; axis++)
-    period /= loop->dims[axis];
-  return period & (period - 1) ? UINT32_MAX : (uint32_t)period * sizeof(float) - 1;
+// Span kernels are faster for bools alone, which they need not widen.
+static void find_chains(sp_loop *loop) {
+  for (int first = 0, end = 0; first < loop->step_count; first = ++end) {
+    bool only_bools = true;
+    for (; end < loop->step_count && opcodes_of(loop, &loop->steps[end]).first; end++)
+      only_bools &= dtype_of(loop, loop->steps[end].operands[0]) == SP_BOOL &&
+                    dtype_of(loop, loop->steps[end].out) == SP_BOOL;
+    for (int i = first; i < end && !only_bools; i++) loop->steps[i].chain_end = (int16_t)end;
+  }
 }
 
 bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena) {
-  coder c = {loop,
-             SP_NEW(arena, sp_chain_instruction, MOST_INSTRUCTIONS_PER_STEP * loop->step_count)};
-  if (!c.next) return false;
-  for (int slot = 0; slot < loop->slot_count; slot++) c.wraps[slot] = UINT32_MAX;
-  for (int i = 0; i < loop->load_count; i++)
-    c.wraps[loop->loads[i].slot] = wrap_of_load(loop, &loop->loads[i]);
-  loop->run_chain = SP_SIMD_PICK(sp_run_chain);
-
-  for (int first = 0, end = 0; first < loop->step_count; first = ++end) {
-    for (int more; (more = chainable_steps(loop, end));) end += more;
-    if (end == first) continue;
-    loop->steps[first].chain = c.next;
-    loop->steps[first].chain_end = (int16_t)end;
-    emit_chain(&c, first, end);
+  coder c; // Not zeroed: it is large.
+  c.loop = loop;
+  c.next = SP_NEW(arena, sp_chain_instruction, MOST_INSTRUCTIONS_PER_STEP * loop->step_count);
+  find_chains(loop);
+  if (!c.next || !sp_loop_locate_strips(loop, arena, c.access)) return false;
+  for (int i = 0; i < loop->step_count;) {
+    int end = loop->steps[i].chain_end;
+    if (end) emit_chain(&c, i, end);
+    i = end ? end : i + 1;
   }
   return true;
 }

@@ -1,16 +1,24 @@
 // The machine that runs chains.
-#include "kernels/elementwise/vector.h"
+#include "kernels/elementwise/narrow.h"
 #include "kernels/loop/chain.h"
 
 enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
 
-// What each instruction makes of the accumulator x and the operand y.
-#define UNARY_INSTRUCTIONS(X)                                                                      \
+// What each instruction makes of the accumulator x, and of the operand y or the strip it lies in.
+#define PLAIN_INSTRUCTIONS(X)                                                                      \
   X(NEG, -x)                                                                                       \
   X(ABS, sp_floats_abs(x))                                                                         \
   X(SQRT, sp_floats_sqrt(x))                                                                       \
   X(RSQRT, 1 / sp_floats_sqrt(x))                                                                  \
-  X(SQUARE, (x * x))
+  X(SQUARE, (x * x))                                                                               \
+  X(ROUND_TO_BF16, sp_floats_round_to_bf16(x))                                                     \
+  X(NOT, ~(sp_mask)x)                                                                              \
+  X(INDICATE, ((sp_mask)x & (sp_mask)sp_floats_splat(1)))
+#define NARROW_INSTRUCTIONS(X)                                                                     \
+  X(LOAD_BF16, sp_floats_load_bf16((uint16_t *)strip + i * SP_LANES))                              \
+  X(LOAD_BOOL, sp_mask_load((uint8_t *)strip + i * SP_LANES))                                      \
+  X(AND, ((sp_mask)x & sp_mask_load((uint8_t *)strip + i * SP_LANES)))                             \
+  X(OR, (sp_mask)x | sp_mask_load((uint8_t *)strip + i * SP_LANES))
 #define BINARY_INSTRUCTIONS(X)                                                                     \
   X(LOAD, y)                                                                                       \
   X(ADD, x + y)                                                                                    \
@@ -29,7 +37,9 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
   X(REVERSE_LT, y < x)                                                                             \
   X(LE, x <= y)                                                                                    \
   X(REVERSE_LE, y <= x)                                                                            \
+  X(SAME_BITS, (sp_mask)x == (sp_mask)y)                                                           \
   X(SELECT, sp_floats_select((sp_mask)x, sp_floats_load(chosen + i * SP_LANES), y))
+#define OTHER_INSTRUCTIONS(X) X(END, ) X(STORE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, )
 
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t i = 0; i < VECTORS; i++)
 
@@ -42,45 +52,77 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
     accumulator[i] = (sp_floats)(expression);                                                      \
   }                                                                                                \
   DISPATCH(next + 1);
-#define UNARY_HANDLER(NAME, expression) do_##NAME : UPDATE(x, expression)
+#define PLAIN_HANDLER(NAME, expression) do_##NAME : UPDATE(x, expression)
+#define NARROW_HANDLER(NAME, expression)                                                           \
+  do_##NAME : strip = locate(next, slots, offsets);                                                \
+  UPDATE(x, expression)
 #define BINARY_HANDLERS(NAME, expression)                                                          \
-  do_##NAME : strip = locate(next, slots, at);                                                     \
+  do_##NAME : strip = locate(next, slots, offsets);                                                \
   UPDATE(sp_floats_load(strip + i * SP_LANES), expression)                                         \
-  do_scalar_##NAME : scalar = sp_floats_splat(*(const float *)slots[next->slot]);                  \
+  do_scalar_##NAME : scalar = splat_bits(locate(next, slots, offsets));                            \
   UPDATE(scalar, expression)
 
 #define LABEL(NAME, ...) [SP_CHAIN_##NAME] = &&do_##NAME,
 #define LABELS(NAME, ...) LABEL(NAME, )[SP_CHAIN_##NAME + SP_CHAIN_SCALAR] = &&do_scalar_##NAME,
 
-SP_INLINE float *locate(const sp_chain_instruction *instruction, char *const *slots, uint32_t at) {
-  char *strip = slots[instruction->slot] + (at & instruction->wrap);
+SP_INLINE void *locate(const sp_chain_instruction *instruction, char *const *slots,
+                       const int64_t *offsets) {
+  char *strip = slots[instruction->slot] + offsets[instruction->pattern];
   __asm__("" : "+r"(strip)); // Adds once, since an indexed operand is slower for every vector.
-  return (float *)strip;
+  return strip;
 }
 
-int64_t SP_SIMD(sp_run_chain)(const sp_chain_instruction *code, char *const *slots, int64_t count) {
-  static const void *const handlers[] = {LABEL(END, ) LABEL(STORE, ) LABEL(CHOOSE, )
-                                             UNARY_INSTRUCTIONS(LABEL) BINARY_INSTRUCTIONS(LABELS)};
-  int64_t whole = count - count % STRIP;
-  if (!whole) return 0;
-  uint32_t at = 0, end = (uint32_t)whole * sizeof(float);
+SP_INLINE sp_floats splat_bits(const void *element) {
+  uint32_t bits;
+  memcpy(&bits, element, sizeof bits);
+  return (sp_floats)(bits + (sp_words){0});
+}
+
+static int64_t run(const sp_chain_instruction *code, const sp_strip_table *table,
+                   char *const *slots, int64_t count) {
+  static const void *const handlers[] = {LABELS(CHOOSE, ) OTHER_INSTRUCTIONS(
+      LABEL) PLAIN_INSTRUCTIONS(LABEL) NARROW_INSTRUCTIONS(LABEL) BINARY_INSTRUCTIONS(LABELS)};
+  int64_t strips = count / STRIP;
+  if (!strips) return 0;
+  const int64_t *offsets = table->offsets;
   const sp_chain_instruction *next;
   sp_floats accumulator[VECTORS], scalar;
   EACH_VECTOR accumulator[i] = sp_floats_splat(0);
+  _Alignas(64) float spilled[STRIP];
   float *strip, *chosen = NULL;
   DISPATCH(code);
 
-  UNARY_INSTRUCTIONS(UNARY_HANDLER)
+  PLAIN_INSTRUCTIONS(PLAIN_HANDLER)
+  NARROW_INSTRUCTIONS(NARROW_HANDLER)
   BINARY_INSTRUCTIONS(BINARY_HANDLERS)
 do_CHOOSE:
-  chosen = locate(next, slots, at);
+  chosen = locate(next, slots, offsets);
   DISPATCH(next + 1);
+do_scalar_CHOOSE:
+  scalar = splat_bits(locate(next, slots, offsets));
+  chosen = spilled;
+  EACH_VECTOR sp_floats_store(chosen + i * SP_LANES, scalar);
+  DISPATCH(next + 1);
+do_CALL:
+  EACH_VECTOR sp_floats_store(spilled + i * SP_LANES, accumulator[i]);
+  next->kernel(STRIP, spilled, spilled, spilled, spilled);
+  UPDATE(sp_floats_load(spilled + i * SP_LANES), y)
 do_STORE:
-  strip = locate(next, slots, at);
+  strip = locate(next, slots, offsets);
   EACH_VECTOR sp_floats_store(strip + i * SP_LANES, accumulator[i]);
   DISPATCH(next + 1);
+do_STORE_BOOL:
+  strip = locate(next, slots, offsets);
+  EACH_VECTOR sp_mask_store((uint8_t *)strip + i * SP_LANES, (sp_mask)accumulator[i]);
+  DISPATCH(next + 1);
+do_STORE_BF16:
+  strip = locate(next, slots, offsets);
+  EACH_VECTOR sp_floats_store_bf16((uint16_t *)strip + i * SP_LANES, accumulator[i]);
+  DISPATCH(next + 1);
 do_END:
-  at += STRIP * sizeof(float);
-  if (at == end) return whole;
+  if (!--strips) return count - count % STRIP;
+  offsets += table->pattern_count;
   DISPATCH(code);
 }
+
+const sp_chain_machine SP_SIMD(sp_chain_machine) = {STRIP, run};

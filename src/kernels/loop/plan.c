@@ -7,6 +7,7 @@
 
 enum {
   LARGEST_TILE = 1024,
+  LEAST_CHAINED = 256, // Fewer elements do not repay the planning.
   GRANULE = 128, // Tiles are multiples of this where they can be, so that kernels have no tails.
   // Work is counted in cheap steps on one element. This much takes several microseconds.
   TASK_WORK = 1 << 17,
@@ -113,7 +114,7 @@ static void fit_tiles(sp_loop *loop, const sp_loop_spec *spec) {
     assert(capacity >= 8); // Keeps registers aligned.
     cut_tiles(loop, capacity);
     for (int i = 0; i < loop->load_count; i++)
-      loop->loads[i].gathered = !is_consecutive(loop, loop->loads[i].strides);
+      loop->loads[i].gathered = is_consecutive(loop, loop->loads[i].strides) ? 0 : loop->piece;
     sp_loop_schedule(loop, spec, sp_loop_accumulates(loop));
     if (loop->register_bytes * loop->capacity <= SP_LOOP_SCRATCH_BYTES) return;
   }
@@ -149,9 +150,12 @@ static void choose_row_folders(sp_loop *loop) {
 sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop **out) {
   assert(spec->rank <= SP_LOOP_MAX_RANK && spec->value_count <= SP_LOOP_MAX_VALUES &&
          spec->output_count <= SP_LOOP_MAX_VALUES);
+  sp_widened_spec room;
+  spec = sp_loop_widen(spec, &room);
   sp_loop *loop = SP_NEW(arena, sp_loop, 1);
   if (!loop || !allocate(loop, spec, arena)) return sp_out_of_memory();
   loop->copy_box = SP_SIMD_PICK(sp_copy_box);
+  loop->machine = SP_SIMD_PICK(sp_chain_machine);
   merge_axes(loop, spec);
   *out = loop;
   if (!loop->elements) {
@@ -164,6 +168,7 @@ sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop
       loop->loads[i].strides[axis] *= loop->slots[loop->loads[i].slot].size;
   choose_row_folders(loop);
   divide_work(loop);
-  if (loop->elements >= LARGEST_TILE && !sp_loop_add_chains(loop, arena)) return sp_out_of_memory();
+  if (loop->elements >= LEAST_CHAINED && !sp_loop_add_chains(loop, arena))
+    return sp_out_of_memory();
   return NULL;
 }

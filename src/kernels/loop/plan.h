@@ -28,16 +28,16 @@ typedef struct sp_loop_slot {
 
 typedef struct sp_loop_step {
   sp_span_kernel *kernel;
-  int16_t out, operands[3]; // Slots. Unused operands repeat the first.
-  uint8_t function;         // SP_FN_REPLACE for a copy or a conversion.
-  // If a chain starts here: the step after its last, and its code.
-  int16_t chain_end;
-  const sp_chain_instruction *chain;
+  int16_t out, operands[3];          // Slots. Unused operands repeat the first.
+  uint8_t function;                  // SP_FN_REPLACE for a copy or a conversion.
+  int16_t chain_end;                 // The step after the last of its chain, or 0 if it is in none.
+  const sp_chain_instruction *chain; // The code, if the chain starts here.
 } sp_loop_step;
 
 typedef struct sp_loop_load {
   int slot;
-  bool gathered;    // Not consecutive over a tile, so copied to its register.
+  // How much of the cut axis is copied to its register; 0 if it is read where it lies.
+  int64_t gathered;
   int64_t *strides; // In bytes.
 } sp_loop_load;
 
@@ -82,7 +82,8 @@ struct sp_loop {
   sp_loop_store *stores;
   sp_loop_reduction *reductions;
   sp_box_copier *copy_box;
-  sp_chain_machine *run_chain;
+  const sp_chain_machine *machine;
+  sp_strip_table strips;
 };
 
 static inline bool sp_loop_reduces_axis(const sp_loop *loop, int axis) {
@@ -95,6 +96,27 @@ static inline bool sp_loop_accumulates(const sp_loop *loop) { return loop->reduc
 // Fills in the slots, steps, stores and reductions, and gives registers to the slots that need
 // them. With `accumulate`, each reduction gets an accumulator and a step that adds to it.
 void sp_loop_schedule(sp_loop *loop, const sp_loop_spec *spec, bool accumulate);
+
+// A copy of the spec in which arithmetic on bfloat16 is done on float32, between conversions, so
+// that it can join chains. `room` holds its values and outputs. The spec itself if there is none
+// such, or too much.
+typedef struct sp_widened_spec {
+  sp_loop_spec spec;
+  sp_loop_value values[SP_LOOP_MAX_VALUES];
+  sp_loop_output outputs[SP_LOOP_MAX_VALUES];
+} sp_widened_spec;
+const sp_loop_spec *sp_loop_widen(const sp_loop_spec *spec, sp_widened_spec *room);
+
+// How a chain finds a slot's strips.
+typedef struct sp_strip_access {
+  uint16_t pattern;
+  bool scalar; // Each strip is copies of its first element, and the rest may be missing.
+} sp_strip_access;
+enum { SP_FIRST_STRIP }; // The pattern in which every strip is the first.
+
+// Needs each step's `chain_end`. Makes the strip table, fills in `access` for each slot, and stops
+// gathering what the chains can do without. False when memory runs out.
+SP_MUST_USE bool sp_loop_locate_strips(sp_loop *loop, sp_arena *arena, sp_strip_access *access);
 
 // Needs the final tiles and schedule. False when memory runs out.
 SP_MUST_USE bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena);

@@ -91,12 +91,13 @@ static void load_tile(walker *w, int64_t extent) {
     const char *source = w->run->inputs[i];
     for (int axis = 0; axis <= loop->cut_axis; axis++)
       source += w->position[axis] * load->strides[axis];
-    if (!load->gathered) {
+    int64_t wanted = sp_min_i64(extent, load->gathered);
+    if (!wanted) {
       w->slots[load->slot] = (char *)source;
-    } else if (w->held[i].extent < extent || w->held[i].source != source) {
-      gather(loop, load, extent, w->slots[load->slot], source);
+    } else if (w->held[i].extent < wanted || w->held[i].source != source) {
+      gather(loop, load, wanted, w->slots[load->slot], source);
       w->held[i].source = source;
-      w->held[i].extent = extent;
+      w->held[i].extent = wanted;
     }
   }
 }
@@ -119,7 +120,7 @@ static void run_steps(const walker *w, int64_t count) {
   for (int i = 0; i < loop->step_count;) {
     const sp_loop_step *step = &loop->steps[i];
     if (step->chain) {
-      int64_t done = loop->run_chain(step->chain, slots, count);
+      int64_t done = loop->machine->run(step->chain, &loop->strips, slots, count);
       if (done < count) finish_chain(w, i, step->chain_end, done, count);
       i = step->chain_end;
     } else {
