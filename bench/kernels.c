@@ -16,7 +16,7 @@
 #include "kernels/matmul.h"
 #include "kernels/pooling.h"
 
-enum { MOST_ELEMENTS = 4 << 20, LEAST_RUNS = 5, MOST_THREADS = 1024 };
+enum { MOST_ELEMENTS = 8 << 20, LEAST_RUNS = 5, MOST_THREADS = 1024 };
 static const double case_seconds = 0.08, run_seconds = 2e-4;
 
 typedef struct {
@@ -45,12 +45,18 @@ static const layer_case convolutions[] = {
     {128, 28, 1, 16, 3, 1, 1},  {128, 28, 1, 32, 3, 1, 1},    {128, 14, 16, 32, 3, 1, 1},
     {128, 14, 32, 64, 3, 1, 1}, {1, 224, 3, 64, 7, 2, 1},     {1, 56, 64, 64, 3, 1, 1},
     {1, 28, 128, 128, 3, 2, 1}, {1, 14, 256, 256, 3, 1, 1},   {1, 7, 512, 512, 3, 1, 1},
-    {1, 56, 64, 256, 1, 1, 1},  {8, 28, 192, 192, 3, 1, 192},
+    {1, 56, 64, 256, 1, 1, 1},
+};
+
+static const layer_case depthwise[] = {
+    {1, 112, 32, 32, 3, 1, 32}, {1, 112, 96, 96, 3, 2, 96}, {1, 56, 144, 144, 3, 1, 144}, {1, 14, 512, 512, 3, 1, 512}, {1, 7, 1024, 1024, 3, 1, 1024},
+    {1, 28, 120, 120, 5, 1, 120}, {1, 14, 672, 672, 5, 2, 672},
+    {32, 48, 16, 16, 3, 1, 16}, {32, 56, 64, 64, 3, 2, 64}, {32, 28, 128, 128, 3, 1, 128}, {32, 14, 240, 240, 5, 1, 240}, {32, 7, 1024, 1024, 3, 1, 1024}, {32, 4, 256, 256, 3, 1, 256},
 };
 
 static const layer_case poolings[] = {
     {64, 32, 32, 32, 2, 2},  {64, 32, 32, 32, 3, 2},  {64, 16, 64, 64, 2, 2},
-    {128, 28, 16, 16, 2, 2}, {128, 14, 64, 64, 3, 2},
+    {128, 28, 16, 16, 2, 2}, {128, 14, 64, 64, 3, 2}, {1, 112, 64, 64, 3, 2},
 };
 
 typedef enum { PRODUCT, CONV, CONV_INPUT, CONV_FILTER, MAX, MAX_GRAD, SUM, SUM_GRAD } kernel;
@@ -155,6 +161,7 @@ int main(int argc, char **argv) {
   for (int i = 0; i < SP_LENGTH(products); i++) measure_product(&b, products[i]);
   for (int i = 0; i < SP_LENGTH(convolutions); i++)
     measure_layer(&b, convolutions[i], CONV, CONV_FILTER);
+  for (int i = 0; i < SP_LENGTH(depthwise); i++) measure_layer(&b, depthwise[i], CONV, CONV_FILTER);
   for (int i = 0; i < SP_LENGTH(poolings); i++) measure_layer(&b, poolings[i], MAX, SUM_GRAD);
   sp_pool_free(b.pool);
   sp_buffer_free(b.a);
