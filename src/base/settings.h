@@ -12,6 +12,7 @@
   X(GROUP, "group", "calls a dataset's function on many elements at once")                         \
   X(EPILOGUE, "epilogue", "applies a bias, residual, ReLU or update as a product is stored")       \
   X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \
+  X(REPLAY, "replay", "lowers a host op that only moves data once, not at every step")             \
   X(WINOGRAD, "winograd", "computes 3x3 convolutions with fewer multiplications")
 
 enum {

@@ -89,7 +89,8 @@ static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tens
   sp_host_call call = {
       &x->context,    node,   x->plan->graph, inputs, &x->values[planned->first_value],
       &planned->memo, x->plan};
-  return sp_run_node(&call);
+  const struct sp_recipe *recipe = node->op->run ? NULL : sp_find_recipe(&planned->recipe, &call);
+  return recipe ? sp_at_node(sp_follow_recipe(recipe, &call), node) : sp_run_node(&call);
 }
 
 static void drop_value(execution *x, int value) {

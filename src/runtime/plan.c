@@ -103,6 +103,12 @@ static sp_status *plan_cluster(sp_runtime *runtime, const sp_cluster *cluster, s
   return sp_program_cache_create(runtime, cluster, arena, &plan->caches[cluster->index]);
 }
 
+static void destroy_recipes(void *object) {
+  sp_host_plan *plan = object;
+  for (int id = 0; id < plan->graph->nodes.count; id++)
+    sp_recipe_slot_destroy(&plan->nodes[id].recipe);
+}
+
 sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *arena) {
   if (graph->host_plan) return NULL;
   sp_host_plan *plan = SP_NEW(arena, sp_host_plan, 1);
@@ -113,7 +119,8 @@ sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *aren
   plan->cores_per_call = 1;
   plan->nodes = SP_NEW(arena, sp_planned_node, nodes->count);
   plan->caches = SP_NEW(arena, sp_program_cache *, cluster_count);
-  if (!plan->nodes || !plan->caches) return sp_out_of_memory();
+  if (!plan->nodes || !plan->caches || !sp_arena_defer(arena, destroy_recipes, plan))
+    return sp_out_of_memory();
   SP_TRY(count_edges(plan));
   SP_TRY(link_nodes(plan, arena));
   for (int id = 0; id < nodes->count; id++) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/host.h"
+#include "runtime/recipe.h"
 
 typedef struct sp_planned_node {
   const sp_node *node;
@@ -12,6 +13,7 @@ typedef struct sp_planned_node {
   int successor_count;
   int *successors; // Once for each edge.
   _Atomic(sp_tensor *) memo;
+  sp_recipe_slot recipe;
 } sp_planned_node;
 
 typedef struct sp_host_plan {
