@@ -24,6 +24,9 @@ typedef struct sp_block {
   bool accumulate;      // Add the result to c.
   // NULL, or for float32 `multiply`, `multiply_channels` and `sum`. Its arrays start where c does.
   const sp_epilogue *epilogue;
+  // Memory that a later block will read. `multiply` may fetch it, a little at each step.
+  const void *ahead;
+  int64_t ahead_bytes;
 } sp_block;
 
 typedef void sp_block_kernel(const sp_block *block);

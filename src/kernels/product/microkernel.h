@@ -20,6 +20,11 @@ typedef struct {
   bool ragged;
 } tile_shape;
 
+// An address to prefetch at the next step, and how far it then moves.
+typedef struct {
+  uintptr_t at, stride;
+} lookahead;
+
 SPECIALIZED void add_step(tile *t, tile_shape shape, const float *const *a, int64_t a_offset,
                           const float *b, prefix last) {
   vector right[TILE_VECTORS];
@@ -52,7 +57,8 @@ SPECIALIZED void store_tile(const sp_block *block, tile *t, patch p) {
 }
 
 SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp_offsets *rows,
-                               const float *b, int64_t column, int64_t last_lanes) {
+                               const float *b, int64_t column, int64_t last_lanes,
+                               lookahead *ahead) {
   const float *c = (const float *)block->c + column;
   const float *a[SP_TILE_ROWS];
   tile t;
@@ -66,8 +72,17 @@ SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp
   b = opaque(b);
   prefix last = prefix_of(last_lanes);
   const sp_offsets *end = block->steps + block->step_count;
-  for (const sp_offsets *step = block->steps; step != end; step++)
-    add_step(&t, shape, a, step->a, b + step->other, last);
+  if (ahead->stride) {
+    lookahead next = *ahead;
+    for (const sp_offsets *step = block->steps; step != end; step++, next.at += next.stride) {
+      __builtin_prefetch((const void *)next.at, 0, 2); // NOLINT(performance-no-int-to-ptr)
+      add_step(&t, shape, a, step->a, b + step->other, last);
+    }
+    ahead->at = next.at;
+  } else {
+    for (const sp_offsets *step = block->steps; step != end; step++)
+      add_step(&t, shape, a, step->a, b + step->other, last);
+  }
 
   int64_t offsets[SP_TILE_ROWS];
   UNROLLED for (int r = 0; r < shape.rows; r++) offsets[r] = rows[r].other + column;
@@ -77,28 +92,31 @@ SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp
 }
 
 // A strip is a row of tiles. Its part of a stays in the first cache while b streams past.
-SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, int row_count) {
+SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, int row_count,
+                                lookahead *ahead) {
   const float *b = block->b;
   int64_t left = block->columns, panel = 0, column = 0;
   for (; left >= PANEL; left -= PANEL, column += PANEL, panel += block->panel_stride)
     multiply_tile(block, (tile_shape){row_count, TILE_VECTORS, false}, rows, b + panel, column,
-                  LANES);
+                  LANES, ahead);
   if (!left) return;
 
   int64_t whole = (left - 1) / LANES, last = left - whole * LANES;
   b += panel;
-  if (whole == 0) multiply_tile(block, (tile_shape){row_count, 1, true}, rows, b, column, last);
+  if (whole == 0)
+    multiply_tile(block, (tile_shape){row_count, 1, true}, rows, b, column, last, ahead);
   else if (whole == 1)
-    multiply_tile(block, (tile_shape){row_count, 2, true}, rows, b, column, last);
+    multiply_tile(block, (tile_shape){row_count, 2, true}, rows, b, column, last, ahead);
   else if (TILE_VECTORS > 2 && whole == 2)
-    multiply_tile(block, (tile_shape){row_count, 3, true}, rows, b, column, last);
+    multiply_tile(block, (tile_shape){row_count, 3, true}, rows, b, column, last, ahead);
   else if (TILE_VECTORS > 3)
-    multiply_tile(block, (tile_shape){row_count, 4, true}, rows, b, column, last);
+    multiply_tile(block, (tile_shape){row_count, 4, true}, rows, b, column, last, ahead);
 }
 
 #define DEFINE_STRIPS(height)                                                                      \
-  static void strips_of_##height(const sp_block *block, const sp_offsets *rows, int64_t count) {   \
-    for (int64_t i = 0; i < count; i++) multiply_strip(block, rows + i * (height), height);        \
+  static void strips_of_##height(const sp_block *block, const sp_offsets *rows, int64_t count,     \
+                                 lookahead *ahead) {                                               \
+    for (int64_t i = 0; i < count; i++) multiply_strip(block, rows + i * (height), height, ahead); \
   }
 DEFINE_STRIPS(1)
 DEFINE_STRIPS(2)
@@ -107,8 +125,17 @@ DEFINE_STRIPS(4)
 DEFINE_STRIPS(5)
 DEFINE_STRIPS(6)
 
-static void (*const strips_of[SP_TILE_ROWS + 1])(const sp_block *, const sp_offsets *, int64_t) = {
+static void (*const strips_of[SP_TILE_ROWS + 1])(const sp_block *, const sp_offsets *, int64_t,
+                                                 lookahead *) = {
     NULL, strips_of_1, strips_of_2, strips_of_3, strips_of_4, strips_of_5, strips_of_6};
+
+// Spreads the fetches over all steps, so that memory is busy while every strip runs.
+static lookahead plan_lookahead(const sp_block *block, int64_t strips) {
+  int64_t steps = strips * sp_ceil_div(block->columns, PANEL) * block->step_count;
+  if (!block->ahead_bytes || !steps) return (lookahead){0};
+  int64_t stride = sp_min_i64(sp_ceil_div(block->ahead_bytes, steps), SP_CACHE_LINE);
+  return (lookahead){(uintptr_t)block->ahead, (uintptr_t)stride};
+}
 
 // Rows are shared evenly, because a strip of one or two has too few sums to hide their latency.
 static void multiply(const sp_block *block) {
@@ -116,6 +143,7 @@ static void multiply(const sp_block *block) {
   int64_t count = sp_ceil_div(block->row_count, SP_TILE_ROWS), height = SP_TILE_ROWS;
   while (height > 1 && height * count > block->row_count) height--;
   int64_t taller = block->row_count - height * count;
-  if (height < SP_TILE_ROWS) strips_of[height + 1](block, block->rows, taller);
-  strips_of[height](block, block->rows + taller * (height + 1), count - taller);
+  lookahead ahead = plan_lookahead(block, count);
+  if (height < SP_TILE_ROWS) strips_of[height + 1](block, block->rows, taller, &ahead);
+  strips_of[height](block, block->rows + taller * (height + 1), count - taller, &ahead);
 }
