@@ -10,7 +10,7 @@
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
   X(GROUP, "group", "calls a dataset's function on many elements at once")                         \
-  X(EPILOGUE, "epilogue", "applies a bias, residual, ReLU or update as a product is stored")       \
+  X(EPILOGUE, "epilogue", "folds transposes, bias, residual, ReLU and SGD into products")          \
   X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \
   X(REPLAY, "replay", "lowers a host op that only moves data once, not at every step")             \
   X(WINOGRAD, "winograd", "computes 3x3 convolutions with fewer multiplications")

@@ -110,23 +110,14 @@ static sp_place materialise_view(sp_emitter *e, const sp_instr *instr) {
   return place;
 }
 
-// Whether lanes stacked along the leading axis of the varying operands give the lanes' results
-// stacked the same way, so that one call serves every replica.
+// Whether the lanes can lengthen the batch, so that one call serves every replica.
 static bool batches_over_lanes(const sp_emitter *e, const sp_instr *instr) {
-  if (!instr->operand_count || !sp_plan_of(e, instr->operands[0])->varying) return false;
-  bool last_varies = sp_plan_of(e, instr->operands[instr->operand_count - 1])->varying;
-  switch (instr->op) {
-  case SP_OP_DOT:
-    return instr->type.rank > 2 ? last_varies : !last_varies && !instr->attrs.transpose_a;
-  case SP_OP_CONV:
-  case SP_OP_CONV_INPUT_GRAD: return !last_varies;
-  case SP_OP_POOL:
-  case SP_OP_POOL_GRAD: return last_varies;
-  default: return false;
-  }
+  if (instr->op != SP_OP_POOL && instr->op != SP_OP_POOL_GRAD) return false;
+  return sp_plan_of(e, instr->operands[0])->varying &&
+         sp_plan_of(e, instr->operands[instr->operand_count - 1])->varying;
 }
 
-// A copy of a product or pooling whose varying values have all lanes on their leading axis.
+// A copy of a pooling whose varying values have all lanes on their leading axis.
 static const sp_instr *stack_lanes(sp_emitter *e, const sp_instr *instr) {
   sp_instr *copies = sp_emitter_alloc(e, 1 + (size_t)instr->operand_count, sizeof *copies);
   sp_instr **operands = sp_emitter_alloc(e, (size_t)instr->operand_count, sizeof(sp_instr *));
@@ -162,7 +153,7 @@ static sp_place emit_single(sp_emitter *e, const sp_instr *instr) {
   } else if (sp_opcode_is(instr->op, SP_IS_COLLECTIVE)) {
     step.kind = SP_STEP_COLLECTIVE;
     step.lanes = e->schedule.lanes;
-  } else if (plan->sums_lanes || batches_over_lanes(e, instr)) {
+  } else if (batches_over_lanes(e, instr)) {
     step.instr = stack_lanes(e, instr);
     step.lanes = 1;
   }
@@ -174,11 +165,12 @@ static void emit_unit(sp_emitter *e, const sp_unit *unit) {
   const sp_instr *instr = unit->instrs[0];
   sp_place *place = &e->places[instr->id];
   if (sp_runs_in_loop(instr)) sp_emit_fused_loop(e, unit);
+  else if (sp_plan_of(e, instr)->product) *place = sp_emit_product(e, instr);
   else if (instr->op == SP_OP_WHILE) sp_emit_while(e, instr);
   else if (instr->op == SP_OP_CASE) sp_emit_case(e, instr);
   else if (instr->op == SP_OP_RESULT) *place = e->places[sp_plan_of(e, instr)->holder->id];
   else if (instr->op == SP_OP_CONSTANT) *place = place_outside_arena(e, instr, SP_IN_CONSTANT);
-  else if (sp_is_alias(&e->schedule, instr)) *place = e->places[instr->operands[0]->id];
+  else if (sp_is_alias(instr)) *place = e->places[instr->operands[0]->id];
   else if (!sp_opcode_is(instr->op, SP_IS_VIEW)) *place = emit_single(e, instr);
   else if (sp_plan_of(e, instr)->in_memory) *place = materialise_view(e, instr);
 }
@@ -206,11 +198,11 @@ static const sp_buffer *result_buffer(sp_emitter *e, const sp_instr *value) {
   return place->buffer;
 }
 
-static sp_status *compile(sp_emitter *e, const sp_program *program, const bool *shared_parameters) {
-  const sp_block *body = &program->body;
+static sp_status *compile(sp_emitter *e, const bool *shared_parameters, sp_settings settings) {
   sp_executable *executable = e->executable;
-  SP_TRY(sp_make_schedule(program, shared_parameters, &e->scratch, &e->schedule));
-  executable->program = program;
+  sp_program *program = executable->program;
+  const sp_block *body = &program->body;
+  SP_TRY(sp_make_schedule(program, shared_parameters, settings, &e->scratch, &e->schedule));
   executable->lanes = e->schedule.lanes;
   e->places = SP_NEW(&e->scratch, sp_place, program->id_limit);
   if (!e->places) return sp_out_of_memory();
@@ -229,10 +221,11 @@ static sp_status *compile(sp_emitter *e, const sp_program *program, const bool *
 }
 
 sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
-                          sp_executable **out) {
+                          sp_settings settings, sp_executable **out) {
   sp_emitter e = {.executable = calloc(1, sizeof(sp_executable))};
   if (!e.executable) return sp_out_of_memory();
-  sp_status *status = compile(&e, program, shared_parameters);
+  sp_status *status = sp_program_copy(program, &e.executable->program);
+  if (!status) status = compile(&e, shared_parameters, settings);
   sp_arena_free(&e.scratch);
   if (status) sp_cpu_executable_free(e.executable);
   else *out = e.executable;
@@ -241,6 +234,7 @@ sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_paramete
 
 void sp_cpu_executable_free(sp_executable *executable) {
   if (!executable) return;
+  sp_program_free(executable->program);
   sp_arena_free(&executable->arena);
   free(executable);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cpu/product.h"
 #include "cpu/rendezvous.h"
 #include "kernels/isa.h"
 
@@ -13,8 +14,7 @@ typedef struct {
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
                           const bool *shared_parameters, sp_executable **out) {
-  (void)engine;
-  return sp_cpu_compile(program, shared_parameters, out);
+  return sp_cpu_compile(program, shared_parameters, ((cpu_engine *)engine)->settings, out);
 }
 
 static sp_status *run_only_gang(sp_gang *gang) {
@@ -57,20 +57,17 @@ sp_status *sp_cpu_engine_create(sp_pool *pool, sp_settings settings, sp_engine *
   return NULL;
 }
 
-static bool is_product(sp_opcode op) {
-  return op == SP_OP_DOT || op == SP_OP_CONV || op == SP_OP_CONV_INPUT_GRAD ||
-         op == SP_OP_CONV_FILTER_GRAD;
-}
-
 sp_cpu_summary sp_cpu_summarise(const sp_executable *executable) {
   sp_cpu_summary summary = {.lanes = executable->lanes, .arena_bytes = executable->arena_bytes};
   for (int i = 0; i < executable->steps.count; i++) {
     const sp_cpu_step *step = &executable->steps.items[i];
     summary.loops += step->kind == SP_STEP_LOOP;
     summary.copies += step->kind == SP_STEP_COPY;
-    if (step->kind != SP_STEP_EVALUATE || !is_product(step->instr->op)) continue;
+    if (step->kind != SP_STEP_PRODUCT) continue;
     summary.products++;
-    summary.product_calls += step->lanes;
+    summary.product_calls += step->product->calls;
+    summary.epilogues += step->product->has_epilogue;
+    summary.prepared += step->product->prepared.bytes > 0;
   }
   return summary;
 }

@@ -18,7 +18,8 @@ SP_MUST_USE sp_status *sp_cpu_engine_create(sp_pool *pool, sp_settings settings,
 typedef struct sp_cpu_summary {
   int lanes;
   int loops, products, copies; // Steps of each kind; a product is a dot or a convolution.
-  int64_t product_calls;       // Kernel calls: one for a merged product, else one for each lane.
+  int epilogues, prepared;     // Products that have an epilogue; that keep their weights packed.
+  int64_t product_calls;       // Kernel calls: one for a product whose lanes are merged.
   size_t arena_bytes;
 } sp_cpu_summary;
 

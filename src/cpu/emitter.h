@@ -1,4 +1,4 @@
-// Turning a schedule into steps: what compile.c and its two helpers share.
+// Turning a schedule into steps: what compile.c and its helpers share.
 #pragma once
 
 #include "cpu/executable.h"
@@ -39,5 +39,6 @@ sp_place sp_writable_place(sp_emitter *e, const sp_instr *user, const sp_instr *
 
 void sp_emit_block(sp_emitter *e, const sp_block_schedule *block);
 void sp_emit_fused_loop(sp_emitter *e, const sp_unit *unit);
+sp_place sp_emit_product(sp_emitter *e, const sp_instr *instr);
 void sp_emit_while(sp_emitter *e, const sp_instr *loop);
 void sp_emit_case(sp_emitter *e, const sp_instr *choice);

@@ -1,6 +1,7 @@
 // A compiled program: a flat list of steps over buffers whose offsets are planned beforehand.
 #pragma once
 
+#include "base/settings.h"
 #include "engine/engine.h"
 #include "ir/view.h"
 #include "kernels/loop.h"
@@ -32,6 +33,7 @@ typedef struct sp_place {
 
 typedef enum sp_step_kind {
   SP_STEP_LOOP,     // A fused loop over all lanes.
+  SP_STEP_PRODUCT,  // A dot or a convolution over all lanes.
   SP_STEP_EVALUATE, // One instruction, for each of `lanes`.
   SP_STEP_COPY,     // A strided copy, for each of `lanes`.
   SP_STEP_REPLICA_ID,
@@ -48,9 +50,12 @@ typedef struct sp_cpu_step {
   sp_place *places; // Inputs, then outputs.
   const sp_instr *instr;
   const sp_loop *loop;
+  const struct sp_product_step *product;
   const int64_t *strides; // Of a copy's source; its box is instr's type.
   int *targets;
   int target_count;
+  sp_instr *const *members; // All that it computes, if that is more than `instr`.
+  int member_count;
 } sp_cpu_step;
 
 // A result is a parameter, a constant, or all of a buffer in SP_IN_RESULT.
@@ -61,8 +66,8 @@ typedef struct sp_cpu_result {
 
 struct sp_executable {
   sp_arena arena;
-  const sp_program *program;
-  int lanes; // The program's replica count, or 1 if each replica runs alone.
+  sp_program *program; // The engine's own copy.
+  int lanes;           // The program's replica count, or 1 if each replica runs alone.
   SP_VECTOR(sp_cpu_step) steps;
   SP_VECTOR(sp_buffer *) buffers;
   sp_cpu_result *results;
@@ -71,7 +76,7 @@ struct sp_executable {
 };
 
 SP_MUST_USE sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
-                                      sp_executable **out);
+                                      sp_settings settings, sp_executable **out);
 void sp_cpu_executable_free(sp_executable *executable);
 
 // Gives each buffer that needs arena space an offset, reusing space after a buffer's last step.

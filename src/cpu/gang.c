@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "cpu/product.h"
 #include "eval/eval.h"
 #include "kernels/copy.h"
 
@@ -114,6 +115,14 @@ static void **resolve(const sp_gang *gang, const sp_cpu_step *step, int64_t lane
   return pointers;
 }
 
+// The tensor that keeps a product's prepared operand, or NULL.
+static sp_tensor *weights_of(const sp_gang *gang, const sp_cpu_step *step) {
+  if (!step->product->prepared.bytes) return NULL;
+  const sp_instr *source = step->places[1].buffer->source;
+  return source->op == SP_OP_CONSTANT ? source->value
+                                      : gang->replicas->arguments[source->attrs.index];
+}
+
 static sp_status *run_lane(void *context, int64_t lane) {
   const lane_job *job = context;
   const sp_cpu_step *step = job->step;
@@ -122,6 +131,8 @@ static sp_status *run_lane(void *context, int64_t lane) {
   const void *const *inputs = (const void *const *)pointers;
   switch (step->kind) {
   case SP_STEP_LOOP: return sp_loop_run(step->loop, inputs, outputs, pool);
+  case SP_STEP_PRODUCT:
+    return sp_run_product(step->product, inputs, outputs[0], weights_of(job->gang, step), pool);
   case SP_STEP_EVALUATE: return sp_eval_into(step->instr, inputs, outputs[0], pool);
   case SP_STEP_REPLICA_ID:
     *(int32_t *)outputs[0] = job->gang->first_replica + (int32_t)lane;

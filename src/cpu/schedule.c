@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "cpu/absorb.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -14,8 +15,7 @@ static sp_value_plan *plan_of(const scheduler *s, const sp_instr *instr) {
   return &s->schedule->values[instr->id];
 }
 
-bool sp_is_alias(const sp_schedule *schedule, const sp_instr *instr) {
-  if (instr->op == SP_OP_ALL_REDUCE) return schedule->values[instr->operands[0]->id].sums_lanes;
+bool sp_is_alias(const sp_instr *instr) {
   // Wider elements could be misaligned.
   if (instr->op == SP_OP_BITCAST)
     return sp_dtype_size(instr->type.dtype) <= sp_dtype_size(instr->operands[0]->type.dtype);
@@ -63,26 +63,6 @@ static sp_status *survey(scheduler *s, const sp_block *block, const sp_instr *co
   return note_uses(s, block->results.items, block->results.count, block, control, true);
 }
 
-// ---- Products that sum over the replicas ----
-
-// With the lanes stacked, the replicas lengthen the axis that such a product sums over.
-static bool sums_leading_axis(const sp_instr *product) {
-  if (product->op == SP_OP_CONV_FILTER_GRAD) return true;
-  return product->op == SP_OP_DOT && product->type.rank == 2 && product->attrs.transpose_a &&
-         !product->attrs.transpose_b;
-}
-
-static void fold_all_reduce(const scheduler *s, const sp_instr *sum) {
-  const sp_instr *product = sum->operands[0];
-  sp_value_plan *plan = plan_of(s, product);
-  if (sum->attrs.function != SP_FN_ADD || sum->attrs.groups.count != 1 || plan->use_count != 1 ||
-      plan->block != plan_of(s, sum)->block || !sums_leading_axis(product) ||
-      !plan_of(s, product->operands[0])->varying || !plan_of(s, product->operands[1])->varying)
-    return;
-  plan->sums_lanes = true;
-  plan->varying = false;
-}
-
 // ---- Memory and lifetimes ----
 
 static void require_memory(const scheduler *s, const sp_instr *value) {
@@ -95,7 +75,8 @@ static void note_memory_needs(const scheduler *s, const sp_instr *user) {
   bool reads_views = sp_runs_in_loop(user) || sp_opcode_is(user->op, SP_IS_VIEW);
   for (int i = 0; i < user->operand_count; i++) {
     const sp_value_plan *operand = plan_of(s, user->operands[i]);
-    if (!reads_views) require_memory(s, user->operands[i]);
+    if (sp_product_reads_view(s->schedule, user, i)) require_memory(s, operand->root);
+    else if (!reads_views) require_memory(s, user->operands[i]);
     else if (operand->block != plan->block || operand->unit != plan->unit)
       require_memory(s, operand->root);
   }
@@ -115,7 +96,7 @@ static sp_status *find_result_holder(const scheduler *s, const sp_instr *result)
 
 static sp_status *find_holder(const scheduler *s, const sp_instr *instr) {
   if (instr->op == SP_OP_RESULT) return find_result_holder(s, instr);
-  bool shares = sp_opcode_is(instr->op, SP_IS_VIEW) || sp_is_alias(s->schedule, instr);
+  bool shares = sp_opcode_is(instr->op, SP_IS_VIEW) || sp_is_alias(instr);
   plan_of(s, instr)->holder = shares ? plan_of(s, instr->operands[0])->holder : instr;
   return NULL;
 }
@@ -153,7 +134,6 @@ static sp_status *schedule_block(const scheduler *s, const sp_block *block,
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     const sp_value_plan *plan = plan_of(s, instr);
-    if (instr->op == SP_OP_ALL_REDUCE) fold_all_reduce(s, instr);
     SP_TRY(find_holder(s, instr));
     note_memory_needs(s, instr);
     if (instr->block_count) SP_TRY(schedule_inner_blocks(s, instr));
@@ -165,15 +145,18 @@ static sp_status *schedule_block(const scheduler *s, const sp_block *block,
   return NULL;
 }
 
-sp_status *sp_make_schedule(const sp_program *program, const bool *shared_parameters,
-                            sp_arena *arena, sp_schedule *out) {
+sp_status *sp_make_schedule(sp_program *program, const bool *shared_parameters,
+                            sp_settings settings, sp_arena *arena, sp_schedule *out) {
   bool *varying = SP_NEW(arena, bool, program->id_limit);
-  *out = (sp_schedule){.lanes = 1, .values = SP_NEW(arena, sp_value_plan, program->id_limit)};
+  *out = (sp_schedule){settings, .lanes = 1,
+                       .values = SP_NEW(arena, sp_value_plan, program->id_limit)};
   if (!varying || !out->values) return sp_out_of_memory();
-  if (shared_parameters && !sp_find_varying(program, shared_parameters, varying)) {
+  if (shared_parameters && sp_optimises(settings, SP_OPT_LOCKSTEP) &&
+      !sp_find_varying(program, shared_parameters, varying)) {
     out->lanes = program->replica_count;
     for (int id = 0; id < program->id_limit; id++) out->values[id].varying = varying[id];
   }
+  SP_TRY(sp_absorb_into_products(program, out, arena));
   scheduler s = {out, arena, out->lanes < program->replica_count};
   SP_TRY(survey(&s, &program->body, NULL));
   return schedule_block(&s, &program->body, &out->body);

@@ -1,14 +1,15 @@
 // Deciding, before any step is made, what fuses, what reaches memory, and in which order it runs.
 #pragma once
 
+#include "base/settings.h"
 #include "ir/view.h"
 
 typedef struct sp_value_plan {
   const sp_block *block; // The one that defines it.
   bool varying;
-  bool in_memory;  // Something needs it stored densely.
-  bool sums_lanes; // A product that also does the all-reduce which is its only user.
+  bool in_memory; // Something needs it stored densely.
   int use_count;
+  const struct sp_fused_product *product; // For a dot or a convolution.
 
   // A view reads `root`, which is no view, through `view`. Any other value is its own root.
   const sp_instr *root;
@@ -37,14 +38,15 @@ typedef struct sp_block_schedule {
 } sp_block_schedule;
 
 typedef struct sp_schedule {
+  sp_settings settings;
   int lanes;
   sp_value_plan *values; // By id.
   sp_block_schedule body;
 } sp_schedule;
 
-// Everything lives in `arena`.
-SP_MUST_USE sp_status *sp_make_schedule(const sp_program *program, const bool *shared_parameters,
-                                        sp_arena *arena, sp_schedule *out);
+// Rewrites the program, which must be the engine's own copy. The schedule lives in `arena`.
+SP_MUST_USE sp_status *sp_make_schedule(sp_program *program, const bool *shared_parameters,
+                                        sp_settings settings, sp_arena *arena, sp_schedule *out);
 
 static inline bool sp_runs_in_loop(const sp_instr *instr) {
   return instr->op == SP_OP_REDUCE || sp_opcode_is(instr->op, SP_IS_ELEMENTWISE);
@@ -56,7 +58,9 @@ static inline const sp_type *sp_loop_space(const sp_instr *instr) {
 }
 
 // Whether the value is its operand's bytes under another type.
-bool sp_is_alias(const sp_schedule *schedule, const sp_instr *instr);
+bool sp_is_alias(const sp_instr *instr);
+// Whether a product reads that operand through its view, so that it needs no dense copy.
+bool sp_product_reads_view(const sp_schedule *schedule, const sp_instr *product, int index);
 
 // Splits a block into units, in an order that respects its edges. Sets `unit`. Collectives, host
 // calls and the blocks that may hold them can be told to keep the program's order.

@@ -130,11 +130,15 @@ typedef struct sp_program {
   sp_arena arena; // Holds the instructions and a reference to each value.
   int replica_count;
   int id_limit;
+  // By parameter: whether it is expected to be the same tensor in many launches. May be NULL.
+  const bool *steady_parameters;
   sp_block body;
 } sp_program;
 
 SP_MUST_USE sp_status *sp_program_create(int replica_count, sp_program **out);
 void sp_program_free(sp_program *program);
+// The copy has the same ids. It shares constants, names and groups, so the program must outlive it.
+SP_MUST_USE sp_status *sp_program_copy(const sp_program *program, sp_program **out);
 
 // Allocates a copy of `model` and of its operand list and groups, with a new id and in no block.
 // NULL without memory.

@@ -14,7 +14,7 @@
 // A depthwise convolution with this many outputs for each input fills the microkernel's vectors.
 enum { WIDE_MULTIPLIER = 8 };
 
-typedef enum { POINTWISE, DEPTHWISE, MULTIPLIED_DEPTHWISE, DIRECT, WINOGRAD } method;
+typedef enum { POINTWISE, DEPTHWISE, MULTIPLIED_DEPTHWISE, DIRECT, WINOGRAD, METHOD_COUNT } method;
 
 typedef struct {
   const sp_convolution *conv;
@@ -194,6 +194,7 @@ static void make_plan(const sp_convolution *conv, method method, plan *out) {
     out->call.a = operand_of(conv->a, x, *summed, x / *summed);
     out->call.b = operand_of(conv->b, y, *summed, y / *summed);
   }
+  out->call.b.is_float32 = conv->options.b_is_float32;
   *summed = sp_recoded_size(&out->call.a, coding, out->call.a.summed_axis);
 }
 
@@ -238,6 +239,14 @@ int64_t sp_conv_prepared_bytes(const sp_convolution *conv) {
   make_plan(conv, method, &plan);
   if (plan.method == WINOGRAD) return sp_winograd_prepared_bytes(plan.winograd);
   return method == DIRECT ? sp_packed_filter_bytes(&plan.job) : 0;
+}
+
+int sp_conv_prepared_layout(const sp_convolution *conv) {
+  if (has_empty_tensor(conv)) return 0;
+  plan plan;
+  make_plan(conv, choose_method(conv), &plan);
+  return (plan.winograd.tile * METHOD_COUNT + (int)plan.method) * SP_CODING_COUNT +
+         (int)plan.call.coding;
 }
 
 static sp_status *prepare_recoded(const void *context, const void *a, const void *b, void *prepared,

@@ -43,6 +43,7 @@ static void make_plan(const sp_matmul *given, plan *out) {
   sp_matmul *p = &out->product;
   out->call.a = densify(&p->a, coding, p->batch, p->m, p->k, false);
   out->call.b = densify(&p->b, coding, p->batch, p->k, p->n, true);
+  out->call.b.is_float32 = p->options.b_is_float32;
   p->k = sp_recoded_size(&out->call.a, coding, out->call.a.summed_axis);
 }
 

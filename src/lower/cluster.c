@@ -95,6 +95,19 @@ static void yield_variables(sp_builder *b, const sp_cluster *cluster,
   }
 }
 
+// Weights: variables that the cluster only reads, and values that are not dealt out to replicas.
+static void find_steady_parameters(sp_builder *b, const sp_cluster *cluster,
+                                   const sp_item *arguments) {
+  bool *steady = SP_SCRATCH(b, bool, cluster->parameter_count + 1);
+  for (int i = 0; i < cluster->arguments.count && !sp_failed(b); i++) {
+    const sp_cluster_argument *argument = &cluster->arguments.items[i];
+    const sp_variable_slot *slot = arguments[i].variable;
+    for (int piece = 0; piece < argument->tiling.piece_count; piece++)
+      steady[argument->first_parameter + piece] = slot ? !slot->written : !argument->per_replica;
+  }
+  b->program->steady_parameters = steady;
+}
+
 static void lower(sp_builder *b, const sp_cluster *cluster, const sp_cluster_inputs *inputs,
                   sp_lowered_cluster *out) {
   int argument_count = cluster->arguments.count;
@@ -126,6 +139,7 @@ static void lower(sp_builder *b, const sp_cluster *cluster, const sp_cluster_inp
                     cluster->results.count);
   yield_results(b, cluster, results);
   yield_variables(b, cluster, inputs, arguments, out->first_written);
+  find_steady_parameters(b, cluster, arguments);
   out->host = scope.host;
 }
 

@@ -2,64 +2,9 @@
 
 #include "base/text.h"
 #include "base/thread.h"
-#include "cpu/cpu.h"
 #include "passes/passes.h"
+#include "support/engine.h"
 #include "support/files.h"
-#include "support/programs.h"
-
-typedef struct {
-  int threads;
-  bool separately; // Compile as if each replica had a program of its own.
-  sp_cancel *cancel;
-  sp_cpu_summary summary; // Set by `run`.
-} setting;
-
-static bool *find_shared(const test_program *test) {
-  int count = test->program->body.parameters.count;
-  bool *shared = SP_NEW(test_arena(), bool, count);
-  for (int i = 0; i < count; i++) {
-    shared[i] = true;
-    for (int j = i; j < test->argument_count; j += count)
-      shared[i] &= test->arguments[j] == test->arguments[i];
-  }
-  return shared;
-}
-
-static sp_status *run(const test_program *test, setting *how, sp_tensor ***results) {
-  const sp_program *program = test->program;
-  sp_pool *pool;
-  sp_engine *engine;
-  sp_executable *executable;
-  assert_ok(sp_pool_create(how->threads, &pool));
-  assert_ok(sp_cpu_engine_create(pool, (sp_settings){0}, &engine));
-  assert_ok(
-      engine->compile(engine, program, how->separately ? NULL : find_shared(test), &executable));
-  how->summary = sp_cpu_summarise(executable);
-
-  *results = calloc((size_t)test->result_count + 1, sizeof(sp_tensor *));
-  sp_replica_run *replicas = SP_NEW(test_arena(), sp_replica_run, program->replica_count);
-  for (ptrdiff_t r = 0; r < program->replica_count; r++)
-    replicas[r] = (sp_replica_run){executable, test->arguments + r * program->body.parameters.count,
-                                   *results + r * program->body.results.count};
-  sp_status *status = engine->run(engine, replicas, program->replica_count, how->cancel);
-  engine->free_executable(executable);
-  engine->destroy(engine);
-  sp_pool_free(pool);
-  return status;
-}
-
-static sp_cpu_summary check_against_reference(const test_program *test, setting how) {
-  sp_tensor **want = reference_results(test), **got;
-  assert_ok(run(test, &how, &got));
-  assert_same_results(test, got, want);
-  free_tensors(got, test->result_count);
-  // An engine that wrote into an argument or a constant would change the reference's answer.
-  got = reference_results(test);
-  assert_same_results(test, got, want);
-  free_tensors(got, test->result_count);
-  free_tensors(want, test->result_count);
-  return how.summary;
-}
 
 TEST(random_programs_agree_with_the_evaluator) {
   int gangs = 0;
@@ -72,24 +17,19 @@ TEST(random_programs_agree_with_the_evaluator) {
   assert_in_range(gangs, 20, fuzz_rounds(200) - 20); // Both ways of running are well covered.
 }
 
-// Parameters whose bit is set in `shared` are one tensor for all replicas.
-static test_program with_arguments(const char *text, unsigned shared, bool fractions) {
-  test_program test = {.program = parse_program(text)};
-  const sp_block *body = &test.program->body;
-  test.argument_count = test.program->replica_count * body->parameters.count;
-  test.result_count = test.program->replica_count * body->results.count;
-  test.arguments = calloc((size_t)test.argument_count + 1, sizeof(sp_tensor *));
-  test_random random = {1};
-  for (int i = 0; i < test.argument_count; i++) {
-    int parameter = i % body->parameters.count;
-    const sp_type *type = &body->parameters.items[parameter]->type;
-    bool repeats = i != parameter && (shared >> parameter & 1);
-    test.arguments[i] =
-        repeats ? sp_tensor_retain(test.arguments[parameter]) : random_tensor(&random, type, 2);
-    for (int64_t j = 0; fractions && !repeats && j < sp_type_elements(type); j++)
-      ((float *)test.arguments[i]->data)[j] = random_float(&random);
+TEST(random_programs_agree_with_any_optimisation_switched_off) {
+  for (int seed = 0; seed < fuzz_rounds(20 * (SP_OPTIMISATION_COUNT + 1)); seed++) {
+    int which = seed % (SP_OPTIMISATION_COUNT + 1);
+    sp_settings settings = {which < SP_OPTIMISATION_COUNT ? 1u << which : ~0u};
+    test_program test = random_program((uint64_t)seed + (1u << 20));
+    sp_tensor **want = reference_results(&test), **got;
+    assert_ok(sp_optimise(test.program, settings));
+    assert_ok(run_on_engine(&test, &(setting){1, .settings = settings}, &got));
+    assert_same_results(&test, got, want);
+    free_tensors(got, test.result_count);
+    free_tensors(want, test.result_count);
+    free_test_program(&test);
   }
-  return test;
 }
 
 // One step of training a dense layer.
@@ -119,11 +59,11 @@ TEST(replicas_share_the_weights_work_and_merge_their_products) {
   test_program test = training_step(8, false);
   sp_cpu_summary summary = check_against_reference(&test, (setting){2});
   assert_int_equal(summary.product_calls, 2);
-  assert_int_equal(summary.loops, 2);
+  assert_int_equal(summary.loops, 1);
   assert_int_equal(summary.copies, 0);
 
   sp_tensor **results;
-  assert_ok(run(&test, &(setting){2}, &results));
+  assert_ok(run_on_engine(&test, &(setting){2}, &results));
   assert_ptr_equal(results[0], results[7 * 3]);
   free_tensors(results, test.result_count);
   free_test_program(&test);
@@ -134,10 +74,10 @@ TEST(results_of_256_replicas_have_the_same_bits_with_any_number_of_threads) {
   sp_tensor **reference = reference_results(&test);
   for (int separately = 0; separately < 2; separately++) {
     sp_tensor **first, **other;
-    assert_ok(run(&test, &(setting){1, separately}, &first));
+    assert_ok(run_on_engine(&test, &(setting){1, separately}, &first));
     for (int i = 0; i < test.result_count; i++) assert_tensor_near(first[i], reference[i], 2e-3);
     for (int threads = 2; threads <= 5; threads += 3) {
-      assert_ok(run(&test, &(setting){threads, separately}, &other));
+      assert_ok(run_on_engine(&test, &(setting){threads, separately}, &other));
       for (int i = 0; i < test.result_count; i++) assert_true(sp_tensor_equal(first[i], other[i]));
       free_tensors(other, test.result_count);
     }
@@ -187,7 +127,7 @@ TEST(a_loop_fills_its_buffer_in_place) {
 static void check_fails(const char *text, sp_cancel *cancel, sp_code code, const char *mention) {
   test_program test = with_arguments(text, 0, false);
   sp_tensor **results;
-  assert_fails(run(&test, &(setting){2, .cancel = cancel}, &results), code, mention);
+  assert_fails(run_on_engine(&test, &(setting){2, .cancel = cancel}, &results), code, mention);
   free_tensors(results, test.result_count);
   free_test_program(&test);
 }
@@ -235,6 +175,7 @@ int main(void) {
   skip_unless_isa_is_available();
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_programs_agree_with_the_evaluator),
+      cmocka_unit_test(random_programs_agree_with_any_optimisation_switched_off),
       cmocka_unit_test(replicas_share_the_weights_work_and_merge_their_products),
       cmocka_unit_test(results_of_256_replicas_have_the_same_bits_with_any_number_of_threads),
       cmocka_unit_test(a_long_chain_reuses_its_memory),

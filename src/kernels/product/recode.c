@@ -27,8 +27,12 @@ typedef struct {
   int64_t count, parts;
 } conversion;
 
+static sp_dtype dtype_of(const conversion *job) {
+  return job->operand->is_float32 ? SP_F32 : job->call->dtype;
+}
+
 static const void *element_at(const conversion *job, int64_t offset) {
-  return (const char *)job->operand->data + offset * (int64_t)sp_dtype_size(job->call->dtype);
+  return (const char *)job->operand->data + offset * (int64_t)sp_dtype_size(dtype_of(job));
 }
 
 // `index` and `count` are in the recoded array, along its last axis.
@@ -39,8 +43,7 @@ static void recode_run(const conversion *job, int64_t index[3], int64_t count, f
   int axis = x->summed_axis;
   if (pairs) index[axis] *= 2;
   int64_t offset = index[0] * x->strides[0] + index[1] * x->strides[1] + index[2] * x->strides[2];
-  sp_run run = {job->call->dtype, element_at(job, offset), NULL, x->strides[2], count,
-                (uint32_t *)to};
+  sp_run run = {dtype_of(job), element_at(job, offset), NULL, x->strides[2], count, (uint32_t *)to};
   if (!pairs) {
     recoders->to_floats(&run);
     return;

@@ -14,6 +14,7 @@ typedef enum sp_coding {
   // Two bfloat16 that are neighbours in a sum share 4 bytes. The sum is then half as long, and
   // only the microkernel knows that its elements are not floats.
   SP_AS_PAIRS,
+  SP_CODING_COUNT,
 } sp_coding;
 
 sp_coding sp_choose_coding(sp_dtype dtype, sp_settings settings, bool can_pair);
@@ -24,6 +25,7 @@ typedef struct sp_operand {
   const void *data;
   int64_t dims[3], strides[3];
   int summed_axis; // 1 or 2. Pairs halve it, and an odd length gains a zero.
+  bool is_float32; // Whatever the call's dtype.
 } sp_operand;
 
 static inline sp_operand sp_dense_operand(const void *data, int64_t count) {
