@@ -38,10 +38,7 @@ static bool is_pointwise(const sp_sliding *shape) {
 
 // Its tile is 0 if Winograd is not to be used. `shape` is that of the recoded operands.
 static sp_winograd choose_winograd(const sp_convolution *conv, const sp_sliding *shape) {
-  static const sp_winograd_pass passes[] = {[SP_CONV_FORWARD] = SP_WINOGRAD_FORWARD,
-                                            [SP_CONV_INPUT_GRAD] = SP_WINOGRAD_INPUT_GRAD,
-                                            [SP_CONV_FILTER_GRAD] = SP_WINOGRAD_FILTER_GRAD};
-  sp_winograd choice = {shape, passes[conv->pass]};
+  sp_winograd choice = {shape, conv->pass};
   if (conv->groups == 1 && sp_optimises(conv->options.settings, SP_OPT_WINOGRAD))
     choice.tile = sp_choose_winograd_tile(shape, choice.pass, conv->options.steady);
   return choice;

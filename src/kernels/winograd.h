@@ -9,26 +9,18 @@
 // NULL, nor on whether the filter was prepared. The functions fail only without memory.
 #pragma once
 
-#include "base/pool.h"
-#include "kernels/epilogue.h"
-#include "kernels/sliding.h"
-
-typedef enum sp_winograd_pass {
-  SP_WINOGRAD_FORWARD,
-  SP_WINOGRAD_INPUT_GRAD,
-  SP_WINOGRAD_FILTER_GRAD,
-} sp_winograd_pass;
+#include "kernels/conv.h"
 
 // An ungrouped convolution that is not empty, with stride 1, dilation 1 and any padding.
 typedef struct sp_winograd {
   const sp_sliding *shape;
-  sp_winograd_pass pass;
+  sp_conv_pass pass;
   int tile; // 2 or 4.
 } sp_winograd;
 
 // The quickest tile for any ungrouped convolution, or 0 where Winograd does not apply or gains
 // little. A steady filter is expected to be prepared once, and then to be read from memory.
-int sp_choose_winograd_tile(const sp_sliding *shape, sp_winograd_pass pass, bool filter_is_steady);
+int sp_choose_winograd_tile(const sp_sliding *shape, sp_conv_pass pass, bool filter_is_steady);
 
 // For the forward pass or the input gradient. A prepared filter suits that pass and tile, with any
 // batch, extents and padding. It should start on a cache line.

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
   const layer *layer;
-  sp_winograd_pass pass;
+  sp_conv_pass pass;
   const float *prepared;
   const sp_epilogue *epilogue;
 } call;
@@ -30,9 +30,9 @@ static sp_winograd conv_of(const call *c) {
 static sp_status *run(const void *context, void *result, sp_pool *pool) {
   const call *c = context;
   const layer *l = c->layer;
-  if (c->pass == SP_WINOGRAD_FILTER_GRAD)
+  if (c->pass == SP_CONV_FILTER_GRAD)
     return sp_run_winograd_filter_grad(conv_of(c), l->x.data, l->dy.data, result, pool);
-  const float *source = c->pass == SP_WINOGRAD_FORWARD ? l->x.data : l->dy.data;
+  const float *source = c->pass == SP_CONV_FORWARD ? l->x.data : l->dy.data;
   return sp_run_winograd(conv_of(c), source, c->prepared ? NULL : l->filter.data, c->prepared,
                          c->epilogue, result, pool);
 }
@@ -80,12 +80,12 @@ static sp_sliding random_shape(test_random *random) {
 
 static layer random_layer(test_random *random, sp_sliding shape, int tile) {
   layer l = {shape, tile};
-  l.counts[SP_WINOGRAD_FORWARD] = shape.batch * spatial_volume(shape.out) * shape.out_channels;
-  l.counts[SP_WINOGRAD_INPUT_GRAD] = shape.batch * spatial_volume(shape.in) * shape.in_channels;
-  l.counts[SP_WINOGRAD_FILTER_GRAD] = TAPS * shape.in_channels * shape.out_channels;
-  l.dy = random_operand(random, SP_F32, l.counts[SP_WINOGRAD_FORWARD]);
-  l.x = random_operand(random, SP_F32, l.counts[SP_WINOGRAD_INPUT_GRAD]);
-  l.filter = random_operand(random, SP_F32, l.counts[SP_WINOGRAD_FILTER_GRAD]);
+  l.counts[SP_CONV_FORWARD] = shape.batch * spatial_volume(shape.out) * shape.out_channels;
+  l.counts[SP_CONV_INPUT_GRAD] = shape.batch * spatial_volume(shape.in) * shape.in_channels;
+  l.counts[SP_CONV_FILTER_GRAD] = TAPS * shape.in_channels * shape.out_channels;
+  l.dy = random_operand(random, SP_F32, l.counts[SP_CONV_FORWARD]);
+  l.x = random_operand(random, SP_F32, l.counts[SP_CONV_INPUT_GRAD]);
+  l.filter = random_operand(random, SP_F32, l.counts[SP_CONV_FILTER_GRAD]);
   return l;
 }
 
@@ -97,7 +97,7 @@ static void free_layer(layer l) {
 
 static void sum_plainly(const layer *l, test_sum *y, test_sum *dx, test_sum *dfilter) {
   int64_t in = l->shape.in_channels, out = l->shape.out_channels;
-  for (int64_t pair = 0; pair < l->counts[SP_WINOGRAD_FORWARD] / out * TAPS; pair++) {
+  for (int64_t pair = 0; pair < l->counts[SP_CONV_FORWARD] / out * TAPS; pair++) {
     int64_t point = pair / TAPS, tap = pair % TAPS, source = point_under_tap(&l->shape, point, tap);
     for (int64_t i = 0; source >= 0 && i < in; i++) {
       for (int64_t o = 0; o < out; o++) {
@@ -178,7 +178,7 @@ TEST(many_threads_give_the_bits_of_one) {
     assert_ok(sp_pool_create(threads, &pool));
     for (int i = 0; i < SP_LENGTH(shapes); i++) {
       layer l = random_layer(&random, shapes[i], 4 - 2 * i);
-      for (call c = {&l}; c.pass <= SP_WINOGRAD_FILTER_GRAD; c.pass++)
+      for (call c = {&l}; c.pass <= SP_CONV_FILTER_GRAD; c.pass++)
         assert_same_and_free(result_of(c, pool), result_of(c, NULL), result_bytes(&c));
       free_layer(l);
     }
@@ -215,7 +215,7 @@ static float finished(const sp_epilogue *e, float sum, int64_t index, int64_t co
 static void check_epilogue(test_random *random, call c, bool in_place) {
   const sp_sliding *shape = &c.layer->shape;
   int64_t count = c.layer->counts[c.pass];
-  int64_t columns = c.pass == SP_WINOGRAD_FORWARD ? shape->out_channels : shape->in_channels;
+  int64_t columns = c.pass == SP_CONV_FORWARD ? shape->out_channels : shape->in_channels;
   test_operand operands[4];
   const float *used[SP_LENGTH(operands)];
   for (int i = 0; i < SP_LENGTH(operands); i++) {
@@ -261,7 +261,7 @@ TEST(an_image_of_nans_changes_no_other_image) {
 }
 
 static int tile_for(sp_sliding shape, bool steady) {
-  return sp_choose_winograd_tile(&shape, SP_WINOGRAD_FORWARD, steady);
+  return sp_choose_winograd_tile(&shape, SP_CONV_FORWARD, steady);
 }
 
 TEST(small_thin_and_mostly_padded_layers_stay_direct) {

@@ -46,10 +46,10 @@ static double cost_with_tile(sp_winograd conv, bool steady) {
   return with_streaming(cost, filter_size, steady) + (steady ? 0 : PREPARING_COST * filter_size);
 }
 
-int sp_choose_winograd_tile(const sp_sliding *shape, sp_winograd_pass pass, bool filter_is_steady) {
+int sp_choose_winograd_tile(const sp_sliding *shape, sp_conv_pass pass, bool filter_is_steady) {
   if (!applies(shape) || sp_min_i64(shape->in_channels, shape->out_channels) < LEAST_CHANNELS)
     return 0;
-  bool steady = filter_is_steady && pass != SP_WINOGRAD_FILTER_GRAD;
+  bool steady = filter_is_steady && pass != SP_CONV_FILTER_GRAD;
   double channel_pairs = (double)shape->in_channels * (double)shape->out_channels;
   double work = (double)shape->batch * (double)shape->in[0] * live_pairs(shape, 1) *
                 live_pairs(shape, 2) * channel_pairs;

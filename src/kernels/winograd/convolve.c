@@ -1,174 +1,134 @@
 // The forward pass and the input gradient.
 //
-// A piece transforms the windows of a block of tiles. Then, a few columns at a time, it multiplies
-// them by each point's filter and transforms the products back, all within the second cache. The
-// transformed filter, [point][panel][source channel][column], streams past once for each block.
-#include <stdalign.h>
-#include <string.h>
-
+// A piece transforms the windows of a block of tiles. Then, a group of columns at a time, it
+// multiplies them by each point's filter and transforms the products back, while they are cached.
+// The transformed filter streams past once for each block.
 #include "base/buffer.h"
+#include "kernels/winograd/agenda.h"
 #include "kernels/winograd/tiling.h"
 
 enum {
-  MOST_PANEL = 64,
-  GROUP = MOST_PANEL, // Columns that are multiplied together.
-  BLOCK_TILES = 4 * SP_TILE_ROWS,
-  FETCH_COST = 4,     // Of an element of the filter, in multiply-adds.
-  PREPARED_ROWS = 16, // Source channels whose filters are transformed together.
-  MOST_DEPTH = 256,   // Of one run of the microkernel.
+  // A block has more tiles when its filter is too large to wait in the last cache.
+  SHORT_BLOCK = 5 * SP_TILE_ROWS,
+  LONG_BLOCK = 8 * SP_TILE_ROWS,
+  LARGE_FILTER = 1 << 20,
+  FETCH_COST = 4,   // Of an element of the filter, in multiply-adds.
+  MOST_DEPTH = 256, // Of one run of the microkernel.
 };
 
 typedef struct {
-  int64_t panels, panel_stride, point_stride;
-} filter_layout;
-
-static filter_layout filter_layout_of(const sp_tiling *tiling) {
-  const sp_block_kernels *kernels = tiling->kernels;
-  int64_t panels = sp_ceil_div(tiling->target_channels, kernels->panel);
-  int64_t panel_stride = tiling->source_channels * kernels->panel;
-  return (filter_layout){panels, panel_stride, sp_panel_stride(kernels, panels, panel_stride)};
-}
-
-int64_t sp_winograd_prepared_bytes(sp_winograd conv) {
-  sp_tiling tiling = sp_tiling_of(conv);
-  return tiling.points * filter_layout_of(&tiling).point_stride * (int64_t)sizeof(float);
-}
-
-typedef struct {
   sp_tiling tiling;
-  filter_layout layout;
-  bool backward; // Turns the window about, and swaps the channels' roles.
-  const float *filter;
-  float *prepared;
-  int64_t tasks;
-} preparation;
-
-static void prepare_rows(const preparation *job, int64_t panel, sp_range rows) {
-  const sp_tiling *tiling = &job->tiling;
-  int64_t width = tiling->kernels->panel, size = rows.count * width;
-  alignas(SP_CACHE_LINE) float taps[SP_TAPS * PREPARED_ROWS * MOST_PANEL];
-  sp_packing packing = {.depth = rows.count,
-                        .columns = sp_min_i64(width, tiling->target_channels - panel * width),
-                        .depth_stride = job->backward ? 1 : tiling->target_channels,
-                        .column_stride = job->backward ? tiling->source_channels : 1,
-                        .width = width};
-  if (packing.columns < width) memset(taps, 0, (size_t)(SP_TAPS * size) * sizeof(float));
-  const float *first =
-      job->filter + rows.first * packing.depth_stride + panel * width * packing.column_stride;
-  for (int64_t tap = 0; tap < SP_TAPS; tap++) {
-    packing.from = first + tap * tiling->source_channels * tiling->target_channels;
-    packing.to = taps + (job->backward ? SP_TAPS - 1 - tap : tap) * size;
-    tiling->kernels->pack(&packing);
-  }
-  sp_square square = {0, SP_FILTER_SIDE * size, size, {0, SP_FILTER_SIDE}, {0, SP_FILTER_SIDE}};
-  sp_points points = {job->prepared + panel * job->layout.panel_stride + rows.first * width,
-                      job->layout.point_stride};
-  tiling->transforms->filter_to_points(taps, &square, (sp_range){0, size}, points);
-}
-
-static void prepare_share(void *context, int64_t task) {
-  const preparation *job = context;
-  int64_t depth = job->tiling.source_channels, runs = sp_ceil_div(depth, PREPARED_ROWS);
-  sp_range share = sp_share(job->layout.panels * runs, 1, job->tasks, task);
-  for (int64_t i = share.first; i < share.first + share.count; i++) {
-    int64_t first = i % runs * PREPARED_ROWS;
-    prepare_rows(job, i / runs, (sp_range){first, sp_min_i64(PREPARED_ROWS, depth - first)});
-  }
-}
-
-void sp_prepare_winograd(sp_winograd conv, const float *filter, float *prepared, sp_pool *pool) {
-  preparation job = {.tiling = sp_tiling_of(conv),
-                     .backward = conv.pass == SP_WINOGRAD_INPUT_GRAD,
-                     .filter = filter,
-                     .prepared = prepared};
-  job.layout = filter_layout_of(&job.tiling);
-  job.tasks = sp_task_count(pool, sp_winograd_prepared_bytes(conv) * SP_TRANSFORM_COST);
-  sp_parallel_for(pool, job.tasks, prepare_share, &job);
-}
-
-typedef struct {
-  sp_tiling tiling;
-  filter_layout layout;
+  sp_filter_layout layout;
   const float *source, *prepared;
   const sp_epilogue *epilogue;
   float *result;
-  int64_t blocks, column_parts, group;
+  int64_t blocks, column_parts;
   sp_stack windows, products;
   sp_offsets rows[SP_BLOCK_ROWS], steps[MOST_DEPTH];
 } plan;
 
-static void multiply_points(const plan *plan, sp_stack windows, int64_t tiles, sp_range columns,
-                            sp_stack products) {
+typedef struct {
+  int64_t block;
+  sp_range tiles, columns;
+  sp_stack windows, products;
+} piece;
+
+static bool is_last(const piece *p, sp_range group) {
+  return group.first + group.count == p->columns.first + p->columns.count;
+}
+
+// The first group fetches what the block will write, and the last what the next block will read.
+static sp_agenda agenda_of(const plan *plan, const piece *p, sp_range group) {
+  const sp_tiling *t = &plan->tiling;
+  sp_agenda agenda = {.products = t->points * sp_ceil_div(t->source_channels, MOST_DEPTH)};
+  if (group.first == 0 && plan->column_parts == 1) {
+    sp_range written = sp_target_elements(t, p->tiles);
+    sp_add_to_agenda(&agenda, plan->result, written);
+    if (plan->epilogue) sp_add_to_agenda(&agenda, plan->epilogue->addend, written);
+    if (plan->epilogue) sp_add_to_agenda(&agenda, plan->epilogue->gate, written);
+  }
+  if (is_last(p, group) && p->block + 1 < plan->blocks) {
+    sp_range next = sp_share(t->tiles, 1, plan->blocks, p->block + 1);
+    sp_add_to_agenda(&agenda, plan->source, sp_source_elements(t, next));
+  }
+  return agenda;
+}
+
+// Each point's product fetches the filter of the one that follows it.
+static void multiply_points(const plan *plan, const piece *p, sp_range group) {
   const sp_block_kernels *kernels = plan->tiling.kernels;
-  int64_t depth = plan->tiling.source_channels;
-  const float *filter = plan->prepared + columns.first * depth;
+  int64_t depth = plan->tiling.source_channels, width = sp_round_up(group.count, kernels->panel);
+  int64_t next_group = is_last(p, group) ? p->columns.first : group.first + group.count;
+  sp_agenda agenda = agenda_of(plan, p, group);
   sp_block block = {.rows = plan->rows,
                     .steps = plan->steps,
-                    .row_count = tiles,
-                    .columns = sp_round_up(columns.count, kernels->lanes),
+                    .row_count = p->tiles.count,
+                    .columns = sp_round_up(group.count, kernels->lanes),
                     .panel_stride = plan->layout.panel_stride};
   for (int64_t point = 0; point < plan->tiling.points; point++) {
-    block.c = products.data + point * products.stride;
+    const float *filter = plan->prepared + point * plan->layout.point_stride + group.first * depth;
+    const float *next = point + 1 < plan->tiling.points ? filter + plan->layout.point_stride
+                                                        : plan->prepared + next_group * depth;
+    block.c = p->products.data + point * p->products.stride;
     for (int64_t k = 0; k < depth; k += MOST_DEPTH) {
-      block.a = windows.data + point * windows.stride + k;
-      block.b = filter + point * plan->layout.point_stride + k * kernels->panel;
+      block.a = p->windows.data + point * p->windows.stride + k;
+      block.b = filter + k * kernels->panel;
       block.step_count = sp_min_i64(MOST_DEPTH, depth - k);
       block.accumulate = k > 0;
-      kernels->multiply(&block);
+      block.ahead = next + k * width;
+      block.ahead_bytes = block.step_count * width * kernels->element_size;
+      sp_multiply_with_agenda(kernels, block, &agenda);
     }
   }
 }
 
 static void convolve_piece(const void *context, int64_t index, void *scratch) {
   const plan *plan = context;
-  const sp_tiling *tiling = &plan->tiling;
-  int64_t block = sp_take_digit(&index, plan->blocks);
-  sp_range tiles = sp_share(tiling->tiles, 1, plan->blocks, block);
-  sp_range part =
-      sp_share(tiling->target_channels, tiling->kernels->panel, plan->column_parts, index);
-  sp_stack windows = plan->windows, products = plan->products;
-  windows.data = scratch;
-  products.data = windows.data + tiling->points * windows.stride;
-  sp_stack_windows(tiling, plan->source, tiles, (sp_range){0, tiling->source_channels}, windows);
-  for (int64_t j = 0; j < part.count; j += plan->group) {
-    sp_range columns = {part.first + j, sp_min_i64(plan->group, part.count - j)};
-    multiply_points(plan, windows, tiles.count, columns, products);
-    sp_unstack_tiles(tiling, products, plan->epilogue, plan->result, tiles, columns);
+  const sp_tiling *t = &plan->tiling;
+  piece p = {sp_take_digit(&index, plan->blocks), .windows = plan->windows,
+             .products = plan->products};
+  p.tiles = sp_share(t->tiles, 1, plan->blocks, p.block);
+  p.columns = sp_share(t->target_channels, t->kernels->panel, plan->column_parts, index);
+  p.windows.data = scratch;
+  p.products.data = p.windows.data + t->points * p.windows.stride;
+  sp_stack_windows(t, plan->source, p.tiles, (sp_range){0, t->source_channels}, p.windows);
+  for (int64_t j = 0; j < p.columns.count; j += SP_COLUMN_GROUP) {
+    sp_range group = {p.columns.first + j, sp_min_i64(SP_COLUMN_GROUP, p.columns.count - j)};
+    multiply_points(plan, &p, group);
+    sp_unstack_tiles(t, p.products, plan->epilogue, plan->result, p.tiles, group);
   }
 }
 
-// Returns the number of tasks. More blocks read the filter more often, and more parts transform
-// the windows more often.
-static int64_t divide(plan *plan, const sp_pool *pool) {
+// More blocks read the filter more often, and more parts transform the windows more often.
+static void divide(plan *plan, int64_t threads) {
   const sp_tiling *t = &plan->tiling;
-  int64_t depth = t->source_channels, panel = t->kernels->panel;
-  int64_t work = sp_saturating_mul(t->tiles * t->points, depth * t->target_channels);
-  int64_t tasks = sp_task_count(pool, work), threads = sp_min_i64(tasks, sp_pool_threads(pool));
-  int64_t fewest = sp_ceil_div(t->tiles, BLOCK_TILES), least_time = INT64_MAX;
+  bool is_large = t->points * plan->layout.point_stride > LARGE_FILTER;
+  int64_t fewest = sp_ceil_div(t->tiles, is_large ? LONG_BLOCK : SHORT_BLOCK);
+  int64_t least_time = INT64_MAX;
   for (int64_t parts = 1; parts <= sp_min_i64(threads, plan->layout.panels); parts++) {
     int64_t rounds = sp_ceil_div(fewest * parts, threads);
     int64_t blocks = sp_min_i64(rounds * threads / parts, t->tiles);
     int64_t rows = sp_ceil_div(t->tiles, blocks);
-    int64_t columns = sp_ceil_div(plan->layout.panels, parts) * panel;
+    int64_t columns = sp_ceil_div(plan->layout.panels, parts) * t->kernels->panel;
     int64_t time = rounds * (rows * (columns + SP_TRANSFORM_COST) + FETCH_COST * columns);
     if (time >= least_time) continue;
     least_time = time;
     plan->blocks = blocks;
     plan->column_parts = parts;
   }
-  return tasks;
 }
 
 static sp_status *convolve(plan *plan, sp_pool *pool) {
-  const sp_tiling *tiling = &plan->tiling;
-  int64_t tasks = divide(plan, pool), rows = sp_ceil_div(tiling->tiles, plan->blocks);
-  plan->group = sp_min_i64(GROUP, tiling->target_channels);
-  plan->windows = sp_stack_for(tiling, rows, tiling->source_channels);
-  plan->products = sp_stack_for(tiling, rows, plan->group);
+  const sp_tiling *t = &plan->tiling;
+  int64_t tasks = sp_tiling_tasks(t, pool);
+  divide(plan, sp_min_i64(tasks, sp_pool_threads(pool)));
+  int64_t rows = sp_ceil_div(t->tiles, plan->blocks);
+  plan->windows = sp_stack_for(t, rows, t->source_channels);
+  plan->products = sp_stack_for(t, rows, sp_min_i64(SP_COLUMN_GROUP, t->target_channels));
   sp_list_multiples(plan->rows, rows, (sp_offsets){plan->windows.pitch, plan->products.pitch});
-  sp_list_multiples(plan->steps, sp_min_i64(MOST_DEPTH, tiling->source_channels),
-                    (sp_offsets){1, tiling->kernels->panel});
-  int64_t scratch = tiling->points * (plan->windows.stride + plan->products.stride);
+  sp_list_multiples(plan->steps, sp_min_i64(MOST_DEPTH, t->source_channels),
+                    (sp_offsets){1, t->kernels->panel});
+  int64_t scratch = t->points * (plan->windows.stride + plan->products.stride);
   return sp_run_pieces(pool, tasks, plan->blocks * plan->column_parts,
                        scratch * (int64_t)sizeof(float), convolve_piece, plan);
 }
@@ -183,7 +143,7 @@ sp_status *sp_run_winograd(sp_winograd conv, const float *source, const float *f
     sp_prepare_winograd(conv, filter, own, pool);
   }
   sp_tiling tiling = sp_tiling_of(conv);
-  plan plan = {tiling, filter_layout_of(&tiling), source, prepared, epilogue, result};
+  plan plan = {tiling, sp_filter_layout_of(&tiling), source, prepared, epilogue, result};
   sp_status *status = convolve(&plan, pool);
   sp_buffer_free(own);
   return status;

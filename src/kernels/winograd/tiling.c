@@ -18,15 +18,15 @@ const sp_transforms *sp_transforms_for(int tile) {
 
 static tiled_axis axis_of(sp_winograd conv, int i) {
   int64_t in = conv.shape->in[i], out = conv.shape->out[i], pad = conv.shape->window.pad[i];
-  tiled_axis axis = conv.pass == SP_WINOGRAD_INPUT_GRAD ? (tiled_axis){out, in, OVERLAP - pad}
-                                                        : (tiled_axis){in, out, pad};
+  tiled_axis axis = conv.pass == SP_CONV_INPUT_GRAD ? (tiled_axis){out, in, OVERLAP - pad}
+                                                    : (tiled_axis){in, out, pad};
   axis.tiles = sp_ceil_div(axis.target, conv.tile);
   return axis;
 }
 
 sp_tiling sp_tiling_of(sp_winograd conv) {
   const sp_sliding *shape = conv.shape;
-  bool backward = conv.pass == SP_WINOGRAD_INPUT_GRAD;
+  bool backward = conv.pass == SP_CONV_INPUT_GRAD;
   int64_t window = conv.tile + OVERLAP;
   sp_tiling tiling = {.kernels = sp_block_kernels_for(SP_F32),
                       .transforms = sp_transforms_for(conv.tile),
@@ -38,6 +38,11 @@ sp_tiling sp_tiling_of(sp_winograd conv) {
                       .across = axis_of(conv, 2)};
   tiling.tiles = shape->batch * shape->in[0] * tiling.down.tiles * tiling.across.tiles;
   return tiling;
+}
+
+int64_t sp_tiling_tasks(const sp_tiling *tiling, const sp_pool *pool) {
+  int64_t channel_pairs = tiling->source_channels * tiling->target_channels;
+  return sp_task_count(pool, sp_saturating_mul(tiling->tiles * tiling->points, channel_pairs));
 }
 
 sp_stack sp_stack_for(const sp_tiling *tiling, int64_t tiles, int64_t channels) {
@@ -89,6 +94,25 @@ static sp_square window_at(const sp_tiling *t, place at) {
     window.origin = (at.image * t->down.source + row - t->down.pad) * window.row_pitch +
                     (column - t->across.pad) * pitch;
   return window;
+}
+
+// Each tile reaches `reach` rows down from `pad` rows above it, in images of that height.
+static sp_range rows_touched(const sp_tiling *t, sp_range tiles, int64_t height, int64_t pad,
+                             int64_t reach, int64_t row_size) {
+  if (!tiles.count) return (sp_range){0};
+  place first = place_of(t, tiles.first), last = place_of(t, tiles.first + tiles.count - 1);
+  int64_t top = first.image * height + sp_clamp_i64(first.row * t->side - pad, 0, height);
+  int64_t bottom = last.image * height + sp_clamp_i64(last.row * t->side - pad + reach, 0, height);
+  return (sp_range){top * row_size, (bottom - top) * row_size};
+}
+
+sp_range sp_source_elements(const sp_tiling *t, sp_range tiles) {
+  return rows_touched(t, tiles, t->down.source, t->down.pad, t->side + OVERLAP,
+                      t->across.source * t->source_channels);
+}
+
+sp_range sp_target_elements(const sp_tiling *t, sp_range tiles) {
+  return rows_touched(t, tiles, t->down.target, 0, t->side, t->across.target * t->target_channels);
 }
 
 static sp_points points_of(sp_stack stack, int64_t tile) {

@@ -18,6 +18,13 @@ typedef struct sp_tiling {
 
 sp_tiling sp_tiling_of(sp_winograd conv);
 
+// A transformed filter is [point][panel][source channel][column of the panel].
+typedef struct sp_filter_layout {
+  int64_t panels, panel_stride, point_stride;
+} sp_filter_layout;
+
+sp_filter_layout sp_filter_layout_of(const sp_tiling *tiling);
+
 // Transformed tiles, as a matrix for each point: [point][tile][channel].
 typedef struct sp_stack {
   float *data;
@@ -35,8 +42,17 @@ void sp_stack_tiles(const sp_tiling *tiling, const float *target, sp_range tiles
 void sp_unstack_tiles(const sp_tiling *tiling, sp_stack stack, const sp_epilogue *epilogue,
                       float *target, sp_range tiles, sp_range channels);
 
+// The rows of pixels that some tiles touch, as elements of the source or of the target.
+sp_range sp_source_elements(const sp_tiling *tiling, sp_range tiles);
+sp_range sp_target_elements(const sp_tiling *tiling, sp_range tiles);
+
 // What transforming one channel costs for each point, in the microkernel's multiply-adds.
 enum { SP_TRANSFORM_COST = 7 };
+// Columns that are multiplied together: whole panels, with any instruction set.
+enum { SP_COLUMN_GROUP = 64 };
+
+// How many tasks the pass is worth.
+int64_t sp_tiling_tasks(const sp_tiling *tiling, const sp_pool *pool);
 
 // Fills a table with 0, step, 2 * step and so on.
 static inline void sp_list_multiples(sp_offsets *table, int64_t count, sp_offsets step) {

@@ -13,7 +13,7 @@ SPECIALIZED vector add_times(vector sum, double factor, vector x) {
 }
 
 SPECIALIZED vector subtract_times(vector sum, double factor, vector x) {
-  return multiply_add(splat((float)factor), -x, sum);
+  return add_times(sum, -factor, x);
 }
 
 SPECIALIZED vector times(double factor, vector x) { return rounded(splat((float)factor) * x); }
