@@ -287,6 +287,7 @@ TEST(a_large_filter_over_few_pixels_takes_a_small_tile_or_none) {
   assert_int_equal(tile_for(same_shape(16, 8, 512, 512), true), 4);
   assert_int_equal(tile_for(same_shape(1, 8, 512, 512), true), 2);
   assert_int_equal(tile_for(same_shape(1, 4, 512, 512), false), 0);
+  assert_int_equal(tile_for(same_shape(64, 64, 4096, 4096), false), 0);
 }
 
 int main(void) {
