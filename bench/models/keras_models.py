@@ -47,7 +47,7 @@ def lstm() -> keras.Model:
 def skewed_ids(rng: np.random.Generator, count: int, shape: tuple[int, ...]) -> Ids:
     """Zipf's law, with the popular ids spread over the table."""
     ranks = (count ** rng.random(shape)).astype(np.int64) - 1
-    return rng.permutation(count).astype(np.int32)[ranks]
+    return np.asarray(rng.permutation(count)[ranks], np.int32)
 
 
 def sentences(rng: np.random.Generator) -> Batches:
@@ -71,10 +71,11 @@ def clicks(rng: np.random.Generator) -> Batches:
 
 
 # The legacy optimisers are TensorFlow's fastest: each update is one fused op, and a sparse one
-# touches only its rows.
+# touches only its rows. An untrained MobileNet's gradients are so large that a usual rate would
+# make its losses chaotic, and useless as a check.
 optimizers = keras.optimizers.legacy
 RECIPES = {
-    "mobilenet": Recipe(mobilenet, lambda: optimizers.SGD(1e-4, momentum=0.9), pictures),
+    "mobilenet": Recipe(mobilenet, lambda: optimizers.SGD(1e-7, momentum=0.9), pictures),
     "lstm": Recipe(lstm, lambda: optimizers.Adam(1e-3), sentences),
     "recommender-sgd": Recipe(recommender, lambda: optimizers.SGD(0.5), clicks),
     "recommender-adagrad": Recipe(recommender, lambda: optimizers.Adagrad(0.1), clicks),

@@ -20,10 +20,10 @@ ROOT = HERE.parent.parent
 
 # The steps of softpod's short and long runs, and the relative error allowed in the losses of each.
 RUNS = {
-    "mobilenet": {2: 1e-2, 14: 0.2},
+    "mobilenet": {2: 1e-4, 14: 5e-4},
     "lstm": {4: 1e-5, 36: 1e-4},
-    "recommender-sgd": {8: 1e-5, 408: 1e-2},
-    "recommender-adagrad": {8: 1e-5, 408: 1e-2},
+    "recommender-sgd": {8: 1e-5, 408: 5e-3},
+    "recommender-adagrad": {8: 1e-5, 408: 5e-3},
 }
 ROUNDS = 2
 PEER_SECONDS, PEER_LIMIT_SECONDS = 1.5, 30
@@ -67,7 +67,7 @@ def run(command: list[str], folder: Path, env: dict[str, str], limit: float = 36
         output.seek(0)
         errors.seek(0)
         if child.returncode:
-            raise Failure(f"stopped after {limit} s" if seconds > limit else errors.read()[-2000:])
+            raise Failure(f"stopped after {limit} s" if seconds > limit else errors.read()[-8000:])
         return Process(seconds, usage.ru_maxrss / 1024, output.read())
 
 
@@ -112,7 +112,8 @@ def time_tensorflow(name: str, folder: Path, python: str, peer: str) -> Figures:
     try:
         process = run(command, folder, env, PEER_LIMIT_SECONDS)
     except Failure as why:
-        print(f"{name} with {peer}: {why}", file=sys.stderr)
+        reason = next((line for line in str(why).splitlines() if "Error: " in line), str(why))
+        print(f"{name} with {peer}: {reason[:160]}", file=sys.stderr)
         return Figures(math.inf, math.inf)
     return Figures(float(process.output.split()[-1]), process.rss_mb)
 
