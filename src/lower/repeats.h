@@ -2,7 +2,7 @@
 // that it uses, even weights that never change. Such rows are a broadcast and take no memory.
 #pragma once
 
-#include "lower/trips.h"
+#include "ir/trips.h"
 
 // The value of every row, or NULL. Plain zeros do not count: they are there to be overwritten.
 sp_value sp_repeated_row(sp_value rows);

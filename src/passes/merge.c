@@ -1,4 +1,5 @@
 #include "base/map.h"
+#include "passes/counted.h"
 #include "passes/passes.h"
 
 // Larger constants are equal only if they are one tensor.
@@ -83,6 +84,27 @@ static void replace_invariants(merger *m, const sp_instr *loop) {
   }
 }
 
+// Counters with the same start and step are one. Every list that a loop fills brings its own.
+static sp_status *replace_twin_counters(merger *m, const sp_instr *loop) {
+  sp_loop_parts parts = sp_parts_of_loop(loop);
+  sp_map counters = {0};
+  for (int i = 0; i < loop->operand_count; i++) {
+    int64_t key[2] = {loop->operands[i]->id};
+    if (!sp_step_of(&parts, i, &key[1]) || !key[1]) continue;
+    const sp_instr *first = sp_map_get(&counters, key, sizeof key);
+    for (int j = 0; first && j < loop->block_count; j++) {
+      sp_instr **parameters = loop->blocks[j].parameters.items;
+      m->replacements[parameters[i]->id] = parameters[first->attrs.index];
+    }
+    if (first) continue;
+    void *kept = sp_arena_copy(&m->scratch, key, 1, sizeof key);
+    if (!kept ||
+        !sp_map_put(&counters, &m->scratch, kept, sizeof key, parts.body->parameters.items[i]))
+      return sp_out_of_memory();
+  }
+  return NULL;
+}
+
 // What a `result` is known to equal without running its loop, or NULL.
 static sp_instr *unchanged_result(const sp_instr *result) {
   const sp_instr *control = result->operands[0];
@@ -98,7 +120,10 @@ static sp_status *merge_block(merger *m, sp_block *block, const scope *outer) {
   for (int i = 0; i < block->instrs.count; i++) {
     sp_instr *instr = block->instrs.items[i];
     substitute(m, instr->operands, instr->operand_count);
-    if (instr->op == SP_OP_WHILE) replace_invariants(m, instr);
+    if (instr->op == SP_OP_WHILE) {
+      replace_invariants(m, instr);
+      SP_TRY(replace_twin_counters(m, instr));
+    }
     for (int j = 0; j < instr->block_count; j++) SP_TRY(merge_block(m, &instr->blocks[j], &inner));
 
     if (instr->op == SP_OP_RESULT) m->replacements[instr->id] = unchanged_result(instr);

@@ -16,6 +16,19 @@ SP_MUST_USE sp_status *sp_merge_equal_values(sp_program *program);
 // running another program.
 SP_MUST_USE sp_status *sp_remove_dead_values(sp_program *program);
 
+// Replaces the all-reduce of rows scattered into zeros by one scatter of all the replicas' rows.
+// That changes the collectives, so every replica must run this program.
+SP_MUST_USE sp_status *sp_exchange_sparse_rows(sp_program *program);
+
+// Where a sparse gradient changes a table in a way that leaves rows with a zero gradient alone,
+// computes only the others. Untouched rows keep their values even if 0 * inf or 0 / 0 would spoil
+// them.
+SP_MUST_USE sp_status *sp_update_touched_rows(sp_program *program);
+
+// In loops of a constant number of trips, makes a sum of products one product after the loop, and
+// the counters' last values constants.
+SP_MUST_USE sp_status *sp_stack_accumulated_products(sp_program *program);
+
 // Sets varying[id] for each value that may differ between replicas, given the parameters that are
 // the same on all of them. Returns whether replicas may take different paths through the program,
 // in which case `varying` says nothing.

@@ -5,6 +5,7 @@
 #include "passes/passes.h"
 #include "support/engine.h"
 #include "support/files.h"
+#include "support/recurrence.h"
 
 TEST(random_programs_agree_with_the_evaluator) {
   int gangs = 0;
@@ -15,6 +16,15 @@ TEST(random_programs_agree_with_the_evaluator) {
     free_test_program(&test);
   }
   assert_in_range(gangs, 20, fuzz_rounds(200) - 20); // Both ways of running are well covered.
+}
+
+TEST(random_recurrences_agree_with_the_evaluator) {
+  for (int seed = 0; seed < fuzz_rounds(300); seed++) {
+    test_program test = random_recurrence((uint64_t)seed);
+    if (seed % 2) assert_ok(sp_optimise(test.program, (sp_settings){0}));
+    check_against_reference(&test, (setting){1, seed % 7 == 0});
+    free_test_program(&test);
+  }
 }
 
 TEST(random_programs_agree_with_any_optimisation_switched_off) {
@@ -176,6 +186,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_programs_agree_with_the_evaluator),
       cmocka_unit_test(random_programs_agree_with_any_optimisation_switched_off),
+      cmocka_unit_test(random_recurrences_agree_with_the_evaluator),
       cmocka_unit_test(replicas_share_the_weights_work_and_merge_their_products),
       cmocka_unit_test(results_of_256_replicas_have_the_same_bits_with_any_number_of_threads),
       cmocka_unit_test(a_long_chain_reuses_its_memory),

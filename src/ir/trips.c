@@ -1,8 +1,8 @@
-#include "lower/trips.h"
+#include "ir/trips.h"
 
 // Larger starts, limits and steps count as unknown, so that nothing here can overflow.
 #define LARGEST_NUMBER INT32_MAX
-enum { MOST_TESTS = 16 };
+enum { MOST_TESTS = 16, MOST_TERMS = 1024 };
 
 static const sp_trips unknown = {-1, false};
 
@@ -19,44 +19,60 @@ static bool read_small(const sp_tensor *tensor, int64_t *out) {
   return tensor && *out >= -LARGEST_NUMBER && *out <= LARGEST_NUMBER;
 }
 
-bool sp_step_of(const sp_loop_parts *loop, int index, int64_t *step) {
-  sp_value x = loop->body->results.items[index];
-  if (!is_integer_scalar(x)) return false;
-  for (*step = 0; applies(x, SP_FN_ADD) || applies(x, SP_FN_SUB);) {
+// What is left of an integer scalar without the constants added to it, whose sum is *offset. NULL
+// if anything else is added.
+static sp_value without_offset(sp_value x, int64_t *offset) {
+  if (!is_integer_scalar(x)) return NULL;
+  *offset = 0;
+  for (int terms = 0; applies(x, SP_FN_ADD) || applies(x, SP_FN_SUB); terms++) {
     bool adds = applies(x, SP_FN_ADD), constant_first = adds && sp_is_constant(x->operands[0]);
     sp_value term = x->operands[!constant_first];
     int64_t amount;
-    if (term->op != SP_OP_CONSTANT || !read_small(term->value, &amount)) return false;
-    *step += adds ? amount : -amount;
+    if (terms == MOST_TERMS || term->op != SP_OP_CONSTANT || !read_small(term->value, &amount))
+      return NULL;
+    *offset += adds ? amount : -amount;
     x = x->operands[constant_first];
   }
-  return x == loop->body->parameters.items[index] && *step >= -LARGEST_NUMBER &&
-         *step <= LARGEST_NUMBER;
+  return *offset >= -LARGEST_NUMBER && *offset <= LARGEST_NUMBER ? x : NULL;
 }
 
-// A number that is start + step * trip.
-typedef struct {
-  int64_t start, step;
-} progression;
+bool sp_step_of(const sp_loop_parts *loop, int index, int64_t *step) {
+  const sp_block *body = loop->body;
+  return without_offset(body->results.items[index], step) == body->parameters.items[index];
+}
+
+static bool is_parameter_of(const sp_block *block, sp_value x) {
+  return x->op == SP_OP_PARAMETER && x->attrs.index < block->parameters.count &&
+         block->parameters.items[x->attrs.index] == x;
+}
+
+bool sp_progression_in_body(const sp_loop_parts *loop, sp_value x, sp_progression *out) {
+  int64_t offset;
+  x = without_offset(x, &offset);
+  if (!x || !is_parameter_of(loop->body, x)) return false;
+  sp_value initial = loop->initial[x->attrs.index];
+  if (initial->op != SP_OP_CONSTANT || !read_small(initial->value, &out->start)) return false;
+  out->start += offset;
+  return sp_step_of(loop, x->attrs.index, &out->step);
+}
 
 static bool read_progression(sp_builder *b, const sp_loop_parts *loop, sp_value x, bool may_pin,
-                             progression *out) {
+                             sp_progression *out) {
   if (!is_integer_scalar(x)) return false;
-  const sp_instrs *carried = &loop->condition->parameters;
   int index = x->attrs.index;
   out->step = 0;
-  if (x->op == SP_OP_PARAMETER && index < carried->count && carried->items[index] == x) {
+  if (is_parameter_of(loop->condition, x)) {
     if (!sp_step_of(loop, index, &out->step)) return false;
     x = loop->initial[index];
   }
-  return x->stage <= (may_pin ? SP_STAGE_ARGUMENTS : SP_STAGE_CONSTANT) &&
+  return x->stage <= (may_pin ? SP_STAGE_ARGUMENTS : SP_STAGE_CONSTANT) && (b->fold || x->value) &&
          read_small(sp_require_constant(b, x, "a loop's bound"), &out->start);
 }
 
 // The number of trips before one comparison fails.
 static sp_trips count_for_test(sp_builder *b, const sp_loop_parts *loop, sp_value test,
                                bool may_pin) {
-  progression low, high;
+  sp_progression low, high;
   if (!(applies(test, SP_FN_LT) || applies(test, SP_FN_LE)) ||
       !read_progression(b, loop, test->operands[0], may_pin, &low) ||
       !read_progression(b, loop, test->operands[1], may_pin, &high))
