@@ -104,6 +104,20 @@ static sp_status *run_replicas(launch *l) {
   return engine->run(engine, l->runs, l->replica_count, context->cancel);
 }
 
+static sp_status *apply_patches(launch *l) {
+  bool any = false;
+  for (int replica = 0; replica < l->replica_count; replica++)
+    any |= l->compiled[replica].patches != NULL;
+  if (!any) return NULL;
+  sp_patched_replica *replicas = SP_NEW(&l->arena, sp_patched_replica, l->replica_count);
+  if (!replicas) return sp_out_of_memory();
+  for (int replica = 0; replica < l->replica_count; replica++)
+    replicas[replica] =
+        (sp_patched_replica){l->compiled[replica].patches, l->runs[replica].results};
+  return sp_apply_patches(l->cluster, &l->arguments, l->compiled[0].shared_parameters, replicas,
+                          l->call->context->runtime->pool);
+}
+
 static void set_outputs(const launch *l) {
   for (int i = 0, first_result = 0; i < l->cluster->results.count; i++) {
     const sp_cluster_result *result = &l->cluster->results.items[i];
@@ -135,6 +149,7 @@ static sp_status *run(launch *l) {
   if (l->compiled[0].shared_parameters)
     sp_share_equal_variables(l->call, &l->arguments, l->compiled[0].shared_parameters);
   SP_TRY(run_replicas(l));
+  SP_TRY(apply_patches(l));
   set_outputs(l);
   write_variables(l);
   return NULL;

@@ -18,8 +18,12 @@ typedef struct entry {
   struct entry *next; // The most recently used comes first.
   sp_lowered_cluster lowered;
   sp_argument_facts *facts; // The program holds the handles of those that stay on the host.
+  const sp_patch *patches;
+  // Whether it is for all the replicas, or for some beside others with another program. Only the
+  // first kind may change its collectives.
+  bool is_joint;
   joint_executable joint;
-  sp_executable *separate; // For a replica beside others with another program.
+  sp_executable *separate;
 } entry;
 
 struct sp_program_cache {
@@ -72,7 +76,15 @@ static bool has_pinned_values(const entry *e, const sp_cluster_inputs *inputs) {
   return true;
 }
 
-static bool fits(const sp_cluster *cluster, const entry *e, const sp_cluster_inputs *inputs) {
+static bool suits_all(const entry *e, const sp_cluster_inputs *replicas) {
+  for (int replica = 0; replica < e->lowered.program->replica_count; replica++)
+    if (!has_pinned_values(e, &replicas[replica])) return false;
+  return true;
+}
+
+static bool fits(const sp_cluster *cluster, const entry *e, const sp_cluster_inputs *replicas,
+                 int replica) {
+  const sp_cluster_inputs *inputs = &replicas[replica];
   const sp_instrs *parameters = &e->lowered.program->body.parameters;
   for (int i = 0; i < parameters->count; i++)
     if (!sp_same_type(&parameters->items[i]->type, &inputs->values[i]->type)) return false;
@@ -85,7 +97,7 @@ static bool fits(const sp_cluster *cluster, const entry *e, const sp_cluster_inp
         (is->stays_on_host && !sp_same_type(&was->handle->type, &is->handle->type)))
       return false;
   }
-  return has_pinned_values(e, inputs);
+  return suits_all(e, replicas) ? e->is_joint : !e->is_joint && has_pinned_values(e, inputs);
 }
 
 static sp_status *show(const sp_program_cache *cache, const sp_program *program) {
@@ -113,15 +125,22 @@ static sp_status *check_plain(const sp_block *block) {
   return NULL;
 }
 
-static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *inputs,
-                             entry *e) {
+static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *replicas,
+                             int replica, entry *e) {
+  const sp_cluster_inputs *inputs = &replicas[replica];
   SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->pool, &e->lowered));
   sp_program *program = e->lowered.program;
-  SP_TRY(sp_optimise(program, cache->runtime->settings));
+  sp_settings settings = cache->runtime->settings;
+  e->is_joint = suits_all(e, replicas);
+  if (!e->is_joint) settings.disabled |= SP_OPT_EXCHANGE;
+  SP_TRY(sp_optimise(program, settings));
   SP_TRY(check_plain(&program->body));
+  SP_TRY(show(cache, program));
+  if (sp_optimises(settings, SP_OPT_PATCH))
+    SP_TRY(sp_detach_patches(cache->cluster, &e->lowered, &e->patches));
   e->facts = sp_arena_copy(&program->arena, inputs->facts, (size_t)cache->cluster->arguments.count,
                            sizeof *e->facts);
-  return e->facts ? show(cache, program) : sp_out_of_memory();
+  return e->facts ? NULL : sp_out_of_memory();
 }
 
 static void evict_oldest(sp_program_cache *cache) {
@@ -134,9 +153,10 @@ static void evict_oldest(sp_program_cache *cache) {
 }
 
 // Leaves the entry at the front of the list.
-static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs *inputs) {
+static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs *replicas,
+                                int replica) {
   entry **link = &cache->entries;
-  while (*link && !fits(cache->cluster, *link, inputs)) link = &(*link)->next;
+  while (*link && !fits(cache->cluster, *link, replicas, replica)) link = &(*link)->next;
   entry *found = *link;
   if (found) {
     *link = found->next;
@@ -144,7 +164,7 @@ static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs
     found = calloc(1, sizeof *found);
     if (!found) return sp_out_of_memory();
     sp_object_init(&found->object, &entry_class);
-    sp_status *status = fill_entry(cache, inputs, found);
+    sp_status *status = fill_entry(cache, replicas, replica, found);
     if (status) {
       sp_object_release(&found->object);
       return status;
@@ -216,8 +236,9 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
                               sp_compiled *out) {
   int count = cache->cluster->placement.replica_count, programs = 0;
   for (int replica = 0; replica < count; replica++) {
-    if (!replica || !has_pinned_values(cache->entries, &replicas[replica])) {
-      SP_TRY(find_or_lower(cache, &replicas[replica]));
+    const entry *last = cache->entries;
+    if (!replica || (!last->is_joint && !has_pinned_values(last, &replicas[replica]))) {
+      SP_TRY(find_or_lower(cache, replicas, replica));
       out[replica].keeper = sp_object_retain(&cache->entries->object);
       programs++;
     }
@@ -230,6 +251,7 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
       else if (!e->separate) SP_TRY(compile(cache->runtime, e, NULL, &e->separate));
     }
     out[replica].lowered = &e->lowered;
+    out[replica].patches = e->patches;
     out[replica].executable = programs == 1 ? e->joint.executable : e->separate;
     out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
   }

@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "lower/lower.h"
 #include "runtime/host.h"
+#include "runtime/patches.h"
 
 // Beyond this many, and one for each replica, the least recently used program goes.
 enum { SP_MOST_CACHED_PROGRAMS = 64 };
@@ -22,6 +23,7 @@ SP_MUST_USE sp_status *sp_program_cache_create(sp_runtime *runtime, const sp_clu
 typedef struct sp_compiled {
   sp_object *keeper; // Release it when the launch has ended; NULL if an earlier replica holds it.
   const sp_lowered_cluster *lowered;
+  const sp_patch *patches; // By argument, or NULL.
   const sp_executable *executable;
   const bool *shared_parameters; // Those that were found equal on all replicas, or NULL.
 } sp_compiled;

@@ -1,4 +1,5 @@
-// Variables. A value is an immutable tensor, so a read is a snapshot and replicas can share one.
+// Variables. A tensor never changes while anything else holds it, so a read is a snapshot and
+// replicas can share one.
 #pragma once
 
 #include <pthread.h>
