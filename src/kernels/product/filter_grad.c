@@ -10,7 +10,7 @@ enum {
   // A chunk of dy is read in place by few rows, or when its rows are no longer than this.
   FEW_ROWS = 8 * SP_TILE_ROWS,
   SHORT_ROW_BYTES = 128,
-  LONG_CHUNK = 1024,
+  LONG_CHUNK = 512,
   // Below this many input channels, a short chunk of x can stay in the first cache.
   DEEP_CHANNELS = 64,
   SHORT_CHUNK = 128,
@@ -28,6 +28,17 @@ typedef struct {
   void *partial; // A filter for each slice.
 } plan;
 
+// Where dy is read in place, the first strip of rows would wait for all of it. So each chunk
+// fetches as much again of what follows it.
+static void look_ahead(const plan *plan, const sp_sweep *chunk, sp_block *block) {
+  const sp_block_kernels *kernels = plan->job->kernels;
+  if (block->columns != plan->job->shape.out_channels) return;
+  int64_t size = sp_box_volume(&chunk->positions) * block->columns;
+  block->ahead =
+      sp_source_at(kernels, block->b, sp_box_offset(&chunk->positions, &chunk->out) + size);
+  block->ahead_bytes = size * kernels->element_size;
+}
+
 static void add_chunks(const plan *plan, const sp_sweep *whole, sp_block block, void *scratch) {
   const sp_block_kernels *kernels = plan->job->kernels;
   sp_packing packing = {.from = block.b,
@@ -44,6 +55,7 @@ static void add_chunks(const plan *plan, const sp_sweep *whole, sp_block block, 
   for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
     sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
     if (plan->packs) sweep.out = sp_pack_box(kernels, &sweep.positions, &whole->out, packing);
+    else look_ahead(plan, &sweep, &block);
     sp_run_sweep(&sweep, plan->order, kernel, block, steps);
   }
 }
