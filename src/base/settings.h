@@ -7,10 +7,11 @@
 #define SP_OPTIMISATIONS(X)                                                                        \
   X(MERGE, "merge", "computes equal values once")                                                  \
   X(PRUNE, "prune", "drops the values that nothing needs")                                         \
-  X(EXCHANGE, "exchange", "sends replicas the rows of a sparse gradient, not the whole table") \
-  X(SPARSE, "sparse", "updates only the rows of a table that its gradient touches") \
-  X(PATCH, "patch", "writes a variable's changed rows in place when nothing else holds it") \
-  X(STACK, "stack", "makes the products that a loop sums one product after it") \
+  X(EXCHANGE, "exchange", "sends replicas the rows of a sparse gradient, not the whole table")     \
+  X(SPARSE, "sparse", "updates only the rows of a table that its gradient touches")                \
+  X(PATCH, "patch", "writes a variable's changed rows in place when nothing else holds it")        \
+  X(STACK, "stack", "makes the products that a loop sums one product after it")                    \
+  X(LISTS, "lists", "does not clear a list that a loop overwrites")                                \
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
   X(GROUP, "group", "calls a dataset's function on many elements at once")                         \

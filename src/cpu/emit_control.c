@@ -48,13 +48,22 @@ static void close_loop(sp_emitter *e) {
     loop->needed_throughout.items[i]->last_step = next_step(e) - 1;
 }
 
+// No step fills it before the loop, but its lifetime must cover all of every trip.
+static sp_place blank_place(sp_emitter *e, const sp_type *type, bool varying) {
+  sp_place place = sp_new_place(e, type, varying);
+  if (place.buffer) place.buffer->first_step = next_step(e);
+  return place;
+}
+
 void sp_emit_while(sp_emitter *e, const sp_instr *loop) {
   const sp_block *condition = &loop->blocks[0], *body = &loop->blocks[1];
   const sp_block_schedule *inner = sp_plan_of(e, loop)->inner;
   for (int i = 0; i < loop->operand_count && !e->status; i++) {
     const sp_instr *parameter = body->parameters.items[i];
-    sp_place carried =
-        sp_writable_place(e, loop, loop->operands[i], sp_plan_of(e, parameter)->varying);
+    const sp_value_plan *plan = sp_plan_of(e, parameter);
+    sp_place carried = plan->starts_blank
+                           ? blank_place(e, &parameter->type, plan->varying)
+                           : sp_writable_place(e, loop, loop->operands[i], plan->varying);
     e->places[parameter->id] = e->places[condition->parameters.items[i]->id] = carried;
     set_result_place(e, loop, i, carried);
   }

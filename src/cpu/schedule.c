@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "cpu/absorb.h"
+#include "passes/counted.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -70,6 +71,26 @@ static void require_memory(const scheduler *s, const sp_instr *value) {
   plan_of(s, plan_of(s, value)->root)->in_memory = true;
 }
 
+// Whether the loop writes every row of a carried list, and reads none.
+static bool is_overwritten(const scheduler *s, const sp_instr *loop, int64_t trips, int index) {
+  const sp_instr *list = loop->blocks[1].parameters.items[index];
+  const sp_instr *next = loop->blocks[1].results.items[index];
+  return next->op == SP_OP_DYNAMIC_UPDATE_SLICE && next->operands[0] == list &&
+         plan_of(s, list)->use_count == 1 && plan_of(s, next)->use_count == 1 &&
+         !plan_of(s, loop->blocks[0].parameters.items[index])->use_count &&
+         sp_direction_through_rows(loop, trips, next);
+}
+
+static void note_initial_values(const scheduler *s, const sp_instr *loop) {
+  int64_t trips = sp_optimises(s->schedule->settings, SP_OPT_LISTS) ? sp_exact_trips(loop) : -1;
+  for (int i = 0; i < loop->operand_count; i++) {
+    bool blank =
+        sp_opcode_is(loop->operands[i]->op, SP_IS_VIEW) && is_overwritten(s, loop, trips, i);
+    plan_of(s, loop->blocks[1].parameters.items[i])->starts_blank = blank;
+    if (!blank) require_memory(s, loop->operands[i]);
+  }
+}
+
 static void note_memory_needs(const scheduler *s, const sp_instr *user) {
   const sp_value_plan *plan = plan_of(s, user);
   bool reads_views = sp_runs_in_loop(user) || sp_opcode_is(user->op, SP_IS_VIEW);
@@ -135,7 +156,8 @@ static sp_status *schedule_block(const scheduler *s, const sp_block *block,
     const sp_instr *instr = block->instrs.items[i];
     const sp_value_plan *plan = plan_of(s, instr);
     SP_TRY(find_holder(s, instr));
-    note_memory_needs(s, instr);
+    if (instr->op == SP_OP_WHILE) note_initial_values(s, instr);
+    else note_memory_needs(s, instr);
     if (instr->block_count) SP_TRY(schedule_inner_blocks(s, instr));
     note_reads(s, instr->operands, instr->operand_count, block, plan->unit);
     note_reads(s, plan->captures.items, plan->captures.count, block, plan->unit);

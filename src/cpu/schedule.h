@@ -21,6 +21,7 @@ typedef struct sp_value_plan {
   // For a holder: the last unit of its own block that reads it, and how many reads that makes.
   int last_read, reads_by_last;
   bool outlives_block; // A parameter of a loop's condition, which the body reads afterwards.
+  bool starts_blank;   // A parameter of a loop's body, whose first value is never seen.
 
   sp_instrs captures;              // For a while or case: its blocks' uses of outer values.
   const sp_instr **results;        // For a while or case: a `result` for each index, or NULL.
