@@ -87,6 +87,7 @@ static bool start_session(run *r) {
                                 .writable_folders = r->paths.writable_folders.items,
                                 .writable_folder_count = r->paths.writable_folders.count,
                                 .one_step_at_a_time = 1,
+.map_checkpoints = 1,
                                 .disabled_optimisations = o->disabled_optimisations,
                                 .precision = o->precision};
   return succeeded(sp_session_create(r->model, &options, &r->session)) &&

@@ -101,7 +101,9 @@ sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_a
   if (!saved.count)
     return sp_error(SP_FAILED_PRECONDITION, "%s has no initialised variable to save",
                     session->model->path);
-  return sp_bundle_write(prefix, saved.items, saved.count, NULL);
+  SP_TRY(sp_check_mappings(session->runtime));
+  SP_TRY(sp_bundle_write(prefix, saved.items, saved.count, NULL));
+  return sp_check_mappings(session->runtime);
 }
 
 // Leaves `restored` NULL if the checkpoint lacks the variable.
@@ -126,6 +128,7 @@ sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, s
   sp_bundle *bundle;
   SP_TRY(take_census(session, scratch, &c));
   SP_TRY(sp_bundle_open(prefix, &bundle));
+  if (session->runtime->maps_checkpoints) sp_bundle_allow_mapping(bundle);
   sp_status *status = NULL;
   for (int i = 0; i < c.found.count && !status; i++)
     status = read_value(bundle, &c.found.items[i], scratch);

@@ -72,15 +72,25 @@ static sp_status *accept_feed(const sp_step *step, int index, sp_tensor *feed, s
                     sp_type_text(&feed->type).text, sp_shape_text(shape).text);
   sp_dtype dtype = step->graph->parameters.items[index]->output_types[0];
   if (feed->type.dtype != dtype) return sp_convert_feed(feed, dtype, out);
-  *out = feed;
+  *out = sp_tensor_retain(feed);
   return NULL;
+}
+
+// The first check keeps wrong numbers out of files, and the second out of the results.
+static sp_status *run_on_sound_memory(const sp_context *context, const sp_graph *graph,
+                                      sp_tensor *const *arguments, sp_tensor **results) {
+  SP_TRY(sp_check_mappings(context->runtime));
+  SP_TRY(sp_run_graph(context, graph, arguments, graph->parameters.count, results));
+  sp_status *status = sp_check_mappings(context->runtime);
+  if (status) sp_tensor_release_all(results, graph->results.count);
+  return status;
 }
 
 sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
                        sp_cancel *cancel) {
   const sp_nodes *parameters = &step->graph->parameters;
   size_t table_size = (size_t)parameters->count * sizeof(sp_tensor *) + 1;
-  sp_tensor **arguments = sp_block_alloc(table_size); // The feeds, or converted copies.
+  sp_tensor **arguments = sp_block_alloc(table_size);
   if (!arguments) return sp_out_of_memory();
   sp_status *status = NULL;
   int accepted = 0;
@@ -92,9 +102,8 @@ sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **resul
   sp_activity activity = {.working_threads = 1};
   sp_context context = {step->session->runtime, cancel,
                         .activity = step->session->one_step_at_a_time ? &activity : NULL};
-  if (!status) status = sp_run_graph(&context, step->graph, arguments, accepted, results);
-  for (int i = 0; i < accepted; i++)
-    if (arguments[i] != feeds[i]) sp_tensor_release(arguments[i]);
+  if (!status) status = run_on_sound_memory(&context, step->graph, arguments, results);
+  sp_tensor_release_all(arguments, accepted);
   sp_block_free(arguments, table_size);
   return status;
 }

@@ -16,6 +16,7 @@ sp_status *sp_thread_start(const char *name, void *(*run)(void *), void *argumen
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
   sigset_t all, before;
   sigfillset(&all);
+  sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   int error = pthread_create(out, &attributes, run, argument);
   pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -2,6 +2,7 @@
 #include "hostops/tables.h"
 #include "io/bundle.h"
 #include "runtime/paths.h"
+#include "runtime/runtime.h"
 
 typedef struct {
   sp_host_call *call;
@@ -30,6 +31,7 @@ static sp_status *open_bundle(const sp_host_call *call, sp_bundle **out) {
   const char *path;
   sp_status *status = sp_path_to_read(call->context->runtime, prefix, &arena, &path);
   if (!status) status = sp_bundle_open(path, out);
+  if (!status && call->context->runtime->maps_checkpoints) sp_bundle_allow_mapping(*out);
   sp_arena_free(&arena);
   return status;
 }

@@ -18,6 +18,7 @@ struct sp_bundle {
   const char *prefix;
   sp_table index; // The empty key has the header; each other has a BundleEntryProto.
   int shard_count;
+  bool may_map;
 };
 
 // ---- Opening ----
@@ -105,6 +106,8 @@ void sp_bundle_close(sp_bundle *bundle) {
   free(bundle);
 }
 
+void sp_bundle_allow_mapping(sp_bundle *bundle) { bundle->may_map = true; }
+
 const sp_table *sp_bundle_index(const sp_bundle *bundle) { return &bundle->index; }
 int sp_bundle_shard_count(const sp_bundle *bundle) { return bundle->shard_count; }
 
@@ -149,7 +152,7 @@ static sp_status *read_entry(const sp_bundle *bundle, const entry *stored, sp_ar
     return sp_error(SP_DATA_LOSS, "the index names data file %d of %d", shard, bundle->shard_count);
   const char *path = sp_bundle_shard_path(bundle->prefix, shard, bundle->shard_count, scratch);
   if (!path) return sp_out_of_memory();
-  return sp_shard_read(path, stored->proto, &stored->type, out);
+  return sp_shard_read(path, stored->proto, &stored->type, bundle->may_map, out);
 }
 
 // ---- Slices ----

@@ -13,6 +13,10 @@ SP_MUST_USE sp_status *sp_bundle_open(const char *prefix, sp_bundle **out);
 // Accepts NULL.
 void sp_bundle_close(sp_bundle *bundle);
 
+// From now on, large tensors may be mapped, not copied. Whoever uses them must watch
+// sp_mapping_losses. They may outlive the bundle.
+void sp_bundle_allow_mapping(sp_bundle *bundle);
+
 // The type of the whole tensor stored under `key`. NOT_FOUND: no such key.
 SP_MUST_USE sp_status *sp_bundle_type(const sp_bundle *bundle, sp_bytes key, sp_type *out);
 

@@ -5,7 +5,11 @@
 #include "base/buffer.h"
 #include "io/crc32c.h"
 #include "io/file.h"
+#include "io/mapping.h"
 #include "proto/wire.h"
+
+// A smaller tensor is not worth keeping its file mapped for.
+enum { LEAST_MAPPED_BYTES = 256 << 10 };
 
 static sp_status *bad_checksum(const sp_file *file) {
   return sp_error(SP_DATA_LOSS,
@@ -14,12 +18,35 @@ static sp_status *bad_checksum(const sp_file *file) {
                   file->path);
 }
 
+static sp_status *verify(const sp_file *file, const Sp__BundleEntryProto *entry, const void *bytes) {
+  uint32_t checksum = sp_crc32c_mask(sp_crc32c(0, bytes, (size_t)entry->size));
+  return checksum == entry->crc32c ? NULL : bad_checksum(file);
+}
+
+// Whether the stored bytes can serve as they lie.
+static bool suits_mapping(const Sp__BundleEntryProto *entry, const sp_type *type) {
+  return entry->size >= LEAST_MAPPED_BYTES && sp_dtype_in(type->dtype, SP_NUMBERS) &&
+         entry->offset % (int64_t)sp_dtype_size(type->dtype) == 0;
+}
+
+// Takes over the reference to the mapping.
+static sp_status *borrow_numbers(const sp_file *file, sp_mapping *mapping,
+                                 const Sp__BundleEntryProto *entry, const sp_type *type,
+                                 sp_tensor **out) {
+  const char *bytes = sp_mapping_bytes(mapping, entry->offset, entry->size);
+  sp_status *status = verify(file, entry, bytes);
+  if (!status)
+    status = sp_tensor_borrow(type->dtype, type->rank, type->dims, bytes, sp_mapping_release, mapping, out);
+  if (status) sp_mapping_release(mapping);
+  return status;
+}
+
 static sp_status *read_numbers(const sp_file *file, const Sp__BundleEntryProto *entry,
                                sp_tensor *tensor) {
   uint8_t *bytes = tensor->data;
   size_t size = (size_t)entry->size;
   SP_TRY(sp_file_read_at(file, entry->offset, bytes, size));
-  if (sp_crc32c_mask(sp_crc32c(0, bytes, size)) != entry->crc32c) return bad_checksum(file);
+  SP_TRY(verify(file, entry, bytes));
   if (tensor->type.dtype == SP_BOOL)
     for (size_t i = 0; i < size; i++) bytes[i] = bytes[i] != 0;
   return NULL;
@@ -76,9 +103,11 @@ static sp_status *check_location(const sp_file *file, const Sp__BundleEntryProto
 }
 
 static sp_status *read_tensor(const sp_file *file, const Sp__BundleEntryProto *entry,
-                              const sp_type *type, sp_tensor **out) {
-  sp_tensor *tensor;
+                              const sp_type *type, bool may_map, sp_tensor **out) {
   SP_TRY(check_location(file, entry, type));
+  sp_mapping *mapping = may_map && suits_mapping(entry, type) ? sp_map_file(file) : NULL;
+  if (mapping) return borrow_numbers(file, mapping, entry, type, out);
+  sp_tensor *tensor;
   SP_TRY(sp_tensor_create(type, &tensor));
   sp_status *status = type->dtype == SP_STRING ? read_strings(file, entry, tensor)
                                                : read_numbers(file, entry, tensor);
@@ -99,10 +128,10 @@ static sp_status *explain(const sp_file *file, sp_status *failure) {
 }
 
 sp_status *sp_shard_read(const char *path, const Sp__BundleEntryProto *entry, const sp_type *type,
-                         sp_tensor **out) {
+bool may_map, sp_tensor **out) {
   sp_file file;
   SP_TRY(sp_file_open(path, &file));
-  sp_status *status = read_tensor(&file, entry, type, out);
+  sp_status *status = read_tensor(&file, entry, type, may_map, out);
   if (status) status = explain(&file, status);
   sp_file_close(&file);
   return status;

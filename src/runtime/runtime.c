@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "io/mapping.h"
 #include "rewrite/control_flow.h"
 #include "runtime/plan.h"
 #include "runtime/support.h"
@@ -28,6 +29,7 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   pthread_mutex_init(&runtime->preparing, NULL);
   sp_resources_init(&runtime->resources);
   sp_channels_init(&runtime->channels);
+  runtime->earlier_losses = sp_mapping_losses();
   sp_status *status = register_ops(runtime, table_lists);
   if (!status)
     status = sp_library_create(definition, &runtime->ops, sp_structure_control_flow,
@@ -55,6 +57,13 @@ void sp_runtime_free(sp_runtime *runtime) {
 }
 
 sp_pool *sp_runtime_pool(const sp_runtime *runtime) { return runtime->pool; }
+
+sp_status *sp_check_mappings(const sp_runtime *runtime) {
+  if (!runtime->maps_checkpoints || sp_mapping_losses() == runtime->earlier_losses) return NULL;
+  return sp_error(SP_DATA_LOSS, "a mapped checkpoint could not be read, or was overwritten before "
+                                "this process could copy it, as happens while a process is "
+                                "stopped; load the model again");
+}
 
 sp_status *sp_prepare_step(sp_runtime *runtime, const sp_step_spec *spec, sp_arena *arena,
                            const sp_graph **out) {

@@ -21,6 +21,8 @@ struct sp_runtime {
   sp_path_map path_map;
   sp_path_list writable_folders; // Real paths.
   sp_channels channels;
+  bool maps_checkpoints;
+  int64_t earlier_losses; // The process's sp_mapping_losses when the session began.
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);
   void *on_compile_context;
@@ -38,6 +40,9 @@ SP_MUST_USE sp_status *sp_runtime_create(const Sp__GraphDef *definition,
                                          const sp_op *const *const *table_lists, int cores,
                                          int threads, sp_runtime **out);
 void sp_runtime_free(sp_runtime *runtime);
+
+// DATA_LOSS if what the session has read from mapped checkpoints may have been wrong.
+SP_MUST_USE sp_status *sp_check_mappings(const sp_runtime *runtime);
 
 // Imports a step and readies it, and every function that it can reach, for sp_run_graph. The step's
 // own graph lives in `arena`.
