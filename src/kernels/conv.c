@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "kernels/matmul.h"
+#include "kernels/product/depthwise.h"
 #include "kernels/product/drivers.h"
 #include "kernels/product/plan.h"
 #include "kernels/product/recode.h"
@@ -78,8 +79,13 @@ static sp_matmul as_matmul(const sp_convolution *conv) {
 }
 
 static sp_status *run_depthwise(sp_conv_pass pass, const sp_sliding_job *job, sp_pool *pool) {
-  if (pass == SP_CONV_FILTER_GRAD) return sp_find_filter_grad(job, true, pool);
-  return sp_slide_channelwise(job, job->kernels->multiply_channels, pool);
+  bool by_lines = sp_has_depthwise_lines(&job->shape);
+  if (pass == SP_CONV_FILTER_GRAD)
+    return by_lines ? sp_run_depthwise_filter_grad(job, pool)
+                    : sp_find_filter_grad(job, true, pool);
+  if (!by_lines) return sp_slide_channelwise(job, job->kernels->multiply_channels, pool);
+  sp_run_depthwise_lines(job, pool);
+  return NULL;
 }
 
 // Repeats each of `count` elements, or sums each such run, by pooling along a single axis.

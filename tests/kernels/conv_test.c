@@ -102,6 +102,34 @@ TEST(depthwise_is_right_with_any_multiplier) {
   check_conv(&random, square_sliding(1, 6, 5, 2), 1100, 1, 1);
 }
 
+TEST(common_depthwise_windows_are_right_with_any_width_and_padding) {
+  test_random random = {12};
+  for (int i = 0; i < 240; i++) {
+    sp_sliding shape = square_sliding(1 + i % 2, random_between(&random, 1, 14), 3 + i % 3 * 2,
+                                      random_between(&random, 1, 2));
+    shape.window.size[1] = random_between(&random, 1, 4);
+    shape.window.stride[1] = random_between(&random, 1, 3);
+    shape.window.dilation[1] = random_between(&random, 1, 2);
+    shape.window.pad[2] += random_between(&random, -4, 4);
+    shape.out[2] += random_between(&random, 0, 3);
+    check_conv(&random, shape, random_between(&random, 2, 70), 1, 1);
+  }
+}
+
+TEST(depthwise_padding_is_skipped_in_every_pass) {
+  sp_sliding shape = square_sliding(1, 1, 3, 1);
+  shape.in_channels = shape.out_channels = 2;
+  float filter[18], got[18];
+  for (int i = 0; i < 18; i++) filter[i] = i / 2 == 4 ? 3 : NAN;
+  const float x[] = {2, INFINITY};
+  for (sp_conv_pass pass = SP_CONV_FORWARD; pass <= SP_CONV_INPUT_GRAD; pass++) {
+    assert_ok(sp_run_conv(&(sp_convolution){pass, shape, 2, x, filter, got}, NULL));
+    assert_true(got[0] == 6 && got[1] == INFINITY);
+  }
+  assert_ok(sp_run_conv(&(sp_convolution){SP_CONV_FILTER_GRAD, shape, 2, x, x, got}, NULL));
+  for (int i = 0; i < 18; i++) assert_true(got[i] == (i == 8 ? 4 : i == 9 ? INFINITY : 0));
+}
+
 TEST(layers_larger_than_a_block_are_right) {
   test_random random = {4};
   check_conv(&random, square_sliding(9, 28, 3, 1), 1, 1, 16);
@@ -163,6 +191,8 @@ int main(void) {
       cmocka_unit_test(any_stride_dilation_padding_and_grouping_is_right),
       cmocka_unit_test(any_real_type_works),
       cmocka_unit_test(depthwise_is_right_with_any_multiplier),
+      cmocka_unit_test(common_depthwise_windows_are_right_with_any_width_and_padding),
+      cmocka_unit_test(depthwise_padding_is_skipped_in_every_pass),
       cmocka_unit_test(layers_larger_than_a_block_are_right),
       cmocka_unit_test(few_channels_on_one_side_are_right),
       cmocka_unit_test(pointwise_layers_are_right),

@@ -5,6 +5,8 @@
 #include "kernels/product/finish.h"
 
 enum { MOST_ROWS = 3, MOST_VECTORS = 4 };
+// Windows move forward through memory, but in more streams than the hardware follows well.
+enum { FLOATS_AHEAD = 2048 };
 
 typedef enum { MULTIPLY, SUM, MAX, ROUTE, ROUTE_AND_ADD } operation;
 
@@ -20,6 +22,10 @@ SPECIALIZED vector_bits is_nan(vector x) { return x != x; } // NOLINT(misc-redun
 SPECIALIZED vector larger(vector best, vector x) {
   vector_bits wins = (x > best) | is_nan(x);
   return (vector)((wins & (vector_bits)x) | (~wins & (vector_bits)best));
+}
+
+SPECIALIZED void prefetch_ahead(const float *tile, int64_t v) {
+  if (v * LANES % LINE == 0) prefetch(tile + v * LANES + FLOATS_AHEAD);
 }
 
 SPECIALIZED void fold_tile(const sp_block *block, tile_shape shape, const sp_offsets *rows,
@@ -41,6 +47,7 @@ SPECIALIZED void fold_tile(const sp_block *block, tile_shape shape, const sp_off
         weight = load_some(b + v * LANES, shape.partial, lanes);
       }
       UNROLLED for (int r = 0; r < shape.rows; r++) {
+        if (shape.operation != MULTIPLY) prefetch_ahead(a[r] + step->a, v);
         vector x = load_some(a[r] + step->a + v * LANES, shape.partial, lanes);
         if (shape.operation == MULTIPLY) values[r][v] = multiply_add(x, weight, values[r][v]);
         else values[r][v] = shape.operation == MAX ? larger(values[r][v], x) : values[r][v] + x;
@@ -54,6 +61,7 @@ SPECIALIZED void fold_tile(const sp_block *block, tile_shape shape, const sp_off
     if (block->accumulate) add_beside(block->c, row, values[r]);
     if (shape.operation != MAX && block->epilogue) finish_sums(block->epilogue, row, values[r]);
     UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
+      prefetch_ahead(c, v);
       store_some(c + v * LANES, values[r][v], shape.partial, lanes);
     }
   }
@@ -69,11 +77,14 @@ SPECIALIZED void route_tile(const sp_block *block, tile_shape shape, sp_offsets 
   vector_bits unclaimed[MOST_VECTORS];
   UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
     best[v] = splat(-INFINITY);
+    prefetch_ahead(dy, v);
     unclaimed[v] = (vector_bits)load_some(dy + v * LANES, shape.partial, lanes);
   }
   const sp_offsets *end = block->steps + block->step_count;
   for (const sp_offsets *step = block->steps; step != end; step++) {
     UNROLLED for (int64_t v = 0; v < shape.vectors; v++) {
+      prefetch_ahead(x + step->a, v);
+      if (shape.operation == ROUTE) prefetch_ahead(dx + step->a, v);
       best[v] = larger(best[v], load_some(x + step->a + v * LANES, shape.partial, lanes));
     }
   }

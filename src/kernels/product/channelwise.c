@@ -1,5 +1,5 @@
-// Depthwise convolution, its input gradient, and pooling: positions are rows, and nothing is
-// packed.
+// Pooling, and the depthwise convolutions and input gradients that depthwise.c does not take:
+// positions are rows, and nothing is packed.
 #include "kernels/product/drivers.h"
 #include "kernels/product/plan.h"
 #include "kernels/product/sweep.h"

@@ -40,7 +40,7 @@ typedef int32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define SPECIALIZED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
 // Hides how a pointer was derived. GCC would otherwise redo part of that arithmetic at each step.
@@ -56,6 +56,9 @@ SPECIALIZED vector load(const float *from) {
 }
 
 SPECIALIZED void store(float *to, vector v) { memcpy(to, &v, sizeof v); }
+
+// Into the second cache. The address need not be valid.
+SPECIALIZED void prefetch(const float *from) { __builtin_prefetch(from, 0, 2); }
 
 // Subtracting zero, unlike adding it, changes no value.
 SPECIALIZED vector splat(float value) { return value - (vector){0}; }
