@@ -14,6 +14,7 @@
 #include "paths.h"
 #include "plan.h"
 #include "print.h"
+#include "profiling.h"
 #include "progress.h"
 #include "report.h"
 #include "text.h"
@@ -65,7 +66,7 @@ static bool load(run *r) {
   sp_model_options model_options = {sizeof model_options, .tags = o->tags,
                                     .path_mappings = r->paths.mappings,
                                     .path_mapping_count = r->paths.mapping_count};
-  return (!o->out || output_file_check(o->out)) &&
+  return (!o->out || output_file_check(o->out)) && (!o->trace || output_file_check(o->trace)) &&
          succeeded(sp_model_load(o->model, &model_options, &r->model)) && feeds_read(o, &r->feeds);
 }
 
@@ -216,6 +217,14 @@ static bool deliver_results(const run *r) {
   return true;
 }
 
+// Steps that fail or are interrupted still have a profile, and a profile that cannot be written
+// costs no results.
+static bool run_and_deliver(run *r) {
+  if (!profiling_start(&r->options, r->session)) return false;
+  bool ran = run_steps(r), profiled = profiling_finish(&r->options, r->session);
+  return ran && run_finals(r) && deliver_results(r) && profiled;
+}
+
 static int execute(run *r) {
   if (!succeeded(sp_cancel_create(&r->cancel)) || !interrupt_start(r->cancel) || !load(r))
     return EXIT_FAILURE;
@@ -224,8 +233,7 @@ static int execute(run *r) {
 
   r->results = allocate(r->plan.result_keys.count, sizeof(sp_tensor *));
   r->fresh = r->results ? allocate(r->plan.fetch_count, sizeof(sp_tensor *)) : NULL;
-  if (r->fresh && start_session(r) && run_inits(r) && run_steps(r) && run_finals(r) &&
-      deliver_results(r) && check_ir_stream(r))
+  if (r->fresh && start_session(r) && run_inits(r) && run_and_deliver(r) && check_ir_stream(r))
     return EXIT_SUCCESS;
   return interrupt_signal() ? EXIT_SIGNAL + interrupt_signal() : EXIT_FAILURE;
 }

@@ -9,7 +9,7 @@
 #include "report.h"
 
 typedef struct {
-  flag rows[28];
+  flag rows[30];
 } flag_table;
 
 static flag_table flags_of(run_options *o) {
@@ -43,6 +43,9 @@ static flag_table flags_of(run_options *o) {
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
        .text = &o->precision_name},
       {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &o->disables},
+      {"profile", "VIEW", "print where the time went: top (default), all or steps",
+       .text = &o->profile_name, .implied = "top"},
+      {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
       {"dir", "MODEL", .text = &o->model},
@@ -79,8 +82,9 @@ static bool take_model(const name_list *operands, run_options *o) {
   o->model = operands->items[0];
   if (operands->count == 1) return true;
   return FAIL_USAGE("unexpected '%s' after the model '%s'; %s", operands->items[1], o->model,
-                    o->dump_ir ? "to dump to a file, write --dump-ir=FILE"
-                               : "repeat a flag to give it several values");
+                    o->dump_ir        ? "to dump to a file, write --dump-ir=FILE"
+                    : o->profile_name ? "to choose a view, write --profile=VIEW"
+                                      : "repeat a flag to give it several values");
 }
 
 static bool settle_steps(run_options *o) {
@@ -93,6 +97,15 @@ static bool settle_precision(run_options *o) {
   if (!name || !strcmp(name, "float32")) return true;
   o->precision = SP_PRECISION_TPU;
   return !strcmp(name, "tpu") || FAIL_USAGE("--precision takes float32 or tpu, not '%s'", name);
+}
+
+static bool settle_profile(run_options *o) {
+  static const char *const names[] = {
+      [PROFILE_TOP] = "top", [PROFILE_ALL] = "all", [PROFILE_STEPS] = "steps"};
+  if (!o->profile_name) return true;
+  for (o->profile = PROFILE_TOP; o->profile <= PROFILE_STEPS; o->profile++)
+    if (!strcmp(o->profile_name, names[o->profile])) return true;
+  return FAIL_USAGE("--profile takes top, all or steps, not '%s'", o->profile_name);
 }
 
 static bool settle_optimisations(run_options *o) {
@@ -109,9 +122,9 @@ bool run_options_parse(char *const *words, run_options *out) {
   *out = (run_options){.steps = -1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
-            settle_steps(out) && settle_precision(out) && settle_optimisations(out) &&
-            names_drop_repeats(&out->fetches) && names_drop_repeats(&out->targets) &&
-            names_drop_repeats(&out->finals);
+            settle_steps(out) && settle_precision(out) && settle_profile(out) &&
+            settle_optimisations(out) && names_drop_repeats(&out->fetches) &&
+            names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
   free(operands.items);
   return ok;
 }

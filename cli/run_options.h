@@ -11,6 +11,8 @@
 // The steps of --until-end without --steps.
 #define NO_STEP_LIMIT INT64_MAX
 
+typedef enum { PROFILE_NONE, PROFILE_TOP, PROFILE_ALL, PROFILE_STEPS } profile_view;
+
 typedef struct {
   const char *model, *tags, *signature, *restore, *save, *feeds, *inputs, *out, *outdir, *dump_ir;
   name_list typed_feeds, path_mappings; // Each has an equals sign.
@@ -20,7 +22,8 @@ typedef struct {
   int64_t steps, save_every, cores, threads;
   bool until_end, overwrite;
 
-  const char *precision_name;
+  const char *precision_name, *profile_name, *trace;
+  profile_view profile;
   sp_precision precision;
   name_list disables;
   char *disabled_optimisations; // The disables, joined by commas.

@@ -86,8 +86,8 @@ static sp_status *run_on_sound_memory(const sp_context *context, const sp_graph 
   return status;
 }
 
-sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
-                       sp_cancel *cancel) {
+static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
+                      sp_cancel *cancel) {
   const sp_nodes *parameters = &step->graph->parameters;
   size_t table_size = (size_t)parameters->count * sizeof(sp_tensor *) + 1;
   sp_tensor **arguments = sp_block_alloc(table_size);
@@ -101,9 +101,21 @@ sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **resul
   }
   sp_activity activity = {.working_threads = 1};
   sp_context context = {step->session->runtime, cancel,
-                        .activity = step->session->one_step_at_a_time ? &activity : NULL};
+                        .activity = step->session->one_step_at_a_time ? &activity : NULL,
+                        .serves_step = true};
   if (!status) status = run_on_sound_memory(&context, step->graph, arguments, results);
   sp_tensor_release_all(arguments, accepted);
   sp_block_free(arguments, table_size);
+  return status;
+}
+
+sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
+                       sp_cancel *cancel) {
+  sp_recorder *recorder = &step->session->runtime->recorder;
+  if (!sp_is_recording(recorder)) return run(step, feeds, results, cancel);
+  sp_span span;
+  sp_span_begin(&span, recorder, SP_WORK_STEP);
+  sp_status *status = run(step, feeds, results, cancel);
+  sp_span_end_as(&span, "step", "", NULL, NULL);
   return status;
 }

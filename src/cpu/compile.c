@@ -175,8 +175,23 @@ static void emit_unit(sp_emitter *e, const sp_unit *unit) {
   else if (sp_plan_of(e, instr)->in_memory) *place = materialise_view(e, instr);
 }
 
+// Lets a profile name all that the unit's last step stands for.
+static void note_members(sp_emitter *e, const sp_unit *unit) {
+  sp_instr **members = sp_emitter_alloc(e, (size_t)unit->count, sizeof(sp_instr *));
+  if (!members) return;
+  for (int i = 0; i < unit->count; i++) members[i] = unit->instrs[i];
+  sp_cpu_step *step = &e->executable->steps.items[e->executable->steps.count - 1];
+  step->members = members;
+  step->member_count = unit->count;
+}
+
 void sp_emit_block(sp_emitter *e, const sp_block_schedule *block) {
-  for (int i = 0; i < block->units.count && !e->status; i++) emit_unit(e, &block->units.items[i]);
+  for (int i = 0; i < block->units.count && !e->status; i++) {
+    const sp_unit *unit = &block->units.items[i];
+    int earlier_steps = e->executable->steps.count;
+    emit_unit(e, unit);
+    if (unit->count > 1 && e->executable->steps.count > earlier_steps) note_members(e, unit);
+  }
 }
 
 // ---- The program ----

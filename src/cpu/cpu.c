@@ -10,11 +10,15 @@ typedef struct {
   sp_engine interface;
   sp_pool *pool;
   sp_settings settings;
+  atomic_int_least64_t compiled;
 } cpu_engine;
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
                           const bool *shared_parameters, sp_executable **out) {
-  return sp_cpu_compile(program, shared_parameters, ((cpu_engine *)engine)->settings, out);
+  cpu_engine *self = (cpu_engine *)engine;
+  SP_TRY(sp_cpu_compile(program, shared_parameters, self->settings, out));
+  (*out)->serial = 1 + atomic_fetch_add(&self->compiled, 1);
+  return NULL;
 }
 
 static sp_status *run_only_gang(sp_gang *gang) {

@@ -67,6 +67,7 @@ typedef struct sp_cpu_result {
 struct sp_executable {
   sp_arena arena;
   sp_program *program; // The engine's own copy.
+  int64_t serial;      // Counts the engine's executables, from 1.
   int lanes;           // The program's replica count, or 1 if each replica runs alone.
   SP_VECTOR(sp_cpu_step) steps;
   SP_VECTOR(sp_buffer *) buffers;

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "cpu/product.h"
+#include "cpu/record.h"
 #include "eval/eval.h"
 #include "kernels/copy.h"
 
@@ -184,6 +185,15 @@ static int branch_target(const sp_gang *gang, const sp_cpu_step *step) {
   return step->targets[index >= 0 && index < step->target_count ? index : step->target_count - 1];
 }
 
+static inline sp_status *run_step(sp_gang *gang, const sp_cpu_step *step) {
+  switch (step->kind) {
+  case SP_STEP_JUMP: gang->next_step = step->targets[0]; return NULL;
+  case SP_STEP_BRANCH: gang->next_step = branch_target(gang, step); return NULL;
+  case SP_STEP_COLLECTIVE: return run_collective(gang, step);
+  default: return run_lanes(gang, step);
+  }
+}
+
 sp_status *sp_gang_advance(sp_gang *gang) {
   const sp_executable *executable = gang->executable;
   bool has_every_replica = executable->lanes == executable->program->replica_count;
@@ -193,12 +203,8 @@ sp_status *sp_gang_advance(sp_gang *gang) {
     if (step->kind == SP_STEP_HOST_CALL || (step->kind == SP_STEP_COLLECTIVE && !has_every_replica))
       break;
     gang->next_step++;
-    switch (step->kind) {
-    case SP_STEP_JUMP: gang->next_step = step->targets[0]; break;
-    case SP_STEP_BRANCH: gang->next_step = branch_target(gang, step); break;
-    case SP_STEP_COLLECTIVE: SP_TRY(run_collective(gang, step)); break;
-    default: SP_TRY(run_lanes(gang, step));
-    }
+    SP_TRY(gang->replicas->recording ? sp_run_recorded_step(gang, step, run_step)
+                                     : run_step(gang, step));
   }
   return NULL;
 }

@@ -91,7 +91,10 @@ static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor) {
     SP_TRY(await_room(dealer, shard));
     slot *made = calloc(1, sizeof *made + (size_t)dealer->width * sizeof(sp_tensor *));
     if (!made) return sp_out_of_memory();
+    sp_span span;
+    sp_span_begin(&span, sp_runtime_recorder(context.runtime), SP_WORK_PREPARING_INPUT);
     made->failure = sp_cursor_next(cursor, &context, made->element);
+    sp_span_end_as(&span, "produce", "", NULL, NULL);
     if (cursor->ended || !deliver(dealer, shard, made)) free_slots(made, dealer->width);
   }
   return NULL;

@@ -2,9 +2,16 @@
 #pragma once
 
 #include "base/cancel.h"
+#include "base/recorder.h"
 #include "ir/ir.h"
 
 typedef struct sp_executable sp_executable;
+
+typedef struct sp_replica_recording {
+  sp_recorder *recorder;
+  const char *cluster;
+  sp_core_mask cores;
+} sp_replica_recording;
 
 // One replica's part in a launch.
 typedef struct sp_replica_run {
@@ -15,6 +22,7 @@ typedef struct sp_replica_run {
   sp_status *(*call_host)(void *host, const sp_instr *instr, const void *const *operands,
                           void *result);
   void *host;
+  const sp_replica_recording *recording; // Where to time its steps; NULL unless profiling.
 } sp_replica_run;
 
 typedef struct sp_engine sp_engine;

@@ -1,6 +1,8 @@
 // The builder's core: errors, emitting, folding and blocks.
 #include "ir/builder.h"
 
+#include "base/recorder.h"
+#include "ir/cost.h"
 #include "ir/peephole.h"
 #include "ir/verify.h"
 
@@ -69,6 +71,12 @@ static sp_instr *missing_operand(const sp_instr *instr, int *next) {
   return NULL;
 }
 
+// On the host, folding is how a node computes, so it counts in that node's profile.
+static void charge(sp_span *span, const sp_instr *instr) {
+  span->flops += sp_instr_flops(instr);
+  span->bytes += sp_instr_bytes(instr);
+}
+
 static void evaluate_ready(sp_builder *b, sp_instr *instr) {
   sp_tensor *value = NULL;
   if (instr->op == SP_OP_PARAMETER) {
@@ -76,6 +84,7 @@ static void evaluate_ready(sp_builder *b, sp_instr *instr) {
     value = sp_tensor_retain(b->arguments[instr->attrs.index]);
   } else {
     sp_fail_with(b, b->fold(instr, b->pool, &value));
+    if (sp_open_span && b->eager) charge(sp_open_span, instr);
   }
   if (!b->status) hold_value(b, instr, value);
 }
@@ -145,6 +154,7 @@ sp_value sp_emit(sp_builder *b, const sp_instr *model) {
   sp_instr *instr = sp_instr_create(b->program, model);
   if (!allocated(b, instr)) return &harmless;
   instr->origin = b->origin;
+  instr->origin_op = b->origin_op;
   instr->stage = stage_of(b, instr);
   instr->value = NULL;
   if (model->op == SP_OP_CONSTANT) hold_value(b, instr, sp_tensor_retain(model->value));

@@ -22,7 +22,7 @@ typedef struct sp_builder {
   sp_folder *fold; // NULL folds nothing.
   sp_pool *pool;   // For folding; may be NULL.
   bool eager;      // Fold whatever the size, and list nothing in the program.
-  const char *origin;
+  const char *origin, *origin_op;
   sp_status *status; // The first error. The builder's owner takes it.
 
   // The arguments that the program is being compiled for, or NULL. sp_require_constant sets

@@ -119,7 +119,7 @@ struct sp_instr {
   int operand_count, block_count;
   sp_instr **operands;
   sp_block *blocks;
-  const char *origin; // The name of the node that it came from, or NULL.
+  const char *origin, *origin_op; // The name and op of the node that it came from, or NULL.
   // A constant's value. The builder also keeps here what it has worked out for other instructions.
   sp_tensor *value;
   sp_stage stage;

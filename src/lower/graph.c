@@ -57,14 +57,16 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
     inputs[i] = outputs_by_node[port.node->id][port.index];
   }
 
-  const char *outer_origin = b->origin;
+  const char *outer_origin = b->origin, *outer_op = b->origin_op;
   b->origin = node->name;
+  b->origin_op = node->op_name;
   if (!(node->op->flags & SP_OP_TRANSPARENT) && !sp_belongs_on_host(&call))
     sp_bring_to_core(&call, inputs, node->inputs.count);
   if (has_shards(inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
     lower_per_core(&call);
   else lower_in_place(&call);
   b->origin = outer_origin;
+  b->origin_op = outer_op;
   b->status = sp_at_node(b->status, node);
 }
 

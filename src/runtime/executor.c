@@ -9,6 +9,7 @@
 #include "runtime/channels.h"
 #include "runtime/eager.h"
 #include "runtime/plan.h"
+#include "runtime/record.h"
 #include "runtime/runtime.h"
 
 // Each node enters one queue once, so a queue never wraps.
@@ -75,11 +76,16 @@ static sp_status *check_outputs(const sp_host_call *call) {
   return NULL;
 }
 
-sp_status *sp_run_node(sp_host_call *call) {
+static inline sp_status *run_op(sp_host_call *call) {
   const sp_node *node = call->node;
   sp_status *status = node->op->run ? node->op->run(call) : sp_run_lowering_eagerly(call);
   if (!status) status = check_outputs(call);
   return status ? sp_at_node(status, node) : NULL;
+}
+
+sp_status *sp_run_node(sp_host_call *call) {
+  return sp_is_recording(&call->context->runtime->recorder) ? sp_run_recorded_node(call, run_op)
+                                                            : run_op(call);
 }
 
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {

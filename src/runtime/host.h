@@ -3,6 +3,7 @@
 
 #include "base/cancel.h"
 #include "base/pool.h"
+#include "base/recorder.h"
 #include "graph/graph.h"
 
 // One session's TPU system, resources and threads.
@@ -17,6 +18,7 @@ typedef struct sp_context {
   struct sp_reservation *reserved; // The cores that an enclosing TPUPartitionedCall holds.
   struct sp_activity *activity;    // Of a step that has its session to itself; see channels.h.
   int core;                        // In a host call: the first core of the replica that makes it.
+  bool serves_step;                // Not an input pipeline. Only a profile cares.
 } sp_context;
 
 // Its caller adds the node's name to any error, and then releases the outputs that were set.
@@ -48,6 +50,7 @@ SP_MUST_USE sp_status *sp_run_node(sp_host_call *call);
 void sp_before_blocking(const sp_context *context);
 
 sp_pool *sp_runtime_pool(const sp_runtime *runtime);
+sp_recorder *sp_runtime_recorder(sp_runtime *runtime);
 
 // Inputs that must hold one element.
 SP_MUST_USE sp_status *sp_int_argument(const sp_host_call *call, int index,

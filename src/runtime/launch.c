@@ -6,6 +6,7 @@
 #include "runtime/launch_arguments.h"
 #include "runtime/plan.h"
 #include "runtime/program_cache.h"
+#include "runtime/record.h"
 #include "runtime/runtime.h"
 
 enum { STACK_BYTES = 4096 };
@@ -100,6 +101,8 @@ static sp_status *run_replicas(launch *l) {
   const sp_context *context = l->call->context;
   // Only a launch that talks to the host can need another node to run beside it.
   if (l->hosts) sp_before_blocking(context);
+  if (sp_is_recording(&context->runtime->recorder))
+    return sp_run_recorded_replicas(l->call, l->cores, l->runs);
   sp_engine *engine = context->runtime->engine;
   return engine->run(engine, l->runs, l->replica_count, context->cancel);
 }

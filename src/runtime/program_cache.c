@@ -164,7 +164,10 @@ static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs
     found = calloc(1, sizeof *found);
     if (!found) return sp_out_of_memory();
     sp_object_init(&found->object, &entry_class);
+    sp_span span;
+    sp_span_begin(&span, &cache->runtime->recorder, SP_WORK_COMPILING);
     sp_status *status = fill_entry(cache, replicas, replica, found);
+    sp_span_end_as(&span, "lower", cache->cluster->body.name, NULL, NULL);
     if (status) {
       sp_object_release(&found->object);
       return status;
@@ -196,7 +199,12 @@ static sp_status *compile(sp_runtime *runtime, entry *e, const bool *shared, sp_
   owned_executable *owned = SP_NEW(&program->arena, owned_executable, 1);
   if (!owned) return sp_out_of_memory();
   owned->engine = runtime->engine;
-  SP_TRY(runtime->engine->compile(runtime->engine, program, shared, &owned->executable));
+  sp_span span;
+  sp_span_begin(&span, &runtime->recorder, SP_WORK_COMPILING);
+  sp_status *status =
+      runtime->engine->compile(runtime->engine, program, shared, &owned->executable);
+  sp_span_end_as(&span, "compile", "", NULL, NULL);
+  SP_TRY(status);
   if (!sp_arena_defer(&program->arena, free_executable, owned)) return sp_out_of_memory();
   atomic_fetch_add(&runtime->compile_count, 1);
   *out = owned->executable;

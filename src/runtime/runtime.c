@@ -30,6 +30,7 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   sp_resources_init(&runtime->resources);
   sp_channels_init(&runtime->channels);
   runtime->earlier_losses = sp_mapping_losses();
+  sp_recorder_init(&runtime->recorder);
   sp_status *status = register_ops(runtime, table_lists);
   if (!status)
     status = sp_library_create(definition, &runtime->ops, sp_structure_control_flow,
@@ -51,12 +52,15 @@ void sp_runtime_free(sp_runtime *runtime) {
   if (runtime->engine) runtime->engine->destroy(runtime->engine);
   sp_system_free(runtime->system);
   sp_pool_free(runtime->pool);
+  sp_recorder_destroy(&runtime->recorder);
   pthread_mutex_destroy(&runtime->preparing);
   free(runtime);
   sp_buffer_trim();
 }
 
 sp_pool *sp_runtime_pool(const sp_runtime *runtime) { return runtime->pool; }
+
+sp_recorder *sp_runtime_recorder(sp_runtime *runtime) { return &runtime->recorder; }
 
 sp_status *sp_check_mappings(const sp_runtime *runtime) {
   if (!runtime->maps_checkpoints || sp_mapping_losses() == runtime->earlier_losses) return NULL;

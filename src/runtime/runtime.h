@@ -23,6 +23,7 @@ struct sp_runtime {
   sp_channels channels;
   bool maps_checkpoints;
   int64_t earlier_losses; // The process's sp_mapping_losses when the session began.
+  sp_recorder recorder;
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);
   void *on_compile_context;
