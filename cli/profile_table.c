@@ -181,6 +181,7 @@ static void print_summary(const sp_profile *profile) {
           "time", "share", "per step", "speed", "work");
   for (sp_work work = SP_WORK_CORES; steps.calls && (int)work < WORK_KINDS; work++) {
     row total = total_of(profile, work);
+    if (work == SP_WORK_AWAITING_INPUT) total.nanoseconds = profile->input_nanoseconds;
     double time = (double)total.nanoseconds;
     if (total.calls)
       fprintf(stderr, "%9s %6.1f%% %9s %13s  %s\n", time_text(time).text,

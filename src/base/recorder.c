@@ -41,7 +41,6 @@ static sp_recording *create_recording(size_t most_slices) {
     r->unlisted[work] = (sp_profile_entry){work, .action = "unlisted", .scope = "", .shapes = ""};
     ok = SP_PUSH(&r->arena, &r->entries, &r->unlisted[work]);
   }
-  r->start = sp_now();
   if (ok) return r;
   sp_profile_free(&r->profile);
   return NULL;
@@ -55,6 +54,7 @@ sp_status *sp_recorder_start(sp_recorder *recorder, size_t most_slices) {
   if (!fresh) return sp_out_of_memory();
   pthread_mutex_lock(&recorder->mutex);
   bool was_on = atomic_exchange(&recorder->is_on, true);
+  fresh->start = sp_now();
   if (!was_on) recorder->recording = fresh;
   pthread_mutex_unlock(&recorder->mutex);
   if (!was_on) return NULL;
@@ -120,12 +120,22 @@ static void add_to_timeline(sp_recording *r, const sp_profile_entry *entry, cons
       (sp_timed_span){entry, span->start - r->start, nanoseconds, span->cores, this_thread()};
 }
 
+// Several nodes often wait for input at once, and the step is held up only once.
+static int64_t begin_waiting(sp_recorder *recorder) {
+  pthread_mutex_lock(&recorder->mutex);
+  int64_t now = sp_now();
+  sp_recording *r = recorder->recording;
+  if (r && !r->waiting_nodes++) r->waiting_since = now;
+  pthread_mutex_unlock(&recorder->mutex);
+  return now;
+}
+
 void sp_span_begin(sp_span *span, sp_recorder *recorder, sp_work work) {
   span->recorder = NULL;
-  if (!sp_is_recording(recorder)) return;
+  if (!recorder || !sp_is_recording(recorder)) return;
   *span = (sp_span){recorder, work, sp_open_span};
   sp_open_span = span;
-  span->start = sp_now();
+  span->start = work == SP_WORK_AWAITING_INPUT ? begin_waiting(recorder) : sp_now();
 }
 
 static void end_at(sp_span *span, int64_t end, const sp_span_label *label) {
@@ -134,6 +144,8 @@ static void end_at(sp_span *span, int64_t end, const sp_span_label *label) {
   if (r && span->start >= r->start) {
     sp_profile_entry *entry = entry_for(r, span->work, label);
     add_to_entry(entry, span, end - span->start);
+    if (span->work == SP_WORK_AWAITING_INPUT && !--r->waiting_nodes)
+      r->profile.input_nanoseconds += end - r->waiting_since;
     if (r->most_slices) add_to_timeline(r, entry, span, end - span->start);
   }
   pthread_mutex_unlock(&span->recorder->mutex);
@@ -178,6 +190,7 @@ void sp_span_end_as(sp_span *span, const char *action, const char *scope, const 
                     const char *op) {
   if (!span->recorder) return;
   int64_t end = sp_now();
+  if (!node) span->flops = span->bytes = 0; // What was charged to it is only a part of its work.
   const char *names[NAME_COUNT] = {action, scope, node, op};
   sp_span_label label = {{0xcbf29ce484222325}, describe_by_names, names};
   for (int i = 0; i < NAME_COUNT && names[i]; i++) label.key[0] = hash_text(label.key[0], names[i]);

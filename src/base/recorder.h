@@ -49,7 +49,8 @@ typedef struct sp_span_label {
   const void *subject;
 } sp_span_label;
 
-// Every span must end, in one of the two ways. All three do nothing unless the recorder is on.
+// Every span must end, in one of the two ways. All three do nothing unless there is a recorder,
+// and it is on.
 void sp_span_begin(sp_span *span, sp_recorder *recorder, sp_work work);
 void sp_span_end(sp_span *span, const sp_span_label *label);
 // For a span whose names identify it. `node` and `op` may both be NULL.

@@ -21,6 +21,8 @@ typedef struct sp_recording {
   sp_map entries_by_key;
   SP_VECTOR(const sp_profile_entry *) entries;
   sp_profile_entry unlisted[SP_WORK_KINDS]; // For the spans that get no entry of their own.
+  int waiting_nodes;
+  int64_t waiting_since;
   sp_timed_span *timeline;
   size_t timeline_count, most_slices;
 } sp_recording;

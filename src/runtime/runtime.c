@@ -60,7 +60,9 @@ void sp_runtime_free(sp_runtime *runtime) {
 
 sp_pool *sp_runtime_pool(const sp_runtime *runtime) { return runtime->pool; }
 
-sp_recorder *sp_runtime_recorder(sp_runtime *runtime) { return &runtime->recorder; }
+sp_recorder *sp_runtime_recorder(sp_runtime *runtime) {
+  return runtime ? &runtime->recorder : NULL;
+}
 
 sp_status *sp_check_mappings(const sp_runtime *runtime) {
   if (!runtime->maps_checkpoints || sp_mapping_losses() == runtime->earlier_losses) return NULL;
