@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "cpu/product.h"
 #include "ir/cost.h"
 
 enum { MOST_SHOWN_OPERANDS = 4 };
@@ -46,6 +47,8 @@ static double loop_bytes(const sp_cpu_step *loop, int lanes) {
 static void add_costs(const sp_cpu_step *step, int lanes, sp_span *span) {
   if (step->kind == SP_STEP_LOOP) {
     span->bytes = loop_bytes(step, lanes);
+  } else if (step->kind == SP_STEP_PRODUCT) {
+    span->flops = (double)step->product->flops;
   } else if (step->kind == SP_STEP_COPY) {
     span->bytes = 2 * (double)sp_type_bytes(&step->instr->type) * step->lanes;
   } else {
@@ -73,10 +76,16 @@ static void print_operands(const sp_instr *instr, sp_text *text) {
   if (instr->operand_count) sp_text_format(text, "-> ");
 }
 
+// A loop or a product is one call, however many lanes it serves.
+static int lanes_of(const sp_gang *gang, const sp_cpu_step *step) {
+  for (int i = 0; i < step->input_count + step->output_count; i++)
+    if (step->places[i].buffer->varying) return gang->executable->lanes;
+  return step->lanes;
+}
+
 static const char *shapes_of(const sp_gang *gang, const sp_cpu_step *step, sp_arena *arena) {
   bool is_loop = step->kind == SP_STEP_LOOP;
-  int lanes = is_loop && step->places[step->input_count].buffer->varying ? gang->executable->lanes
-                                                                         : step->lanes;
+  int lanes = lanes_of(gang, step);
   sp_text text = {0};
   if (lanes > 1) sp_text_format(&text, "%d x ", lanes);
   if (is_loop) {
