@@ -27,6 +27,9 @@ typedef struct sp_block {
   // Memory that a later block will read. `multiply` may fetch it, a little at each step.
   const void *ahead;
   int64_t ahead_bytes;
+  int64_t more_ahead; // How many further such runs follow, `panel_stride` apart.
+  // If not zero: within steps 0 to 3, 4 to 7 and so on, how far each is from the one before.
+  sp_offsets stride_in_fours;
 } sp_block;
 
 typedef void sp_block_kernel(const sp_block *block);

@@ -29,6 +29,22 @@ static sp_sweep sweep_of(const plan *plan, int64_t phase) {
   return sweep;
 }
 
+// Has the block fetch the cell of a packed filter that follows `depth`, in these or later columns.
+static void look_ahead(const plan *plan, const sp_sweep *whole, const sp_grid *depths,
+                       int64_t depth, sp_range columns, sp_block *block) {
+  const sp_block_kernels *kernels = plan->job->kernels;
+  bool wraps = depth + 1 == depths->cells;
+  int64_t first = columns.first + (wraps ? columns.count : 0);
+  int64_t count = sp_min_i64(columns.count, plan->columns - first);
+  sp_box taps = sp_grid_cell(depths, &whole->taps, wraps ? 0 : depth + 1);
+  block->ahead_bytes = count ? sp_box_volume(&taps) * kernels->panel * kernels->element_size : 0;
+  if (!count) return;
+  block->ahead = sp_source_at(kernels, plan->job->b,
+                              first / kernels->panel * plan->panel_stride +
+                                  sp_box_offset(&taps, &whole->filter));
+  block->more_ahead = sp_ceil_div(count, kernels->panel) - 1;
+}
+
 // Dot products read the filter in place, and take each tap's channels as one step.
 static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t group,
                              sp_range columns, void *scratch) {
@@ -66,6 +82,9 @@ static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t gr
       block.epilogue = sp_epilogue_at(job->epilogue, column, column, &epilogue);
     for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
       sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
+      if (job->b_is_packed && !job->backward && chunk == chunks.cells - 1)
+        look_ahead(plan, whole, &depths, depth, columns, &block);
+      else block.ahead_bytes = 0;
       sp_run_sweep(&sweep, SP_POSITIONS_AS_ROWS, kernel, block, steps);
     }
   }
@@ -138,7 +157,7 @@ sp_status *sp_convolve(const sp_sliding_job *job, sp_pool *pool) {
 
   depth = sp_min_i64(depth, SP_BLOCK_DEPTH);
   int64_t columns = sp_share(plan.columns, kernels->panel, plan.column_parts, 0).count;
-  plan.block_columns = sp_packed_columns(kernels, columns, depth);
+  plan.block_columns = sp_packed_columns(kernels, columns, depth * (job->b_is_packed ? 2 : 1));
   plan.panel_stride =
       sp_panel_stride(kernels, kernels->panel, job->b_is_packed ? whole_depth(&plan) : depth);
   int64_t packed_size = plan.packs ? plan.block_columns / kernels->panel * plan.panel_stride : 0;

@@ -21,6 +21,7 @@ typedef struct {
   const sp_epilogue *epilogue; // If the microkernel applies it.
   int64_t slices;
   sp_division division;
+  int64_t pieces;
   bool uses_dots, packs_a, packs_b;
   int64_t block_rows, block_columns, block_depth;
   int64_t a_panel_stride, b_panel_stride; // When packed.
@@ -64,82 +65,92 @@ static int64_t row_offset(const plan *plan, int64_t i) {
   return i / SP_TILE_ROWS * plan->a_panel_stride + i % SP_TILE_ROWS;
 }
 
+// Has the microkernel fetch the share of prepared weights that goes with `rows` of `total`.
+static void look_ahead(const plan *plan, const portion *next, sp_range rows, int64_t total,
+                       sp_block *block) {
+  const sp_block_kernels *kernels = plan->kernels;
+  int64_t first = next->depth * rows.first / total;
+  int64_t count = next->depth * (rows.first + rows.count) / total - first;
+  block->ahead = sp_source_at(kernels, next->b, first * kernels->panel);
+  block->ahead_bytes = count * kernels->panel * kernels->element_size;
+  block->more_ahead = sp_ceil_div(next->columns, kernels->panel) - 1;
+}
+
 // Runs and uses up `block`, which lacks what concerns its rows and its results.
-static void run_rows(const plan *plan, sp_block_kernel *kernel, sp_block *block, portion p,
-                     const sp_epilogue *epilogue) {
+static void run_rows(const plan *plan, sp_block_kernel *kernel, sp_block *block, const portion *p,
+                     const sp_epilogue *epilogue, const portion *next) {
   int64_t stride = plan->product.c_row_stride;
-  sp_offsets rows[SP_BLOCK_ROWS];
-  for (int64_t i = 0; i < sp_min_i64(p.rows, SP_BLOCK_ROWS); i++)
-    rows[i] = (sp_offsets){row_offset(plan, i), i * stride};
+  sp_offsets table[SP_BLOCK_ROWS];
+  for (int64_t i = 0; i < sp_min_i64(p->rows, SP_BLOCK_ROWS); i++)
+    table[i] = (sp_offsets){row_offset(plan, i), i * stride};
   sp_epilogue shifted;
-  block->rows = rows;
-  for (; p.rows > 0; p.rows -= SP_BLOCK_ROWS, p.offset += SP_BLOCK_ROWS * stride) {
-    block->row_count = sp_min_i64(p.rows, SP_BLOCK_ROWS);
-    block->c = sp_target_at(plan->kernels, plan->product.c, p.offset);
-    block->epilogue = sp_epilogue_at(epilogue, p.offset, p.column, &shifted);
+  const void *a = block->a;
+  block->rows = table;
+  for (int64_t i = 0; i < p->rows; i += SP_BLOCK_ROWS) {
+    sp_range rows = block_at(i, SP_BLOCK_ROWS, p->rows);
+    block->a = sp_source_at(plan->kernels, a, row_offset(plan, i));
+    block->row_count = rows.count;
+    block->c = sp_target_at(plan->kernels, plan->product.c, p->offset + i * stride);
+    block->epilogue = sp_epilogue_at(epilogue, p->offset + i * stride, p->column, &shifted);
+    if (next && next->columns) look_ahead(plan, next, rows, p->rows, block);
     kernel(block);
-    if (p.rows > SP_BLOCK_ROWS)
-      block->a = sp_source_at(plan->kernels, block->a, row_offset(plan, SP_BLOCK_ROWS));
   }
   block->rows = NULL;
   block->epilogue = NULL;
 }
 
-// For a portion of at most one block of rows and of depth.
-static void multiply_slab(const plan *plan, const portion *slab, const sp_offsets *steps,
-                          bool is_first, bool is_last, void *scratch) {
+// A piece's blocks go by rows, then by depth, then by columns.
+typedef struct {
+  portion piece;
+  int64_t row, k, column;
+} cursor;
+
+static portion block_under(const plan *plan, const cursor *at) {
+  const portion *piece = &at->piece;
+  return part_of(plan, piece, block_at(at->row, plan->block_rows, piece->rows),
+                 block_at(at->column, plan->block_columns, piece->columns),
+                 block_at(at->k, plan->block_depth, piece->depth));
+}
+
+// False after the last block.
+static bool advance(const plan *plan, cursor *at) {
+  if ((at->column += plan->block_columns) < at->piece.columns) return true;
+  at->column = 0;
+  if ((at->k += plan->block_depth) < at->piece.depth) return true;
+  at->k = 0;
+  return (at->row += plan->block_rows) < at->piece.rows;
+}
+
+static sp_offsets step_stride(const plan *plan) {
+  return (sp_offsets){plan->packs_a ? SP_TILE_ROWS : plan->product.a.column_stride,
+                      plan->packs_b ? plan->kernels->panel : offset_in_b(plan, 1, 0)};
+}
+
+static void multiply_block(const plan *plan, const cursor *at, const sp_offsets *steps,
+                           const portion *next, void *scratch) {
   const sp_block_kernels *kernels = plan->kernels;
   const sp_matrices *a = &plan->product.a, *b = &plan->product.b;
+  portion p = block_under(plan, at);
   void *packed_a = sp_target_at(kernels, scratch, plan->packed_b_size);
-  if (plan->packs_a)
-    kernels->pack(&(sp_packing){slab->a, slab->depth, slab->rows, a->column_stride, a->row_stride,
-                                packed_a, SP_TILE_ROWS, plan->a_panel_stride});
-  for (int64_t j = 0; j < slab->columns; j += plan->block_columns) {
-    portion p =
-        part_of(plan, slab, (sp_range){0, slab->rows},
-                block_at(j, plan->block_columns, slab->columns), (sp_range){0, slab->depth});
-    if (plan->packs_b)
-      kernels->pack(&(sp_packing){p.b, p.depth, p.columns, b->row_stride, b->column_stride, scratch,
-                                  kernels->panel, plan->b_panel_stride});
-    sp_block block = {.a = plan->packs_a ? packed_a : p.a,
-                      .b = plan->packs_b ? scratch : p.b,
-                      .steps = steps,
-                      .step_count = p.depth,
-                      .columns = p.columns,
-                      .panel_stride = plan->b_panel_stride,
-                      .accumulate = !is_first};
-    run_rows(plan, kernels->multiply, &block, p, is_last ? plan->epilogue : NULL);
-  }
+  if (plan->packs_a && !at->column)
+    kernels->pack(&(sp_packing){p.a, p.depth, p.rows, a->column_stride, a->row_stride, packed_a,
+                                SP_TILE_ROWS, plan->a_panel_stride});
+  if (plan->packs_b)
+    kernels->pack(&(sp_packing){p.b, p.depth, p.columns, b->row_stride, b->column_stride, scratch,
+                                kernels->panel, plan->b_panel_stride});
+  sp_block block = {.a = plan->packs_a ? packed_a : p.a,
+                    .b = plan->packs_b ? scratch : p.b,
+                    .steps = steps,
+                    .step_count = p.depth,
+                    .columns = p.columns,
+                    .panel_stride = plan->b_panel_stride,
+                    .accumulate = at->k > 0,
+                    .stride_in_fours = step_stride(plan)};
+  bool is_last = at->k + p.depth == at->piece.depth;
+  run_rows(plan, kernels->multiply, &block, &p, is_last ? plan->epilogue : NULL, next);
 }
 
-static void multiply_portion(const plan *plan, const portion *whole, void *scratch) {
-  sp_offsets steps[SP_BLOCK_DEPTH];
-  int64_t a_step = plan->packs_a ? SP_TILE_ROWS : plan->product.a.column_stride;
-  int64_t b_step = plan->packs_b ? plan->kernels->panel : offset_in_b(plan, 1, 0);
-  for (int64_t k = 0; k < plan->block_depth; k++) steps[k] = (sp_offsets){k * a_step, k * b_step};
-  for (int64_t i = 0; i < whole->rows; i += plan->block_rows) {
-    for (int64_t k = 0; k < whole->depth; k += plan->block_depth) {
-      portion slab =
-          part_of(plan, whole, block_at(i, plan->block_rows, whole->rows),
-                  (sp_range){0, whole->columns}, block_at(k, plan->block_depth, whole->depth));
-      multiply_slab(plan, &slab, steps, k == 0, k + slab.depth == whole->depth, scratch);
-    }
-  }
-}
-
-static void dot_portion(const plan *plan, const portion *p) {
-  sp_block block = {.a = p->a,
-                    .b = p->b,
-                    .steps = &(sp_offsets){0, 0},
-                    .step_count = 1,
-                    .columns = p->columns,
-                    .panel_stride = plan->product.b.column_stride,
-                    .run = p->depth};
-  run_rows(plan, plan->kernels->dot, &block, *p, NULL);
-}
-
-static void multiply_piece(const void *context, int64_t index, void *scratch) {
-  const plan *plan = context;
+static portion piece_at(const plan *plan, int64_t index) {
   const sp_matmul *product = &plan->product;
   int64_t across = plan->division.column_parts, down = plan->division.row_parts;
   sp_range columns =
@@ -149,9 +160,40 @@ static void multiply_piece(const void *context, int64_t index, void *scratch) {
   int64_t matrix = sp_take_digit(&index, product->batch), slice = index;
   whole.a = sp_source_at(plan->kernels, product->a.data, matrix * product->a.batch_stride);
   whole.b = sp_source_at(plan->kernels, product->b.data, matrix * product->b.batch_stride);
-  portion p = part_of(plan, &whole, rows, columns, sp_share(product->k, 1, plan->slices, slice));
-  if (plan->uses_dots) dot_portion(plan, &p);
-  else multiply_portion(plan, &p, scratch);
+  return part_of(plan, &whole, rows, columns, sp_share(product->k, 1, plan->slices, slice));
+}
+
+// A thread is likely to go on to the next piece, so its first block is fetched during the last.
+static void multiply_piece(const void *context, int64_t index, void *scratch) {
+  const plan *plan = context;
+  cursor at = {piece_at(plan, index)};
+  sp_offsets steps[SP_BLOCK_DEPTH];
+  sp_offsets stride = step_stride(plan);
+  for (int64_t k = 0; k < plan->block_depth; k++)
+    steps[k] = (sp_offsets){k * stride.a, k * stride.other};
+  for (bool more = at.piece.rows && at.piece.columns; more;) {
+    cursor next = at;
+    more = advance(plan, &next);
+    portion later = {0};
+    if (plan->product.options.prepared && (more || index + 1 < plan->pieces))
+      later = block_under(plan, more ? &next : &(cursor){piece_at(plan, index + 1)});
+    multiply_block(plan, &at, steps, &later, scratch);
+    at = next;
+  }
+}
+
+static void dot_piece(const void *context, int64_t index, void *scratch) {
+  (void)scratch;
+  const plan *plan = context;
+  portion p = piece_at(plan, index);
+  sp_block block = {.a = p.a,
+                    .b = p.b,
+                    .steps = &(sp_offsets){0, 0},
+                    .step_count = 1,
+                    .columns = p.columns,
+                    .panel_stride = plan->product.b.column_stride,
+                    .run = p.depth};
+  run_rows(plan, plan->kernels->dot, &block, &p, NULL, NULL);
 }
 
 static bool has_dense_c(const sp_matmul *p) {
@@ -167,7 +209,7 @@ static void choose_method(plan *plan) {
   if (plan->uses_dots) return;
 
   int64_t depth = sp_ceil_div(p->k, plan->slices);
-  depth = sp_ceil_div(depth, sp_ceil_div(depth, SP_BLOCK_DEPTH));
+  depth = sp_min_i64(depth, sp_round_up(sp_ceil_div(depth, sp_ceil_div(depth, SP_BLOCK_DEPTH)), 4));
   bool b_has_rows = p->b.column_stride == 1 || p->n == 1;
   bool b_is_compact = depth * llabs(p->b.row_stride) * kernels->element_size <= COMPACT_BYTES;
   bool streams = b_has_rows && !b_is_compact && p->m <= STREAMING_ROWS && p->n > kernels->panel;
@@ -185,7 +227,9 @@ static int64_t choose_blocks(plan *plan) {
   plan->b_panel_stride =
       p->options.prepared ? sp_panel_stride(kernels, kernels->panel, p->k) : kernels->panel;
   int64_t columns = sp_share(p->n, kernels->panel, plan->division.column_parts, 0).count;
-  plan->block_columns = sp_packed_columns(kernels, columns, plan->block_depth);
+  // Prepared weights share the cache with the next block's.
+  plan->block_columns =
+      sp_packed_columns(kernels, columns, plan->block_depth * (p->options.prepared ? 2 : 1));
   if (plan->packs_b) {
     plan->b_panel_stride = sp_panel_stride(kernels, kernels->panel, plan->block_depth);
     plan->packed_b_size = plan->block_columns / kernels->panel * plan->b_panel_stride;
@@ -250,9 +294,9 @@ sp_status *sp_multiply_matrices(const sp_block_kernels *kernels, const sp_matmul
     p->c = sp_buffer_alloc((size_t)(plan.slices * rows * product->n * kernels->element_size));
     if (!p->c) return sp_out_of_memory();
   }
-  int64_t pieces = copies * plan.division.row_parts * plan.division.column_parts;
-  sp_status *status =
-      sp_run_pieces(pool, plan.division.tasks, pieces, scratch_size, multiply_piece, &plan);
+  plan.pieces = copies * plan.division.row_parts * plan.division.column_parts;
+  sp_status *status = sp_run_pieces(pool, plan.division.tasks, plan.pieces, scratch_size,
+                                    plan.uses_dots ? dot_piece : multiply_piece, &plan);
   if (plan.slices > 1) {
     if (!status)
       sp_sum_slices(kernels, p->c, plan.slices, rows, product->n, epilogue, product->c, pool);

@@ -20,10 +20,18 @@ typedef struct {
   bool ragged;
 } tile_shape;
 
-// An address to prefetch at the next step, and how far it then moves.
+// An address to prefetch at the next step, and how far it then moves. Each run takes some tiles.
 typedef struct {
   uintptr_t at, stride;
+  uintptr_t run, run_stride;
+  int64_t tiles_left, tiles_per_run;
 } lookahead;
+
+SPECIALIZED void end_tile(lookahead *ahead) {
+  if (--ahead->tiles_left) return;
+  ahead->at = ahead->run += ahead->run_stride;
+  ahead->tiles_left = ahead->tiles_per_run;
+}
 
 SPECIALIZED void add_step(tile *t, tile_shape shape, const float *const *a, int64_t a_offset,
                           const float *b, prefix last) {
@@ -56,10 +64,36 @@ SPECIALIZED void store_tile(const sp_block *block, tile *t, patch p) {
   }
 }
 
+// Returns the first step that it has left undone.
+SPECIALIZED const sp_offsets *start_in_fours(const sp_block *block, tile *t, tile_shape shape,
+                                             const float *const *a, const float *b,
+                                             lookahead *ahead) {
+#ifdef HAS_FOURS
+  const sp_offsets *end = block->steps + block->step_count / 4 * 4;
+  if (shape.rows < 4 || shape.ragged || block->stride_in_fours.other != PANEL ||
+      end == block->steps)
+    return block->steps;
+  uintptr_t advance = (uintptr_t)sp_min_i64(4 * (int64_t)ahead->stride, SP_CACHE_LINE);
+  if (block->stride_in_fours.a == 1) {
+    sum_fours(t->sums, shape.rows, 1, a, b, block->steps, end, &ahead->at, advance);
+    return end;
+  }
+  if (block->stride_in_fours.a == SP_TILE_ROWS) {
+    sum_fours(t->sums, shape.rows, SP_TILE_ROWS, a, b, block->steps, end, &ahead->at, advance);
+    return end;
+  }
+#else
+  (void)t, (void)shape, (void)a, (void)b, (void)ahead;
+#endif
+  return block->steps;
+}
+
 SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp_offsets *rows,
                                const float *b, int64_t column, int64_t last_lanes,
                                lookahead *ahead) {
   const float *c = (const float *)block->c + column;
+  const sp_epilogue *epilogue = block->epilogue;
+  const float *beside = !epilogue ? NULL : epilogue->addend ? epilogue->addend : epilogue->gate;
   const float *a[SP_TILE_ROWS];
   tile t;
   UNROLLED for (int r = 0; r < shape.rows; r++) {
@@ -67,21 +101,23 @@ SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp
     UNROLLED for (int v = 0; v < shape.vectors; v++) t.sums[r * shape.vectors + v] = splat(0);
     UNROLLED for (int64_t j = 0; j < shape.vectors * (int64_t)LANES; j += LINE) {
       __builtin_prefetch(c + rows[r].other + j, 1);
+      if (beside) __builtin_prefetch(beside + column + rows[r].other + j);
     }
   }
   b = opaque(b);
   prefix last = prefix_of(last_lanes);
   const sp_offsets *end = block->steps + block->step_count;
+  const sp_offsets *step = start_in_fours(block, &t, shape, a, b, ahead);
   if (ahead->stride) {
-    lookahead next = *ahead;
-    for (const sp_offsets *step = block->steps; step != end; step++, next.at += next.stride) {
-      __builtin_prefetch((const void *)next.at, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    uintptr_t next = ahead->at, stride = ahead->stride;
+    for (; step != end; step++, next += stride) {
+      __builtin_prefetch((const void *)next, 0, 2); // NOLINT(performance-no-int-to-ptr)
       add_step(&t, shape, a, step->a, b + step->other, last);
     }
-    ahead->at = next.at;
+    ahead->at = next;
+    end_tile(ahead);
   } else {
-    for (const sp_offsets *step = block->steps; step != end; step++)
-      add_step(&t, shape, a, step->a, b + step->other, last);
+    for (; step != end; step++) add_step(&t, shape, a, step->a, b + step->other, last);
   }
 
   int64_t offsets[SP_TILE_ROWS];
@@ -131,10 +167,16 @@ static void (*const strips_of[SP_TILE_ROWS + 1])(const sp_block *, const sp_offs
 
 // Spreads the fetches over all steps, so that memory is busy while every strip runs.
 static lookahead plan_lookahead(const sp_block *block, int64_t strips) {
-  int64_t steps = strips * sp_ceil_div(block->columns, PANEL) * block->step_count;
-  if (!block->ahead_bytes || !steps) return (lookahead){0};
+  int64_t tiles = strips * sp_ceil_div(block->columns, PANEL) / (1 + block->more_ahead);
+  int64_t steps = tiles * block->step_count;
+  if (!block->ahead_bytes || !steps) return (lookahead){(uintptr_t)block};
   int64_t stride = sp_min_i64(sp_ceil_div(block->ahead_bytes, steps), SP_CACHE_LINE);
-  return (lookahead){(uintptr_t)block->ahead, (uintptr_t)stride};
+  return (lookahead){(uintptr_t)block->ahead,
+                     (uintptr_t)stride,
+                     (uintptr_t)block->ahead,
+                     (uintptr_t)block->panel_stride * sizeof(float),
+                     tiles,
+                     tiles};
 }
 
 // Rows are shared evenly, because a strip of one or two has too few sums to hide their latency.

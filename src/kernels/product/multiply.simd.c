@@ -1,6 +1,12 @@
 // The microkernel for float32.
 #include "kernels/product/vector.h"
 
+// Sanitizers cannot see into assembly.
+#if defined(__AVX2__) && !defined(__AVX512F__) && defined(IS_SPECIALIZED) && defined(__OPTIMIZE__)
+#include "kernels/product/fours_avx2.h"
+#define HAS_FOURS
+#endif
+
 SPECIALIZED vector spread(const float *element) { return splat(*element); }
 
 SPECIALIZED vector add_products(vector left, vector right, vector sums) {

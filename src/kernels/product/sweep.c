@@ -103,6 +103,7 @@ typedef struct {
   sp_block block;
   sp_offsets *steps;
   sp_box positions, taps; // The rectangle at hand.
+  int64_t rows_done;
 } visit;
 
 // Positions carry the offset of the first tap, so that no partial offset leaves the input.
@@ -126,7 +127,16 @@ static void start_walks(const visit *v, sp_walk *positions, sp_walk *taps) {
   sp_start_walk(taps, v->taps.count, first_tap, tap_stride);
 }
 
-static void run_rectangle(const visit *v) {
+// Each call fetches the share of the memory ahead that goes with its positions.
+static void share_ahead(visit *v, sp_block *block) {
+  int64_t whole = v->block.ahead_bytes, total = sp_box_volume(&v->sweep->positions);
+  int64_t first = whole * v->rows_done / total;
+  v->rows_done += block->row_count;
+  block->ahead = (const char *)v->block.ahead + first;
+  block->ahead_bytes = whole * v->rows_done / total - first;
+}
+
+static void run_rectangle(visit *v) {
   sp_walk row_walk, step_walk;
   if (v->order == SP_POSITIONS_AS_ROWS) start_walks(v, &row_walk, &step_walk);
   else start_walks(v, &step_walk, &row_walk);
@@ -137,11 +147,13 @@ static void run_rectangle(const visit *v) {
   sp_block block = v->block;
   block.rows = rows;
   block.steps = v->steps;
+  if (step_walk.axes[0].count % 4 == 0) block.stride_in_fours = step_walk.axes[0].stride;
   block.step_count = sp_list_points(&step_walk, v->steps, INT64_MAX);
   while (row_walk.remaining) {
     // The last two tables share their rows, so that neither is left with a handful.
     bool halves = row_walk.remaining > SP_BLOCK_ROWS && row_walk.remaining < SP_BLOCK_ROWS * 3 / 2;
     block.row_count = sp_list_points(&row_walk, rows, halves ? SP_BLOCK_ROWS / 2 : SP_BLOCK_ROWS);
+    if (v->block.ahead_bytes) share_ahead(v, &block);
     v->kernel(&block);
   }
 }

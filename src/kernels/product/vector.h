@@ -36,9 +36,11 @@ typedef int32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 #define SPECIALIZED static inline
 #define UNROLLED
 #elif defined(__clang__) // Given a count, it would unroll before inlining, and keep a loop.
+#define IS_SPECIALIZED
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
+#define IS_SPECIALIZED
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif

@@ -64,7 +64,8 @@ static void multiply_points(const plan *plan, const piece *p, sp_range group) {
                     .steps = plan->steps,
                     .row_count = p->tiles.count,
                     .columns = sp_round_up(group.count, kernels->lanes),
-                    .panel_stride = plan->layout.panel_stride};
+                    .panel_stride = plan->layout.panel_stride,
+                    .stride_in_fours = {1, kernels->panel}};
   for (int64_t point = 0; point < plan->tiling.points; point++) {
     const float *filter = plan->prepared + point * plan->layout.point_stride + group.first * depth;
     const float *next = point + 1 < plan->tiling.points ? filter + plan->layout.point_stride
