@@ -2,8 +2,8 @@
 //
 // A tile of m x m results takes (m + 2)^2 multiplications for each pair of channels, instead of
 // 9 m^2. The price is a few times the rounding error, which is relative to the largest terms of the
-// tile, and that an infinity or a NaN makes NaN of the tiles that it touches. No tile spans two
-// images.
+// tile, and that an infinity or a NaN may make NaN of any result in the tiles that it touches. No
+// tile spans two images.
 //
 // The bits of a result depend on the shape and the tile, and neither on the pool, which may be
 // NULL, nor on whether the filter was prepared. The functions fail only without memory.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/numbers.h"
 #include "support/sums.h"
 
@@ -260,6 +261,37 @@ TEST(an_image_of_nans_changes_no_other_image) {
   }
 }
 
+static float *convolve(const layer *l, sp_conv_pass pass, sp_product_options options,
+                       bool prepares) {
+  sp_convolution conv = {pass,
+                         l->shape,
+                         1,
+                         pass == SP_CONV_INPUT_GRAD ? l->dy.data : l->x.data,
+                         pass == SP_CONV_FILTER_GRAD ? l->dy.data : l->filter.data,
+                         nans(result_bytes(&(call){l, pass})),
+                         options};
+  void *prepared = prepares ? sp_buffer_alloc((size_t)sp_conv_prepared_bytes(&conv)) : NULL;
+  if (prepares) assert_ok(sp_prepare_conv(&conv, prepared, NULL));
+  conv.options.prepared = prepared;
+  assert_ok(sp_run_conv(&conv, NULL));
+  sp_buffer_free(prepared);
+  return conv.result;
+}
+
+TEST(a_wide_convolution_uses_winograd_unless_it_is_switched_off) {
+  test_random random = {9};
+  layer l = random_layer(&random, same_shape(4, 16, 32, 40), 4);
+  const sp_product_options steady = {.steady = true}, off = {.settings.disabled = SP_OPT_WINOGRAD};
+  for (call c = {&l}; c.pass <= SP_CONV_FILTER_GRAD; c.pass++) {
+    float *got = convolve(&l, c.pass, steady, c.pass != SP_CONV_FILTER_GRAD);
+    float *direct = convolve(&l, c.pass, off, false);
+    assert_int_not_equal(memcmp((void *)got, (void *)direct, result_bytes(&c)), 0);
+    assert_same_and_free(got, result_of(c, NULL), result_bytes(&c));
+    free(direct);
+  }
+  free_layer(l);
+}
+
 static int tile_for(sp_sliding shape, bool steady) {
   return sp_choose_winograd_tile(&shape, SP_CONV_FORWARD, steady);
 }
@@ -301,6 +333,7 @@ int main(void) {
       cmocka_unit_test(a_filter_prepared_for_other_images_gives_the_same_bits),
       cmocka_unit_test(an_epilogue_rounds_as_its_separate_stages_do),
       cmocka_unit_test(an_image_of_nans_changes_no_other_image),
+      cmocka_unit_test(a_wide_convolution_uses_winograd_unless_it_is_switched_off),
       cmocka_unit_test(small_thin_and_mostly_padded_layers_stay_direct),
       cmocka_unit_test(only_plain_float32_3x3_windows_qualify),
       cmocka_unit_test(a_large_filter_over_few_pixels_takes_a_small_tile_or_none),

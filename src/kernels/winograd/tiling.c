@@ -11,7 +11,7 @@ enum { OVERLAP = SP_FILTER_SIDE - 1 };
 
 typedef struct sp_tiled_axis tiled_axis;
 
-const sp_transforms *sp_transforms_for(int tile) {
+static const sp_transforms *transforms_for(int tile) {
   assert(tile == 2 || tile == 4);
   return tile == 2 ? SP_SIMD_PICK(sp_transforms_for_2) : SP_SIMD_PICK(sp_transforms_for_4);
 }
@@ -29,7 +29,7 @@ sp_tiling sp_tiling_of(sp_winograd conv) {
   bool backward = conv.pass == SP_CONV_INPUT_GRAD;
   int64_t window = conv.tile + OVERLAP;
   sp_tiling tiling = {.kernels = sp_block_kernels_for(SP_F32),
-                      .transforms = sp_transforms_for(conv.tile),
+                      .transforms = transforms_for(conv.tile),
                       .side = conv.tile,
                       .points = window * window,
                       .source_channels = backward ? shape->out_channels : shape->in_channels,

@@ -48,8 +48,6 @@ sp_range sp_target_elements(const sp_tiling *tiling, sp_range tiles);
 
 // What transforming one channel costs for each point, in the microkernel's multiply-adds.
 enum { SP_TRANSFORM_COST = 7 };
-// Columns that are multiplied together: whole panels, with any instruction set.
-enum { SP_COLUMN_GROUP = 64 };
 
 // How many tasks the pass is worth.
 int64_t sp_tiling_tasks(const sp_tiling *tiling, const sp_pool *pool);

@@ -9,6 +9,9 @@
 
 enum { SP_FILTER_SIDE = 3, SP_TAPS = SP_FILTER_SIDE * SP_FILTER_SIDE };
 
+// Columns that are multiplied and transformed together.
+enum { SP_COLUMN_GROUP = 64 };
+
 // Channel c of cell (i, j) lies at origin + i * row_pitch + j * column_pitch + c in some tensor.
 // Only the cells in `rows` and `columns` exist.
 typedef struct sp_square {
@@ -34,5 +37,3 @@ typedef struct sp_transforms {
   sp_to_points *window_to_points, *filter_to_points, *tile_to_points; // B', G and A.
   sp_from_points *points_to_tile, *points_to_filter;                  // A' and G'.
 } sp_transforms;
-
-const sp_transforms *sp_transforms_for(int tile);

@@ -4,6 +4,7 @@
 #include "kernels/product/finish.h"
 
 enum { MOST_SIDE = 6, MOST_POINTS = MOST_SIDE * MOST_SIDE, ZEROS = 256 };
+_Static_assert(SP_COLUMN_GROUP % PANEL == 0, "a group is whole panels");
 
 // A matrix, applied to one row or column of a square.
 typedef void line_transform(const vector *in, vector *out);
