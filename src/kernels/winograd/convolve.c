@@ -106,6 +106,8 @@ static void divide(plan *plan, int64_t threads) {
   bool is_large = t->points * plan->layout.point_stride > LARGE_FILTER;
   int64_t fewest = sp_ceil_div(t->tiles, is_large ? LONG_BLOCK : SHORT_BLOCK);
   int64_t least_time = INT64_MAX;
+  plan->blocks = fewest;
+  plan->column_parts = 1;
   for (int64_t parts = 1; parts <= sp_min_i64(threads, plan->layout.panels); parts++) {
     int64_t rounds = sp_ceil_div(fewest * parts, threads);
     int64_t blocks = sp_min_i64(rounds * threads / parts, t->tiles);
