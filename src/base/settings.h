@@ -13,6 +13,7 @@
   X(STACK, "stack", "makes the products that a loop sums one product after it")                    \
   X(LISTS, "lists", "does not clear a list that a loop overwrites")                                \
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
+  X(DISTRIBUTE, "distribute", "moves an all-reduce up through sums to the products in them")       \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
   X(GROUP, "group", "calls a dataset's function on many elements at once")                         \
   X(EPILOGUE, "epilogue", "folds transposes, bias, residual, ReLU and SGD into products")          \

@@ -137,17 +137,10 @@ static bool take_arithmetic(const absorber *a, attempt *t, const sp_instr *link,
   }
 }
 
-// With the lanes stacked, the replicas lengthen the axis that such a product sums over.
-static bool sums_leading_axis(const sp_instr *product) {
-  if (product->op == SP_OP_CONV_FILTER_GRAD) return true;
-  return product->op == SP_OP_DOT && product->type.rank == 2 && product->attrs.transpose_a &&
-         !product->attrs.transpose_b;
-}
-
 static bool take_all_reduce(const absorber *a, attempt *t, const sp_instr *sum) {
   t->fused.sums_lanes = true;
   return t->varying && t->fused.stage == SP_PRODUCT_ALONE && sum->attrs.function == SP_FN_ADD &&
-         sum->attrs.groups.count == 1 && sums_leading_axis(&t->fused.product) &&
+         sum->attrs.groups.count == 1 && sp_sums_leading_axis(&t->fused.product) &&
          varies(a, t->operands[0]) && varies(a, t->operands[1]);
 }
 

@@ -44,6 +44,13 @@ static inline bool sp_is_product(sp_opcode op) {
          op == SP_OP_CONV_FILTER_GRAD;
 }
 
+// With the lanes stacked, the replicas lengthen the axis that such a product sums over.
+static inline bool sp_sums_leading_axis(const sp_instr *product) {
+  if (product->op == SP_OP_CONV_FILTER_GRAD) return true;
+  return product->op == SP_OP_DOT && product->type.rank == 2 && product->attrs.transpose_a &&
+         !product->attrs.transpose_b;
+}
+
 // Needs each value's `varying`, and sets each product's `product`. The program no longer verifies.
 SP_MUST_USE sp_status *sp_absorb_into_products(sp_program *program, sp_schedule *schedule,
                                                sp_arena *scratch);

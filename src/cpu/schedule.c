@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "cpu/absorb.h"
+#include "cpu/distribute.h"
 #include "passes/counted.h"
 #include "passes/passes.h"
 
@@ -167,17 +168,34 @@ static sp_status *schedule_block(const scheduler *s, const sp_block *block,
   return NULL;
 }
 
+// Sets *out to each value's `varying`, by id, or to NULL if the replicas must run alone.
+static sp_status *prepare_lanes(sp_program *program, const bool *shared_parameters,
+                                sp_settings settings, sp_arena *arena, bool **out) {
+  *out = NULL;
+  if (!shared_parameters || !sp_optimises(settings, SP_OPT_LOCKSTEP)) return NULL;
+  int ids = program->id_limit;
+  bool *varying = SP_NEW(arena, bool, ids);
+  if (!varying) return sp_out_of_memory();
+  if (sp_find_varying(program, shared_parameters, varying)) return NULL;
+  if (program->replica_count > 1 && sp_optimises(settings, SP_OPT_DISTRIBUTE))
+    SP_TRY(sp_distribute_all_reduces(program, varying));
+  if (program->id_limit > ids) {
+    varying = SP_NEW(arena, bool, program->id_limit);
+    if (!varying) return sp_out_of_memory();
+    sp_find_varying(program, shared_parameters, varying);
+  }
+  *out = varying;
+  return NULL;
+}
+
 sp_status *sp_make_schedule(sp_program *program, const bool *shared_parameters,
                             sp_settings settings, sp_arena *arena, sp_schedule *out) {
-  bool *varying = SP_NEW(arena, bool, program->id_limit);
-  *out = (sp_schedule){settings, .lanes = 1,
+  bool *varying;
+  SP_TRY(prepare_lanes(program, shared_parameters, settings, arena, &varying));
+  *out = (sp_schedule){settings, .lanes = varying ? program->replica_count : 1,
                        .values = SP_NEW(arena, sp_value_plan, program->id_limit)};
-  if (!varying || !out->values) return sp_out_of_memory();
-  if (shared_parameters && sp_optimises(settings, SP_OPT_LOCKSTEP) &&
-      !sp_find_varying(program, shared_parameters, varying)) {
-    out->lanes = program->replica_count;
-    for (int id = 0; id < program->id_limit; id++) out->values[id].varying = varying[id];
-  }
+  if (!out->values) return sp_out_of_memory();
+  for (int id = 0; varying && id < program->id_limit; id++) out->values[id].varying = varying[id];
   SP_TRY(sp_absorb_into_products(program, out, arena));
   scheduler s = {out, arena, out->lanes < program->replica_count};
   SP_TRY(survey(&s, &program->body, NULL));

@@ -103,6 +103,24 @@ static sp_value random_link(draft *d, sp_value x) {
   return pick(d, 0, 1) ? sp_binary(b, function, x, other) : sp_binary(b, function, other, x);
 }
 
+static test_program with_random_arguments(draft *d, uint64_t seed) {
+  assert_ok(d->b.status);
+  sp_program *program = d->b.program;
+  int replicas = program->replica_count;
+  const sp_instrs *parameters = &program->body.parameters;
+  program->steady_parameters = sp_arena_copy(&program->arena, d->shared, MOST_PARAMETERS, 1);
+  test_program test = {seed, program, NULL, replicas * parameters->count,
+                       replicas * program->body.results.count};
+  test.arguments = calloc((size_t)test.argument_count, sizeof(sp_tensor *));
+  for (int i = 0; i < test.argument_count; i++) {
+    int parameter = i % parameters->count;
+    test.arguments[i] = i != parameter && d->shared[parameter]
+                            ? sp_tensor_retain(test.arguments[parameter])
+                            : random_tensor(&d->random, &parameters->items[parameter]->type, 2);
+  }
+  return test;
+}
+
 static test_program random_product(uint64_t seed) {
   static const int32_t everyone[] = {0, 1, 2};
   draft d = {{seed}};
@@ -118,21 +136,7 @@ static test_program random_product(uint64_t seed) {
     if (!pick(&d, 0, 9)) sp_yield(&d.b, x);
   }
   sp_yield(&d.b, x);
-  assert_ok(d.b.status);
-
-  sp_program *program = d.b.program;
-  const sp_instrs *parameters = &program->body.parameters;
-  program->steady_parameters = sp_arena_copy(&program->arena, d.shared, MOST_PARAMETERS, 1);
-  test_program test = {seed, program, NULL, replicas * parameters->count,
-                       replicas * program->body.results.count};
-  test.arguments = calloc((size_t)test.argument_count, sizeof(sp_tensor *));
-  for (int i = 0; i < test.argument_count; i++) {
-    int parameter = i % parameters->count;
-    test.arguments[i] = i != parameter && d.shared[parameter]
-                            ? sp_tensor_retain(test.arguments[parameter])
-                            : random_tensor(&d.random, &parameters->items[parameter]->type, 2);
-  }
-  return test;
+  return with_random_arguments(&d, seed);
 }
 
 TEST(random_products_agree_with_the_evaluator) {
@@ -147,6 +151,70 @@ TEST(random_products_agree_with_the_evaluator) {
     free_test_program(&test);
   }
   assert_true(epilogues > rounds / 8 && prepared > rounds / 16);
+}
+
+static sp_value weight_gradient(draft *d) {
+  sp_type rows = SP_TYPE(SP_F32, 3, 4);
+  sp_value x = input(d, rows, !pick(d, 0, 9));
+  return sp_dot(&d->b, x, input(d, rows, !pick(d, 0, 9)), true, false);
+}
+
+// Most of these are linear in `x`.
+static sp_value random_term(draft *d, sp_value x, sp_groups everyone) {
+  sp_builder *b = &d->b;
+  sp_type square = SP_TYPE(SP_F32, 4, 4);
+  switch (pick(d, 0, 9)) {
+  case 0: return sp_transpose(b, sp_unary(b, SP_FN_NEG, x), (int[]){1, 0});
+  case 1: return sp_div(b, x, sp_full_like(b, x, 2));
+  case 2: return sp_mul(b, partner(d, x), x);
+  case 3: return sp_sub(b, partner(d, x), x);
+  case 4: return sp_max(b, x, partner(d, x));
+  case 5: return sp_add(b, weight_gradient(d), sp_all_reduce(b, SP_FN_ADD, x, everyone));
+  case 6:
+    return sp_pad(b, x, input(d, SP_SCALAR(SP_F32), pick(d, 0, 1)), (int64_t[]){1, 0},
+                  (int64_t[]){-1, 0}, NULL);
+  case 7: {
+    sp_value both =
+        sp_concat(b, (sp_value[]){x, weight_gradient(d), input(d, square, pick(d, 0, 1))}, 3, 0);
+    both = sp_all_reduce(b, SP_FN_ADD, sp_reshape(b, both, &SP_TYPE(0, 4, 12)), everyone);
+    return sp_slice_axis(b, both, 1, pick(d, 0, 8), 4);
+  }
+  default: return sp_add(b, x, weight_gradient(d));
+  }
+}
+
+TEST(random_sums_of_gradients_agree_with_the_evaluator) {
+  for (int seed = 0; seed < fuzz_rounds(600); seed++) {
+    draft d = {{(uint64_t)seed}};
+    sp_groups everyone = {1, 2 + seed % 2, (int32_t[]){0, 1, 2}};
+    assert_ok(sp_program_create(everyone.size, &d.b.program));
+    sp_value x = weight_gradient(&d);
+    for (int64_t terms = pick(&d, 1, 5); terms; terms--) {
+      x = random_term(&d, x, everyone);
+      if (!pick(&d, 0, 9)) sp_yield(&d.b, x);
+    }
+    sp_yield(&d.b, sp_all_reduce(&d.b, pick(&d, 0, 9) ? SP_FN_ADD : SP_FN_MAX, x, everyone));
+    test_program test = with_random_arguments(&d, (uint64_t)seed);
+    check_against_reference(&test, (setting){1});
+    free_test_program(&test);
+  }
+}
+
+TEST(a_shared_and_regularised_weight_has_no_gradient_for_each_replica) {
+  test_program test =
+      with_arguments("func main(%w: f32[32,32], %x: f32[2,32], %y: f32[2,32]) replicas=4 {\n"
+                     "  %first: f32[32,32] = dot %x, %y transpose_a\n"
+                     "  %second: f32[32,32] = dot %y, %y transpose_a\n"
+                     "  %both = add %first, %second  %decayed = add %both, %w\n"
+                     "  %sum = all_reduce add %decayed groups=[[0,1,2,3]]\n"
+                     "  return %sum\n"
+                     "}",
+                     1, false);
+  size_t one_for_each = sizeof(float[4][32][32]);
+  assert_true(check_against_reference(&test, (setting){1}).arena_bytes < one_for_each);
+  setting off = {1, .settings = {SP_OPT_DISTRIBUTE}};
+  assert_true(check_against_reference(&test, off).arena_bytes >= one_for_each);
+  free_test_program(&test);
 }
 
 static const char attention[] =
@@ -198,6 +266,8 @@ int main(void) {
   skip_unless_isa_is_available();
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_products_agree_with_the_evaluator),
+      cmocka_unit_test(random_sums_of_gradients_agree_with_the_evaluator),
+      cmocka_unit_test(a_shared_and_regularised_weight_has_no_gradient_for_each_replica),
       cmocka_unit_test(attention_needs_neither_a_loop_nor_a_copy),
       cmocka_unit_test(packed_weights_follow_the_tensor_and_not_the_program),
   };
