@@ -134,6 +134,39 @@ TEST(a_loop_fills_its_buffer_in_place) {
   free_test_program(&test);
 }
 
+TEST(a_loop_of_training_steps_copies_its_table_only_on_entry) {
+  test_program test = with_arguments(
+      "func main(%start: f32[4000,8], %rows: i32[6,1]) replicas=2 {\n"
+      "  %zero: i32[] = constant 0  %one: i32[] = constant 1  %n: i32[] = constant 3\n"
+      "  %nothing: f32[] = constant 0\n"
+      "  %loop = while %zero, %start (%i: i32[], %table: f32[4000,8]) {\n"
+      "    %more = lt %i, %n\n"
+      "    yield %more\n"
+      "  } do (%i: i32[], %table: f32[4000,8]) {\n"
+      "    %found: f32[6,8] = gather %table, %rows axis=0\n"
+      "    %zeros: f32[4000,8] = broadcast %nothing map=[]\n"
+      "    %own = scatter add %zeros, %rows, %found\n"
+      "    %sum = all_reduce add %own groups=[[0,1]]\n"
+      "    %changed = sub %table, %sum  %next = add %i, %one\n"
+      "    yield %next, %changed\n"
+      "  }\n"
+      "  %table = result %loop index=1\n"
+      "  return %table\n"
+      "}",
+      1, false);
+  assert_ok(sp_optimise(test.program, (sp_settings){0}));
+  assert_true(check_against_reference(&test, (setting){1}).arena_bytes < sizeof(float[4000][8]));
+  free_test_program(&test);
+}
+
+TEST(a_list_that_a_loop_overwrites_is_not_cleared_first) {
+  test_program test = random_recurrence(0);
+  int copies = check_against_reference(&test, (setting){1}).copies;
+  assert_true(copies <
+              check_against_reference(&test, (setting){1, .settings = {SP_OPT_LISTS}}).copies);
+  free_test_program(&test);
+}
+
 static void check_fails(const char *text, sp_cancel *cancel, sp_code code, const char *mention) {
   test_program test = with_arguments(text, 0, false);
   sp_tensor **results;
@@ -191,6 +224,8 @@ int main(void) {
       cmocka_unit_test(results_of_256_replicas_have_the_same_bits_with_any_number_of_threads),
       cmocka_unit_test(a_long_chain_reuses_its_memory),
       cmocka_unit_test(a_loop_fills_its_buffer_in_place),
+      cmocka_unit_test(a_loop_of_training_steps_copies_its_table_only_on_entry),
+      cmocka_unit_test(a_list_that_a_loop_overwrites_is_not_cleared_first),
       cmocka_unit_test(replicas_at_different_collectives_are_reported),
       cmocka_unit_test(cancellation_ends_an_endless_loop),
   };

@@ -1,16 +1,9 @@
 // Updates in place, as a user of the public interface sees them.
 #include "base/thread.h"
-#include "support/files.h"
+#include "support/graph_text.h"
 #include "support/programs.h"
 
 enum { ROWS = 512, WIDTH = 16 };
-
-#define TYPE(key, type) "attr { key: '" key "' value { type: " type " } } "
-#define SHAPE(dims) "attr { key: 'shape' value { shape { " dims " } } } "
-#define NUMBER(key, n) "attr { key: '" key "' value { i: " #n " } } "
-#define NODE(name, op, rest) "node { name: '" name "' op: '" op "' " rest "}\n"
-#define INPUTS(a, b) "input: '" a "' input: '" b "' "
-#define IN(cluster) "attr { key: '_tpu_replicate' value { s: '" cluster "' } } "
 
 #define VARIABLE(name)                                                                             \
   NODE(name, "VarHandleOp",                                                                        \
@@ -66,12 +59,8 @@ static sp_status *run(const fixture *f, sp_step_spec spec, sp_tensor **feeds, sp
 
 // Both variables start as `zeros`, which is borrowed.
 static fixture open_tables(const float *zeros, sp_session_options options) {
-  sp_bytes graph = BYTES("");
-  for (size_t i = 0; i < sizeof NODES / sizeof *NODES; i++)
-    graph = joined(graph, sp_bytes_of(NODES[i]));
-  fixture f;
+  fixture f = {LOAD_NODES(NODES)};
   options.struct_size = sizeof options;
-  assert_ok(sp_model_load(write_scratch("tables.pbtxt", graph), NULL, &f.model));
   assert_ok(sp_session_create(f.model, &options, &f.session));
   sp_tensor *start;
   assert_ok(sp_tensor_borrow(SP_F32, 2, (int64_t[]){ROWS, WIDTH}, zeros, NULL, NULL, &start));
