@@ -9,8 +9,9 @@ enum {
   LEAST_TASK_WORK = 1 << 18, // About five microseconds.
   TASKS_PER_THREAD = 2,
   MOST_THREADS = SP_MOST_SLICES / 2, // That slices are cut for.
-  // What fetching an element of an operand costs, in multiply-adds.
+  // What packing an element of an operand costs, in multiply-adds, and what reading one does.
   FETCH_COST = 16,
+  READ_COST = 6,
   // Results in a square of this side are worth a thread, and so is a sum of this length.
   SLICE_SIDE = 64,
   LEAST_SLICE_DEPTH = 512,
@@ -25,27 +26,29 @@ int64_t sp_task_count(const sp_pool *pool, int64_t work) {
   return sp_min_i64(worth / threads, TASKS_PER_THREAD) * threads;
 }
 
-static int64_t step_cost(int64_t rows, int64_t columns) {
-  return sp_saturating_add(sp_saturating_mul(rows, columns), FETCH_COST * (rows + columns));
+static int64_t step_cost(int64_t rows, int64_t columns, sp_sharing sharing) {
+  int64_t fetches = rows * (sharing.repacks_a ? FETCH_COST : READ_COST) +
+                    columns * (sharing.repacks_b ? FETCH_COST : READ_COST);
+  return sp_saturating_add(sp_saturating_mul(rows, columns), fetches);
 }
 
-static int64_t total_cost(sp_extents e) {
+int64_t sp_product_cost(sp_extents e) {
   int64_t steps = sp_saturating_mul(e.copies, e.depth + FETCH_COST);
-  return sp_saturating_mul(steps, step_cost(e.rows, e.columns));
+  return sp_saturating_mul(steps, step_cost(e.rows, e.columns, (sp_sharing){true, true}));
 }
 
-sp_division sp_divide(const sp_pool *pool, const sp_block_kernels *kernels, sp_extents e) {
-  sp_division best = {sp_task_count(pool, total_cost(e)), 1, 1};
-  if (best.tasks == 1) return best;
-  int64_t threads = sp_min_i64(sp_pool_threads(pool), best.tasks);
-  int64_t parts = sp_ceil_div(best.tasks, e.copies), least_time = INT64_MAX;
+static sp_division divide(int64_t tasks, int64_t threads, const sp_block_kernels *kernels,
+                          sp_extents e, sp_sharing sharing) {
+  sp_division best = {tasks, 1, 1};
+  if (tasks == 1) return best;
+  int64_t parts = sp_ceil_div(tasks, e.copies), least_time = INT64_MAX;
   int64_t strips = sp_ceil_div(e.rows, SP_TILE_ROWS);
   int64_t panels = sp_ceil_div(e.columns, kernels->panel);
   for (int64_t across = 1; across <= sp_min_i64(parts, panels); across++) {
     int64_t down = sp_min_i64(sp_ceil_div(parts, across), strips);
     int64_t rounds = sp_ceil_div(e.copies * across * down, threads);
-    int64_t time = rounds * step_cost(sp_ceil_div(strips, down) * SP_TILE_ROWS,
-                                      sp_ceil_div(panels, across) * kernels->panel);
+    int64_t time = rounds * step_cost(sp_min_i64(sp_ceil_div(strips, down) * SP_TILE_ROWS, e.rows),
+                                      sp_ceil_div(panels, across) * kernels->panel, sharing);
     if (time >= least_time) continue;
     least_time = time;
     best.row_parts = down;
@@ -54,8 +57,21 @@ sp_division sp_divide(const sp_pool *pool, const sp_block_kernels *kernels, sp_e
   return best;
 }
 
+sp_division sp_divide_among(int64_t threads, const sp_block_kernels *kernels, sp_extents e,
+                            sp_sharing sharing) {
+  // Three copies would keep two threads busy for the time of four.
+  bool is_uneven = e.copies % threads && threads % e.copies;
+  return divide(is_uneven ? TASKS_PER_THREAD * threads : threads, threads, kernels, e, sharing);
+}
+
+sp_division sp_divide(const sp_pool *pool, const sp_block_kernels *kernels, sp_extents e) {
+  int64_t tasks = sp_task_count(pool, sp_product_cost(e));
+  return divide(tasks, sp_min_i64(sp_pool_threads(pool), tasks), kernels, e,
+                (sp_sharing){true, true});
+}
+
 int64_t sp_slice_count(sp_extents e) {
-  int64_t most = sp_min_i64(e.depth / LEAST_SLICE_DEPTH, total_cost(e) / LEAST_TASK_WORK);
+  int64_t most = sp_min_i64(e.depth / LEAST_SLICE_DEPTH, sp_product_cost(e) / LEAST_TASK_WORK);
   int64_t squares = e.copies * sp_ceil_div(e.rows, SLICE_SIDE) * sp_ceil_div(e.columns, SLICE_SIDE);
   int64_t slices = 1;
   while (2 * slices <= most && 2 * slices * squares <= MOST_THREADS) slices *= 2;
@@ -148,9 +164,9 @@ static void pack_part(void *context, int64_t index) {
 }
 
 void sp_pack_whole(const sp_block_kernels *kernels, sp_packing packing, sp_pool *pool) {
-  packing.width = kernels->panel;
+  if (!packing.width) packing.width = kernels->panel;
   if (!packing.panel_stride)
-    packing.panel_stride = sp_panel_stride(kernels, kernels->panel, packing.depth);
+    packing.panel_stride = sp_panel_stride(kernels, packing.width, packing.depth);
   whole_packing job = {kernels, packing,
                        sp_task_count(pool, packing.depth * packing.columns * FETCH_COST)};
   sp_parallel_for(pool, job.parts, pack_part, &job);

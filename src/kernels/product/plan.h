@@ -46,7 +46,17 @@ typedef struct sp_division {
   int64_t tasks, row_parts, column_parts;
 } sp_division;
 
-// Columns are divided in whole panels.
+// In the microkernel's multiply-adds.
+int64_t sp_product_cost(sp_extents extents);
+
+// Whether each part that needs some of an operand packs it anew.
+typedef struct sp_sharing {
+  bool repacks_a, repacks_b;
+} sp_sharing;
+
+// Columns are divided in whole panels. The first gives each thread one part, and the second a few.
+sp_division sp_divide_among(int64_t threads, const sp_block_kernels *kernels, sp_extents extents,
+                            sp_sharing sharing);
 sp_division sp_divide(const sp_pool *pool, const sp_block_kernels *kernels, sp_extents extents);
 
 // Into how many slices to cut the sums, when the results alone are too few to occupy many threads.
@@ -69,7 +79,8 @@ int64_t sp_panel_stride(const sp_block_kernels *kernels, int64_t width, int64_t 
 // How many of `columns` to pack at once, so that they stay in the second cache. Whole panels.
 int64_t sp_packed_columns(const sp_block_kernels *kernels, int64_t columns, int64_t depth);
 
-// Packs all of an operand's columns. It sets the width, and the panel stride if that is 0.
+// Packs all of an operand's columns. A width of 0 is a panel's, and a panel stride of 0 the least
+// for the depth.
 void sp_pack_whole(const sp_block_kernels *kernels, sp_packing packing, sp_pool *pool);
 int64_t sp_whole_packed_bytes(const sp_block_kernels *kernels, int64_t depth, int64_t columns);
 
