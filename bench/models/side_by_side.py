@@ -133,8 +133,12 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def cell(figure: float, places: int = 2) -> str:
+    return f"{figure:.{places}f}" if figure < math.inf else "-"
+
+
 def print_row(cells: list[str]) -> None:
-    print(f"| {cells[0]:19} |", *(f"{cell:>10} |" for cell in cells[1:]), flush=True)
+    print(f"| {cells[0]:19} |", *(f"{text:>10} |" for text in cells[1:]), flush=True)
 
 
 def main() -> None:
@@ -147,11 +151,10 @@ def main() -> None:
     print_row(["---"] * len(heads))
     for name, folder in folders.items():
         ours = time_softpod(name, folder, options.softpod.resolve())
-        cells = [name, f"{ours.ms:.2f}", f"{ours.rss_mb:.0f}"]
+        cells = [name, cell(ours.ms), cell(ours.rss_mb, 0)]
         if theirs := [time_tensorflow(name, folder, options.tf, peer) for peer in options.peers]:
-            cells += [f"{peer.ms:.2f}" if peer.ms < math.inf else "-" for peer in theirs]
-            cells += [f"{min(peer.rss_mb for peer in theirs):.0f}"]
-            cells += [f"{min(theirs).ms / ours.ms:.2f}"]
+            cells += [cell(peer.ms) for peer in theirs]
+            cells += [cell(min(peer.rss_mb for peer in theirs), 0), cell(min(theirs).ms / ours.ms)]
         print_row(cells)
 
 
