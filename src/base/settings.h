@@ -15,6 +15,9 @@
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(DISTRIBUTE, "distribute", "moves an all-reduce up through sums to the products in them")       \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
+  X(RECOMPUTE, "recompute", "computes cheap values again instead of storing them")                 \
+  X(OVERWRITE, "overwrite", "lets a loop store its result over an input that it reads last")       \
+  X(BAND, "band", "takes a few rows at a time through consecutive loops and pooling")              \
   X(GROUP, "group", "calls a dataset's function on many elements at once")                         \
   X(EPILOGUE, "epilogue", "folds transposes, bias, residual, ReLU and SGD into products")          \
   X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \

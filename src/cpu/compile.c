@@ -1,6 +1,7 @@
 // Steps and buffers for a whole program.
 #include <stdlib.h>
 
+#include "cpu/band.h"
 #include "cpu/emitter.h"
 
 void *sp_emitter_alloc(sp_emitter *e, size_t count, size_t size) {
@@ -232,6 +233,8 @@ static sp_status *compile(sp_emitter *e, const bool *shared_parameters, sp_setti
     const sp_instr *value = body->results.items[i];
     executable->results[i] = (sp_cpu_result){value, result_buffer(e, value)};
   }
+  if (!e->status && sp_optimises(settings, SP_OPT_BAND))
+    e->status = sp_form_bands(executable, &e->scratch);
   return e->status ? e->status : sp_plan_memory(executable);
 }
 

@@ -61,11 +61,20 @@ sp_status *sp_cpu_engine_create(sp_pool *pool, sp_settings settings, sp_engine *
   return NULL;
 }
 
+static bool overwrites_input(const sp_cpu_step *step) {
+  for (int i = 0; i < step->input_count; i++)
+    for (int j = 0; j < step->output_count; j++)
+      if (step->places[i].buffer == step->places[step->input_count + j].buffer) return true;
+  return false;
+}
+
 sp_cpu_summary sp_cpu_summarise(const sp_executable *executable) {
   sp_cpu_summary summary = {.lanes = executable->lanes, .arena_bytes = executable->arena_bytes};
   for (int i = 0; i < executable->steps.count; i++) {
     const sp_cpu_step *step = &executable->steps.items[i];
     summary.loops += step->kind == SP_STEP_LOOP;
+    summary.bands += step->banding != NULL;
+    summary.overwrites += step->kind == SP_STEP_LOOP && overwrites_input(step);
     summary.copies += step->kind == SP_STEP_COPY;
     if (step->kind != SP_STEP_PRODUCT) continue;
     summary.products++;

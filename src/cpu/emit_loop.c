@@ -1,5 +1,7 @@
 // One unit of elementwise instructions and reductions as a fused loop. The lanes are its first
 // axis.
+#include <limits.h>
+
 #include "cpu/emitter.h"
 
 typedef struct {
@@ -7,7 +9,8 @@ typedef struct {
   sp_loop_value values[SP_LOOP_MAX_VALUES];
   const sp_instr *sources[SP_LOOP_MAX_VALUES]; // What each value stands for.
   sp_loop_output outputs[SP_LOOP_MAX_VALUES];
-  sp_place inputs[2 * SP_LOOP_MAX_VALUES], output_places[SP_LOOP_MAX_VALUES];
+  sp_place places[2 * SP_LOOP_MAX_VALUES];
+  const sp_instr *results[SP_LOOP_MAX_VALUES]; // What each output stands for.
   int input_count;
   sp_loop_spec spec;
 } loop_draft;
@@ -31,14 +34,12 @@ static int value_for(loop_draft *draft, const sp_instr *operand) {
   for (int axis = 0; axis < operand->type.rank; axis++)
     load.strides[1 + axis] = plan->view.strides[axis];
   place.offset += (size_t)plan->view.offset * element_size;
-  draft->inputs[draft->input_count++] = place;
+  draft->places[draft->input_count++] = place;
   return add_value(draft, operand, load);
 }
 
 static void add_output(loop_draft *draft, const sp_instr *instr, int value, sp_function combine) {
-  sp_emitter *e = draft->emitter;
-  e->places[instr->id] = sp_new_place(e, &instr->type, sp_plan_of(e, instr)->varying);
-  draft->output_places[draft->spec.output_count] = e->places[instr->id];
+  draft->results[draft->spec.output_count] = instr;
   draft->outputs[draft->spec.output_count++] = (sp_loop_output){value, combine};
 }
 
@@ -56,6 +57,79 @@ static void add_member(loop_draft *draft, const sp_instr *instr) {
   if (sp_plan_of(draft->emitter, instr)->in_memory) add_output(draft, instr, index, SP_FN_REPLACE);
 }
 
+// ---- Writing over inputs ----
+
+// Whether the load is all of a buffer that nothing reads after this loop, and the only load from
+// it.
+static bool is_spent(const loop_draft *draft, int value, int input) {
+  const sp_emitter *e = draft->emitter;
+  const sp_instr *source = draft->sources[value];
+  const sp_value_plan *plan = sp_plan_of(e, source), *user = sp_plan_of(e, draft->results[0]);
+  const sp_buffer *buffer = draft->places[input].buffer;
+  for (int i = 0; i < draft->input_count; i++)
+    if (i != input && draft->places[i].buffer == buffer) return false;
+  const sp_value_plan *holder = sp_plan_of(e, plan->holder);
+  return holder->block == user->block && !holder->outlives_block &&
+         holder->last_read == user->unit && buffer->storage == SP_IN_ARENA &&
+         buffer->varying == (draft->spec.dims[0] > 1) && buffer->type.dtype == source->type.dtype &&
+         sp_type_elements(&buffer->type) == sp_type_elements(&source->type) &&
+         sp_view_is_dense(&plan->view, &source->type);
+}
+
+// Sets free_from[input] to the first value that may be stored over it, or INT_MAX.
+static void find_spent_inputs(const loop_draft *draft, int *free_from) {
+  int last_use[SP_LOOP_MAX_VALUES];
+  for (int i = 0; i < draft->spec.value_count; i++) {
+    last_use[i] = i;
+    const sp_instr *source = draft->sources[i];
+    for (int j = 0; draft->values[i].kind != SP_LOOP_LOAD && j < source->operand_count; j++)
+      last_use[draft->values[i].operands[j]] = i;
+  }
+  for (int i = 0; i < draft->spec.output_count; i++) last_use[draft->outputs[i].value] = INT_MAX;
+  for (int i = 0, input = 0; i < draft->spec.value_count; i++) {
+    if (draft->values[i].kind != SP_LOOP_LOAD) continue;
+    free_from[input] = is_spent(draft, i, input) ? last_use[i] : INT_MAX;
+    input++;
+  }
+}
+
+// Lines that have just been read are in the cache, so overwriting them fetches nothing.
+static sp_place place_output(const loop_draft *draft, int output, int *free_from) {
+  sp_emitter *e = draft->emitter;
+  const sp_instr *instr = draft->results[output];
+  bool may_overwrite =
+      instr->op != SP_OP_REDUCE && sp_optimises(e->schedule.settings, SP_OPT_OVERWRITE);
+  for (int i = 0; i < draft->input_count && may_overwrite; i++) {
+    if (free_from[i] > draft->outputs[output].value ||
+        draft->places[i].buffer->type.dtype != instr->type.dtype)
+      continue;
+    free_from[i] = INT_MAX;
+    return draft->places[i];
+  }
+  return sp_new_place(e, &instr->type, sp_plan_of(e, instr)->varying);
+}
+
+static void place_outputs(loop_draft *draft) {
+  int free_from[SP_LOOP_MAX_VALUES];
+  find_spent_inputs(draft, free_from);
+  for (int i = 0; i < draft->spec.output_count; i++)
+    draft->emitter->places[draft->results[i]->id] = draft->places[draft->input_count + i] =
+        place_output(draft, i, free_from);
+}
+
+// ---- The step ----
+
+static const sp_loop_spec *keep_spec(sp_emitter *e, const sp_loop_spec *spec) {
+  sp_loop_spec kept = *spec;
+  kept.values =
+      sp_arena_copy(&e->scratch, spec->values, (size_t)spec->value_count, sizeof *spec->values);
+  kept.outputs =
+      sp_arena_copy(&e->scratch, spec->outputs, (size_t)spec->output_count, sizeof *spec->outputs);
+  const sp_loop_spec *copy = sp_arena_copy(&e->scratch, &kept, 1, sizeof kept);
+  if (!e->status && !(copy && kept.values && kept.outputs)) e->status = sp_out_of_memory();
+  return copy;
+}
+
 void sp_emit_fused_loop(sp_emitter *e, const sp_unit *unit) {
   const sp_type *space = sp_loop_space(unit->instrs[0]);
   loop_draft draft; // Not zeroed: most of it goes unused.
@@ -66,12 +140,12 @@ void sp_emit_fused_loop(sp_emitter *e, const sp_unit *unit) {
   for (int axis = 0; axis < space->rank; axis++) draft.spec.dims[1 + axis] = space->dims[axis];
   for (int i = 0; i < unit->count; i++) add_member(&draft, unit->instrs[i]);
   if (e->status || !draft.spec.output_count) return;
+  place_outputs(&draft);
 
   sp_cpu_step step = {SP_STEP_LOOP,      1,
                       draft.input_count, draft.spec.output_count,
-                      draft.inputs,      unit->instrs[unit->count - 1]};
-  for (int i = 0; i < step.output_count; i++)
-    step.places[step.input_count + i] = draft.output_places[i];
-  e->status = sp_loop_plan(&draft.spec, &e->executable->arena, &step.loop);
+                      draft.places,      unit->instrs[unit->count - 1]};
+  step.spec = keep_spec(e, &draft.spec);
+  if (!e->status) e->status = sp_loop_plan(&draft.spec, &e->executable->arena, &step.loop);
   sp_add_step(e, &step);
 }

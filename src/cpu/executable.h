@@ -51,7 +51,9 @@ typedef struct sp_cpu_step {
   const sp_instr *instr;
   const sp_loop *loop;
   const struct sp_product_step *product;
-  const int64_t *strides; // Of a copy's source; its box is instr's type.
+  const sp_loop_spec *spec;         // The loop's, while compiling.
+  const struct sp_banding *banding; // If this step is the first of several that run band by band.
+  const int64_t *strides;           // Of a copy's source; its box is instr's type.
   int *targets;
   int target_count;
   sp_instr *const *members; // All that it computes, if that is more than `instr`.

@@ -10,7 +10,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "cpu/schedule.h"
+#include "cpu/band.h"
 #include "kernels/loop.h"
 
 // An instruction adds at most itself and three loads to a loop.
@@ -29,6 +29,7 @@ typedef struct {
   sp_value_plan *values;
   const sp_block *block;
   member *members;
+  bool fuses;
 } fuser;
 
 // While a block is fused, `unit` holds each value's position in it.
@@ -38,7 +39,7 @@ static member *member_of(const fuser *f, const sp_instr *instr) {
 }
 
 static bool is_fusible(const fuser *f, const sp_instr *producer, const sp_instr *user) {
-  return sp_opcode_is(producer->op, SP_IS_ELEMENTWISE) && sp_runs_in_loop(user) &&
+  return f->fuses && sp_opcode_is(producer->op, SP_IS_ELEMENTWISE) && sp_runs_in_loop(user) &&
          f->values[producer->id].varying == f->values[user->id].varying;
 }
 
@@ -171,12 +172,15 @@ static sp_status *cut_into_units(const fuser *f, sp_arena *arena, sp_block_sched
 
 sp_status *sp_fuse_block(const sp_schedule *schedule, const sp_block *block,
                          bool keep_waits_in_order, sp_arena *arena, sp_block_schedule *out) {
-  fuser f = {schedule->values, block, SP_NEW(arena, member, block->instrs.count)};
+  fuser f = {schedule->values, block, SP_NEW(arena, member, block->instrs.count),
+             sp_optimises(schedule->settings, SP_OPT_FUSE)};
   if (!f.members) return sp_out_of_memory();
   assign_earliest_levels(&f, keep_waits_in_order);
   delay_elementwise(&f);
   delay_updates(&f);
-  form_groups(&f);
+  if (f.fuses) form_groups(&f);
   qsort(f.members, (size_t)block->instrs.count, sizeof(member), by_level_and_group);
-  return cut_into_units(&f, arena, out);
+  SP_TRY(cut_into_units(&f, arena, out));
+  if (!sp_optimises(schedule->settings, SP_OPT_BAND)) return NULL;
+  return sp_order_for_bands(schedule, block, arena, out);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "cpu/band.h"
 #include "cpu/product.h"
 #include "cpu/record.h"
 #include "eval/eval.h"
@@ -147,6 +148,7 @@ static sp_status *run_lane(void *context, int64_t lane) {
 }
 
 static sp_status *run_lanes(const sp_gang *gang, const sp_cpu_step *step) {
+  if (step->banding) return sp_run_bands(gang, step);
   lane_job job = {gang, step};
   if (step->lanes == 1) return run_lane(&job, 0);
   size_t bytes = 0;
@@ -202,7 +204,7 @@ sp_status *sp_gang_advance(sp_gang *gang) {
     const sp_cpu_step *step = &executable->steps.items[gang->next_step];
     if (step->kind == SP_STEP_HOST_CALL || (step->kind == SP_STEP_COLLECTIVE && !has_every_replica))
       break;
-    gang->next_step++;
+    gang->next_step += step->banding ? step->banding->step_count : 1;
     SP_TRY(gang->replicas->recording ? sp_run_recorded_step(gang, step, run_step)
                                      : run_step(gang, step));
   }

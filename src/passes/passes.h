@@ -29,6 +29,13 @@ SP_MUST_USE sp_status *sp_update_touched_rows(sp_program *program);
 // the counters' last values constants.
 SP_MUST_USE sp_status *sp_stack_accumulated_products(sp_program *program);
 
+// Gives the late users of a large, cheap elementwise value a copy of its instructions, so that the
+// value need not wait in memory. Merging equal values would undo it.
+SP_MUST_USE sp_status *sp_recompute_cheap_values(sp_program *program);
+
+// Whether a piece of the result's leading axis usually needs just a piece of each operand's.
+bool sp_keeps_rows(const sp_instr *instr);
+
 // Sets varying[id] for each value that may differ between replicas, given the parameters that are
 // the same on all of them. Returns whether replicas may take different paths through the program,
 // in which case `varying` says nothing.

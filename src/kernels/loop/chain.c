@@ -37,7 +37,8 @@ typedef struct {
   sp_loop *loop;
   sp_chain_instruction *next;
   int accumulator; // The slot whose value it holds.
-  sp_strip_access access[SP_LOOP_MAX_SLOTS];
+  const void *const *handlers;
+  sp_strip_map map;
 } coder;
 
 static sp_dtype dtype_of(const sp_loop *loop, int slot) { return loop->slots[slot].dtype; }
@@ -65,12 +66,12 @@ static opcodes opcodes_of(const sp_loop *loop, const sp_loop_step *step) {
 }
 
 static void emit(coder *c, sp_chain_opcode opcode, int slot) {
-  *c->next++ = (sp_chain_instruction){(uint16_t)opcode, (uint16_t)slot, c->access[slot].pattern};
+  *c->next++ = (sp_chain_instruction){c->handlers[opcode], slot, c->map.slots[slot].pattern};
 }
 
 // Loads bound the machine's speed, and a scalar takes one for the whole strip.
 static void emit_reading(coder *c, sp_chain_opcode opcode, int slot) {
-  emit(c, c->access[slot].scalar ? opcode + SP_CHAIN_SCALAR : opcode, slot);
+  emit(c, c->map.slots[slot].scalar ? opcode + SP_CHAIN_SCALAR : opcode, slot);
 }
 
 static void emit_load(coder *c, int slot) {
@@ -117,12 +118,21 @@ static void emit_step(coder *c, const sp_loop_step *step) {
   c->accumulator = step->out;
 }
 
-// Whether the result of a step is used only by the next, and from the accumulator.
+static bool accumulates(const sp_loop *loop, const sp_loop_step *step) {
+  return step->function == SP_FN_ADD && step->operands[1] == step->out &&
+         dtype_of(loop, step->out) == SP_F32;
+}
+
+// Whether the result of a step is used only from the accumulator: by the sums that follow it, and
+// by the step after those.
 static bool is_passed_on(const sp_loop *loop, int index, int end) {
-  const sp_loop_step *step = &loop->steps[index], *next = step + 1;
-  if (index + 1 == end || loop->slots[step->out].last_use != index + 1) return false;
-  if (next->function == SP_FN_SELECT) return next->operands[0] == step->out;
-  return !opcodes_of(loop, next).second || next->operands[0] != next->operands[1] || squares(next);
+  int out = loop->steps[index].out, last_use = loop->slots[out].last_use;
+  if (last_use >= end || last_use <= index) return false;
+  for (int i = index + 1; i < last_use; i++)
+    if (!accumulates(loop, &loop->steps[i]) || loop->steps[i].operands[0] != out) return false;
+  const sp_loop_step *last = &loop->steps[last_use];
+  if (last->function == SP_FN_SELECT) return last->operands[0] == out;
+  return !opcodes_of(loop, last).second || last->operands[0] != last->operands[1] || squares(last);
 }
 
 // A value that dies in the chain can keep to the first strip of its register, unless the register
@@ -134,20 +144,37 @@ static void confine_temporaries(coder *c, int first, int end) {
     const sp_loop_slot *slot = &c->loop->slots[out];
     if (slot->offset == SP_NO_REGISTER) continue;
     outlives[slot->offset] |= slot->last_use >= end;
-    if (!outlives[slot->offset]) c->access[out].pattern = SP_FIRST_STRIP;
+    if (!outlives[slot->offset]) c->map.slots[out].pattern = SP_FIRST_STRIP;
   }
 }
 
-static void emit_chain(coder *c, int first, int end) {
-  c->loop->steps[first].chain = c->next;
+static bool tabulate_offsets(const coder *c, sp_chain *chain, sp_arena *arena) {
+  int64_t length = c->next - chain->code, strips = c->map.strip_count;
+  int64_t *offset = chain->offsets = SP_NEW(arena, int64_t, strips * length);
+  for (int64_t strip = 0; offset && strip < strips; strip++)
+    for (int64_t i = 0; i < length; i++)
+      *offset++ = c->map.offsets[chain->code[i].pattern * strips + strip];
+  return offset;
+}
+
+// False when memory runs out.
+static bool emit_chain(coder *c, int first, int end, sp_arena *arena) {
+  sp_chain *chain = &c->loop->steps[first].chain;
+  chain->code = c->next;
   confine_temporaries(c, first, end);
   c->accumulator = NOTHING;
   for (int i = first; i < end; i++) {
     const sp_loop_step *step = &c->loop->steps[i];
-    emit_step(c, step);
-    if (!is_passed_on(c->loop, i, end)) emit_store(c, step->out);
+    if (accumulates(c->loop, step)) {
+      emit_load(c, step->operands[0]);
+      emit(c, SP_CHAIN_ACCUMULATE, step->out);
+    } else {
+      emit_step(c, step);
+      if (!is_passed_on(c->loop, i, end)) emit_store(c, step->out);
+    }
   }
-  emit(c, SP_CHAIN_END, 0);
+  *c->next++ = (sp_chain_instruction){c->handlers[SP_CHAIN_END]};
+  return tabulate_offsets(c, chain, arena);
 }
 
 // Span kernels are faster for bools alone, which they need not widen.
@@ -165,11 +192,12 @@ bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena) {
   coder c; // Not zeroed: it is large.
   c.loop = loop;
   c.next = SP_NEW(arena, sp_chain_instruction, MOST_INSTRUCTIONS_PER_STEP * loop->step_count);
+  c.handlers = loop->machine->run(NULL, NULL, 0);
   find_chains(loop);
-  if (!c.next || !sp_loop_locate_strips(loop, arena, c.access)) return false;
+  if (!c.next || !sp_loop_map_strips(loop, arena, &c.map)) return false;
   for (int i = 0; i < loop->step_count;) {
     int end = loop->steps[i].chain_end;
-    if (end) emit_chain(&c, i, end);
+    if (end && !emit_chain(&c, i, end, arena)) return false;
     i = end ? end : i + 1;
   }
   return true;

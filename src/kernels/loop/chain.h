@@ -14,6 +14,7 @@
 typedef enum {
   SP_CHAIN_END,
   SP_CHAIN_STORE,
+  SP_CHAIN_ACCUMULATE, // Adds to the operand, and keeps the accumulator.
   SP_CHAIN_LOAD_BOOL,
   SP_CHAIN_STORE_BOOL,
   SP_CHAIN_LOAD_BF16,
@@ -53,22 +54,21 @@ typedef enum {
 } sp_chain_opcode;
 
 typedef struct sp_chain_instruction {
-  uint16_t opcode, slot;
-  uint32_t pattern; // Of the operand's strips.
-  sp_span_kernel *kernel;
+  const void *handler;
+  int slot, pattern;      // The pattern is used only while planning.
+  sp_span_kernel *kernel; // For a call.
 } sp_chain_instruction;
 
-// Where the strips of a tile start, in bytes from their slot's pointer. Patterns let the machine
-// read a broadcast or a slice where it lies, and keep a temporary in a few cache lines.
-typedef struct sp_strip_table {
-  int pattern_count;
-  int64_t *offsets; // By strip, and then by pattern.
-} sp_strip_table;
+typedef struct sp_chain {
+  sp_chain_instruction *code;
+  // Where each operand starts, in bytes from its slot's pointer: by strip, and then by instruction.
+  // So a broadcast or a slice is read where it lies, and a temporary stays in a few cache lines.
+  int64_t *offsets;
+} sp_chain;
 
 typedef struct sp_chain_machine {
   int strip; // In elements; a power of two.
-  // Does the whole strips among `count` elements, and returns how many elements that is.
-  int64_t (*run)(const sp_chain_instruction *code, const sp_strip_table *table, char *const *slots,
-                 int64_t count);
+  // Runs one strip or more. Returns the handlers, by opcode, and does only that if `chain` is NULL.
+  const void *const *(*run)(const sp_chain *chain, char *const *slots, int64_t strips);
 } sp_chain_machine;
 SP_SIMD_DECLARE(const sp_chain_machine, sp_chain_machine);

@@ -12,17 +12,20 @@ void sp_loop_fill_identity(const sp_loop *loop, const sp_loop_reduction *reducti
   loop->copy_box(&box, to, (const char *)&reduction->identity);
 }
 
-// Copies a tile so that its reduced axes come first, as *rows rows of *columns elements.
-static void arrange_in_rows(const sp_loop *loop, int size, int64_t extent, const char *tile,
-                            char *out, int64_t *rows, int64_t *columns) {
+// The sizes of a tile's reduced axes and of its kept ones.
+static void count_rows(const sp_loop *loop, int64_t extent, int64_t *rows, int64_t *columns) {
   *rows = *columns = 1;
   for (int axis = loop->cut_axis; axis < loop->rank; axis++)
     *(sp_loop_reduces_axis(loop, axis) ? rows : columns) *=
         axis == loop->cut_axis ? extent : loop->dims[axis];
+}
 
+// Copies a tile so that its reduced axes come first.
+static void arrange_in_rows(const sp_loop *loop, int size, int64_t extent, const char *tile,
+                            char *out) {
   sp_box box;
   sp_box_start(&box, size);
-  int64_t to = *rows * *columns * size;
+  int64_t to = extent * loop->inner * size;
   for (int reduced = 1; reduced >= 0; reduced--) {
     int64_t from = loop->inner * size;
     for (int axis = loop->cut_axis; axis < loop->rank; axis++) {
@@ -47,12 +50,18 @@ int64_t sp_loop_fold(const sp_loop *loop, const sp_loop_reduction *reduction, in
     return rows;
   }
   int size = loop->slots[reduction->slot].size;
-  arrange_in_rows(loop, size, extent, tile, spare, &rows, &columns);
-  while (rows > 1) {
+  count_rows(loop, extent, &rows, &columns);
+  // The first halving can read the tile where it lies, if that is in rows and leaves none over.
+  unsigned tile_axes = loop->reduced_axes >> loop->cut_axis;
+  if ((tile_axes & (tile_axes + 1)) || (rows > 1 && rows % 2)) {
+    arrange_in_rows(loop, size, extent, tile, spare);
+    tile = spare;
+  }
+  for (; rows > 1; tile = spare) {
     int64_t half = rows / 2;
     rows -= half;
-    reduction->kernel(half * columns, spare, spare, spare + rows * columns * size, NULL);
+    reduction->kernel(half * columns, spare, tile, tile + rows * columns * size, NULL);
   }
-  if (out != spare) memcpy(out, spare, (size_t)(columns * size));
+  if (out != tile) memcpy(out, tile, (size_t)(columns * size));
   return columns;
 }

@@ -39,35 +39,38 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
   X(REVERSE_LE, y <= x)                                                                            \
   X(SAME_BITS, (sp_mask)x == (sp_mask)y)                                                           \
   X(SELECT, sp_floats_select((sp_mask)x, sp_floats_load(chosen + i * SP_LANES), y))
-#define OTHER_INSTRUCTIONS(X) X(END, ) X(STORE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, )
+#define OTHER_INSTRUCTIONS(X)                                                                      \
+  X(END, ) X(STORE, ) X(ACCUMULATE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, )
 
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t i = 0; i < VECTORS; i++)
 
 // Each handler has a jump of its own, which is easier to predict than the one jump of a switch.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a statement.
-#define DISPATCH(instruction) goto *handlers[(next = (instruction))->opcode]
+#define DISPATCH(instruction) goto *(next = (instruction))->handler
+#define ADVANCE                                                                                    \
+  offset++;                                                                                        \
+  DISPATCH(next + 1)
 #define UPDATE(operand, expression)                                                                \
   EACH_VECTOR {                                                                                    \
     __attribute__((unused)) sp_floats x = accumulator[i], y = (operand);                           \
     accumulator[i] = (sp_floats)(expression);                                                      \
   }                                                                                                \
-  DISPATCH(next + 1);
+  ADVANCE;
 #define PLAIN_HANDLER(NAME, expression) do_##NAME : UPDATE(x, expression)
 #define NARROW_HANDLER(NAME, expression)                                                           \
-  do_##NAME : strip = locate(next, slots, offsets);                                                \
+  do_##NAME : strip = locate(next, slots, *offset);                                                \
   UPDATE(x, expression)
 #define BINARY_HANDLERS(NAME, expression)                                                          \
-  do_##NAME : strip = locate(next, slots, offsets);                                                \
+  do_##NAME : strip = locate(next, slots, *offset);                                                \
   UPDATE(sp_floats_load(strip + i * SP_LANES), expression)                                         \
-  do_scalar_##NAME : scalar = splat_bits(locate(next, slots, offsets));                            \
+  do_scalar_##NAME : scalar = splat_bits(locate(next, slots, *offset));                            \
   UPDATE(scalar, expression)
 
 #define LABEL(NAME, ...) [SP_CHAIN_##NAME] = &&do_##NAME,
 #define LABELS(NAME, ...) LABEL(NAME, )[SP_CHAIN_##NAME + SP_CHAIN_SCALAR] = &&do_scalar_##NAME,
 
 SP_INLINE void *locate(const sp_chain_instruction *instruction, char *const *slots,
-                       const int64_t *offsets) {
-  char *strip = slots[instruction->slot] + offsets[instruction->pattern];
+                       int64_t offset) {
+  char *strip = slots[instruction->slot] + offset;
   __asm__("" : "+r"(strip)); // Adds once, since an indexed operand is slower for every vector.
   return strip;
 }
@@ -78,14 +81,12 @@ SP_INLINE sp_floats splat_bits(const void *element) {
   return (sp_floats)(bits + (sp_words){0});
 }
 
-static int64_t run(const sp_chain_instruction *code, const sp_strip_table *table,
-                   char *const *slots, int64_t count) {
+static const void *const *run_chain(const sp_chain *chain, char *const *slots, int64_t strips) {
   static const void *const handlers[] = {LABELS(CHOOSE, ) OTHER_INSTRUCTIONS(
       LABEL) PLAIN_INSTRUCTIONS(LABEL) NARROW_INSTRUCTIONS(LABEL) BINARY_INSTRUCTIONS(LABELS)};
-  int64_t strips = count / STRIP;
-  if (!strips) return 0;
-  const int64_t *offsets = table->offsets;
-  const sp_chain_instruction *next;
+  if (!chain) return handlers;
+  const int64_t *offset = chain->offsets;
+  const sp_chain_instruction *code = chain->code, *next;
   sp_floats accumulator[VECTORS], scalar;
   EACH_VECTOR accumulator[i] = sp_floats_splat(0);
   _Alignas(64) float spilled[STRIP];
@@ -96,33 +97,38 @@ static int64_t run(const sp_chain_instruction *code, const sp_strip_table *table
   NARROW_INSTRUCTIONS(NARROW_HANDLER)
   BINARY_INSTRUCTIONS(BINARY_HANDLERS)
 do_CHOOSE:
-  chosen = locate(next, slots, offsets);
-  DISPATCH(next + 1);
+  chosen = locate(next, slots, *offset);
+  ADVANCE;
 do_scalar_CHOOSE:
-  scalar = splat_bits(locate(next, slots, offsets));
+  scalar = splat_bits(locate(next, slots, *offset));
   chosen = spilled;
   EACH_VECTOR sp_floats_store(chosen + i * SP_LANES, scalar);
-  DISPATCH(next + 1);
+  ADVANCE;
 do_CALL:
   EACH_VECTOR sp_floats_store(spilled + i * SP_LANES, accumulator[i]);
   next->kernel(STRIP, spilled, spilled, spilled, spilled);
   UPDATE(sp_floats_load(spilled + i * SP_LANES), y)
 do_STORE:
-  strip = locate(next, slots, offsets);
+  strip = locate(next, slots, *offset);
   EACH_VECTOR sp_floats_store(strip + i * SP_LANES, accumulator[i]);
-  DISPATCH(next + 1);
+  ADVANCE;
+do_ACCUMULATE:
+  strip = locate(next, slots, *offset);
+  EACH_VECTOR
+  sp_floats_store(strip + i * SP_LANES, accumulator[i] + sp_floats_load(strip + i * SP_LANES));
+  ADVANCE;
 do_STORE_BOOL:
-  strip = locate(next, slots, offsets);
+  strip = locate(next, slots, *offset);
   EACH_VECTOR sp_mask_store((uint8_t *)strip + i * SP_LANES, (sp_mask)accumulator[i]);
-  DISPATCH(next + 1);
+  ADVANCE;
 do_STORE_BF16:
-  strip = locate(next, slots, offsets);
+  strip = locate(next, slots, *offset);
   EACH_VECTOR sp_floats_store_bf16((uint16_t *)strip + i * SP_LANES, accumulator[i]);
-  DISPATCH(next + 1);
+  ADVANCE;
 do_END:
-  if (!--strips) return count - count % STRIP;
-  offsets += table->pattern_count;
+  if (!--strips) return handlers;
+  offset++;
   DISPATCH(code);
 }
 
-const sp_chain_machine SP_SIMD(sp_chain_machine) = {STRIP, run};
+const sp_chain_machine SP_SIMD(sp_chain_machine) = {STRIP, run_chain};

@@ -92,7 +92,7 @@ static void cut_tiles(sp_loop *loop, int64_t capacity) {
     if (piece >= multiple) piece -= piece % multiple;
   }
   // The slack spreads the starts of the registers over the sets of the cache.
-  loop->capacity = capacity + capacity / GRANULE * 8;
+  loop->capacity = capacity + capacity / GRANULE * 40;
   loop->cut_axis = axis;
   loop->inner = inner;
   loop->piece = piece;

@@ -28,10 +28,10 @@ typedef struct sp_loop_slot {
 
 typedef struct sp_loop_step {
   sp_span_kernel *kernel;
-  int16_t out, operands[3];          // Slots. Unused operands repeat the first.
-  uint8_t function;                  // SP_FN_REPLACE for a copy or a conversion.
-  int16_t chain_end;                 // The step after the last of its chain, or 0 if it is in none.
-  const sp_chain_instruction *chain; // The code, if the chain starts here.
+  int16_t out, operands[3]; // Slots. Unused operands repeat the first.
+  uint8_t function;         // SP_FN_REPLACE for a copy or a conversion.
+  int16_t chain_end;        // The step after the last of its chain, or 0 if it is in none.
+  sp_chain chain;           // It has code only if the chain starts here.
 } sp_loop_step;
 
 typedef struct sp_loop_load {
@@ -83,7 +83,6 @@ struct sp_loop {
   sp_loop_reduction *reductions;
   sp_box_copier *copy_box;
   const sp_chain_machine *machine;
-  sp_strip_table strips;
 };
 
 static inline bool sp_loop_reduces_axis(const sp_loop *loop, int axis) {
@@ -107,16 +106,20 @@ typedef struct sp_widened_spec {
 } sp_widened_spec;
 const sp_loop_spec *sp_loop_widen(const sp_loop_spec *spec, sp_widened_spec *room);
 
-// How a chain finds a slot's strips.
-typedef struct sp_strip_access {
-  uint16_t pattern;
-  bool scalar; // Each strip is copies of its first element, and the rest may be missing.
-} sp_strip_access;
+// Where the strips of a tile lie. Several slots may follow one pattern.
+typedef struct sp_strip_map {
+  int64_t strip_count;
+  int64_t *offsets; // In bytes: by pattern, and then by strip.
+  struct {
+    uint16_t pattern;
+    bool scalar; // Each strip is copies of its first element, and the rest may be missing.
+  } slots[SP_LOOP_MAX_SLOTS];
+} sp_strip_map;
 enum { SP_FIRST_STRIP }; // The pattern in which every strip is the first.
 
-// Needs each step's `chain_end`. Makes the strip table, fills in `access` for each slot, and stops
-// gathering what the chains can do without. False when memory runs out.
-SP_MUST_USE bool sp_loop_locate_strips(sp_loop *loop, sp_arena *arena, sp_strip_access *access);
+// Needs each step's `chain_end`. Also stops gathering what the chains can do without. False when
+// memory runs out.
+SP_MUST_USE bool sp_loop_map_strips(sp_loop *loop, sp_arena *arena, sp_strip_map *out);
 
 // Needs the final tiles and schedule. False when memory runs out.
 SP_MUST_USE bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena);

@@ -119,8 +119,10 @@ static void run_steps(const walker *w, int64_t count) {
   char *const *slots = w->slots;
   for (int i = 0; i < loop->step_count;) {
     const sp_loop_step *step = &loop->steps[i];
-    if (step->chain) {
-      int64_t done = loop->machine->run(step->chain, &loop->strips, slots, count);
+    if (step->chain.code) {
+      int64_t strips = count >> __builtin_ctz((unsigned)loop->machine->strip);
+      int64_t done = strips * loop->machine->strip;
+      if (strips) loop->machine->run(&step->chain, slots, strips);
       if (done < count) finish_chain(w, i, step->chain_end, done, count);
       i = step->chain_end;
     } else {

@@ -8,10 +8,11 @@ enum { WIDEST_ELEMENT = 4, SHARED_PATTERNS = WIDEST_ELEMENT + 1 };
 typedef struct {
   sp_loop *loop;
   int64_t strip, strip_count;
+  int64_t *offsets;
 } layout;
 
 static int64_t *offset_of(const layout *l, int64_t strip, int pattern) {
-  return &l->loop->strips.offsets[strip * l->loop->strips.pattern_count + pattern];
+  return &l->offsets[pattern * l->strip_count + strip];
 }
 
 // The stride of the innermost elements that are evenly spaced, and in *run how many those are.
@@ -72,25 +73,28 @@ static void find_whole_slots(const sp_loop *loop, int64_t strip, bool *whole) {
   for (int i = 0; i < loop->reduction_count; i++) whole[loop->reductions[i].slot] = true;
 }
 
-bool sp_loop_locate_strips(sp_loop *loop, sp_arena *arena, sp_strip_access *access) {
+bool sp_loop_map_strips(sp_loop *loop, sp_arena *arena, sp_strip_map *out) {
   layout l = {loop, loop->machine->strip, loop->piece * loop->inner / loop->machine->strip};
   int patterns = SHARED_PATTERNS;
   for (int i = 0; i < loop->load_count; i++) patterns += loop->loads[i].gathered > 0;
-  loop->strips = (sp_strip_table){patterns, SP_NEW(arena, int64_t, l.strip_count * patterns)};
-  if (!loop->strips.offsets) return false;
-  for (int64_t strip = 0; strip < l.strip_count; strip++)
-    for (int size = 1; size <= WIDEST_ELEMENT; size++)
+  out->strip_count = l.strip_count;
+  out->offsets = l.offsets = SP_NEW(arena, int64_t, l.strip_count * patterns);
+  if (!l.offsets) return false;
+  for (int size = 1; size <= WIDEST_ELEMENT; size++)
+    for (int64_t strip = 0; strip < l.strip_count; strip++)
       *offset_of(&l, strip, size) = strip * l.strip * size;
-  for (int slot = 0; slot < loop->slot_count; slot++)
-    access[slot] = (sp_strip_access){loop->slots[slot].size};
+  for (int slot = 0; slot < loop->slot_count; slot++) {
+    out->slots[slot].pattern = loop->slots[slot].size;
+    out->slots[slot].scalar = false;
+  }
 
   bool whole[SP_LOOP_MAX_SLOTS];
   find_whole_slots(loop, l.strip, whole);
   for (int i = 0, pattern = SHARED_PATTERNS; i < loop->load_count; i++) {
     sp_loop_load *load = &loop->loads[i];
     if (!load->gathered) continue;
-    bool scalar = locate_load(&l, load, pattern, whole[load->slot]);
-    access[load->slot] = (sp_strip_access){(uint16_t)pattern++, scalar};
+    out->slots[load->slot].scalar = locate_load(&l, load, pattern, whole[load->slot]);
+    out->slots[load->slot].pattern = (uint16_t)pattern++;
   }
   return true;
 }
