@@ -17,7 +17,7 @@ enum {
 // What the steps of a run do with a buffer.
 typedef struct {
   int run; // The rest is stale unless this is the run's first step, plus one.
-  bool written, own;
+  bool written, own, counted;
   size_t scratch; // Its offset in a thread's memory, plus one.
 } buffer_use;
 
@@ -149,6 +149,8 @@ static sp_status *plan_places(const bander *b, const run *r, const sp_cpu_step *
     const sp_buffer *buffer = step->places[i].buffer;
     buffer_use *use = &b->uses[buffer->index];
     sp_band_place *place = &places[i];
+    if (!use->counted && !is_private(r, buffer, use)) banding->traffic += buffer->bytes;
+    use->counted = true;
     place->stride = b->rows.places[i].stride * height;
     if (b->rows.places[i].partial) {
       place->where = SP_BAND_PARTIAL;

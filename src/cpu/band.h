@@ -38,6 +38,7 @@ typedef struct sp_banding {
   int step_count, lanes;
   int64_t bands; // In each lane.
   size_t scratch_bytes, partial_bytes;
+  size_t traffic; // The bytes of the buffers that it uses outside the scratch memory.
   sp_band_step *steps;
 } sp_banding;
 

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "cpu/band.h"
 #include "cpu/product.h"
 #include "ir/cost.h"
 
@@ -14,9 +15,21 @@ typedef struct {
   const sp_cpu_step *step;
 } step_in_gang;
 
-static int member_count(const sp_cpu_step *step) { return step->members ? step->member_count : 1; }
+// Steps that run band by band are timed as one.
+static int step_count(const sp_cpu_step *step) {
+  return step->banding ? step->banding->step_count : 1;
+}
+
+static int own_members(const sp_cpu_step *step) { return step->members ? step->member_count : 1; }
+
+static int member_count(const sp_cpu_step *step) {
+  int count = 0;
+  for (int i = 0; i < step_count(step); i++) count += own_members(&step[i]);
+  return count;
+}
 
 static const sp_instr *member(const sp_cpu_step *step, int index) {
+  for (; index >= own_members(step); step++) index -= own_members(step);
   return step->members ? step->members[index] : step->instr;
 }
 
@@ -45,7 +58,9 @@ static double loop_bytes(const sp_cpu_step *loop, int lanes) {
 }
 
 static void add_costs(const sp_cpu_step *step, int lanes, sp_span *span) {
-  if (step->kind == SP_STEP_LOOP) {
+  if (step->banding) {
+    span->bytes = (double)step->banding->traffic;
+  } else if (step->kind == SP_STEP_LOOP) {
     span->bytes = loop_bytes(step, lanes);
   } else if (step->kind == SP_STEP_PRODUCT) {
     span->flops = (double)step->product->flops;
@@ -60,8 +75,9 @@ static void add_costs(const sp_cpu_step *step, int lanes, sp_span *span) {
 // ---- Descriptions ----
 
 static void print_loop(const sp_cpu_step *loop, sp_text *text) {
-  sp_text_format(text, "%s, %d in, %d out:", sp_type_text(extent_of(loop)).text, loop->input_count,
-                 loop->output_count);
+  sp_text_format(text, "%s, ", sp_type_text(extent_of(loop)).text);
+  if (loop->banding) sp_text_format(text, "%d steps:", step_count(loop));
+  else sp_text_format(text, "%d in, %d out:", loop->input_count, loop->output_count);
   for (int i = 0; i < member_count(loop); i++)
     sp_text_format(text, " %s", sp_instr_name(member(loop, i)));
 }
@@ -84,7 +100,7 @@ static int lanes_of(const sp_gang *gang, const sp_cpu_step *step) {
 }
 
 static const char *shapes_of(const sp_gang *gang, const sp_cpu_step *step, sp_arena *arena) {
-  bool is_loop = step->kind == SP_STEP_LOOP;
+  bool is_loop = step->kind == SP_STEP_LOOP || step->banding;
   int lanes = lanes_of(gang, step);
   sp_text text = {0};
   if (lanes > 1) sp_text_format(&text, "%d x ", lanes);
@@ -127,6 +143,7 @@ static bool list_nodes(const sp_cpu_step *step, sp_arena *arena, sp_profile_entr
 }
 
 static const char *action_of(const sp_cpu_step *step) {
+  if (step->banding) return "band";
   if (step->kind == SP_STEP_LOOP) return "loop";
   return step->kind == SP_STEP_COPY ? "copy" : sp_instr_name(step->instr);
 }
