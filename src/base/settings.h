@@ -21,6 +21,7 @@
   X(GROUP, "group", "calls a dataset's function on many elements at once")                         \
   X(EPILOGUE, "epilogue", "folds transposes, bias, residual, ReLU and SGD into products")          \
   X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \
+  X(SPREAD, "spread", "broadcasts a small loop's constants when it is compiled")                   \
   X(REPLAY, "replay", "lowers a host op that only moves data once, not at every step")             \
   X(WINOGRAD, "winograd", "computes 3x3 convolutions with fewer multiplications")
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "cpu/product.h"
 #include "cpu/rendezvous.h"
 #include "kernels/isa.h"
@@ -40,13 +41,13 @@ static sp_status *run(sp_engine *engine, const sp_replica_run *replicas, int rep
                       sp_cancel *cancel) {
   sp_pool *pool = ((cpu_engine *)engine)->pool;
   int count = replica_count / replicas[0].executable->lanes;
-  sp_gang only, *gangs = count == 1 ? &only : malloc((size_t)count * sizeof *gangs);
+  sp_gang only, *gangs = count == 1 ? &only : sp_buffer_alloc((size_t)count * sizeof *gangs);
   if (!gangs) return sp_out_of_memory();
   for (int i = 0; i < count; i++)
     gangs[i] = (sp_gang){replicas[i].executable, &replicas[i], i, pool, cancel};
   sp_status *status = run_gangs(gangs, count, pool);
   for (int i = 0; i < count; i++) sp_gang_free(&gangs[i]);
-  if (gangs != &only) free(gangs);
+  if (gangs != &only) sp_buffer_free(gangs);
   return status;
 }
 

@@ -3,6 +3,9 @@
 #include <limits.h>
 
 #include "cpu/emitter.h"
+#include "kernels/copy.h"
+
+enum { MOST_SPREAD_ELEMENTS = 256 };
 
 typedef struct {
   sp_emitter *emitter;
@@ -21,6 +24,32 @@ static int add_value(loop_draft *draft, const sp_instr *source, sp_loop_value va
   return draft->spec.value_count++;
 }
 
+// In a small loop, spreading out a constant would cost as much as the arithmetic, so it is done
+// now.
+static void spread_constant(const loop_draft *draft, sp_loop_value *load, sp_place *place) {
+  sp_emitter *e = draft->emitter;
+  sp_type type = {load->dtype, draft->spec.rank};
+  if (type.rank > SP_MAX_RANK || !sp_optimises(e->schedule.settings, SP_OPT_SPREAD)) return;
+  for (int axis = 0; axis < type.rank; axis++) type.dims[axis] = draft->spec.dims[axis];
+  if (!sp_type_elements(&type) || sp_type_elements(&type) > MOST_SPREAD_ELEMENTS) return;
+
+  sp_instr *constant = sp_emitter_alloc(e, 1, sizeof *constant);
+  sp_place spread = sp_new_place(e, &type, false);
+  if (!e->status) e->status = sp_tensor_create(&type, &constant->value);
+  if (!e->status && !sp_arena_hold_tensor(&e->executable->arena, constant->value))
+    e->status = sp_out_of_memory();
+  if (e->status) return;
+  constant->op = SP_OP_CONSTANT;
+  constant->type = type;
+  spread.buffer->storage = SP_IN_CONSTANT;
+  spread.buffer->source = constant;
+  sp_view dense = sp_dense_view(&type);
+  const char *first = (const char *)place->buffer->source->value->data + place->offset;
+  sp_copy_strided(&type, constant->value->data, dense.strides, first, load->strides, NULL);
+  for (int axis = 0; axis < type.rank; axis++) load->strides[axis] = dense.strides[axis];
+  *place = spread;
+}
+
 // The value that the loop already has for `operand`, or else a new load.
 static int value_for(loop_draft *draft, const sp_instr *operand) {
   for (int i = 0; i < draft->spec.value_count; i++)
@@ -34,6 +63,8 @@ static int value_for(loop_draft *draft, const sp_instr *operand) {
   for (int axis = 0; axis < operand->type.rank; axis++)
     load.strides[1 + axis] = plan->view.strides[axis];
   place.offset += (size_t)plan->view.offset * element_size;
+  if (place.buffer && place.buffer->storage == SP_IN_CONSTANT)
+    spread_constant(draft, &load, &place);
   draft->places[draft->input_count++] = place;
   return add_value(draft, operand, load);
 }

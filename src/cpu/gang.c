@@ -112,7 +112,7 @@ void sp_gang_free(sp_gang *gang) {
 // The addresses of the step's places for one lane.
 static void **resolve(const sp_gang *gang, const sp_cpu_step *step, int64_t lane) {
   int count = step->input_count + step->output_count;
-  void **pointers = gang->pointers + lane * count;
+  void **restrict pointers = gang->pointers + lane * count;
   for (int i = 0; i < count; i++) pointers[i] = sp_gang_address(gang, &step->places[i], lane);
   return pointers;
 }

@@ -1,7 +1,7 @@
 // Collectives among replicas that share memory.
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "eval/eval.h"
 #include "eval/movement.h"
 #include "kernels/copy.h"
@@ -168,14 +168,15 @@ static void receive_whole(const void *context, int64_t replica, int64_t end) {
 
 static sp_status *permute(const sp_instr *instr, int replica_count, const void *const *operands,
                           void *const *results, sp_pool *pool) {
-  const void **sources = calloc((size_t)replica_count, sizeof *sources);
+  const void **sources = sp_buffer_alloc((size_t)replica_count * sizeof *sources);
   if (!sources) return sp_out_of_memory();
+  for (int replica = 0; replica < replica_count; replica++) sources[replica] = NULL;
   const int32_t *pair = instr->attrs.groups.members;
   for (int i = 0; i < instr->attrs.groups.count; i++, pair += 2)
     sources[pair[1]] = operands[pair[0]];
   sp_parallel_ranges(pool, replica_count, sp_grain((int64_t)sp_type_bytes(&instr->type)),
                      receive_whole, &(permutation){&instr->type, sources, results, pool});
-  free(sources);
+  sp_buffer_free(sources);
   return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "kernels/product/matrices.h"
 #include "kernels/product/plan.h"
 #include "kernels/product/recode.h"
+#include "kernels/product/tiny.h"
 
 typedef struct {
   const sp_block_kernels *kernels;
@@ -65,6 +66,7 @@ sp_status *sp_run_matmul(const sp_matmul *product, sp_pool *pool) {
     sp_finish_in_place(product->options.epilogue, rows, product->n, product->c, pool);
     return NULL;
   }
+  if (sp_multiply_if_tiny(product)) return NULL;
   plan plan;
   make_plan(product, &plan);
   if (product->options.prepared) plan.call.b = (sp_operand){0};

@@ -76,9 +76,15 @@ static sp_status *check_outputs(const sp_host_call *call) {
   return NULL;
 }
 
+static sp_status *run_lowering(sp_host_call *call) {
+  const struct sp_recipe *recipe =
+      call->plan ? sp_find_recipe(&call->plan->nodes[call->node->id].recipe, call) : NULL;
+  return recipe ? sp_follow_recipe(recipe, call) : sp_run_lowering_eagerly(call);
+}
+
 static inline sp_status *run_op(sp_host_call *call) {
   const sp_node *node = call->node;
-  sp_status *status = node->op->run ? node->op->run(call) : sp_run_lowering_eagerly(call);
+  sp_status *status = node->op->run ? node->op->run(call) : run_lowering(call);
   if (!status) status = check_outputs(call);
   return status ? sp_at_node(status, node) : NULL;
 }
@@ -91,12 +97,12 @@ sp_status *sp_run_node(sp_host_call *call) {
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
   const sp_node *node = planned->node;
   if (sp_is_cancelled(x->context.cancel)) return sp_cancel_check(x->context.cancel);
-  for (int i = 0; i < node->inputs.count; i++) inputs[i] = x->values[planned->input_values[i]];
+  for (int i = 0, count = node->inputs.count; i < count; i++)
+    inputs[i] = x->values[planned->input_values[i]];
   sp_host_call call = {
       &x->context,    node,   x->plan->graph, inputs, &x->values[planned->first_value],
       &planned->memo, x->plan};
-  const struct sp_recipe *recipe = node->op->run ? NULL : sp_find_recipe(&planned->recipe, &call);
-  return recipe ? sp_at_node(sp_follow_recipe(recipe, &call), node) : sp_run_node(&call);
+  return sp_run_node(&call);
 }
 
 static void drop_value(execution *x, int value) {
@@ -105,13 +111,25 @@ static void drop_value(execution *x, int value) {
 }
 
 // Frees the tensors that nothing will read again. Their destructors never wait, so the lock stays.
-static void finish_node(execution *x, const sp_planned_node *planned) {
-  for (int i = 0; i < planned->node->inputs.count; i++)
-    if (!--x->reads_left[planned->input_values[i]]) drop_value(x, planned->input_values[i]);
-  for (int i = 0; i < planned->node->output_count; i++)
-    if (!x->reads_left[planned->first_value + i]) drop_value(x, planned->first_value + i);
-  for (int i = 0; i < planned->successor_count; i++)
-    if (!--x->edges_left[planned->successors[i]]) make_ready(x, planned->successors[i]);
+static void drop_spent_values(execution *x, const sp_planned_node *planned) {
+  const int *inputs = planned->input_values;
+  int *reads_left = x->reads_left, end = planned->first_value + planned->node->output_count;
+  for (int i = 0, count = planned->node->inputs.count; i < count; i++)
+    if (!--reads_left[inputs[i]]) drop_value(x, inputs[i]);
+  for (int value = planned->first_value; value < end; value++)
+    if (!reads_left[value]) drop_value(x, value);
+}
+
+// False if it failed.
+static bool run_unlocked(execution *x, sp_planned_node *planned) {
+  sp_tensor **inputs = x->inputs + x->inputs_used;
+  x->inputs_used += planned->node->inputs.count;
+  unlock_if_shared(x);
+  sp_status *status = run_node(x, planned, inputs);
+  lock_if_shared(x);
+  if (status) fail(x, status);
+  else drop_spent_values(x, planned);
+  return !status;
 }
 
 // Called and left with the mutex held.
@@ -119,13 +137,9 @@ static void drain(execution *x) {
   while (has_work(x)) {
     queue *q = x->quick.taken < x->quick.added ? &x->quick : &x->slow;
     sp_planned_node *planned = &x->plan->nodes[q->ids[q->taken++]];
-    sp_tensor **inputs = x->inputs + x->inputs_used;
-    x->inputs_used += planned->node->inputs.count;
-    unlock_if_shared(x);
-    sp_status *status = run_node(x, planned, inputs);
-    lock_if_shared(x);
-    if (status) fail(x, status);
-    else finish_node(x, planned);
+    if (!planned->is_passage && !run_unlocked(x, planned)) return;
+    for (const int *id = planned->successors, *end = id + planned->successor_count; id < end; id++)
+      if (!--x->edges_left[*id]) make_ready(x, *id);
   }
 }
 
@@ -207,9 +221,8 @@ static void begin(execution *x, void *state, sp_tensor *const *arguments) {
 
 // Every value but the results has been dropped by now.
 static void deliver(execution *x, sp_tensor **results) {
-  const sp_ports *ports = &x->plan->graph->results;
-  for (int i = 0; i < ports->count; i++) {
-    int value = sp_value_of(x->plan, ports->items[i]);
+  for (int i = 0; i < x->plan->graph->results.count; i++) {
+    int value = x->plan->result_values[i];
     results[i] = --x->reads_left[value] ? sp_tensor_retain(x->values[value]) : x->values[value];
   }
 }

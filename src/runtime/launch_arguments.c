@@ -38,20 +38,26 @@ static bool are_the_same_variables(const sp_cluster *cluster, const sp_launch_ar
                  (size_t)input_count_of(cluster, a) * sizeof(sp_variable *));
 }
 
+// Fibonacci hashing, since the low bits of an address say little.
+static size_t scatter(const void *address) {
+  return (size_t)((uint64_t)(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
 // A variable that arrives by two edges must still be one, or a write by one would miss the other.
 // The table is open-addressed, and holds argument indices plus one.
 static sp_status *find_aliases(const sp_cluster *cluster, const sp_launch_arguments *arguments,
                                sp_arena *arena, sp_argument_facts *facts) {
-  size_t size = 2 * (size_t)cluster->arguments.count + 1;
+  size_t size = 2;
+  while (size < 2 * (size_t)cluster->arguments.count) size *= 2;
   int *table = SP_NEW(arena, int, size);
   if (!table) return sp_out_of_memory();
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
     if (!arguments->variables[argument->first_input]) continue;
-    size_t at = (uintptr_t)arguments->variables[argument->first_input] / sizeof(void *) % size;
+    size_t at = scatter(arguments->variables[argument->first_input]) & (size - 1);
     while (table[at] && !are_the_same_variables(cluster, arguments, argument,
                                                 &cluster->arguments.items[table[at] - 1]))
-      at = (at + 1) % size;
+      at = (at + 1) & (size - 1);
     if (!table[at]) table[at] = i + 1;
     facts[i].same_as = table[at] - 1;
   }
@@ -60,27 +66,33 @@ static sp_status *find_aliases(const sp_cluster *cluster, const sp_launch_argume
 
 static sp_tensor *value_of_input(const sp_host_call *call, const sp_launch_arguments *arguments,
                                  int input) {
-  if (sp_dtype_in(call->inputs[input]->type.dtype, SP_PLAIN)) return call->inputs[input];
+  if (arguments->snapshots[input]) return arguments->snapshots[input];
   // The program never reads the parameter of an uninitialised variable, or of what stays on the
   // host.
-  return arguments->snapshots[input] ? arguments->snapshots[input] : arguments->random_state;
+  sp_tensor *given = call->inputs[input];
+  return sp_dtype_in(given->type.dtype, SP_PLAIN) ? given : arguments->random_state;
 }
 
 static sp_status *deal_argument(const sp_host_call *call, const sp_cluster_argument *argument,
                                 const sp_launch_arguments *arguments, sp_tensor **values,
                                 size_t stride) {
-  for (int replica = 0; replica < call->node->cluster->placement.replica_count; replica++) {
-    for (int piece = 0; piece < argument->tiling.piece_count; piece++) {
-      sp_tensor **column = &values[argument->first_parameter + piece];
+  int replicas = call->node->cluster->placement.replica_count;
+  for (int piece = 0; piece < argument->tiling.piece_count; piece++) {
+    sp_tensor **column = &values[argument->first_parameter + piece];
+    sp_tensor *first = *column =
+        value_of_input(call, arguments, sp_input_of_piece(argument, 0, piece));
+    for (int replica = 1; replica < replicas; replica++) {
       sp_tensor *value =
-          value_of_input(call, arguments, sp_input_of_piece(argument, replica, piece));
+          argument->per_replica
+              ? value_of_input(call, arguments, sp_input_of_piece(argument, replica, piece))
+              : first;
       column[(size_t)replica * stride] = value;
-      if (!sp_same_type(&value->type, &column[0]->type))
+      if (value != first && !sp_same_type(&value->type, &first->type))
         return sp_error(
             SP_INVALID_ARGUMENT,
             "replica %d gets %s but replica 0 gets %s; every replica's shape must be the "
             "same, so drop or pad the last batch",
-            replica, sp_type_text(&value->type).text, sp_type_text(&column[0]->type).text);
+            replica, sp_type_text(&value->type).text, sp_type_text(&first->type).text);
     }
   }
   return NULL;
@@ -127,7 +139,7 @@ void sp_share_equal_variables(const sp_host_call *call, const sp_launch_argument
   const sp_cluster *cluster = call->node->cluster;
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
-    if (!argument->is_variable) continue;
+    if (!argument->is_variable || !argument->per_replica) continue;
     int pieces = (int)argument->tiling.piece_count;
     for (int j = pieces; j < input_count_of(cluster, argument); j++) {
       sp_tensor *own = arguments->snapshots[argument->first_input + j];

@@ -22,6 +22,14 @@ static bool is_free_constant(const sp_node *node) {
          sp_attr_tensor(node, "value")->type.dtype == node->output_types[0];
 }
 
+static bool is_passage(const sp_node *node) {
+  if (!node->op || node->op->lower != sp_lower_identity || node->output_count > node->inputs.count)
+    return false;
+  for (int i = 0; i < node->output_count; i++)
+    if (sp_port_type(node->inputs.items[i]) != node->output_types[i]) return false;
+  return true;
+}
+
 static sp_status *count_edges(sp_host_plan *plan) {
   for (int id = 0; id < plan->graph->nodes.count; id++) {
     const sp_node *node = plan->graph->nodes.items[id];
@@ -30,6 +38,7 @@ static sp_status *count_edges(sp_host_plan *plan) {
     planned->node = node;
     planned->first_value = plan->value_count;
     planned->is_given = node->is_parameter || is_free_constant(node);
+    planned->is_passage = is_passage(node);
     planned->is_slow = node->op && (node->op->flags & SP_OP_SLOW);
     plan->value_count += node->output_count;
     plan->input_count += node->inputs.count;
@@ -53,8 +62,10 @@ static sp_status *link_node(sp_host_plan *plan, sp_planned_node *planned, sp_are
     source->successors[source->successor_count++] = node->id;
     plan->edge_counts[node->id]++;
   }
-  for (int i = 0; i < node->inputs.count; i++)
-    plan->read_counts[planned->input_values[i] = sp_value_of(plan, node->inputs.items[i])]++;
+  for (int i = 0; i < node->inputs.count; i++) {
+    planned->input_values[i] = sp_value_of(plan, node->inputs.items[i]);
+    plan->read_counts[planned->input_values[i]] += !planned->is_passage;
+  }
 
   if (planned->is_given) {
     plan->read_counts[planned->first_value]++;
@@ -70,10 +81,12 @@ static sp_status *link_nodes(sp_host_plan *plan, sp_arena *arena) {
   plan->constants = SP_NEW(arena, sp_tensor *, plan->value_count);
   plan->read_counts = SP_NEW(arena, int, plan->value_count);
   plan->edge_counts = SP_NEW(arena, int, graph->nodes.count);
-  if (!plan->constants || !plan->read_counts || !plan->edge_counts) return sp_out_of_memory();
+  plan->result_values = SP_NEW(arena, int, graph->results.count);
+  if (!plan->result_values || !plan->constants || !plan->read_counts || !plan->edge_counts)
+    return sp_out_of_memory();
   for (int id = 0; id < graph->nodes.count; id++) SP_TRY(link_node(plan, &plan->nodes[id], arena));
   for (int i = 0; i < graph->results.count; i++)
-    plan->read_counts[sp_value_of(plan, graph->results.items[i])]++;
+    plan->read_counts[plan->result_values[i] = sp_value_of(plan, graph->results.items[i])]++;
   return NULL;
 }
 

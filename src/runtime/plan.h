@@ -8,7 +8,8 @@ typedef struct sp_planned_node {
   const sp_node *node;
   int first_value; // Its outputs are consecutive values.
   int *input_values;
-  bool is_given; // A parameter or a constant. It never runs, and a run only borrows its value.
+  bool is_given;   // A parameter or a constant. It never runs, and a run only borrows its value.
+  bool is_passage; // An identity. It orders other nodes, which read its inputs for its outputs.
   bool is_slow;
   int successor_count;
   int *successors; // Once for each edge.
@@ -21,6 +22,8 @@ typedef struct sp_host_plan {
   sp_planned_node *nodes; // By id.
   int value_count, input_count;
   bool may_block; // It has a node that is SP_OP_SLOW.
+
+  int *result_values;
 
   // How each run begins.
   sp_tensor **constants; // By value; NULL for the others.
@@ -39,5 +42,7 @@ typedef struct sp_host_plan {
 SP_MUST_USE sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *arena);
 
 static inline int sp_value_of(const sp_host_plan *plan, sp_port port) {
-  return plan->nodes[port.node->id].first_value + port.index;
+  const sp_planned_node *planned = &plan->nodes[port.node->id];
+  return planned->is_passage ? planned->input_values[port.index]
+                             : planned->first_value + port.index;
 }

@@ -22,6 +22,7 @@ typedef struct entry {
   // Whether it is for all the replicas, or for some beside others with another program. Only the
   // first kind may change its collectives.
   bool is_joint;
+  bool pins_any;
   joint_executable joint;
   sp_executable *separate;
 } entry;
@@ -70,14 +71,14 @@ uint64_t sp_next_launch_number(sp_program_cache *cache) {
 
 static bool has_pinned_values(const entry *e, const sp_cluster_inputs *inputs) {
   const sp_instrs *parameters = &e->lowered.program->body.parameters;
-  for (int i = 0; i < parameters->count; i++)
+  for (int i = 0; e->pins_any && i < parameters->count; i++)
     if (e->lowered.pinned[i] && !sp_tensor_equal(parameters->items[i]->value, inputs->values[i]))
       return false;
   return true;
 }
 
 static bool suits_all(const entry *e, const sp_cluster_inputs *replicas) {
-  for (int replica = 0; replica < e->lowered.program->replica_count; replica++)
+  for (int replica = 0; e->pins_any && replica < e->lowered.program->replica_count; replica++)
     if (!has_pinned_values(e, &replicas[replica])) return false;
   return true;
 }
@@ -131,6 +132,7 @@ static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inp
   SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->pool, &e->lowered));
   sp_program *program = e->lowered.program;
   sp_settings settings = cache->runtime->settings;
+  for (int i = 0; i < program->body.parameters.count; i++) e->pins_any |= e->lowered.pinned[i];
   e->is_joint = suits_all(e, replicas);
   if (!e->is_joint) settings.disabled |= SP_OPT_EXCHANGE;
   SP_TRY(sp_optimise(program, settings));
@@ -212,9 +214,11 @@ static sp_status *compile(sp_runtime *runtime, entry *e, const bool *shared, sp_
 }
 
 static bool is_equal_everywhere(const sp_cluster_inputs *replicas, int count, int parameter) {
-  for (int replica = 1; replica < count; replica++)
-    if (!sp_tensor_equal(replicas[0].values[parameter], replicas[replica].values[parameter]))
-      return false;
+  for (int replica = 1; replica < count; replica++) {
+    const sp_tensor *first = replicas[0].values[parameter],
+                    *own = replicas[replica].values[parameter];
+    if (own != first && !sp_tensor_equal(first, own)) return false;
+  }
   return true;
 }
 

@@ -39,8 +39,14 @@ static const dtype_row *row_of(sp_dtype dtype) {
 
 const char *sp_dtype_name(sp_dtype dtype) { return row_of(dtype)->name; }
 const char *sp_dtype_short_name(sp_dtype dtype) { return row_of(dtype)->short_name; }
-size_t sp_dtype_size(sp_dtype dtype) { return row_of(dtype)->size; }
-bool sp_dtype_in(sp_dtype dtype, unsigned set) { return row_of(dtype)->set & set; }
+
+size_t sp_dtype_size(sp_dtype dtype) {
+  return (unsigned)dtype < SP_DTYPE_LIMIT ? dtypes[dtype].size : 0;
+}
+
+bool sp_dtype_in(sp_dtype dtype, unsigned set) {
+  return (unsigned)dtype < SP_DTYPE_LIMIT && (dtypes[dtype].set & set);
+}
 
 static bool spells(const char *word, const char *name, size_t size) {
   return word && strlen(word) == size && !memcmp(word, name, size);

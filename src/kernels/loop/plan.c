@@ -147,6 +147,30 @@ static void choose_row_folders(sp_loop *loop) {
   }
 }
 
+void sp_loop_describe_gather(const sp_loop *loop, const sp_loop_load *load, int64_t extent,
+                             sp_box *out) {
+  int size = loop->slots[load->slot].size;
+  int64_t strides[SP_LOOP_MAX_RANK], stride = size;
+  for (int axis = loop->rank - 1; axis >= loop->cut_axis; axis--) {
+    strides[axis] = stride;
+    stride *= loop->dims[axis];
+  }
+  sp_box_start(out, size);
+  for (int axis = loop->cut_axis; axis < loop->rank; axis++)
+    sp_box_append(out, (sp_box_axis){axis == loop->cut_axis ? extent : loop->dims[axis],
+                                     strides[axis], load->strides[axis]});
+}
+
+static bool describe_gathers(sp_loop *loop, sp_arena *arena) {
+  for (sp_loop_load *load = loop->loads; load < loop->loads + loop->load_count; load++) {
+    if (!load->gathered) continue;
+    load->box = SP_NEW(arena, sp_box, 1);
+    if (!load->box) return false;
+    sp_loop_describe_gather(loop, load, sp_min_i64(loop->piece, load->gathered), load->box);
+  }
+  return true;
+}
+
 sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop **out) {
   assert(spec->rank <= SP_LOOP_MAX_RANK && spec->value_count <= SP_LOOP_MAX_VALUES &&
          spec->output_count <= SP_LOOP_MAX_VALUES);
@@ -170,5 +194,5 @@ sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop
   divide_work(loop);
   if (loop->elements >= LEAST_CHAINED && !sp_loop_add_chains(loop, arena))
     return sp_out_of_memory();
-  return NULL;
+  return !sp_loop_is_one_tile(loop) || describe_gathers(loop, arena) ? NULL : sp_out_of_memory();
 }

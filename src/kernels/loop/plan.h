@@ -39,6 +39,7 @@ typedef struct sp_loop_load {
   // How much of the cut axis is copied to its register; 0 if it is read where it lies.
   int64_t gathered;
   int64_t *strides; // In bytes.
+  sp_box *box;      // The copy, in a loop of one tile.
 } sp_loop_load;
 
 typedef struct sp_loop_store {
@@ -91,6 +92,14 @@ static inline bool sp_loop_reduces_axis(const sp_loop *loop, int axis) {
 
 // Whether reductions gather several tiles in an accumulator before they fold it.
 static inline bool sp_loop_accumulates(const sp_loop *loop) { return loop->reduced_tiles > 1; }
+
+static inline bool sp_loop_is_one_tile(const sp_loop *loop) {
+  return loop->kept_tiles == 1 && loop->reduced_tiles == 1;
+}
+
+// The copy of `extent` of the cut axis to the load's register.
+void sp_loop_describe_gather(const sp_loop *loop, const sp_loop_load *load, int64_t extent,
+                             sp_box *out);
 
 // Fills in the slots, steps, stores and reductions, and gives registers to the slots that need
 // them. With `accumulate`, each reduction gets an accumulator and a step that adds to it.

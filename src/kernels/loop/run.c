@@ -1,8 +1,8 @@
 // Running a planned loop: walking its tiles, and joining the partial results of its reductions.
 #include <stdalign.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/numbers.h"
 #include "kernels/loop/plan.h"
 
@@ -68,22 +68,6 @@ static int64_t dense_offset(const walker *w, unsigned absent) {
   return offset;
 }
 
-static void gather(const sp_loop *loop, const sp_loop_load *load, int64_t extent, char *to,
-                   const char *from) {
-  int size = loop->slots[load->slot].size;
-  int64_t strides[SP_LOOP_MAX_RANK], stride = size;
-  for (int axis = loop->rank - 1; axis >= loop->cut_axis; axis--) {
-    strides[axis] = stride;
-    stride *= loop->dims[axis];
-  }
-  sp_box box;
-  sp_box_start(&box, size);
-  for (int axis = loop->cut_axis; axis < loop->rank; axis++)
-    sp_box_append(&box, (sp_box_axis){axis == loop->cut_axis ? extent : loop->dims[axis],
-                                      strides[axis], load->strides[axis]});
-  loop->copy_box(&box, to, from);
-}
-
 static void load_tile(walker *w, int64_t extent) {
   const sp_loop *loop = w->loop;
   for (int i = 0; i < loop->load_count; i++) {
@@ -95,7 +79,9 @@ static void load_tile(walker *w, int64_t extent) {
     if (!wanted) {
       w->slots[load->slot] = (char *)source;
     } else if (w->held[i].extent < wanted || w->held[i].source != source) {
-      gather(loop, load, wanted, w->slots[load->slot], source);
+      sp_box box;
+      sp_loop_describe_gather(loop, load, wanted, &box);
+      loop->copy_box(&box, w->slots[load->slot], source);
       w->held[i].source = source;
       w->held[i].extent = wanted;
     }
@@ -205,18 +191,25 @@ static void run_chunk(walker *w, int64_t chunk) {
   if (loop->reduction_count) finish_reductions(w, extent, chunk);
 }
 
+// It is not zeroed, because it is large.
+static void start_walker(walker *w, const loop_run *run) {
+  const sp_loop *loop = run->loop;
+  w->run = run;
+  w->loop = loop;
+  memset(w->position, 0, sizeof w->position);
+  // A slot without a register gets its address later.
+  const sp_loop_slot *slots = loop->slots;
+  for (int64_t i = 0, count = loop->slot_count, capacity = loop->capacity; i < count; i++)
+    if (slots[i].offset != SP_NO_REGISTER) w->slots[i] = w->scratch + slots[i].offset * capacity;
+}
+
 // Runs a share of the (kept tile, chunk) pairs. They are numbered in the order of memory, so that
 // a thread meets the same data as in a neighbouring loop that reduces other axes.
 static void run_task(void *context, int64_t task) {
   const loop_run *run = context;
   const sp_loop *loop = run->loop;
-  walker w; // Not zeroed: it is large.
-  w.run = run;
-  w.loop = loop;
-  memset(w.position, 0, sizeof w.position);
-  for (int i = 0; i < loop->slot_count; i++)
-    if (loop->slots[i].offset != SP_NO_REGISTER)
-      w.slots[i] = w.scratch + loop->slots[i].offset * loop->capacity;
+  walker w;
+  start_walker(&w, run);
   memset(w.held, 0, (size_t)loop->load_count * sizeof *w.held);
 
   int64_t first = 0, end = loop->kept_tiles * loop->chunks;
@@ -234,6 +227,22 @@ static void run_task(void *context, int64_t task) {
     seek(&w, false, chunks_lead ? i % loop->kept_tiles : i / loop->chunks);
     run_chunk(&w, chunks_lead ? i / loop->kept_tiles : i % loop->chunks);
   }
+}
+
+// A loop of one tile has nothing to walk, which is most of the cost of a small one.
+static void run_only_tile(const loop_run *run) {
+  const sp_loop *loop = run->loop;
+  walker w;
+  start_walker(&w, run);
+  for (int i = 0; i < loop->load_count; i++) {
+    const sp_loop_load *load = &loop->loads[i];
+    if (load->gathered) loop->copy_box(load->box, w.slots[load->slot], run->inputs[i]);
+    else w.slots[load->slot] = (char *)run->inputs[i];
+  }
+  for (int i = 0; i < loop->store_count; i++)
+    w.slots[loop->stores[i].slot] = run->outputs[loop->stores[i].output];
+  run_steps(&w, loop->elements);
+  if (loop->reduction_count) finish_reductions(&w, loop->piece, 0);
 }
 
 static void join_chunks(const loop_run *run) {
@@ -264,9 +273,13 @@ sp_status *sp_loop_run(const sp_loop *loop, const void *const *inputs, void *con
     return NULL;
   }
   loop_run run = {loop, inputs, outputs, NULL, 1};
+  if (sp_loop_is_one_tile(loop)) {
+    run_only_tile(&run);
+    return NULL;
+  }
   if (loop->chunks > 1) {
-    run.partials =
-        malloc((size_t)(loop->reduction_count * loop->chunks * loop->kept_elements * WIDEST_SUM));
+    run.partials = sp_buffer_alloc(
+        (size_t)(loop->reduction_count * loop->chunks * loop->kept_elements * WIDEST_SUM));
     if (!run.partials) return sp_out_of_memory();
   }
   int64_t threads = loop->tasks > 1 ? sp_pool_threads(pool) : 1;
@@ -279,7 +292,7 @@ sp_status *sp_loop_run(const sp_loop *loop, const void *const *inputs, void *con
   }
   if (run.partials) {
     join_chunks(&run);
-    free(run.partials);
+    sp_buffer_free(run.partials);
   }
   return NULL;
 }
