@@ -191,12 +191,14 @@ static bool bind_parameters(evaluation *e, const sp_graph *graph) {
   for (int i = 0; i < graph->parameters.count; i++) {
     const sp_node *parameter = graph->parameters.items[i];
     value *v = e->outputs[parameter->id];
-    if (i >= group->width)
-      v->common = sp_tensor_retain(group->function->captured[i - group->width]);
+    bool is_captured = i >= group->width;
+    sp_tensor *first =
+        is_captured ? group->function->captured[i - group->width] : group->arguments[i];
+    if (first->type.dtype != parameter->output_types[0]) return false;
+    if (is_captured) v->common = sp_tensor_retain(first);
     else if (!make_room_for_rows(e, v)) return false;
     for (int row = 0; v->rows && row < group->count; row++)
       v->rows[row] = sp_tensor_retain(group->arguments[row * group->width + i]);
-    if (row_of(v, 0)->type.dtype != parameter->output_types[0]) return false;
     note_size(e, v);
   }
   return true;
