@@ -23,6 +23,7 @@
   X(PREPARE, "prepare", "packs weights once for as long as they stay the same")                    \
   X(SPREAD, "spread", "broadcasts a small loop's constants when it is compiled")                   \
   X(REPLAY, "replay", "lowers a host op that only moves data once, not at every step")             \
+  X(ZEROS, "zeros", "skips the zeros that a ReLU leaves in the operand of a product")              \
   X(WINOGRAD, "winograd", "computes 3x3 convolutions with fewer multiplications")
 
 enum {

@@ -20,6 +20,7 @@ SPECIALIZED vector choose(vector_bits mask, vector yes, vector no) {
 
 // Vectors that are finished together, so that each stage is tested for only once. All but
 // `offsets`, `column` and `last` are constants where the function is inlined.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it never reaches memory.
 typedef struct {
   int rows, vectors; // Vector v of row r is sums[r * vectors + v].
   bool ragged;       // The last vector of each row has only the `last` lanes.

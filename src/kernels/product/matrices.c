@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "kernels/product/matrix_plan.h"
+#include "kernels/sparse/sparse.h"
 
 typedef struct {
   sp_matrix_plan plan;
@@ -221,7 +222,14 @@ static sp_status *pack_shared_operand(product_run *run, sp_pool *pool, void **ou
 }
 
 static sp_status *run_pieces(product_run *run, sp_pool *pool) {
-  const sp_matrix_plan *plan = &run->plan;
+  sp_matrix_plan *plan = &run->plan;
+  sp_sparse_product sparse;
+  if (sp_choose_sparse_product(plan, &sparse)) {
+    bool done;
+    SP_TRY(sp_multiply_sparse(plan, &sparse, run->epilogue, run->c, pool, &done));
+    if (done) return NULL;
+  }
+  sp_divide_matrix_plan(plan, pool);
   void *shared = NULL;
   SP_TRY(pack_shared_operand(run, pool, &shared));
   sp_status *status = sp_run_pieces(pool, plan->division.tasks, plan->pieces, plan->scratch_bytes,
@@ -235,7 +243,6 @@ sp_status *sp_multiply_matrices(const sp_block_kernels *kernels, const sp_matmul
   product_run run;
   sp_matrix_plan *plan = &run.plan;
   sp_start_matrix_plan(kernels, product, plan);
-  sp_divide_matrix_plan(plan, pool);
   const sp_epilogue *epilogue = product->options.epilogue;
   int64_t rows = product->batch * product->m, slices = plan->slices;
   run.a = plan->product.a.data;
