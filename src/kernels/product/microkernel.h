@@ -127,18 +127,11 @@ SPECIALIZED void multiply_tile(const sp_block *block, tile_shape shape, const sp
   store_tile(block, &t, (patch){shape.rows, shape.vectors, ragged, last, offsets, column});
 }
 
-// A strip is a row of tiles. Its part of a stays in the first cache while b streams past.
-SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, int row_count,
-                                lookahead *ahead) {
-  const float *b = block->b;
-  int64_t left = block->columns, panel = 0, column = 0;
-  for (; left >= PANEL; left -= PANEL, column += PANEL, panel += block->panel_stride)
-    multiply_tile(block, (tile_shape){row_count, TILE_VECTORS, false}, rows, b + panel, column,
-                  LANES, ahead);
-  if (!left) return;
-
-  int64_t whole = (left - 1) / LANES, last = left - whole * LANES;
-  b += panel;
+// The last tile of a strip, with fewer columns than a panel.
+SPECIALIZED void multiply_rest(const sp_block *block, const sp_offsets *rows, int row_count,
+                               int64_t column, lookahead *ahead) {
+  const float *b = (const float *)block->b + column / PANEL * block->panel_stride;
+  int64_t left = block->columns - column, whole = (left - 1) / LANES, last = left - whole * LANES;
   if (whole == 0)
     multiply_tile(block, (tile_shape){row_count, 1, true}, rows, b, column, last, ahead);
   else if (whole == 1)
@@ -149,10 +142,31 @@ SPECIALIZED void multiply_strip(const sp_block *block, const sp_offsets *rows, i
     multiply_tile(block, (tile_shape){row_count, 4, true}, rows, b, column, last, ahead);
 }
 
+// A strip is a row of tiles. Its part of a stays in the first cache while b streams past. Returns
+// the columns that it has done: those of whole panels.
+SPECIALIZED int64_t multiply_panels(const sp_block *block, const sp_offsets *rows, int row_count,
+                                    lookahead *ahead) {
+  const float *b = block->b;
+  int64_t column = 0;
+  for (int64_t panel = 0; column + PANEL <= block->columns;
+       column += PANEL, panel += block->panel_stride)
+    multiply_tile(block, (tile_shape){row_count, TILE_VECTORS, false}, rows, b + panel, column,
+                  LANES, ahead);
+  return column;
+}
+
+// The rest is out of line, because GCC would take it for rare and keep its pointers on the stack.
 #define DEFINE_STRIPS(height)                                                                      \
+  __attribute__((noinline)) static void rest_of_##height(                                          \
+      const sp_block *block, const sp_offsets *rows, int64_t column, lookahead *ahead) {           \
+    multiply_rest(block, rows, height, column, ahead);                                             \
+  }                                                                                                \
   static void strips_of_##height(const sp_block *block, const sp_offsets *rows, int64_t count,     \
                                  lookahead *ahead) {                                               \
-    for (int64_t i = 0; i < count; i++) multiply_strip(block, rows + i * (height), height, ahead); \
+    for (int64_t i = 0; i < count; i++, rows += (height)) {                                        \
+      int64_t column = multiply_panels(block, rows, height, ahead);                                \
+      if (column < block->columns) rest_of_##height(block, rows, column, ahead);                   \
+    }                                                                                              \
   }
 DEFINE_STRIPS(1)
 DEFINE_STRIPS(2)

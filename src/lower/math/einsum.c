@@ -214,9 +214,11 @@ static sp_value arrange(sp_builder *b, term t, const labels *wanted) {
 static sp_value as_matrices(sp_builder *b, const equation *e, term t, labels batch, labels rows,
                             labels columns) {
   labels order = join(join(batch, rows), columns);
-  int64_t height = size_of(e, &rows), width = size_of(e, &columns);
-  sp_type shape =
-      batch.count ? SP_TYPE(0, size_of(e, &batch), height, width) : SP_TYPE(0, height, width);
+  // The batch keeps its axes where they fit, so that a product can read a transposed view in place.
+  bool fits = batch.count + 2 <= SP_MAX_RANK;
+  sp_type shape = fits ? shape_of(e, &batch) : SP_TYPE(0, size_of(e, &batch));
+  shape.dims[shape.rank++] = size_of(e, &rows);
+  shape.dims[shape.rank++] = size_of(e, &columns);
   return sp_reshape(b, arrange(b, t, &order), &shape);
 }
 
