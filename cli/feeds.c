@@ -13,8 +13,7 @@ static size_t find_key(const npz_arrays *arrays, const char *key) {
   return i;
 }
 
-// The place for a feed's tensor, emptied.
-static sp_tensor **slot_for(npz_arrays *feeds, const char *key) {
+sp_tensor **feeds_slot(npz_arrays *feeds, const char *key) {
   size_t i = find_key(feeds, key);
   if (i < feeds->count) {
     sp_tensor_release(feeds->tensors[i]);
@@ -67,7 +66,7 @@ static bool add_feed(npz_arrays *feeds, char *text, bool is_file) {
   if (!value || value == text)
     return FAIL(SP_INVALID_ARGUMENT, "expected NAME=FILE in --inputs, not '%s'", text);
   *value++ = '\0';
-  sp_tensor **slot = slot_for(feeds, text);
+  sp_tensor **slot = feeds_slot(feeds, text);
   if (!slot) return false;
   return is_file || names_a_file(value) ? read_array_file(text, value, slot)
                                         : literal_parse(text, value, slot);

@@ -7,3 +7,5 @@
 
 // Free `out` whether or not this succeeds.
 bool feeds_read(const run_options *options, npz_arrays *out);
+// The place for a feed's tensor, emptied. A new key goes at the end.
+sp_tensor **feeds_slot(npz_arrays *feeds, const char *key);

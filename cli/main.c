@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench.h"
 #include "flags.h"
 #include "ops.h"
 #include "report.h"
@@ -18,6 +19,7 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "run a model's steps, and print or save the results", run_main},
+    {"bench", "measure the latency and throughput of a step", bench_main},
     {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},
 };

@@ -59,7 +59,8 @@ static bool choose_signature(plan *p, const sp_model *model) {
 
 static int check_usage(const plan *p) {
   const run_options *o = p->options;
-  if (!p->result_keys.count && !o->targets.count && !o->inits.count && !o->save) {
+  bool has_other_work = o->command == FOR_RUN && (o->inits.count || o->save);
+  if (!p->result_keys.count && !o->targets.count && !has_other_work) {
     report(SP_OK, "nothing to run in %s; name a result with --fetch or a node with --target",
            o->model);
     return EXIT_USAGE;

@@ -1,4 +1,4 @@
-// What softpod run will do: its options as steps of a session, all checked before any of them runs.
+// What a command will run: its options as steps of a session, all checked before any of them runs.
 #pragma once
 
 #include "npz.h"

@@ -9,10 +9,12 @@
 #include "report.h"
 
 typedef struct {
-  flag rows[30];
+  flag rows[36];
 } flag_table;
 
-static flag_table flags_of(run_options *o) {
+enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
+
+static flag_table all_flags(run_options *o) {
   return (flag_table){{
       {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
       {"feed", "NAME=VALUE", "a number, list, string or .npy file; repeatable",
@@ -21,17 +23,32 @@ static flag_table flags_of(run_options *o) {
       {"target", "NODE", "run in each step for its effect; repeatable", .list = &o->targets},
       {"fetch", "TENSOR", "a result of each step; repeatable", .list = &o->fetches},
       {"final", "TENSOR", "a result fetched once, after the last step; repeatable",
-       .list = &o->finals},
-      {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX},
-      {"until-end", "", "run steps until the data ends", .is_given = &o->until_end},
-      {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out},
+       .list = &o->finals, .only_for = FOR_RUN},
+      {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX,
+       .only_for = FOR_RUN},
+      {"until-end", "", "run steps until the data ends", .is_given = &o->until_end,
+       .only_for = FOR_RUN},
+      {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out,
+       .only_for = FOR_RUN},
+      {"seconds", "S", "how long to time steps (default 3, without --steps)", .text = &o->seconds,
+       .only_for = FOR_BENCH},
+      {"steps", "N", "how many steps to time, among all callers", .number = &o->steps, 1, INT64_MAX,
+       .only_for = FOR_BENCH},
+      {"warmup", "N", "untimed steps for each caller (default 5)", .number = &o->warmup, 0, INT_MAX,
+       .only_for = FOR_BENCH},
+      {"callers", "N", "threads that run steps at once (default 1)", .number = &o->callers, 1,
+       MOST_CALLERS, .only_for = FOR_BENCH},
+      {"batch", "N", "the unknown sizes of made-up inputs (default 1)", .number = &o->batch, 1,
+       INT_MAX, .only_for = FOR_BENCH},
+      {"json", "", "print the figures as JSON", .is_given = &o->json, .only_for = FOR_BENCH},
       {"signature", "NAME", "which signature of a SavedModel", .text = &o->signature},
       {"tags", "A,B", "which meta graph of a SavedModel", .text = &o->tags},
       {"restore", "PREFIX", "load variables from a checkpoint, or a folder's latest",
        .text = &o->restore},
-      {"save", "PREFIX", "save a checkpoint after the last step, or on Ctrl-C", .text = &o->save},
+      {"save", "PREFIX", "save a checkpoint after the last step, or on Ctrl-C", .text = &o->save,
+       .only_for = FOR_RUN},
       {"save-every", "N", "also save it after every N steps", .number = &o->save_every, 1,
-       INT64_MAX},
+       INT64_MAX, .only_for = FOR_RUN},
       {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
        .list = &o->path_mappings, .is_pair = true},
       {"allow-write", "DIR", "let the graph write files there; repeatable",
@@ -48,22 +65,30 @@ static flag_table flags_of(run_options *o) {
       {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
-      {"dir", "MODEL", .text = &o->model},
-      {"tag_set", "A,B", .text = &o->tags},
-      {"signature_def", "NAME", .text = &o->signature},
-      {"inputs", "NAME=FILE", .text = &o->inputs, .is_pair = true},
-      {"outdir", "DIR", .text = &o->outdir},
-      {"overwrite", "", .is_given = &o->overwrite},
+      {"dir", "MODEL", .text = &o->model, .only_for = FOR_RUN},
+      {"tag_set", "A,B", .text = &o->tags, .only_for = FOR_RUN},
+      {"signature_def", "NAME", .text = &o->signature, .only_for = FOR_RUN},
+      {"inputs", "NAME=FILE", .text = &o->inputs, .is_pair = true, .only_for = FOR_RUN},
+      {"outdir", "DIR", .text = &o->outdir, .only_for = FOR_RUN},
+      {"overwrite", "", .is_given = &o->overwrite, .only_for = FOR_RUN},
       {NULL},
   }};
 }
 
-void run_options_print_help(void) {
+static flag_table flags_of(run_options *o) {
+  flag_table all = all_flags(o), own = {0};
+  flag *next = own.rows;
+  for (const flag *f = all.rows; f->name; f++)
+    if (!f->only_for || f->only_for == (int)o->command) *next++ = *f;
+  return own;
+}
+
+static void print_run_help(void) {
   puts("Usage: softpod run MODEL [flags]\n\n"
        "Runs a TensorFlow TPU program. MODEL is a GraphDef (.pb or .pbtxt), a\n"
        "MetaGraphDef (.meta) or a SavedModel folder.\n\n"
        "Flags:");
-  flags_print(flags_of(&(run_options){0}).rows);
+  flags_print(flags_of(&(run_options){FOR_RUN}).rows);
   puts("\nA tensor is NODE:INDEX, or NODE for NODE:0. The results are those of the last\n"
        "step. With no --signature, --fetch or --target, a SavedModel runs its\n"
        "serving_default signature.\n\n"
@@ -74,11 +99,31 @@ void run_options_print_help(void) {
        "  softpod run graph.pb --init init --target train --fetch loss --steps 1000");
 }
 
+static void print_bench_help(void) {
+  puts("Usage: softpod bench MODEL [flags]\n\n"
+       "Runs one step again and again, and prints its latency and throughput. The first\n"
+       "step, which compiles, is shown apart. MODEL is as for 'softpod run'.\n\n"
+       "Flags:");
+  flags_print(flags_of(&(run_options){FOR_BENCH}).rows);
+  puts("\nA signature's inputs that are not fed are made up: floats are random, integers\n"
+       "are 0 and strings are empty.\n\n"
+       "Examples:\n"
+       "  softpod bench saved_model --batch 8 --callers 4\n"
+       "  softpod bench graph.pb --init init --target train --steps 100 --profile");
+}
+
+void run_options_print_help(run_command command) {
+  if (command == FOR_RUN) print_run_help();
+  else print_bench_help();
+}
+
 static bool take_model(const name_list *operands, run_options *o) {
   if (o->model)
     return !operands->count ||
            FAIL_USAGE("unexpected '%s'; --dir already names the model", operands->items[0]);
-  if (!operands->count) return FAIL_USAGE("name the model to run, as in 'softpod run MODEL'");
+  if (!operands->count)
+    return FAIL_USAGE("name the model to run, as in 'softpod %s MODEL'",
+                      o->command == FOR_RUN ? "run" : "bench");
   o->model = operands->items[0];
   if (operands->count == 1) return true;
   return FAIL_USAGE("unexpected '%s' after the model '%s'; %s", operands->items[1], o->model,
@@ -87,7 +132,22 @@ static bool take_model(const name_list *operands, run_options *o) {
                                       : "repeat a flag to give it several values");
 }
 
+static bool settle_duration(run_options *o) {
+  double seconds = DEFAULT_SECONDS;
+  if (o->seconds) {
+    char *end;
+    seconds = strtod(o->seconds, &end);
+    if (*end || !(seconds > 0 && seconds <= MOST_SECONDS))
+      return FAIL_USAGE("--seconds takes a number above 0 and at most %d, not '%s'", MOST_SECONDS,
+                        o->seconds);
+  }
+  o->nanoseconds = o->seconds || o->steps < 0 ? (int64_t)(seconds * 1e9) : INT64_MAX;
+  if (o->steps < 0) o->steps = NO_STEP_LIMIT;
+  return true;
+}
+
 static bool settle_steps(run_options *o) {
+  if (o->command == FOR_BENCH) return settle_duration(o);
   if (o->steps < 0) o->steps = o->until_end ? NO_STEP_LIMIT : 1;
   return o->save || !o->save_every || FAIL_USAGE("--save-every needs --save PREFIX");
 }
@@ -118,8 +178,8 @@ static bool settle_optimisations(run_options *o) {
   return false;
 }
 
-bool run_options_parse(char *const *words, run_options *out) {
-  *out = (run_options){.steps = -1};
+bool run_options_parse(run_command command, char *const *words, run_options *out) {
+  *out = (run_options){command, .steps = -1, .warmup = DEFAULT_WARMUP, .callers = 1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
             settle_steps(out) && settle_precision(out) && settle_profile(out) &&

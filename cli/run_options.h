@@ -1,4 +1,4 @@
-// The command line of softpod run.
+// The command line of softpod run, and of softpod bench, which shares most of it.
 #pragma once
 
 #include <stdint.h>
@@ -11,9 +11,11 @@
 // The steps of --until-end without --steps.
 #define NO_STEP_LIMIT INT64_MAX
 
+typedef enum { FOR_RUN = 1, FOR_BENCH } run_command;
 typedef enum { PROFILE_NONE, PROFILE_TOP, PROFILE_ALL, PROFILE_STEPS } profile_view;
 
 typedef struct {
+  run_command command;
   const char *model, *tags, *signature, *restore, *save, *feeds, *inputs, *out, *outdir, *dump_ir;
   name_list typed_feeds, path_mappings; // Each has an equals sign.
   name_list writable_folders;
@@ -27,9 +29,14 @@ typedef struct {
   sp_precision precision;
   name_list disables;
   char *disabled_optimisations; // The disables, joined by commas.
+
+  const char *seconds;
+  int64_t nanoseconds; // The limit on bench's timed steps, which may be INT64_MAX.
+  int64_t warmup, callers, batch;
+  bool json;
 } run_options;
 
 // Free `out` whether or not this succeeds. Its strings point into `words`.
-bool run_options_parse(char *const *words, run_options *out);
+bool run_options_parse(run_command command, char *const *words, run_options *out);
 void run_options_free(run_options *options);
-void run_options_print_help(void);
+void run_options_print_help(run_command command);

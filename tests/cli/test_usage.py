@@ -27,6 +27,15 @@ def test_run_help_has_the_documented_flags_and_fits_a_terminal(softpod, line):
     assert max(map(len, text.splitlines())) <= 80
 
 
+def test_bench_help_has_the_documented_flags_and_fits_a_terminal(softpod):
+    text = softpod("bench", "--help").stdout
+    section = (
+        (ROOT / "docs/profiling.md").read_text().split("## softpod bench")[1].split("\n## ")[0]
+    )
+    assert set(re.findall(r"(?m)^  (--[a-z-]+)", text)) == set(re.findall(r"`(--[a-z-]+)", section))
+    assert max(map(len, text.splitlines())) <= 80
+
+
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
@@ -52,6 +61,16 @@ def test_run_help_has_the_documented_flags_and_fits_a_terminal(softpod, line):
         ("run m.pb --precision half", "float32 or tpu, not 'half'"),
         ("run m.pb --disable fuse,fuze", "no optimisation 'fuze'"),
         ("run m.pb --disable fus --disable merge", "\n  merge     computes equal values once\n"),
+        ("run m.pb --profile=ops", "top, all or steps"),
+        ("run m.pb --profile steps", "--profile=VIEW"),
+        ("run m.pb --callers 2", "unknown flag --callers"),
+        ("bench", "softpod bench MODEL"),
+        ("bench m.pb --save ckpt", "unknown flag --save"),
+        ("bench m.pb --steps 0", "1 or more"),
+        ("bench m.pb --callers 1025", "at most 1024"),
+        ("bench m.pb --seconds nan", "a number above 0"),
+        ("bench m.pb --seconds 3s", "a number above 0"),
+        ("bench graph.pbtxt --init reset", "--fetch"),
         ("run graph.pbtxt", "--fetch"),
         ("run graph.pbtxt --fetch one --final one", "NODE:0"),
     ],

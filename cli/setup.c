@@ -1,0 +1,100 @@
+#include "setup.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "feeds.h"
+#include "interrupt.h"
+#include "outdir.h"
+#include "output_file.h"
+#include "progress.h"
+#include "report.h"
+#include "text.h"
+
+// ---- --dump-ir ----
+
+// Written as it happens, like a log, so that it is there to read when a step fails or hangs.
+static void dump_ir(void *stream, const char *cluster, const char *ir) {
+  flockfile(stream);
+  if (stream == stderr) progress_erase_bar();
+  fputs("// cluster ", stream);
+  put_escaped(cluster, strlen(cluster), stream);
+  fprintf(stream, "\n%s\n", ir);
+  fflush(stream);
+  funlockfile(stream);
+}
+
+static bool open_ir_stream(setup *s) {
+  const char *path = s->options.dump_ir;
+  if (!path) return true;
+  s->ir_stream = strcmp(path, DUMP_TO_STDERR) ? fopen(path, "we") : stderr;
+  return s->ir_stream || FAIL_ERRNO(errno, "cannot write %s", path);
+}
+
+static bool check_ir_stream(const setup *s) {
+  if (!s->ir_stream || s->ir_stream == stderr || !ferror(s->ir_stream)) return true;
+  return FAIL(SP_DATA_LOSS, "could not write all of %s; is the disk full?", s->options.dump_ir);
+}
+
+// ---- Preparing ----
+
+static bool load(setup *s) {
+  const run_options *o = &s->options;
+  if (!paths_prepare(o, &s->paths)) return false;
+  sp_model_options model_options = {sizeof model_options, .tags = o->tags,
+                                    .path_mappings = s->paths.mappings,
+                                    .path_mapping_count = s->paths.mapping_count};
+  return (!o->out || output_file_check(o->out)) && (!o->trace || output_file_check(o->trace)) &&
+         succeeded(sp_model_load(o->model, &model_options, &s->model)) && feeds_read(o, &s->feeds);
+}
+
+int setup_load(setup *s) {
+  if (!succeeded(sp_cancel_create(&s->cancel)) || !interrupt_start(s->cancel) || !load(s))
+    return EXIT_FAILURE;
+  return plan_resolve_names(&s->options, s->model, &s->feeds, &s->plan);
+}
+
+bool setup_restore(const setup *s) {
+  return !s->options.restore || succeeded(sp_session_restore(s->session, s->options.restore));
+}
+
+bool setup_start_session(setup *s) {
+  const run_options *o = &s->options;
+  if (o->outdir && !outdir_prepare(o->outdir, &s->plan.result_keys, o->overwrite)) return false;
+  if (!open_ir_stream(s)) return false;
+  sp_session_options options = {sizeof options,
+                                .cores = (int)o->cores,
+                                .threads = (int)o->threads,
+                                .on_compile = s->ir_stream ? dump_ir : NULL,
+                                .on_compile_context = s->ir_stream,
+                                .path_mappings = s->paths.mappings,
+                                .path_mapping_count = s->paths.mapping_count,
+                                .writable_folders = s->paths.writable_folders.items,
+                                .writable_folder_count = s->paths.writable_folders.count,
+                                .one_step_at_a_time = o->callers == 1,
+                                .map_checkpoints = 1,
+                                .disabled_optimisations = o->disabled_optimisations,
+                                .precision = o->precision};
+  return succeeded(sp_session_create(s->model, &options, &s->session)) &&
+         plan_create_steps(&s->plan, s->session) && setup_restore(s);
+}
+
+// ---- Ending ----
+
+int setup_exit_status(const setup *s, bool success) {
+  if (success && check_ir_stream(s)) return EXIT_SUCCESS;
+  return interrupt_signal() ? EXIT_SIGNAL + interrupt_signal() : EXIT_FAILURE;
+}
+
+void setup_free(setup *s) {
+  plan_free(&s->plan);
+  sp_session_free(s->session);
+  npz_arrays_free(&s->feeds);
+  sp_model_free(s->model);
+  if (s->ir_stream && s->ir_stream != stderr) fclose(s->ir_stream);
+  interrupt_stop();
+  sp_cancel_free(s->cancel);
+  paths_free(&s->paths);
+  run_options_free(&s->options);
+}
