@@ -6,6 +6,10 @@
 #   make lint          formatting, static analysis, include direction and exports
 #   make sanitize      the tests under ASan with UBSan (make asan), then under TSan (make tsan)
 #   make differential  compare softpod with TensorFlow on random programs
+#   make bench         time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
+#   make bench-kernels time its kernels beside oneDNN
+#   make bench-models  time the training of Keras models beside TensorFlow
+#   make bench-scaling time compiling as graphs grow
 #   make ops-page      regenerate docs/ops.md
 #   make clean         remove build/
 #
@@ -17,11 +21,26 @@ CMAKE_FLAGS ?=
 INSTALL_PACKAGES ?= scripts/install-packages
 
 VENV := build/venv
+
+# For the benchmarks. A Python that is named is used as it is; an empty JAX or ORT is left out.
+TF_PYTHON ?= build/peers/tf/bin/python
+JAX_PYTHON ?= build/peers/jax/bin/python
+ORT_PYTHON ?= $(if $(AVX2),,build/peers/ort/bin/python)
+WORKLOADS ?=
+AVX2 ?=
+THREADS ?= 1
+BENCH_FLAGS ?=
+RESULTS ?= build/bench$(if $(AVX2),-avx2).json
+CHART ?= $(RESULTS:.json=.svg)
+
+# The marks of the virtual environments that these Pythons need.
+environments = $(patsubst %/bin/python,%.installed,$(filter build/peers/%,$1))
 C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*.[ch]')
 PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all demo test lint sanitize asan tsan differential ops-page clean with-tests
+.PHONY: bench bench-kernels bench-models bench-scaling
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -55,6 +74,29 @@ test: with-tests
 
 differential: all $(VENV)/oracle.installed
 	$(VENV)/bin/python tests/differential/run.py --softpod build/softpod
+
+bench: all $(call environments,$(TF_PYTHON) $(JAX_PYTHON) $(ORT_PYTHON))
+	$(TF_PYTHON) bench/compare/measure.py --softpod build/softpod --tf '$(TF_PYTHON)' \
+	  --jax '$(JAX_PYTHON)' --ort '$(ORT_PYTHON)' --cache build/bench-cache --json $(RESULTS) \
+	  $(if $(AVX2),--avx2) $(BENCH_FLAGS) $(WORKLOADS)
+	@$(TF_PYTHON) bench/compare/report.py $(RESULTS) --chart $(CHART)
+
+bench-kernels:
+	@$(INSTALL_PACKAGES) build test onednn
+	$(call build,build,-DSOFTPOD_TESTS=ON,bench_kernels)
+	$(if $(AVX2),SOFTPOD_MAX_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2) build/tests/bench_kernels $(THREADS)
+
+bench-models: all $(call environments,$(TF_PYTHON))
+	$(TF_PYTHON) bench/models/side_by_side.py --cache build/bench-cache/models $(WORKLOADS) $(BENCH_FLAGS)
+
+bench-scaling: all
+	$(PYTHON) bench/scaling.py $(WORKLOADS) $(BENCH_FLAGS)
+
+build/peers/%.installed: bench/compare/requirements-%.txt
+	@$(INSTALL_PACKAGES) oracle
+	$(PYTHON) -m venv build/peers/$*
+	build/peers/$*/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 lint: with-tests $(VENV)/lint.installed
 	@clang-format --dry-run --Werror $(C_FILES)
