@@ -1,4 +1,4 @@
-"""--profile and --trace. Counts, names and ratios are checked, but never how long anything takes."""
+"""--profile and --trace. Counts, names and ratios are checked, but never how long things take."""
 
 import json
 import re
@@ -26,7 +26,8 @@ def number(text):
 
 
 def rows(text):
-    return {match["name"]: match for match in ROW.finditer(text)}
+    """By name. Where a node is named after its op, the op's row wins."""
+    return {match["name"]: match for match in reversed(list(ROW.finditer(text)))}
 
 
 def work_per_call(row):
