@@ -127,6 +127,34 @@ TEST(products_larger_than_a_block_are_right) {
   assert_true(prepared_runs >= 12);
 }
 
+// Plain loops would be slow here, so the operands are chosen to make each sum a known product.
+TEST(products_that_share_their_packing_and_span_several_depths_are_exact) {
+  const int64_t sizes[][2] = {{270, 530}, {600, 250}}, k = 1100;
+  sp_pool *pool;
+  assert_ok(sp_pool_create(3, &pool));
+  for (int i = 0; i < 4; i++) {
+    int64_t m = sizes[i % 2][0], n = sizes[i % 2][1];
+    float *a = malloc((size_t)(m * k + k * n + m * n) * sizeof(float)), *b = a + m * k,
+          *c = b + k * n;
+    assert_non_null(a);
+    sp_matrices left = i < 2 ? (sp_matrices){a, 0, 1, m} : (sp_matrices){a, 0, k, 1};
+    // a = (1 + row % 7) * (1 + step % 3) and b = (1 + step % 5) * (1 + column % 11).
+    int64_t inner = 0;
+    for (int64_t step = 0; step < k; step++) {
+      inner += (1 + step % 3) * (1 + step % 5);
+      for (int64_t row = 0; row < m; row++)
+        a[offset_of(&left, 0, row, step)] = (float)((1 + row % 7) * (1 + step % 3));
+      for (int64_t column = 0; column < n; column++)
+        b[step * n + column] = (float)((1 + step % 5) * (1 + column % 11));
+    }
+    assert_ok(sp_run_matmul(&(sp_matmul){SP_F32, 1, m, n, k, left, {b, 0, n, 1}, c}, pool));
+    for (int64_t at = 0; at < m * n; at++)
+      assert_near(c[at], (double)(inner * (1 + at / n % 7) * (1 + at % n % 11)), 0);
+    free(a);
+  }
+  sp_pool_free(pool);
+}
+
 TEST(skinny_products_are_right) {
   test_random random = {4};
   const int64_t sizes[][3] = {{1, 1001, 700}, {700, 1, 1001}, {5, 300, 333}, {300, 10, 500},
@@ -215,6 +243,7 @@ int main(void) {
       cmocka_unit_test(every_narrow_tile_of_dot_products_is_right),
       cmocka_unit_test(any_real_type_works_with_any_strides),
       cmocka_unit_test(products_larger_than_a_block_are_right),
+      cmocka_unit_test(products_that_share_their_packing_and_span_several_depths_are_exact),
       cmocka_unit_test(skinny_products_are_right),
       cmocka_unit_test(long_sums_with_few_results_are_right),
       cmocka_unit_test(batches_of_small_products_are_right),

@@ -91,9 +91,9 @@ DEFINE_ORDER(u64, uint64_t, uint64_t, 0, INTEGER_BEATS)
 DEFINE_ORDER(f64, double, double, -INFINITY, FLOAT_BEATS)
 
 #define ARITHMETIC(suffix, size)                                                                   \
-  .element_size = (size), .panel = PANEL, .packed_bytes = PACKED_BYTES,                            \
-  .multiply = multiply_##suffix, .multiply_channels = multiply_channels_##suffix,                  \
-  .sum = sum_##suffix, .pack = pack_##suffix
+  .element_size = (size), .panel = PANEL, .matrix_depth = SP_MOST_MATRIX_DEPTH / 4,                \
+  .packed_bytes = PACKED_BYTES, .multiply = multiply_##suffix,                                     \
+  .multiply_channels = multiply_channels_##suffix, .sum = sum_##suffix, .pack = pack_##suffix
 #define ORDER(suffix) .max = max_##suffix, .route_to_max = route_to_max_##suffix
 
 // Signed integers wrap as unsigned ones do.

@@ -43,10 +43,11 @@ typedef struct sp_packing {
 } sp_packing;
 
 // `multiply` takes rows this many at a time, and columns a panel at a time.
-enum { SP_TILE_ROWS = 6 };
+enum { SP_TILE_ROWS = 6, SP_MOST_MATRIX_DEPTH = 1024 };
 
 typedef struct sp_block_kernels {
   int64_t element_size, panel, lanes;
+  int64_t matrix_depth; // The most steps in a block of a matrix product.
   int64_t packed_bytes; // How much of a packed b stays cached.
   // Sums a[r.a + s.a] * b[s.other + j / panel * panel_stride + j % panel].
   sp_block_kernel *multiply;

@@ -165,7 +165,7 @@ static bool is_empty(const portion *p) { return !p->rows.count || !p->columns.co
 static void multiply_piece(const void *context, int64_t index, void *scratch) {
   const product_run *run = context;
   const sp_matrix_plan *plan = &run->plan;
-  sp_offsets steps[SP_BLOCK_DEPTH], stride = step_stride(plan);
+  sp_offsets steps[SP_MOST_MATRIX_DEPTH], stride = step_stride(plan);
   for (int64_t k = 0; k < plan->block_depth; k++)
     steps[k] = (sp_offsets){k * stride.a, k * stride.other};
   cursor at = {piece_at(plan, index)};

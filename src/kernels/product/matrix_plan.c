@@ -47,7 +47,7 @@ static void choose_forms(sp_matrix_plan *plan) {
   const sp_block_kernels *kernels = plan->kernels;
   const sp_matmul *p = &plan->product;
   int64_t whole = sp_ceil_div(p->k, plan->slices);
-  int64_t depth = sp_ceil_div(whole, sp_ceil_div(whole, SP_BLOCK_DEPTH));
+  int64_t depth = sp_ceil_div(whole, sp_ceil_div(whole, kernels->matrix_depth));
   depth = sp_min_i64(whole, sp_round_up(depth, 4));
   bool b_has_rows = p->b.column_stride == 1 || p->n == 1;
   bool b_is_compact = depth * llabs(p->b.row_stride) * kernels->element_size <= COMPACT_BYTES;

@@ -19,6 +19,7 @@ const sp_block_kernels SP_SIMD(sp_f32_block_kernels) = {
     .element_size = sizeof(float),
     .panel = PANEL,
     .lanes = LANES,
+    .matrix_depth = MATRIX_DEPTH,
     .packed_bytes = PACKED_BYTES,
     .multiply = multiply,
     .dot = SP_SIMD(sp_f32_dot),

@@ -28,6 +28,7 @@ const sp_block_kernels SP_SIMD(sp_pair_block_kernels) = {
     .element_size = sizeof(float),
     .panel = PANEL,
     .lanes = LANES,
+    .matrix_depth = MATRIX_DEPTH,
     .packed_bytes = PACKED_BYTES,
     .multiply = multiply,
     .sum = SP_SIMD(sp_f32_sum),

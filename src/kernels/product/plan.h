@@ -10,7 +10,7 @@
 
 enum {
   SP_BLOCK_ROWS = 16 * SP_TILE_ROWS, // The most in one table of rows.
-  SP_BLOCK_DEPTH = 384,              // The most steps over a packed operand.
+  SP_BLOCK_DEPTH = 384,              // The most steps in a block of a convolution.
   SP_MOST_SLICES = 128,              // Twice what sp_slice_count gives, since a grid rounds up.
 };
 
