@@ -15,8 +15,7 @@ typedef struct block {
 } block;
 
 typedef struct {
-  size_t bytes;
-  bool empties_at_exit;
+  ptrdiff_t room; // In bytes. There is none until the thread is sure to empty it as it ends.
   block *kept[CLASS_COUNT];
 } shelf;
 
@@ -29,7 +28,8 @@ static sp_size_class classify(size_t size) {
   return sp_classify_size(size < SMALLEST ? SMALLEST : size, CLASS_BITS);
 }
 
-static void empty(shelf *s) {
+static void empty(void *thread_shelf) {
+  shelf *s = thread_shelf;
   for (int i = 0; i < CLASS_COUNT; i++) {
     while (s->kept[i]) {
       block *gone = s->kept[i];
@@ -37,25 +37,21 @@ static void empty(shelf *s) {
       free(gone);
     }
   }
-  s->bytes = 0;
+  s->room = 0;
 }
 
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-static void empty_at_exit(void *s) {
-  empty(s);
-  ((shelf *)s)->empties_at_exit = false;
-}
-
-static void create_exit_key(void) { has_exit_key = !pthread_key_create(&exit_key, empty_at_exit); }
+static void create_exit_key(void) { has_exit_key = !pthread_key_create(&exit_key, empty); }
 
 // A full shelf starts afresh, so that the sizes of an earlier phase cannot crowd out the present.
-static bool make_room(shelf *s) {
+static __attribute__((noinline, cold)) bool make_room(shelf *s) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   empty(s);
   pthread_once(&once, create_exit_key);
-  return s->empties_at_exit = has_exit_key && !pthread_setspecific(exit_key, s);
+  if (has_exit_key && !pthread_setspecific(exit_key, s)) s->room = MOST_KEPT_BYTES;
+  return s->room > 0;
 }
 
 void *sp_block_alloc(size_t size) {
@@ -65,14 +61,13 @@ void *sp_block_alloc(size_t size) {
   block *found = s->kept[class.index];
   if (!found) return malloc(class.capacity);
   s->kept[class.index] = found->next;
-  s->bytes -= class.capacity;
+  s->room += (ptrdiff_t) class.capacity;
   return found;
 }
 
 void sp_block_free(void *memory, size_t size) {
   shelf *s = &own_shelf;
-  bool has_room = s->empties_at_exit && s->bytes < MOST_KEPT_BYTES;
-  if (!memory || !is_kept(size) || !(has_room || make_room(s))) {
+  if (!memory || !is_kept(size) || (s->room <= 0 && !make_room(s))) {
     free(memory);
     return;
   }
@@ -80,5 +75,5 @@ void sp_block_free(void *memory, size_t size) {
   block *freed = memory;
   freed->next = s->kept[class.index];
   s->kept[class.index] = freed;
-  s->bytes += class.capacity;
+  s->room -= (ptrdiff_t) class.capacity;
 }

@@ -73,6 +73,7 @@ struct sp_executable {
   int lanes;           // The program's replica count, or 1 if each replica runs alone.
   SP_VECTOR(sp_cpu_step) steps;
   SP_VECTOR(sp_buffer *) buffers;
+  SP_VECTOR(sp_buffer *) bound; // The results, and the arguments that a step reads.
   sp_cpu_result *results;
   size_t arena_bytes;
   size_t most_pointers; // The places of any one step, for all its lanes.
@@ -82,5 +83,6 @@ SP_MUST_USE sp_status *sp_cpu_compile(const sp_program *program, const bool *sha
                                       sp_settings settings, sp_executable **out);
 void sp_cpu_executable_free(sp_executable *executable);
 
-// Gives each buffer that needs arena space an offset, reusing space after a buffer's last step.
+// Gives each buffer that needs arena space an offset, reusing space after a buffer's last step,
+// and lists those that each launch binds.
 SP_MUST_USE sp_status *sp_plan_memory(sp_executable *executable);

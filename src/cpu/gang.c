@@ -43,8 +43,10 @@ static void bind_argument(const sp_gang *gang, const sp_buffer *buffer) {
   while (adjacent < lanes &&
          (uintptr_t)argument_data(gang, buffer, adjacent) == first + (size_t)adjacent * bytes)
     adjacent++;
-  if (adjacent == lanes || !bytes) gang->bases[buffer->index] = argument_data(gang, buffer, 0);
-  else
+  bool lies_ready = adjacent == lanes || !bytes;
+  gang->bases[buffer->index] =
+      lies_ready ? argument_data(gang, buffer, 0) : gang->memory + buffer->offset;
+  if (!lies_ready)
     sp_parallel_for(pool_for(gang, buffer->bytes), lanes, stack_lane,
                     &(lane_job){gang, NULL, buffer});
 }
@@ -70,14 +72,11 @@ sp_status *sp_gang_start(sp_gang *gang) {
   gang->bases = (char **)(arena + executable->arena_bytes);
   gang->results = (sp_tensor **)(gang->bases + buffer_count);
   gang->pointers = (void **)(gang->results + buffer_count);
-  for (size_t i = 0; i < buffer_count; i++) gang->results[i] = NULL;
-
-  for (size_t i = 0; i < buffer_count; i++) {
-    const sp_buffer *buffer = executable->buffers.items[i];
-    gang->bases[i] =
-        buffer->storage == SP_IN_CONSTANT ? buffer->source->value->data : arena + buffer->offset;
-    if (buffer->storage == SP_IN_RESULT) SP_TRY(bind_result(gang, buffer));
-    if (buffer->storage == SP_IN_ARGUMENT && buffer->first_step >= 0) bind_argument(gang, buffer);
+  sp_buffer *const *bound = executable->bound.items;
+  for (int i = 0; i < executable->bound.count; i++) gang->results[bound[i]->index] = NULL;
+  for (int i = 0; i < executable->bound.count; i++) {
+    if (bound[i]->storage == SP_IN_RESULT) SP_TRY(bind_result(gang, bound[i]));
+    else bind_argument(gang, bound[i]);
   }
   return NULL;
 }
@@ -103,7 +102,8 @@ sp_status *sp_gang_deliver(const sp_gang *gang) {
 }
 
 void sp_gang_free(sp_gang *gang) {
-  if (gang->memory) sp_tensor_release_all(gang->results, gang->executable->buffers.count);
+  for (int i = 0; gang->memory && i < gang->executable->bound.count; i++)
+    sp_tensor_release(gang->results[gang->executable->bound.items[i]->index]);
   sp_buffer_free(gang->memory);
 }
 
@@ -112,7 +112,7 @@ void sp_gang_free(sp_gang *gang) {
 // The addresses of the step's places for one lane.
 static void **resolve(const sp_gang *gang, const sp_cpu_step *step, int64_t lane) {
   int count = step->input_count + step->output_count;
-  void **restrict pointers = gang->pointers + lane * count;
+  void **pointers = gang->pointers + lane * count;
   for (int i = 0; i < count; i++) pointers[i] = sp_gang_address(gang, &step->places[i], lane);
   return pointers;
 }

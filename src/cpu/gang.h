@@ -12,9 +12,9 @@ typedef struct sp_gang {
   sp_cancel *cancel;
 
   int next_step;
-  void *memory;        // One block that holds the arena and the three arrays below.
-  char **bases;        // By buffer.
-  sp_tensor **results; // By buffer, for those in SP_IN_RESULT.
+  char *memory;        // One block that holds the arena and the three arrays below.
+  char **bases;        // By buffer, for those that are bound.
+  sp_tensor **results; // The same; NULL for an argument.
   void **pointers;     // Room for the places of one step.
 } sp_gang;
 
@@ -32,5 +32,9 @@ SP_MUST_USE sp_status *sp_gang_deliver(const sp_gang *gang);
 void sp_gang_free(sp_gang *gang);
 
 static inline void *sp_gang_address(const sp_gang *gang, const sp_place *place, int64_t lane) {
-  return gang->bases[place->buffer->index] + place->offset + (size_t)lane * place->lane_stride;
+  const sp_buffer *buffer = place->buffer;
+  char *base = buffer->storage == SP_IN_ARENA      ? gang->memory + buffer->offset
+               : buffer->storage == SP_IN_CONSTANT ? (char *)buffer->source->value->data
+                                                   : gang->bases[buffer->index];
+  return base + place->offset + (size_t)lane * place->lane_stride;
 }

@@ -135,6 +135,13 @@ static sp_status *plan(sp_executable *executable, sp_arena *scratch) {
 }
 
 sp_status *sp_plan_memory(sp_executable *executable) {
+  for (int i = 0; i < executable->buffers.count; i++) {
+    sp_buffer *buffer = executable->buffers.items[i];
+    bool is_bound = buffer->storage == SP_IN_RESULT ||
+                    (buffer->storage == SP_IN_ARGUMENT && buffer->first_step >= 0);
+    if (is_bound && !SP_PUSH(&executable->arena, &executable->bound, buffer))
+      return sp_out_of_memory();
+  }
   sp_arena scratch = {0};
   sp_status *status = plan(executable, &scratch);
   sp_arena_free(&scratch);

@@ -19,7 +19,7 @@ typedef struct {
   const sp_cluster *cluster;
   int replica_count;
   sp_arena arena;
-  sp_launch_arguments arguments;
+  sp_launch_arguments *arguments;
   sp_compiled *compiled; // By replica.
   sp_replica_run *runs;  // By replica.
   sp_core_set cores;
@@ -64,11 +64,18 @@ static sp_status *choose_cores(const sp_context *context, const sp_placement *pl
 
 // ---- Compiling and running ----
 
+static sp_planned_node *planned_node_of(const launch *l) {
+  return &l->call->plan->nodes[l->call->node->id];
+}
+
 static sp_status *prepare(launch *l, uint64_t random_state) {
   sp_program_cache *cache = l->call->plan->caches[l->cluster->index];
-  SP_TRY(sp_gather_arguments(l->call, random_state, &l->arena, &l->arguments));
+  l->arguments = atomic_exchange(&planned_node_of(l)->spare_arguments, NULL);
+  if (!l->arguments) l->arguments = sp_launch_arguments_create(l->call->node);
+  if (!l->arguments) return sp_out_of_memory();
+  SP_TRY(sp_gather_arguments(l->call, random_state, l->arguments));
   l->compiled = SP_NEW(&l->arena, sp_compiled, l->replica_count);
-  return l->compiled ? sp_find_programs(cache, l->arguments.replicas, l->compiled)
+  return l->compiled ? sp_find_programs(cache, l->arguments->replicas, l->compiled)
                      : sp_out_of_memory();
 }
 
@@ -93,7 +100,7 @@ static sp_status *run_replicas(launch *l) {
   if (!l->runs) return sp_out_of_memory();
   for (int replica = 0; replica < l->replica_count; replica++) {
     l->runs[replica] =
-        (sp_replica_run){l->compiled[replica].executable, l->arguments.replicas[replica].values,
+        (sp_replica_run){l->compiled[replica].executable, l->arguments->replicas[replica].values,
                          SP_NEW(&l->arena, sp_tensor *, result_count(l, replica))};
     if (!l->runs[replica].results) return sp_out_of_memory();
     SP_TRY(connect_to_host(l, replica));
@@ -117,7 +124,7 @@ static sp_status *apply_patches(launch *l) {
   for (int replica = 0; replica < l->replica_count; replica++)
     replicas[replica] =
         (sp_patched_replica){l->compiled[replica].patches, l->runs[replica].results};
-  return sp_apply_patches(l->cluster, &l->arguments, l->compiled[0].shared_parameters, replicas,
+  return sp_apply_patches(l->cluster, l->arguments, l->compiled[0].shared_parameters, replicas,
                           l->call->context->runtime->pool);
 }
 
@@ -140,7 +147,7 @@ static void write_variables(const launch *l) {
     for (int replica = argument->per_replica ? l->replica_count - 1 : 0; replica >= 0; replica--) {
       int first = l->compiled[replica].lowered->first_written[i];
       for (int piece = 0; first >= 0 && piece < argument->tiling.piece_count; piece++)
-        sp_variable_write(l->arguments.variables[sp_input_of_piece(argument, replica, piece)],
+        sp_variable_write(l->arguments->variables[sp_input_of_piece(argument, replica, piece)],
                           l->runs[replica].results[first + piece]);
     }
   }
@@ -150,7 +157,7 @@ static sp_status *run(launch *l) {
   uint64_t number = sp_next_launch_number(l->call->plan->caches[l->cluster->index]);
   SP_TRY(prepare(l, number << RANDOM_BLOCKS_SHIFT));
   if (l->compiled[0].shared_parameters)
-    sp_share_equal_variables(l->call, &l->arguments, l->compiled[0].shared_parameters);
+    sp_share_equal_variables(l->call, l->arguments, l->compiled[0].shared_parameters);
   SP_TRY(run_replicas(l));
   SP_TRY(apply_patches(l));
   set_outputs(l);
@@ -171,7 +178,10 @@ static void end(launch *l) {
       sp_tensor_release_all(l->runs[replica].results, result_count(l, replica));
   for (int replica = 0; l->compiled && replica < l->replica_count; replica++)
     sp_object_release(l->compiled[replica].keeper);
-  sp_release_arguments(l->call, &l->arguments);
+  if (l->arguments) {
+    sp_release_arguments(l->call, l->arguments);
+    sp_launch_arguments_free(atomic_exchange(&planned_node_of(l)->spare_arguments, l->arguments));
+  }
   sp_arena_free(&l->arena);
 }
 

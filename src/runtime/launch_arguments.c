@@ -1,5 +1,6 @@
 #include "runtime/launch_arguments.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/host_calls.h"
@@ -14,7 +15,10 @@ static sp_status *read_variables(const sp_host_call *call, const sp_cluster_argu
                                  sp_launch_arguments *out, sp_argument_facts *facts) {
   int first = argument->first_input, end = first + input_count_of(call->node->cluster, argument);
   for (int i = first; i < end; i++) {
-    SP_TRY(sp_variable_of(call->inputs[i], &out->variables[i]));
+    sp_variable *variable = sp_variable_in(call->inputs[i]);
+    if (!variable) return sp_variable_of(call->inputs[i], &variable);
+    out->knows_aliases &= variable == out->variables[i];
+    out->variables[i] = variable;
     out->snapshots[i] = sp_variable_read(out->variables[i]);
     if (!out->snapshots[i] != !out->snapshots[first])
       return sp_uninitialised_error(out->variables[out->snapshots[i] ? first : i]->name);
@@ -31,6 +35,14 @@ static sp_status *read_variables(const sp_host_call *call, const sp_cluster_argu
   return NULL;
 }
 
+static void forget_variables(const sp_cluster *cluster, const sp_cluster_argument *argument,
+                             sp_launch_arguments *out) {
+  if (!out->variables[argument->first_input]) return;
+  out->knows_aliases = false;
+  for (int i = 0; i < input_count_of(cluster, argument); i++)
+    out->variables[argument->first_input + i] = NULL;
+}
+
 static bool are_the_same_variables(const sp_cluster *cluster, const sp_launch_arguments *arguments,
                                    const sp_cluster_argument *a, const sp_cluster_argument *b) {
   return a->per_replica == b->per_replica && sp_same_tiling(&a->tiling, &b->tiling) &&
@@ -45,22 +57,24 @@ static size_t scatter(const void *address) {
 
 // A variable that arrives by two edges must still be one, or a write by one would miss the other.
 // The table is open-addressed, and holds argument indices plus one.
-static sp_status *find_aliases(const sp_cluster *cluster, const sp_launch_arguments *arguments,
-                               sp_arena *arena, sp_argument_facts *facts) {
+static sp_status *find_aliases(const sp_cluster *cluster, sp_launch_arguments *arguments) {
   size_t size = 2;
   while (size < 2 * (size_t)cluster->arguments.count) size *= 2;
-  int *table = SP_NEW(arena, int, size);
+  int *table = calloc(size, sizeof *table);
   if (!table) return sp_out_of_memory();
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
+    arguments->facts[i].same_as = 0;
     if (!arguments->variables[argument->first_input]) continue;
     size_t at = scatter(arguments->variables[argument->first_input]) & (size - 1);
     while (table[at] && !are_the_same_variables(cluster, arguments, argument,
                                                 &cluster->arguments.items[table[at] - 1]))
       at = (at + 1) & (size - 1);
     if (!table[at]) table[at] = i + 1;
-    facts[i].same_as = table[at] - 1;
+    arguments->facts[i].same_as = table[at] - 1;
   }
+  free(table);
+  arguments->knows_aliases = true;
   return NULL;
 }
 
@@ -98,40 +112,73 @@ static sp_status *deal_argument(const sp_host_call *call, const sp_cluster_argum
   return NULL;
 }
 
-sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state, sp_arena *arena,
+// A program or a result may have kept the last launch's tensor.
+static sp_status *set_random_state(sp_launch_arguments *arguments, uint64_t state) {
+  if (!arguments->random_state || !sp_tensor_claim(arguments->random_state, 1)) {
+    sp_tensor_release_all(&arguments->random_state, 1);
+    SP_TRY(sp_tensor_create(&SP_SCALAR(SP_U64), &arguments->random_state));
+  }
+  *(uint64_t *)arguments->random_state->data = state;
+  return NULL;
+}
+
+static size_t stride_of(const sp_cluster *cluster) { return (size_t)cluster->parameter_count + 1; }
+
+sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state,
                                sp_launch_arguments *out) {
   const sp_cluster *cluster = call->node->cluster;
-  size_t replicas = (size_t)cluster->placement.replica_count,
-         stride = (size_t)cluster->parameter_count + 1;
-  sp_tensor **values = SP_NEW(arena, sp_tensor *, replicas * stride);
-  sp_argument_facts *facts = SP_NEW(arena, sp_argument_facts, cluster->arguments.count);
-  out->replicas = SP_NEW(arena, sp_cluster_inputs, replicas);
-  out->variables = SP_NEW(arena, sp_variable *, call->node->inputs.count);
-  out->snapshots = SP_NEW(arena, sp_tensor *, call->node->inputs.count);
-  if (!values || !facts || !out->replicas || !out->variables || !out->snapshots)
-    return sp_out_of_memory();
+  size_t stride = stride_of(cluster);
   out->rehearser = sp_rehearser_for(call->context);
-  SP_TRY(sp_tensor_create_from(&SP_SCALAR(SP_U64), &random_state, &out->random_state));
-
+  SP_TRY(set_random_state(out, random_state));
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
-    sp_tensor *first = facts[i].handle = call->inputs[argument->first_input];
-    bool is_variable = sp_variable_in(first);
-    facts[i].stays_on_host = !is_variable && !sp_dtype_in(first->type.dtype, SP_PLAIN);
-    sp_status *status = is_variable ? read_variables(call, argument, out, &facts[i]) : NULL;
-    if (!status) status = deal_argument(call, argument, out, values, stride);
+    sp_tensor *first = call->inputs[argument->first_input];
+    sp_argument_facts *facts = &out->facts[i];
+    *facts = (sp_argument_facts){first, .same_as = facts->same_as};
+    sp_status *status = NULL;
+    if (sp_variable_in(first)) {
+      status = read_variables(call, argument, out, facts);
+    } else {
+      facts->stays_on_host = !sp_dtype_in(first->type.dtype, SP_PLAIN);
+      forget_variables(cluster, argument, out);
+    }
+    if (!status) status = deal_argument(call, argument, out, out->values, stride);
     if (status) return sp_at_node(status, argument->source);
   }
-  for (size_t replica = 0; replica < replicas; replica++) {
-    values[replica * stride + stride - 1] = out->random_state;
-    out->replicas[replica] = (sp_cluster_inputs){&values[replica * stride], facts, &out->rehearser};
-  }
-  return find_aliases(cluster, out, arena, facts);
+  for (size_t replica = 0; replica < (size_t)cluster->placement.replica_count; replica++)
+    out->values[replica * stride + stride - 1] = out->random_state;
+  return out->knows_aliases ? NULL : find_aliases(cluster, out);
 }
 
 void sp_release_arguments(const sp_host_call *call, sp_launch_arguments *arguments) {
-  if (arguments->snapshots) sp_tensor_release_all(arguments->snapshots, call->node->inputs.count);
+  sp_tensor_release_all(arguments->snapshots, call->node->inputs.count);
+}
+
+sp_launch_arguments *sp_launch_arguments_create(const sp_node *node) {
+  sp_launch_arguments *a = calloc(1, sizeof *a);
+  if (!a) return NULL;
+  size_t replicas = (size_t)node->cluster->placement.replica_count,
+         stride = stride_of(node->cluster);
+  a->replicas = SP_NEW(&a->arena, sp_cluster_inputs, replicas);
+  a->variables = SP_NEW(&a->arena, sp_variable *, node->inputs.count);
+  a->snapshots = SP_NEW(&a->arena, sp_tensor *, node->inputs.count);
+  a->values = SP_NEW(&a->arena, sp_tensor *, replicas * stride);
+  a->facts = SP_NEW(&a->arena, sp_argument_facts, node->cluster->arguments.count);
+  if (!a->replicas || !a->variables || !a->snapshots || !a->values || !a->facts) {
+    sp_launch_arguments_free(a);
+    return NULL;
+  }
+  for (size_t replica = 0; replica < replicas; replica++)
+    a->replicas[replica] =
+        (sp_cluster_inputs){&a->values[replica * stride], a->facts, &a->rehearser};
+  return a;
+}
+
+void sp_launch_arguments_free(sp_launch_arguments *arguments) {
+  if (!arguments) return;
   sp_tensor_release(arguments->random_state);
+  sp_arena_free(&arguments->arena);
+  free(arguments);
 }
 
 void sp_share_equal_variables(const sp_host_call *call, const sp_launch_arguments *arguments,

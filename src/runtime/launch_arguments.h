@@ -5,19 +5,30 @@
 #include "runtime/host.h"
 #include "runtime/variable.h"
 
-// A zeroed struct may be released.
+// The tables serve one launch at a time, and one launch after another.
 typedef struct sp_launch_arguments {
   sp_cluster_inputs *replicas;
   // These two go by input of the node, and are NULL for a plain tensor.
   sp_variable **variables;
   sp_tensor **snapshots;
+
+  // Private.
+  sp_arena arena;
+  sp_tensor **values; // By replica and parameter.
+  sp_argument_facts *facts;
+  bool knows_aliases; // Those among `variables`, which still holds the last launch's addresses.
   sp_tensor *random_state;
   sp_rehearser rehearser;
 } sp_launch_arguments;
 
-// The caller releases `out` whatever happens.
+// For the launches of that node. NULL without memory.
+sp_launch_arguments *sp_launch_arguments_create(const sp_node *node);
+// Accepts NULL.
+void sp_launch_arguments_free(sp_launch_arguments *arguments);
+
+// The caller then calls sp_release_arguments whatever happens.
 SP_MUST_USE sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state,
-                                           sp_arena *arena, sp_launch_arguments *out);
+                                           sp_launch_arguments *arguments);
 void sp_release_arguments(const sp_host_call *call, sp_launch_arguments *arguments);
 
 // Makes the replicas' variables that were found equal hold one tensor. That frees the other copies,

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "lower/control.h"
 #include "rewrite/clusters.h"
+#include "runtime/launch_arguments.h"
 #include "runtime/program_cache.h"
 #include "runtime/runtime.h"
 
@@ -116,10 +117,12 @@ static sp_status *plan_cluster(sp_runtime *runtime, const sp_cluster *cluster, s
   return sp_program_cache_create(runtime, cluster, arena, &plan->caches[cluster->index]);
 }
 
-static void destroy_recipes(void *object) {
+static void destroy_nodes(void *object) {
   sp_host_plan *plan = object;
-  for (int id = 0; id < plan->graph->nodes.count; id++)
+  for (int id = 0; id < plan->graph->nodes.count; id++) {
     sp_recipe_slot_destroy(&plan->nodes[id].recipe);
+    sp_launch_arguments_free(plan->nodes[id].spare_arguments);
+  }
 }
 
 sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *arena) {
@@ -132,7 +135,7 @@ sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *aren
   plan->cores_per_call = 1;
   plan->nodes = SP_NEW(arena, sp_planned_node, nodes->count);
   plan->caches = SP_NEW(arena, sp_program_cache *, cluster_count);
-  if (!plan->nodes || !plan->caches || !sp_arena_defer(arena, destroy_recipes, plan))
+  if (!plan->nodes || !plan->caches || !sp_arena_defer(arena, destroy_nodes, plan))
     return sp_out_of_memory();
   SP_TRY(count_edges(plan));
   SP_TRY(link_nodes(plan, arena));

@@ -15,6 +15,7 @@ typedef struct sp_planned_node {
   int *successors; // Once for each edge.
   _Atomic(sp_tensor *) memo;
   sp_recipe_slot recipe;
+  _Atomic(struct sp_launch_arguments *) spare_arguments; // From a launch that has ended.
 } sp_planned_node;
 
 typedef struct sp_host_plan {

@@ -17,6 +17,7 @@ typedef struct sp_recipe {
   sp_program *program;
   bool *pinned;     // By input.
   int64_t *offsets; // By id: where the value lies in its operand, or COPIED.
+  bool *hands_on;   // By result: it is the last to need a reference that the run holds.
   int most_operands;
 } sp_recipe;
 
@@ -84,6 +85,20 @@ static bool plan_instructions(sp_recipe *recipe) {
   return recipe->offsets;
 }
 
+static bool plan_results(sp_recipe *recipe) {
+  sp_program *program = recipe->program;
+  const sp_instrs *results = &program->body.results;
+  bool *is_taken = SP_NEW(&program->arena, bool, program->id_limit);
+  recipe->hands_on = SP_NEW(&program->arena, bool, results->count);
+  if (!is_taken || !recipe->hands_on) return false;
+  for (int i = results->count - 1; i >= 0; i--) {
+    const sp_instr *result = results->items[i];
+    recipe->hands_on[i] = result->op != SP_OP_PARAMETER && !is_taken[result->id];
+    is_taken[result->id] = true;
+  }
+  return true;
+}
+
 // NULL if the node can have none. Any error is left for the lowering to report.
 static sp_recipe *write_down(const sp_host_call *call) {
   sp_builder b = {.fold = sp_fold};
@@ -94,7 +109,7 @@ static sp_recipe *write_down(const sp_host_call *call) {
     trace(&b, call);
   }
   if (!b.status) b.status = sp_remove_dead_values(b.program);
-  if (recipe && !b.status && plan_instructions(recipe)) return recipe;
+  if (recipe && !b.status && plan_instructions(recipe) && plan_results(recipe)) return recipe;
   sp_status_free(b.status);
   sp_program_free(b.program);
   return NULL;
@@ -161,8 +176,11 @@ sp_status *sp_follow_recipe(const sp_recipe *recipe, const sp_host_call *call) {
     values[instr->id] = NULL;
     status = run_instruction(recipe, instr, values, call->context->runtime->pool);
   }
-  for (int i = 0; i < body->results.count && !status; i++)
-    call->outputs[i] = sp_tensor_retain(values[body->results.items[i]->id]);
+  for (int i = 0; i < body->results.count && !status; i++) {
+    sp_tensor **value = &values[body->results.items[i]->id];
+    call->outputs[i] = recipe->hands_on[i] ? *value : sp_tensor_retain(*value);
+    if (recipe->hands_on[i]) *value = NULL;
+  }
   for (int i = 0; i < begun; i++) sp_tensor_release(values[body->instrs.items[i]->id]);
   sp_block_free(values, size);
   return status;

@@ -1,7 +1,11 @@
+#include <sched.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <time.h>
 
 #include "base/cancel.h"
 #include "base/pool.h"
+#include "base/recycle.h"
 #include "base/thread.h"
 #include "support/testing.h"
 
@@ -38,6 +42,76 @@ TEST(nested_loops_from_several_callers_run_each_task_once) {
     sp_pool_free(g.pool);
     for (int i = 0; i < OUTER * INNER; i++)
       assert_int_equal(g.visits[i / INNER][i % INNER], CALLERS);
+  }
+}
+
+typedef struct {
+  sp_pool *pool;
+  int depth;
+  atomic_int *leaves;
+} level;
+
+static void descend(void *context, int64_t index) {
+  const level *above = context;
+  level below = {above->pool, above->depth - 1, above->leaves};
+  if (index || !below.depth) atomic_fetch_add(above->leaves, 1);
+  else sp_parallel_for(above->pool, 2, descend, &below);
+}
+
+TEST(more_open_loops_than_the_pool_has_slots_still_run) {
+  enum { DEPTH = 100 };
+  atomic_int leaves = 0;
+  level top = {.depth = DEPTH, .leaves = &leaves};
+  assert_ok(sp_pool_create(3, &top.pool));
+  sp_parallel_for(top.pool, 2, descend, &top);
+  sp_pool_free(top.pool);
+  assert_int_equal(leaves, DEPTH + 1);
+}
+
+static void outlast_the_spinning(void) { nanosleep(&(struct timespec){0, 10000000}, NULL); }
+
+// Breaks the rule against waiting, so that it ends only if both threads have come.
+static void meet_and_linger(void *arrivals, int64_t index) {
+  atomic_fetch_add((atomic_int *)arrivals, 1);
+  while (atomic_load((atomic_int *)arrivals) < 2) sched_yield();
+  if (index) outlast_the_spinning();
+}
+
+TEST(a_sleeping_worker_is_woken_for_a_loop_and_wakes_the_caller_at_its_end) {
+  sp_pool *pool;
+  assert_ok(sp_pool_create(2, &pool));
+  for (int round = 0; round < 3; round++) {
+    outlast_the_spinning();
+    atomic_int arrivals = 0;
+    sp_parallel_for(pool, 2, meet_and_linger, &arrivals);
+    assert_int_equal(arrivals, 2);
+  }
+  sp_pool_free(pool);
+}
+
+enum { BLOCKS = 400 };
+
+static size_t size_of_block(int i) { return 1 + (size_t)(i * i) / 2; }
+
+static void *refill_blocks(void *blocks) {
+  char **block = blocks;
+  for (int i = 0; i < BLOCKS; i++) sp_block_free(block[i], size_of_block(i));
+  for (int i = 0; i < BLOCKS; i++)
+    if ((block[i] = sp_block_alloc(size_of_block(i)))) memset(block[i], i % 100, size_of_block(i));
+  return NULL;
+}
+
+TEST(blocks_that_pass_between_threads_never_overlap) {
+  char *blocks[BLOCKS] = {0};
+  for (int round = 0; round < 3; round++) {
+    pthread_t thread;
+    assert_ok(sp_thread_start("refiller", refill_blocks, blocks, &thread));
+    pthread_join(thread, NULL);
+    refill_blocks(blocks);
+  }
+  for (int i = 0; i < BLOCKS; i++) {
+    assert_true(blocks[i][0] == i % 100 && blocks[i][size_of_block(i) - 1] == i % 100);
+    sp_block_free(blocks[i], size_of_block(i));
   }
 }
 
@@ -90,6 +164,9 @@ TEST(cancellation_flows_down_and_wakes_waiters) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(nested_loops_from_several_callers_run_each_task_once),
+      cmocka_unit_test(more_open_loops_than_the_pool_has_slots_still_run),
+      cmocka_unit_test(a_sleeping_worker_is_woken_for_a_loop_and_wakes_the_caller_at_its_end),
+      cmocka_unit_test(blocks_that_pass_between_threads_never_overlap),
       cmocka_unit_test(the_failure_with_the_lowest_index_is_reported),
       cmocka_unit_test(cancellation_flows_down_and_wakes_waiters),
   };
