@@ -175,11 +175,10 @@ static void plan_product(const sp_emitter *e, const sp_instr *instr, const opera
 
   sp_settings settings = e->schedule.settings;
   bool prepares = is_worth_preparing(e, step, b->place.buffer);
-  *(step->is_dot ? &step->matmul.options : &step->conv.options) =
-      (sp_product_options){settings, .steady = prepares && is_steady(e, b->place.buffer),
-                           .b_is_float32 = instr->operands[1]->type.dtype != instr->type.dtype};
-  if (prepares)
-    step->prepared = prepared_form(step, (int64_t)b->place.offset, settings.tpu_precision);
+  *(step->is_dot ? &step->matmul.options : &step->conv.options) = (sp_product_options){
+      settings, .rounds = instr->attrs.rounds, .steady = prepares && is_steady(e, b->place.buffer),
+      .b_is_float32 = instr->operands[1]->type.dtype != instr->type.dtype};
+  if (prepares) step->prepared = prepared_form(step, (int64_t)b->place.offset, instr->attrs.rounds);
 }
 
 sp_place sp_emit_product(sp_emitter *e, const sp_instr *instr) {

@@ -14,7 +14,8 @@ sp_matmul sp_matmul_of(const sp_instr *dot) {
                      .n = c->dims[rank - 1],
                      .k = a->dims[dot->attrs.transpose_a ? rank - 2 : rank - 1],
                      .a = matrices_of(a, dot->attrs.transpose_a),
-                     .b = matrices_of(&dot->operands[1]->type, dot->attrs.transpose_b)};
+                     .b = matrices_of(&dot->operands[1]->type, dot->attrs.transpose_b),
+                     .options.rounds = dot->attrs.rounds};
 }
 
 sp_sliding sp_sliding_of(const sp_instr *instr) {
@@ -43,5 +44,6 @@ sp_convolution sp_convolution_of(const sp_instr *instr) {
   sp_conv_pass pass = instr->op == SP_OP_CONV              ? SP_CONV_FORWARD
                       : instr->op == SP_OP_CONV_INPUT_GRAD ? SP_CONV_INPUT_GRAD
                                                            : SP_CONV_FILTER_GRAD;
-  return (sp_convolution){pass, sp_sliding_of(instr), instr->attrs.feature_groups};
+  return (sp_convolution){pass, sp_sliding_of(instr), instr->attrs.feature_groups,
+                          .options.rounds = instr->attrs.rounds};
 }

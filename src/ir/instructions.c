@@ -278,13 +278,18 @@ sp_value sp_philox(sp_builder *b, sp_value key, sp_value counter, int64_t blocks
   return EMIT(b, SP_OP_PHILOX, SP_TYPE(SP_U32, blocks, 4), (key, counter), 0);
 }
 
+static bool rounds(const sp_builder *b, sp_value x) {
+  return b->rounds_products && x->type.dtype == SP_F32;
+}
+
 sp_value sp_dot(sp_builder *b, sp_value x, sp_value y, bool transpose_x, bool transpose_y) {
   sp_type type = x->type;
   if (type.rank >= 2 && type.rank == y->type.rank) {
     type.dims[type.rank - 2] = x->type.dims[type.rank - 2 + transpose_x];
     type.dims[type.rank - 1] = y->type.dims[type.rank - 1 - transpose_y];
   }
-  return EMIT(b, SP_OP_DOT, type, (x, y), .transpose_a = transpose_x, .transpose_b = transpose_y);
+  return EMIT(b, SP_OP_DOT, type, (x, y), .transpose_a = transpose_x, .transpose_b = transpose_y,
+              .rounds = rounds(b, x));
 }
 
 // `window` without whatever lies beyond x's spatial axes.
@@ -312,19 +317,19 @@ sp_value sp_conv(sp_builder *b, sp_value x, sp_value filter, const sp_window *wi
   if (type.rank && type.rank == filter->type.rank)
     type.dims[type.rank - 1] = filter->type.dims[type.rank - 1];
   return EMIT(b, SP_OP_CONV, type, (x, filter), .window = trimmed(window, x),
-              .feature_groups = groups);
+              .feature_groups = groups, .rounds = rounds(b, x));
 }
 
 sp_value sp_conv_input_grad(sp_builder *b, sp_value dy, sp_value filter, const sp_window *window,
                             int64_t groups, const sp_type *x_shape) {
   return EMIT(b, SP_OP_CONV_INPUT_GRAD, sp_retyped(x_shape, dy->type.dtype), (dy, filter),
-              .window = trimmed(window, dy), .feature_groups = groups);
+              .window = trimmed(window, dy), .feature_groups = groups, .rounds = rounds(b, dy));
 }
 
 sp_value sp_conv_filter_grad(sp_builder *b, sp_value x, sp_value dy, const sp_window *window,
                              int64_t groups, const sp_type *filter_shape) {
   return EMIT(b, SP_OP_CONV_FILTER_GRAD, sp_retyped(filter_shape, x->type.dtype), (x, dy),
-              .window = trimmed(window, x), .feature_groups = groups);
+              .window = trimmed(window, x), .feature_groups = groups, .rounds = rounds(b, x));
 }
 
 sp_value sp_pool_windows(sp_builder *b, sp_function combine, sp_value x, const sp_window *window,

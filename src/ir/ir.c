@@ -75,8 +75,8 @@ bool sp_same_attributes(const sp_instr *a, const sp_instr *b) {
          x->axis == y->axis && x->concat_axis == y->concat_axis && x->batch_rank == y->batch_rank &&
          x->axes == y->axes && x->backwards == y->backwards && x->transpose_a == y->transpose_a &&
          x->transpose_b == y->transpose_b && x->has_effect == y->has_effect &&
-         x->feature_groups == y->feature_groups && same_groups(&x->groups, &y->groups) &&
-         same_geometry(a, b);
+         x->rounds == y->rounds && x->feature_groups == y->feature_groups &&
+         same_groups(&x->groups, &y->groups) && same_geometry(a, b);
 }
 
 const sp_instrs *sp_yields_of(const sp_instr *control) {

@@ -79,6 +79,7 @@ typedef struct sp_attributes {
   int index, axis, concat_axis, batch_rank;
   sp_axes axes;
   bool backwards, transpose_a, transpose_b, has_effect;
+  bool rounds; // A dot or convolution rounds its float32 operands to bfloat16.
   int64_t feature_groups;
   sp_groups groups;
   union {

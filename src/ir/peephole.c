@@ -84,8 +84,11 @@ static bool swaps_last_two_axes(sp_value x) {
 static sp_value simplify_dot(sp_builder *b, const sp_instr *dot, sp_value x, sp_value y) {
   bool fold_x = swaps_last_two_axes(x), fold_y = swaps_last_two_axes(y);
   if (!fold_x && !fold_y) return NULL;
-  return sp_dot(b, fold_x ? x->operands[0] : x, fold_y ? y->operands[0] : y,
-                dot->attrs.transpose_a != fold_x, dot->attrs.transpose_b != fold_y);
+  sp_instr folded = *dot;
+  folded.operands = (sp_value[]){fold_x ? x->operands[0] : x, fold_y ? y->operands[0] : y};
+  folded.attrs.transpose_a ^= fold_x;
+  folded.attrs.transpose_b ^= fold_y;
+  return sp_emit(b, &folded);
 }
 
 static bool keeps_everything(const sp_instr *pad, sp_value x) {

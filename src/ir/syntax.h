@@ -20,7 +20,7 @@ typedef struct sp_field {
   int fallback; // Each of an optional field's numbers, when the text leaves it out.
 } sp_field;
 
-enum { SP_MAX_FIELDS = 5 };
+enum { SP_MAX_FIELDS = 6 };
 
 typedef struct sp_syntax {
   bool names_function;                       // After the opcode, as in "reduce add".

@@ -179,7 +179,7 @@ static void make_plan(const sp_convolution *conv, method method, plan *out) {
   out->winograd = choose_winograd(conv, &out->job.shape);
   if (out->winograd.tile) out->method = WINOGRAD;
   bool can_pair = out->method == DIRECT && conv->groups == 1;
-  sp_coding coding = sp_choose_coding(shape->dtype, conv->options.settings, can_pair);
+  sp_coding coding = sp_choose_coding(shape->dtype, conv->options.rounds, can_pair);
   out->job.kernels = sp_kernels_for_coding(shape->dtype, coding);
   out->call = (sp_recoded_call){shape->dtype, coding, .context = out};
 

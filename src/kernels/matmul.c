@@ -36,7 +36,7 @@ static sp_operand densify(sp_matrices *x, sp_coding coding, int64_t batch, int64
 }
 
 static void make_plan(const sp_matmul *given, plan *out) {
-  sp_coding coding = sp_choose_coding(given->dtype, given->options.settings, true);
+  sp_coding coding = sp_choose_coding(given->dtype, given->options.rounds, true);
   *out = (plan){sp_kernels_for_coding(given->dtype, coding),
                 *given,
                 {given->dtype, coding, {given->a.data}, {given->b.data}, .context = out}};

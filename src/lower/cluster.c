@@ -144,8 +144,11 @@ static void lower(sp_builder *b, const sp_cluster *cluster, const sp_cluster_inp
 }
 
 sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
-                            sp_pool *pool, sp_lowered_cluster *out) {
-  sp_builder b = {.fold = sp_fold, .pool = pool, .arguments = inputs->values};
+                            sp_settings settings, sp_pool *pool, sp_lowered_cluster *out) {
+  sp_builder b = {.fold = sp_fold,
+                  .pool = pool,
+                  .rounds_products = settings.tpu_precision,
+                  .arguments = inputs->values};
   SP_TRY(sp_program_create(cluster->placement.replica_count, &b.program));
   lower(&b, cluster, inputs, out);
   out->program = b.status ? NULL : b.program;

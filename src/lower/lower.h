@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/settings.h"
 #include "graph/cluster.h"
 #include "lower/call.h"
 #include "lower/outside.h"
@@ -86,4 +87,5 @@ typedef struct sp_lowered_cluster {
 
 // The caller frees out->program.
 SP_MUST_USE sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
-                                        sp_pool *pool, sp_lowered_cluster *out);
+                                        sp_settings settings, sp_pool *pool,
+                                        sp_lowered_cluster *out);

@@ -5,7 +5,8 @@
 static void run_trip(sp_builder *b, int64_t trip, sp_tensor **tensors, int count, sp_trip *body,
                      const void *context) {
   sp_program program = {.replica_count = 1};
-  sp_builder inner = {&program, b->fold, b->pool, .eager = true};
+  sp_builder inner = {&program, b->fold, b->pool, .eager = true,
+                      .rounds_products = b->rounds_products};
   sp_value state[SP_MOST_REPEATED_VALUES];
   for (int i = 0; i < count; i++) state[i] = sp_constant(&inner, tensors[i]);
   body(&inner, sp_int_scalar(&inner, SP_I32, trip), state, context);

@@ -17,7 +17,7 @@ typedef struct {
 } stack;
 
 typedef struct {
-  bool moved;
+  bool moved, rounds;
   stack operands[2];
 } moved_sum;
 
@@ -154,12 +154,17 @@ static void move_sums(sp_builder *b, accumulator_pass *pass, sp_instr *loop) {
   if (known->trips < 2 || known->trips > INT32_MAX) return;
   known->sums = SP_NEW(&pass->scratch, moved_sum, count);
   if (!known->sums) sp_fail_with(b, sp_out_of_memory());
-  loop_draft d = {b, pass, loop, known->trips, MOST_STACKED_BYTES / b->program->replica_count,
+  loop_draft d = {b,
+                  pass,
+                  loop,
+                  known->trips,
+                  MOST_STACKED_BYTES / b->program->replica_count,
                   .initial = {loop->operands, count, count}};
   for (int i = 0; i < count && !sp_failed(b); i++) {
     sp_value product = accumulated_product(&d, i);
     if (!product || !can_afford(&d, product)) continue;
     known->sums[i].moved = true;
+    known->sums[i].rounds = product->attrs.rounds;
     for (int j = 0; j < 2; j++) known->sums[i].operands[j] = stack_up(&d, product->operands[j]);
     body_of(&d)->results.items[i] = body_of(&d)->parameters.items[i];
   }
@@ -176,7 +181,9 @@ static sp_value stacked_rows(sp_builder *b, sp_value loop, stack s, int64_t colu
 
 static sp_value sum_after(sp_builder *b, sp_value loop, int index, const moved_sum *sum) {
   sp_value initial = loop->operands[index], rows[2];
-  for (int i = 0; i < 2; i++) rows[i] = stacked_rows(b, loop, sum->operands[i], initial->type.dims[i]);
+  for (int i = 0; i < 2; i++)
+    rows[i] = stacked_rows(b, loop, sum->operands[i], initial->type.dims[i]);
+  b->rounds_products = sum->rounds;
   sp_value product = sp_dot(b, rows[0], rows[1], true, false);
   return sp_is_all_zeros(initial) ? product : sp_add(b, initial, product);
 }
@@ -186,7 +193,8 @@ static sp_value count_after(sp_builder *b, sp_value loop, int index, int64_t tri
   sp_loop_parts parts = sp_parts_of_loop(loop);
   sp_value counter = loop->blocks[1].parameters.items[index];
   sp_progression count;
-  if (trips < 0 || trips > INT32_MAX || !sp_progression_in_body(&parts, counter, &count)) return NULL;
+  if (trips < 0 || trips > INT32_MAX || !sp_progression_in_body(&parts, counter, &count))
+    return NULL;
   return sp_int_scalar(b, counter->type.dtype, count.start + count.step * trips);
 }
 
@@ -197,12 +205,14 @@ static sp_value move_out_of_loops(sp_builder *b, sp_instr *instr, void *context)
   sp_value loop = instr->operands[0];
   const facts *known = &pass->of[loop->id];
   int index = instr->attrs.index;
-  if (known->sums && known->sums[index].moved) return sum_after(b, loop, index, &known->sums[index]);
+  if (known->sums && known->sums[index].moved)
+    return sum_after(b, loop, index, &known->sums[index]);
   return count_after(b, loop, index, known->trips);
 }
 
 static void note_blocks(facts *of, const sp_block *block) {
-  for (int i = 0; i < block->parameters.count; i++) of[block->parameters.items[i]->id].block = block;
+  for (int i = 0; i < block->parameters.count; i++)
+    of[block->parameters.items[i]->id].block = block;
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     of[instr->id].block = block;

@@ -129,7 +129,8 @@ static sp_status *check_plain(const sp_block *block) {
 static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *replicas,
                              int replica, entry *e) {
   const sp_cluster_inputs *inputs = &replicas[replica];
-  SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->pool, &e->lowered));
+  SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->settings, cache->runtime->pool,
+                          &e->lowered));
   sp_program *program = e->lowered.program;
   sp_settings settings = cache->runtime->settings;
   for (int i = 0; i < program->body.parameters.count; i++) e->pins_any |= e->lowered.pinned[i];

@@ -126,6 +126,7 @@ static test_program random_product(uint64_t seed) {
   draft d = {{seed}};
   int replicas = (int)pick(&d, 1, 3);
   assert_ok(sp_program_create(replicas, &d.b.program));
+  d.b.rounds_products = !pick(&d, 0, 4);
   sp_dtype dtype = pick(&d, 0, 7) ? SP_F32 : pick(&d, 0, 2) ? SP_BF16 : SP_I32;
   sp_value x = pick(&d, 0, 2) ? random_dot(&d, dtype) : random_conv(&d, dtype);
   // Sums of bfloat16 would be exact, or rounded, depending on their order.
@@ -144,7 +145,6 @@ TEST(random_products_agree_with_the_evaluator) {
   for (int seed = 0; seed < rounds; seed++) {
     test_program test = random_product((uint64_t)seed);
     setting how = {1 + (seed % 16 == 0), seed % 11 == 0, .repeats = 2};
-    how.settings.tpu_precision = seed % 5 == 0; // Small whole numbers need no rounding.
     sp_cpu_summary summary = check_against_reference(&test, how);
     epilogues += summary.epilogues;
     prepared += summary.prepared;

@@ -44,7 +44,7 @@ static void check_conv(test_random *random, sp_sliding shape, int64_t groups, in
   draw_options(random, shape.dtype, y_count, shape.out_channels, &options[0]);
   draw_options(random, shape.dtype, x_count, shape.in_channels, &options[1]);
   draw_options(random, shape.dtype, filter_count, shape.out_channels, &options[2]);
-  options[1].options.settings = options[2].options.settings = options[0].options.settings;
+  options[1].options.rounds = options[2].options.rounds = options[0].options.rounds;
   test_operand x = random_factor(random, shape.dtype, x_count, options);
   test_operand filter = random_factor(random, shape.dtype, filter_count, options);
   test_operand dy = random_factor(random, shape.dtype, y_count, options);

@@ -230,9 +230,7 @@ TEST(tpu_precision_gives_what_a_tpu_gives) {
   const float want[] = {0.17405128f, 0.09669876f, 0.21180916f, 0.10805416f};
   float c[4];
   assert_ok(sp_run_matmul(
-      &(sp_matmul){
-          SP_F32, 1, 2, 2, 2, {a, 0, 2, 1}, {b, 0, 2, 1}, c, {.settings.tpu_precision = true}},
-      NULL));
+      &(sp_matmul){SP_F32, 1, 2, 2, 2, {a, 0, 2, 1}, {b, 0, 2, 1}, c, {.rounds = true}}, NULL));
   for (int i = 0; i < 4; i++) assert_near(c[i], want[i], 0);
 }
 

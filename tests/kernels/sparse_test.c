@@ -26,7 +26,7 @@ static sp_matrices laid_out(test_random *random, const void *data, int64_t rows,
 static void make_case(test_random *random, int64_t m, int64_t n, int64_t k, bool b_is_sparse,
                       sparse_case *out) {
   draw_options(random, SP_F32, m * n, n, &out->options);
-  out->options.options.settings.tpu_precision = false;
+  out->options.options.rounds = false;
   out->a = random_operand(random, SP_F32, m * k);
   out->b = random_operand(random, SP_F32, k * n);
   clear_most(random, b_is_sparse ? &out->b : &out->a, k * (b_is_sparse ? n : m));

@@ -13,7 +13,7 @@ void draw_options(test_random *random, sp_dtype dtype, int64_t count, int64_t co
                   test_options *out) {
   *out = (test_options){.count = count, .columns = columns};
   if (dtype != SP_F32 || random_between(random, 0, 1)) return;
-  out->options.settings.tpu_precision = sometimes(random);
+  out->options.rounds = sometimes(random);
   sp_epilogue *e = &out->epilogue;
   out->options.epilogue = e;
   e->one_scale = sometimes(random);
@@ -44,7 +44,7 @@ static double round_to_bfloat16(double value) {
 test_operand random_factor(test_random *random, sp_dtype dtype, int64_t count,
                            const test_options *options) {
   test_operand operand = random_operand(random, dtype, count);
-  for (int64_t i = 0; options->options.settings.tpu_precision && i < count; i++)
+  for (int64_t i = 0; options->options.rounds && i < count; i++)
     operand.values[i] = round_to_bfloat16(operand.values[i]);
   return operand;
 }

@@ -9,9 +9,9 @@
 
 enum { CONVERSION_COST = 16, LINE = SP_CACHE_LINE / sizeof(float), STACK_FLOATS = 2048 };
 
-sp_coding sp_choose_coding(sp_dtype dtype, sp_settings settings, bool can_pair) {
+sp_coding sp_choose_coding(sp_dtype dtype, bool rounds, bool can_pair) {
   if (dtype == SP_F16) return SP_AS_FLOATS;
-  if (dtype != SP_BF16 && !(dtype == SP_F32 && settings.tpu_precision)) return SP_AS_GIVEN;
+  if (dtype != SP_BF16 && !(dtype == SP_F32 && rounds)) return SP_AS_GIVEN;
   return can_pair && sp_pair_kernels() ? SP_AS_PAIRS : SP_AS_FLOATS;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/pool.h"
-#include "base/settings.h"
 #include "kernels/product/block.h"
 
 static inline bool sp_is_half(sp_dtype dtype) { return dtype == SP_F16 || dtype == SP_BF16; }
@@ -17,7 +16,7 @@ typedef enum sp_coding {
   SP_CODING_COUNT,
 } sp_coding;
 
-sp_coding sp_choose_coding(sp_dtype dtype, sp_settings settings, bool can_pair);
+sp_coding sp_choose_coding(sp_dtype dtype, bool rounds, bool can_pair);
 const sp_block_kernels *sp_kernels_for_coding(sp_dtype dtype, sp_coding coding);
 
 // Three nested axes, outermost first, which are recoded into a dense array. Strides in elements.

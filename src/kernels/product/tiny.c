@@ -13,7 +13,7 @@ static bool is_tiny(const sp_matmul *p) {
          p->k <= MOST_DEPTH && p->n <= MOST_COLUMNS && p->batch * p->m * p->k * p->n <= MOST_WORK &&
          p->b.column_stride == 1 && llabs(p->b.row_stride) <= MOST_COLUMNS &&
          !p->options.prepared &&
-         sp_choose_coding(p->dtype, p->options.settings, false) == SP_AS_GIVEN;
+         sp_choose_coding(p->dtype, p->options.rounds, false) == SP_AS_GIVEN;
 }
 
 bool sp_multiply_if_tiny(const sp_matmul *p) {

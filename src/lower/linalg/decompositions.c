@@ -16,7 +16,11 @@ static sp_value squared_column_norms(sp_builder *b, sp_value m) {
 
 // (I - tau v v^H) m
 static sp_value reflect(sp_builder *b, sp_value m, sp_value v, sp_value tau) {
-  return sp_sub(b, m, sp_mul(b, sp_mul(b, tau, v), sp_dot(b, sp_conjugate(b, v), m, true, false)));
+  bool rounds = b->rounds_products;
+  b->rounds_products = false; // Rounding would spoil the orthogonality.
+  sp_value projection = sp_dot(b, sp_conjugate(b, v), m, true, false);
+  b->rounds_products = rounds;
+  return sp_sub(b, m, sp_mul(b, sp_mul(b, tau, v), projection));
 }
 
 enum { REDUCED, REFLECTORS, TAUS };

@@ -2,6 +2,7 @@
 #include "lower/math/formula.h"
 #include "lower/xla/geometry.h"
 #include "lower/xla/tables.h"
+#include "proto/decode.h"
 #include "proto/xla.pb-c.h"
 
 // A type that loses nothing of either operand that the result could show.
@@ -163,10 +164,26 @@ static void lower_conv(sp_builder *b, sp_call *call) {
   sp_set_narrowed_output(b, call, 0, sp_untranspose(b, y, &layout.output));
 }
 
+// Lowers either kind, and without rounding if the op asks for more than the default precision.
+static void lower_product(sp_builder *b, sp_call *call) {
+  bool rounds = b->rounds_products;
+  Sp__PrecisionConfig *config = NULL;
+  if (rounds)
+    sp_fail_with(b, sp_annotate(sp_proto_decode(&sp__precision_config__descriptor,
+                                                sp_attr_bytes(call->node, "precision_config"),
+                                                &b->program->arena, &config),
+                                "reading precision_config"));
+  for (size_t i = 0; config && i < config->n_operand_precision; i++)
+    b->rounds_products &= !config->operand_precision[i];
+  if (sp_input_count(call) == 2) lower_dot(b, call);
+  else lower_conv(b, call);
+  b->rounds_products = rounds;
+}
+
 const sp_op sp_xla_product_ops[] = {
-    {"XlaDot", lower_dot},
-    {"XlaDotV2", lower_dot},
-    {"XlaConv", lower_conv},
-    {"XlaConvV2", lower_conv},
+    {"XlaDot", lower_product},
+    {"XlaDotV2", lower_product},
+    {"XlaConv", lower_product},
+    {"XlaConvV2", lower_product},
     {0},
 };
