@@ -6,6 +6,7 @@
 
 // A value with more users than this is likely a weight of an unrolled recurrence.
 enum { MANY_USES = 6 };
+enum { LARGE_MATRIX_WORK = 1 << 26 }; // In multiply-adds.
 
 // Where an operand's elements lie. Strides are in elements.
 typedef struct {
@@ -78,6 +79,11 @@ static sp_view view_of_result(const sp_fused_product *fused) {
   return view;
 }
 
+// A large matrix gets a call of its own, in which the kernel may share packing and skip zeros.
+static bool runs_alone(const sp_matmul *p, sp_product_axis batch) {
+  return batch.b && sp_saturating_mul(p->m * p->n, p->k) >= LARGE_MATRIX_WORK;
+}
+
 static void plan_dot(sp_product_step *step, const sp_fused_product *fused, const sp_view *a,
                      const sp_view *b, sp_product_axis lanes) {
   const sp_instr *dot = &fused->product;
@@ -93,7 +99,9 @@ static void plan_dot(sp_product_step *step, const sp_fused_product *fused, const
     add_axis(step,
              (sp_product_axis){dot->type.dims[i], a->strides[i], b->strides[i], c.strides[i]});
 
-  sp_product_axis batch = step->outer_rank ? step->outer[--step->outer_rank] : (sp_product_axis){1};
+  sp_product_axis batch = {1};
+  if (step->outer_rank && !runs_alone(p, step->outer[step->outer_rank - 1]))
+    batch = step->outer[--step->outer_rank];
   p->batch = batch.count;
   p->a.batch_stride = batch.a;
   p->b.batch_stride = batch.b;
