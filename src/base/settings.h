@@ -15,6 +15,7 @@
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(DISTRIBUTE, "distribute", "moves an all-reduce up through sums to the products in them")       \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
+  X(WINDOW, "window", "moves padding into convolutions, and a ReLU's gradient past pooling") \
   X(RECOMPUTE, "recompute", "computes cheap values again instead of storing them")                 \
   X(OVERWRITE, "overwrite", "lets a loop store its result over an input that it reads last")       \
   X(BAND, "band", "takes a few rows at a time through consecutive loops and pooling")              \

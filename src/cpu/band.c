@@ -7,7 +7,7 @@
 
 enum {
   // These count the bytes of a band's widest value.
-  BAND_BYTES = 32 << 10,
+  BAND_BYTES = 64 << 10,
   MOST_BAND_BYTES = 256 << 10,
   PARTIAL_SHARE = 8, // A band's partial result is at most this fraction of them.
   WIDE_SHARE = 4,    // A step is a pass over memory if it handles this fraction of them.

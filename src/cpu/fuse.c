@@ -14,7 +14,7 @@
 #include "kernels/loop.h"
 
 // An instruction adds at most itself and three loads to a loop.
-enum { MOST_MEMBERS = SP_LOOP_MAX_VALUES / 4 };
+enum { MOST_MEMBERS = SP_LOOP_MAX_VALUES / 4, REMEMBERED_READERS = 4 };
 
 // One for each instruction of the block, in its order.
 typedef struct {
@@ -22,7 +22,8 @@ typedef struct {
   int position, level;
   int latest;      // The last level that its users allow.
   int leader;      // Of its group, in a union-find forest.
-  int last_reader; // The position of a loop instruction that reads it from memory, or -1.
+  // The positions, plus one, of loop instructions on different levels that read it from memory.
+  int readers[REMEMBERED_READERS];
 } member;
 
 typedef struct {
@@ -72,7 +73,7 @@ static void assign_earliest_levels(const fuser *f, bool keep_waits_in_order) {
       last_waiting_level = level;
     }
     f->values[instr->id].unit = position;
-    f->members[position] = (member){instr, position, level, INT_MAX, position, -1};
+    f->members[position] = (member){instr, position, level, INT_MAX, position};
   }
 }
 
@@ -123,6 +124,13 @@ static void unite(const fuser *f, const member *a, const member *b) {
   f->members[first > second ? first : second].leader = first < second ? first : second;
 }
 
+static void join_other_readers(const fuser *f, member *input, const member *user) {
+  int *reader = input->readers, *last = reader + REMEMBERED_READERS - 1;
+  while (reader < last && *reader && f->members[*reader - 1].level != user->level) reader++;
+  if (*reader) unite(f, &f->members[*reader - 1], user);
+  *reader = user->position + 1;
+}
+
 static void form_groups(const fuser *f) {
   for (int position = 0; position < f->block->instrs.count; position++) {
     const member *user = &f->members[position];
@@ -132,8 +140,7 @@ static void form_groups(const fuser *f) {
       if (input->level == user->level) {
         unite(f, input, user);
       } else if (input->instr->op != SP_OP_BROADCAST) { // Sharing a broadcast saves no reading.
-        if (input->last_reader >= 0) unite(f, &f->members[input->last_reader], user);
-        input->last_reader = position;
+        join_other_readers(f, input, user);
       }
     }
   }

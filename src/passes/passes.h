@@ -29,6 +29,10 @@ SP_MUST_USE sp_status *sp_update_touched_rows(sp_program *program);
 // the counters' last values constants.
 SP_MUST_USE sp_status *sp_stack_accumulated_products(sp_program *program);
 
+// Folds zero padding into a convolution, and cropping into its gradient. Gates the gradient of max
+// pooling by a ReLU while it is still small. If it changes anything, it leaves dead values.
+SP_MUST_USE sp_status *sp_simplify_windows(sp_program *program, bool *changed);
+
 // Gives the late users of a large, cheap elementwise value a copy of its instructions, so that the
 // value need not wait in memory. Merging equal values would undo it.
 SP_MUST_USE sp_status *sp_recompute_cheap_values(sp_program *program);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "kernels/elementwise.h"
 #include "support/testing.h"
 #include "tensor/half.h"
 #include "tensor/tensor.h"
@@ -59,12 +60,20 @@ static double convert(sp_dtype dtype, double x) {
   return round_to(dtype, x);
 }
 
+// An element's result must not depend on what surrounds it.
+static float lone_exp(float x) {
+  sp_function_kernel(SP_FN_EXP, SP_F32)(1, &x, &x, NULL, NULL);
+  return x;
+}
+
 static double apply(sp_function function, double x, double y, double z) {
   switch (function) {
   case SP_FN_NEG: return -x;
   case SP_FN_ABS: return fabs(x);
   case SP_FN_SQRT: return sqrt(x);
   case SP_FN_FLOOR: return floor(x);
+  case SP_FN_EXP: return lone_exp((float)x);
+  case SP_FN_NOT: return x == 0;
   case SP_FN_ADD: return x + y;
   case SP_FN_SUB: return x - y;
   case SP_FN_MUL: return x * y;
@@ -136,11 +145,13 @@ static void add_computation(program *p) {
   static const sp_function functions[] = {
       SP_FN_NEG, SP_FN_ABS, SP_FN_SQRT, SP_FN_FLOOR,  SP_FN_ADD,    SP_FN_ADD,   SP_FN_SUB,
       SP_FN_MUL, SP_FN_MUL, SP_FN_DIV,  SP_FN_MIN,    SP_FN_MAX,    SP_FN_EQ,    SP_FN_NE,
-      SP_FN_LT,  SP_FN_LE,  SP_FN_SUB,  SP_FN_SELECT, SP_FN_SELECT, SP_FN_SELECT};
+      SP_FN_LT,  SP_FN_LE,  SP_FN_SUB,  SP_FN_SELECT, SP_FN_SELECT, SP_FN_SELECT, SP_FN_EXP, SP_FN_NOT, SP_FN_AND, SP_FN_OR};
   sp_dtype dtype = random_dtype(p);
   sp_function function = PICK(p, functions);
+  if (function == SP_FN_NOT || function == SP_FN_AND || function == SP_FN_OR) dtype = SP_BOOL;
   sp_loop_value value = {SP_LOOP_APPLY, sp_function_result(function, dtype), function};
-  if (!value.dtype || (dtype == SP_I16 && function == SP_FN_DIV) || !pick(p, 20)) {
+  if (!value.dtype || (dtype == SP_I16 && function == SP_FN_DIV) ||
+      (dtype == SP_F64 && function == SP_FN_EXP) || !pick(p, 20)) {
     add_value(p, (sp_loop_value){SP_LOOP_CONVERT, dtype, 0, {operand_of_type(p, random_dtype(p))}});
     return;
   }
@@ -318,11 +329,12 @@ TEST(random_loops_match_scalar_evaluation) {
 
 // Long runs of float32 steps take a path of their own, which treats each kind of broadcast apart.
 TEST(float32_runs_round_every_value) {
-  static const int64_t columns[] = {1, 4, 10, 32, 64, 96, 256, 1000, 1100};
-  program p = {.random = {4}, .only_f32 = true};
+  static const int64_t columns[] = {1, 4, 10, 32, 64, 96, 144, 256, 576, 1000, 1100};
+  program p = {.random = {4}};
   for (int trial = 0; trial < 600; trial++) {
-    int64_t width = PICK(&p, columns);
-    start(&p, 3, (int64_t[]){2, 2 + 1100 / width, width}, (unsigned)pick(&p, 8));
+    int64_t width = PICK(&p, columns), rows = 2 + 1100 / width;
+    p.only_f32 = trial % 3;
+    start(&p, 3, (int64_t[]){2, trial % 2 ? rows : sp_round_up(rows, 4), width}, (unsigned)pick(&p, 8));
     add_random_body(&p, 3 + pick(&p, 24), 1 + pick(&p, 6));
     check_and_free(&p);
   }

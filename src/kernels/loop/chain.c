@@ -14,6 +14,7 @@ static const opcodes float_opcodes[SP_FN_REPLACE + 1] = {
     [SP_FN_ABS] = {SP_CHAIN_ABS},
     [SP_FN_SQRT] = {SP_CHAIN_SQRT},
     [SP_FN_RSQRT] = {SP_CHAIN_RSQRT},
+    [SP_FN_EXP] = {SP_CHAIN_EXP},
     [SP_FN_ADD] = {SP_CHAIN_ADD, SP_CHAIN_ADD},
     [SP_FN_MUL] = {SP_CHAIN_MUL, SP_CHAIN_MUL},
     [SP_FN_SUB] = {SP_CHAIN_SUB, SP_CHAIN_REVERSE_SUB},
@@ -138,13 +139,14 @@ static bool is_passed_on(const sp_loop *loop, int index, int end) {
 // A value that dies in the chain can keep to the first strip of its register, unless the register
 // goes on to hold a value that outlives the chain.
 static void confine_temporaries(coder *c, int first, int end) {
-  bool outlives[SP_LOOP_MAX_REGISTER_BYTES] = {0};
+  bool outlives[SP_LOOP_MAX_SLOTS] = {0};
   for (int i = end - 1; i >= first; i--) {
     int out = c->loop->steps[i].out;
-    const sp_loop_slot *slot = &c->loop->slots[out];
-    if (slot->offset == SP_NO_REGISTER) continue;
-    outlives[slot->offset] |= slot->last_use >= end;
-    if (!outlives[slot->offset]) c->map.slots[out].pattern = SP_FIRST_STRIP;
+    sp_loop_slot *slot = &c->loop->slots[out];
+    if (slot->home == SP_NO_REGISTER) continue;
+    outlives[slot->home] |= slot->last_use >= end;
+    slot->confined = !outlives[slot->home];
+    if (slot->confined) c->map.slots[out].pattern = SP_FIRST_STRIP;
   }
 }
 

@@ -1,4 +1,5 @@
 // The machine that runs chains.
+#include "kernels/elementwise/activation.h"
 #include "kernels/elementwise/narrow.h"
 #include "kernels/loop/chain.h"
 
@@ -40,7 +41,7 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
   X(SAME_BITS, (sp_mask)x == (sp_mask)y)                                                           \
   X(SELECT, sp_floats_select((sp_mask)x, sp_floats_load(chosen + i * SP_LANES), y))
 #define OTHER_INSTRUCTIONS(X)                                                                      \
-  X(END, ) X(STORE, ) X(ACCUMULATE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, )
+  X(END, ) X(STORE, ) X(ACCUMULATE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, ) X(EXP, )
 
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t i = 0; i < VECTORS; i++)
 
@@ -81,6 +82,12 @@ SP_INLINE sp_floats splat_bits(const void *element) {
   return (sp_floats)(bits + (sp_words){0});
 }
 
+SP_INLINE bool are_moderate(const sp_floats *strip) {
+  sp_mask moderate = ~(sp_mask){0};
+  EACH_VECTOR moderate &= sp_floats_abs(strip[i]) < sp_moderate_exponent;
+  return sp_mask_all(moderate);
+}
+
 static const void *const *run_chain(const sp_chain *chain, char *const *slots, int64_t strips) {
   static const void *const handlers[] = {LABELS(CHOOSE, ) OTHER_INSTRUCTIONS(
       LABEL) PLAIN_INSTRUCTIONS(LABEL) NARROW_INSTRUCTIONS(LABEL) BINARY_INSTRUCTIONS(LABELS)};
@@ -104,6 +111,9 @@ do_scalar_CHOOSE:
   chosen = spilled;
   EACH_VECTOR sp_floats_store(chosen + i * SP_LANES, scalar);
   ADVANCE;
+do_EXP:
+  if (!are_moderate(accumulator)) goto do_CALL;
+  UPDATE(x, sp_floats_moderate_exp(x))
 do_CALL:
   EACH_VECTOR sp_floats_store(spilled + i * SP_LANES, accumulator[i]);
   next->kernel(STRIP, spilled, spilled, spilled, spilled);

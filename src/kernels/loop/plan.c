@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 
 enum {
-  LARGEST_TILE = 1024,
+  USUAL_TILE = 1024,
   LEAST_CHAINED = 256, // Fewer elements do not repay the planning.
   GRANULE = 128, // Tiles are multiples of this where they can be, so that kernels have no tails.
   // Work is counted in cheap steps on one element. This much takes several microseconds.
@@ -80,43 +80,54 @@ static void count_tiles(sp_loop *loop) {
   }
 }
 
-static void cut_tiles(sp_loop *loop, int64_t capacity) {
+// How many runs of `inner` elements make whole granules.
+static int64_t runs_in_granules(int64_t inner) {
+  return GRANULE / sp_min_i64(GRANULE, inner & -inner);
+}
+
+// A tile has about `usual` elements, or up to twice that if it then is whole granules.
+static void cut_tiles(sp_loop *loop, int64_t usual) {
   int axis = loop->rank - 1;
   int64_t inner = 1;
-  // A piece of one element would only lengthen the tile's list of axes.
-  for (; axis > 0 && 2 * inner * loop->dims[axis] <= capacity; axis--) inner *= loop->dims[axis];
-  int64_t piece = loop->dims[axis];
-  if (piece * inner > capacity) {
-    piece = capacity / inner;
-    int64_t multiple = GRANULE / sp_min_i64(GRANULE, inner & -inner);
-    if (piece >= multiple) piece -= piece % multiple;
+  for (; axis > 0; inner *= loop->dims[axis--]) {
+    int64_t run = inner * loop->dims[axis], runs = runs_in_granules(run);
+    // A piece of one element would only lengthen the tile's list of axes.
+    if (2 * run > usual && (runs == 1 || runs * run > 2 * usual)) break;
   }
-  // The slack spreads the starts of the registers over the sets of the cache.
-  loop->capacity = capacity + capacity / GRANULE * 40;
+  int64_t piece = usual / inner, multiple = runs_in_granules(inner);
+  if (multiple * inner <= 2 * usual)
+    piece = sp_max_i64((piece + multiple / 2) / multiple, 1) * multiple;
   loop->cut_axis = axis;
   loop->inner = inner;
-  loop->piece = piece;
+  loop->piece = sp_min_i64(piece, loop->dims[axis]);
   count_tiles(loop);
 }
 
-static bool is_consecutive(const sp_loop *loop, const int64_t *strides) {
-  int64_t expected = 1;
+static int64_t size_of(const sp_loop_spec *spec, const sp_loop_load *load) {
+  return (int64_t)sp_dtype_size(spec->values[load->slot].dtype);
+}
+
+static bool is_consecutive(const sp_loop *loop, const int64_t *strides, int64_t size) {
   for (int axis = loop->rank - 1; axis >= loop->cut_axis; axis--) {
-    if (strides[axis] != expected && loop->dims[axis] > 1) return false;
-    expected *= loop->dims[axis];
+    if (strides[axis] != size && loop->dims[axis] > 1) return false;
+    size *= loop->dims[axis];
   }
   return true;
 }
 
-// Tries ever smaller tiles until the registers fit. The first nearly always does.
-static void fit_tiles(sp_loop *loop, const sp_loop_spec *spec) {
-  for (int64_t capacity = LARGEST_TILE;; capacity /= 2) {
-    assert(capacity >= 8); // Keeps registers aligned.
-    cut_tiles(loop, capacity);
-    for (int i = 0; i < loop->load_count; i++)
-      loop->loads[i].gathered = is_consecutive(loop, loop->loads[i].strides) ? 0 : loop->piece;
+// Tries ever smaller tiles until the registers fit. The first nearly always does. False when memory
+// runs out.
+static bool fit_tiles(sp_loop *loop, const sp_loop_spec *spec, sp_arena *arena) {
+  for (int64_t usual = USUAL_TILE;; usual /= 2) {
+    assert(usual >= 4); // By then no register is more than a cache line.
+    cut_tiles(loop, usual);
+    for (int i = 0; i < loop->load_count; i++) {
+      sp_loop_load *load = &loop->loads[i];
+      load->gathered = is_consecutive(loop, load->strides, size_of(spec, load)) ? 0 : loop->piece;
+    }
     sp_loop_schedule(loop, spec, sp_loop_accumulates(loop));
-    if (loop->register_bytes * loop->capacity <= SP_LOOP_SCRATCH_BYTES) return;
+    if (loop->elements >= LEAST_CHAINED && !sp_loop_add_chains(loop, arena)) return false;
+    if (sp_loop_place_registers(loop)) return true;
   }
 }
 
@@ -186,13 +197,11 @@ sp_status *sp_loop_plan(const sp_loop_spec *spec, sp_arena *arena, const sp_loop
     sp_loop_schedule(loop, spec, false);
     return NULL;
   }
-  fit_tiles(loop, spec);
   for (int i = 0; i < loop->load_count; i++)
     for (int axis = 0; axis < loop->rank; axis++)
-      loop->loads[i].strides[axis] *= loop->slots[loop->loads[i].slot].size;
+      loop->loads[i].strides[axis] *= size_of(spec, &loop->loads[i]);
+  if (!fit_tiles(loop, spec, arena)) return sp_out_of_memory();
   choose_row_folders(loop);
   divide_work(loop);
-  if (loop->elements >= LEAST_CHAINED && !sp_loop_add_chains(loop, arena))
-    return sp_out_of_memory();
   return !sp_loop_is_one_tile(loop) || describe_gathers(loop, arena) ? NULL : sp_out_of_memory();
 }

@@ -14,16 +14,15 @@ enum {
   SP_LOOP_SCRATCH_BYTES = 48 << 10, // Holds the registers.
   // An output may add a conversion, and an accumulator or a copy.
   SP_LOOP_MAX_SLOTS = 3 * SP_LOOP_MAX_VALUES + 1,
-  // For each element: a string for every value, and an accumulator for every output.
-  SP_LOOP_MAX_REGISTER_BYTES = SP_LOOP_MAX_VALUES * (16 + 8) + 8,
   SP_NO_REGISTER = -1,
 };
 
 typedef struct sp_loop_slot {
   uint8_t dtype, size;
   int16_t last_use; // The last step to read it, or SP_LOOP_MAX_SLOTS if it outlives the steps.
-  // Where its register starts, in bytes for each element that a register holds.
-  int16_t offset;
+  int16_t home;  // Its register, which other slots may share.
+  bool confined; // A chain keeps it to one strip.
+  int32_t start; // Of its register, in bytes.
 } sp_loop_slot;
 
 typedef struct sp_loop_step {
@@ -68,14 +67,13 @@ struct sp_loop {
   int cut_axis;
   int64_t piece;    // Of the cut axis, in a whole tile.
   int64_t inner;    // The elements inside the cut axis.
-  int64_t capacity; // Of a register, in elements.
   // Tiles that differ in their kept axes, and tiles that reduce to the same place.
   int64_t kept_tiles, reduced_tiles;
   int64_t chunks; // Runs of reduced tiles, each with a partial result.
   int64_t tasks;  // The most that are worth starting.
 
   int slot_count, step_count, load_count, store_count, reduction_count;
-  int register_bytes; // For each element.
+  int register_count;
   int spare_slot;     // Where reductions fold a tile.
   sp_loop_slot *slots;
   sp_loop_step *steps;
@@ -132,6 +130,9 @@ SP_MUST_USE bool sp_loop_map_strips(sp_loop *loop, sp_arena *arena, sp_strip_map
 
 // Needs the final tiles and schedule. False when memory runs out.
 SP_MUST_USE bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena);
+
+// Sizes and places the registers, once the chains are known. False if they do not fit.
+bool sp_loop_place_registers(sp_loop *loop);
 
 // Sets `count` elements of the slot's type to the reduction's identity.
 void sp_loop_fill_identity(const sp_loop *loop, const sp_loop_reduction *reduction, int64_t count,

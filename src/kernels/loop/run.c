@@ -88,15 +88,17 @@ static void load_tile(walker *w, int64_t extent) {
   }
 }
 
+static char *rest_of(const walker *w, int index, int64_t done) {
+  const sp_loop_slot *slot = &w->loop->slots[index];
+  return w->slots[index] + (slot->confined ? 0 : done * slot->size);
+}
+
 // Runs steps on what a chain left of the tile.
 static void finish_chain(const walker *w, int first, int end, int64_t done, int64_t count) {
-  const sp_loop *loop = w->loop;
-  for (const sp_loop_step *step = &loop->steps[first]; step < &loop->steps[end]; step++) {
-    char *at[3];
-    for (int i = 0; i < 3; i++)
-      at[i] = w->slots[step->operands[i]] + done * loop->slots[step->operands[i]].size;
-    step->kernel(count - done, w->slots[step->out] + done * loop->slots[step->out].size, at[0],
-                 at[1], at[2]);
+  for (const sp_loop_step *step = &w->loop->steps[first]; step < &w->loop->steps[end]; step++) {
+    const int16_t *operands = step->operands;
+    step->kernel(count - done, rest_of(w, step->out, done), rest_of(w, operands[0], done),
+                 rest_of(w, operands[1], done), rest_of(w, operands[2], done));
   }
 }
 
@@ -199,8 +201,8 @@ static void start_walker(walker *w, const loop_run *run) {
   memset(w->position, 0, sizeof w->position);
   // A slot without a register gets its address later.
   const sp_loop_slot *slots = loop->slots;
-  for (int64_t i = 0, count = loop->slot_count, capacity = loop->capacity; i < count; i++)
-    if (slots[i].offset != SP_NO_REGISTER) w->slots[i] = w->scratch + slots[i].offset * capacity;
+  for (int64_t i = 0, count = loop->slot_count; i < count; i++)
+    if (slots[i].home != SP_NO_REGISTER) w->slots[i] = w->scratch + slots[i].start;
 }
 
 // Runs a share of the (kept tile, chunk) pairs. They are numbered in the order of memory, so that

@@ -1,9 +1,12 @@
 // Turning a spec's values into steps on slots, and sharing registers among the slots.
 #include <string.h>
 
+#include "base/buffer.h"
+#include "base/numbers.h"
 #include "kernels/loop/plan.h"
 
 enum { NONE = -1, FOREVER = SP_LOOP_MAX_SLOTS, UNASSIGNED = -2 };
+enum { LARGE_REGISTER = 2048, MARGIN = 1280 };
 
 typedef struct {
   sp_loop *loop;
@@ -23,8 +26,7 @@ static int add_slot(sp_loop *loop, sp_dtype dtype) {
 }
 
 static void give_new_register(sp_loop *loop, sp_loop_slot *slot) {
-  slot->offset = (int16_t)loop->register_bytes;
-  loop->register_bytes += slot->size;
+  slot->home = (int16_t)loop->register_count++;
 }
 
 // A register that no other slot shares, whose contents last from tile to tile.
@@ -63,13 +65,13 @@ static void add_value(scheduler *s, int index) {
 // A value is computed straight into its first output. A load, or a second output, is copied.
 static void add_store(sp_loop *loop, int value, int output) {
   int slot = value;
-  if (loop->slots[value].offset != UNASSIGNED) {
+  if (loop->slots[value].home != UNASSIGNED) {
     sp_dtype dtype = loop->slots[value].dtype;
     slot = add_slot(loop, dtype);
     add_step(loop, sp_function_kernel(SP_FN_REPLACE, dtype), SP_FN_REPLACE, slot, value, value,
              value);
   }
-  loop->slots[slot].offset = SP_NO_REGISTER;
+  loop->slots[slot].home = SP_NO_REGISTER;
   loop->slots[slot].last_use = FOREVER;
   loop->stores[loop->store_count++] = (sp_loop_store){slot, output};
 }
@@ -118,12 +120,12 @@ static void share_registers(sp_loop *loop) {
       first_free[slot->dtype] = operand;
     }
     sp_loop_slot *out = &loop->slots[step->out];
-    if (out->offset != UNASSIGNED) continue;
+    if (out->home != UNASSIGNED) continue;
     int donor = first_free[out->dtype];
     if (donor == NONE) {
       give_new_register(loop, out);
     } else {
-      out->offset = loop->slots[donor].offset;
+      out->home = loop->slots[donor].home;
       first_free[out->dtype] = next_free[donor];
     }
   }
@@ -132,10 +134,16 @@ static void share_registers(sp_loop *loop) {
 static void add_loads(sp_loop *loop) {
   for (int i = 0; i < loop->load_count; i++) {
     sp_loop_slot *slot = &loop->slots[loop->loads[i].slot];
-    slot->offset = SP_NO_REGISTER;
+    slot->home = SP_NO_REGISTER;
     slot->last_use = FOREVER;
     if (loop->loads[i].gathered) reserve_register(loop, loop->loads[i].slot);
   }
+}
+
+static sp_dtype widest_sum(const sp_loop *loop) {
+  for (int i = 0; i < loop->reduction_count; i++)
+    if (loop->slots[loop->reductions[i].slot].size > sizeof(uint32_t)) return SP_U64;
+  return SP_U32;
 }
 
 void sp_loop_schedule(sp_loop *loop, const sp_loop_spec *spec, bool accumulate) {
@@ -143,7 +151,7 @@ void sp_loop_schedule(sp_loop *loop, const sp_loop_spec *spec, bool accumulate) 
   s.loop = loop;
   s.spec = spec;
   s.accumulate = accumulate;
-  loop->step_count = loop->store_count = loop->reduction_count = loop->register_bytes = 0;
+  loop->step_count = loop->store_count = loop->reduction_count = loop->register_count = 0;
   loop->slot_count = spec->value_count;
   for (int value = 0; value < spec->value_count; value++) {
     loop->slots[value] = new_slot(spec->values[value].dtype);
@@ -164,8 +172,32 @@ void sp_loop_schedule(sp_loop *loop, const sp_loop_spec *spec, bool accumulate) 
     }
   }
   if (loop->reduction_count) {
-    loop->spare_slot = add_slot(loop, SP_U64);
+    loop->spare_slot = add_slot(loop, widest_sum(loop));
     reserve_register(loop, loop->spare_slot);
   }
   share_registers(loop);
+}
+
+// A load waits for an earlier store whose address is the same modulo 4 KiB, so large registers get
+// a margin that keeps their strips well apart.
+static int64_t with_margin(int64_t bytes) {
+  return sp_round_up(bytes < LARGE_REGISTER ? bytes : bytes + MARGIN, SP_CACHE_LINE);
+}
+
+bool sp_loop_place_registers(sp_loop *loop) {
+  int64_t tile = loop->piece * loop->inner, lengths[SP_LOOP_MAX_SLOTS], bytes[SP_LOOP_MAX_SLOTS];
+  for (int i = 0; i < loop->slot_count; i++)
+    lengths[i] = loop->slots[i].confined ? sp_min_i64(tile, loop->machine->strip) : tile;
+  for (int i = 0; i < loop->load_count; i++)
+    lengths[loop->loads[i].slot] = sp_min_i64(loop->loads[i].gathered * loop->inner, tile);
+  memset(bytes, 0, (size_t)loop->register_count * sizeof *bytes);
+  for (int i = 0; i < loop->slot_count; i++) {
+    const sp_loop_slot *slot = &loop->slots[i];
+    if (slot->home >= 0) bytes[slot->home] = sp_max_i64(bytes[slot->home], lengths[i] * slot->size);
+  }
+  int64_t starts[SP_LOOP_MAX_SLOTS], end = 0;
+  for (int i = 0; i < loop->register_count; end += with_margin(bytes[i++])) starts[i] = end;
+  for (int i = 0; i < loop->slot_count; i++)
+    if (loop->slots[i].home >= 0) loop->slots[i].start = (int32_t)starts[loop->slots[i].home];
+  return end <= SP_LOOP_SCRATCH_BYTES;
 }

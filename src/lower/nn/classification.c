@@ -15,7 +15,8 @@ static sp_value for_each_class(sp_builder *b, sp_value per_row, sp_value like) {
 
 // The parts of a softmax, in at least 32 bits.
 typedef struct softmax {
-  sp_value shifted; // The logits less their row's largest, so that exp cannot overflow.
+  sp_value largest; // Of each row.
+  sp_value shifted; // The logits less that, so that exp cannot overflow.
   sp_value weights; // exp(shifted)
   sp_value total;   // Each row's sum of weights.
 } softmax;
@@ -26,7 +27,7 @@ static softmax softmax_of(sp_builder *b, sp_value logits) {
   sp_value largest = sp_reduce(b, SP_FN_MAX, x, class_axis(x));
   sp_value shifted = sp_sub(b, x, for_each_class(b, largest, x));
   sp_value weights = sp_exp(b, shifted);
-  return (softmax){shifted, weights, sum_classes(b, weights)};
+  return (softmax){largest, shifted, weights, sum_classes(b, weights)};
 }
 
 static sp_value probabilities(sp_builder *b, softmax s) {
@@ -89,17 +90,26 @@ static void require_valid_labels(sp_builder *b, sp_value labels, int64_t classes
             sp_tensor_int(known, row), row, classes);
 }
 
+// Searching a short row joins the loops around it, which a gather cannot.
+enum { MOST_SEARCHED_CLASSES = 32 };
+
+static sp_value look_up_labels(sp_builder *b, sp_value logits, sp_value labels) {
+  sp_value indices = sp_reshape(b, labels, &SP_TYPE(0, labels->type.dims[0], 1));
+  return sp_widen(b, sp_gather(b, logits, indices, 1, 1));
+}
+
 static void lower_sparse_cross_entropy(sp_builder *b, sp_call *call) {
   sp_value logits = sp_input(call, 0), labels = sp_input(call, 1);
   if (!require_label_per_row(b, logits, labels)) return;
   int64_t classes = logits->type.dims[1];
   if (sp_on_host(call)) require_valid_labels(b, labels, classes);
 
+  sp_value own = classes > MOST_SEARCHED_CLASSES ? look_up_labels(b, logits, labels) : NULL;
   softmax s = softmax_of(b, logits);
   // A label out of range spoils the total, and with it the row's loss and whole gradient.
   s.total = sp_select(b, is_no_class(b, labels, classes), sp_number(b, s.total, NAN), s.total);
   sp_value labelled = one_hot(b, labels, logits);
-  sp_value score = sum_classes(b, sp_only_if(b, labelled, s.shifted));
+  sp_value score = own ? sp_sub(b, own, s.largest) : sum_classes(b, sp_only_if(b, labelled, s.shifted));
   sp_value truth = sp_convert(b, labelled, s.total->type.dtype);
   sp_set_narrowed_output(b, call, 0, sp_sub(b, sp_log(b, s.total), score));
   sp_set_narrowed_output(b, call, 1, sp_sub(b, probabilities(b, s), truth));

@@ -54,17 +54,39 @@ static sp_value running_average(sp_builder *b, const sp_call *call, const batch 
   return sp_add(b, kept, sp_times(b, sample, factor));
 }
 
+typedef struct moments {
+  sp_value mean, variance;
+} moments;
+
+// E[x^2] - E[x]^2 cancels when the mean is large, so x is centred first. A large batch is centred
+// on the mean of a sample, which saves a pass over it. That mean is at most sqrt(SAMPLED_SHARE)
+// deviations from the true one, so little can cancel.
+enum { SAMPLED_SHARE = 16, LEAST_SAMPLED_ELEMENTS = 1 << 15 };
+
+static moments measure(sp_builder *b, const sp_call *call, const batch *in) {
+  int64_t images = in->x->type.dims[0], sampled = sp_ceil_div(images, SAMPLED_SHARE);
+  if (sp_on_host(call) || images == 1 || sp_type_elements(&in->x->type) < LEAST_SAMPLED_ELEMENTS) {
+    sp_value mean = channel_mean(b, in, in->x), centred = sp_sub(b, in->x, per_channel(b, in, mean));
+    return (moments){mean, channel_mean(b, in, sp_square(b, centred))};
+  }
+  sp_value sample = sp_slice_axis(b, in->x, 0, 0, sampled);
+  sp_value guess = sp_over(b, sp_sum(b, sample, in->axes), (double)sp_reduced_count(sample, in->axes));
+  sp_value centred = sp_sub(b, in->x, per_channel(b, in, guess)), miss = channel_mean(b, in, centred);
+  sp_value variance = sp_sub(b, channel_mean(b, in, sp_square(b, centred)), sp_square(b, miss));
+  return (moments){sp_add(b, guess, miss), sp_max(b, variance, sp_number(b, variance, 0))};
+}
+
 static void lower_batch_norm(sp_builder *b, sp_call *call) {
   enum { Y, NEW_MEAN, NEW_VARIANCE, SAVED_MEAN, SAVED_VARIANCE, UNUSED };
   batch in;
   if (!read_batch(b, call, 0, &in)) return;
   bool training = sp_attr_bool(call->node, "is_training");
 
-  // A second pass for the variance, because E[x^2] - E[x]^2 cancels when the mean is large.
-  sp_value mean = training ? channel_mean(b, &in, in.x) : channel_input(b, call, &in, "mean");
+  moments stats = training ? measure(b, call, &in)
+                           : (moments){channel_input(b, call, &in, "mean"),
+                                       channel_input(b, call, &in, "variance")};
+  sp_value mean = stats.mean, variance = stats.variance;
   sp_value centred = sp_sub(b, in.x, per_channel(b, &in, mean));
-  sp_value variance = training ? channel_mean(b, &in, sp_square(b, centred))
-                               : channel_input(b, call, &in, "variance");
   sp_value gain = inverse_deviation(b, call, variance);
   gain = sp_mul(b, gain, channel_input(b, call, &in, "scale"));
   sp_value y = sp_mul(b, centred, per_channel(b, &in, gain));
