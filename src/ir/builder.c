@@ -1,7 +1,6 @@
 // The builder's core: errors, emitting, folding and blocks.
 #include "ir/builder.h"
 
-#include "base/recorder.h"
 #include "ir/cost.h"
 #include "ir/peephole.h"
 #include "ir/verify.h"
@@ -71,12 +70,6 @@ static sp_instr *missing_operand(const sp_instr *instr, int *next) {
   return NULL;
 }
 
-// On the host, folding is how a node computes, so it counts in that node's profile.
-static void charge(sp_span *span, const sp_instr *instr) {
-  span->flops += sp_instr_flops(instr);
-  span->bytes += sp_instr_bytes(instr);
-}
-
 static void evaluate_ready(sp_builder *b, sp_instr *instr) {
   sp_tensor *value = NULL;
   if (instr->op == SP_OP_PARAMETER) {
@@ -84,7 +77,7 @@ static void evaluate_ready(sp_builder *b, sp_instr *instr) {
     value = sp_tensor_retain(b->arguments[instr->attrs.index]);
   } else {
     sp_fail_with(b, b->fold(instr, b->pool, &value));
-    if (sp_open_span && b->eager) charge(sp_open_span, instr);
+    if (b->eager) sp_charge_host_node(instr);
   }
   if (!b->status) hold_value(b, instr, value);
 }

@@ -2,6 +2,7 @@
 
 #include "base/recycle.h"
 #include "eval/eval.h"
+#include "ir/cost.h"
 #include "ir/view.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
@@ -157,6 +158,7 @@ static sp_status *run_instruction(const sp_recipe *recipe, const sp_instr *instr
   const void **operands = (const void **)(values + recipe->program->id_limit);
   for (int i = 0; i < instr->operand_count; i++) operands[i] = values[instr->operands[i]->id]->data;
   SP_TRY(sp_tensor_create(&instr->type, out));
+  sp_charge_host_node(instr);
   return sp_eval_into(instr, operands, (*out)->data, pool);
 }
 

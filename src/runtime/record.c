@@ -45,7 +45,7 @@ sp_status *sp_run_recorded_node(sp_host_call *call, sp_node_runner *run) {
 static sp_core_mask mask_of(sp_core_set cores, int first, int count) {
   sp_core_mask mask = 0;
   for (int i = first; i < first + count; i++) {
-    int core = cores.ids ? cores.ids[i] : cores.first + i;
+    unsigned core = (unsigned)(cores.ids ? cores.ids[i] : cores.first + i);
     if (core < SP_MOST_TRACED_CORES) mask |= (sp_core_mask)1 << core;
   }
   return mask;

@@ -100,6 +100,14 @@ def test_a_fused_step_is_one_row_that_names_all_its_ops(softpod, tmp_path):
     assert {"Sin", "Tanh", "sine", "squash"} <= set(apart)
 
 
+def test_a_host_node_counts_its_bytes_in_every_step(softpod, tmp_path):
+    np.savez(tmp_path / "feeds.npz", x=np.ones((M, K), np.float32), order=np.int32([1, 0]))
+    transpose = node("flip", "Transpose", "x", "order", T=FLOAT)
+    run = graph(tmp_path, placeholder("x"), placeholder("order", "int32"), transpose)
+    done = softpod(*run, "--feeds", "feeds.npz", "--target", "flip", "--steps", 9, "--profile")
+    assert work_per_call(rows(done.stderr)["flip"]) == (2 * M * K * 4, "B")
+
+
 def test_the_steps_view_lists_a_program_in_order(softpod, tmp_path):
     text = softpod(*layer(tmp_path), "--profile=steps").stderr
     first, second = text[text.index("of cluster layer") :].splitlines()[2:]
