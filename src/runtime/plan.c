@@ -117,9 +117,10 @@ static sp_status *plan_cluster(sp_runtime *runtime, const sp_cluster *cluster, s
   return sp_program_cache_create(runtime, cluster, arena, &plan->caches[cluster->index]);
 }
 
+// The graph may already have gone.
 static void destroy_nodes(void *object) {
   sp_host_plan *plan = object;
-  for (int id = 0; id < plan->graph->nodes.count; id++) {
+  for (int id = 0; id < plan->node_count; id++) {
     sp_recipe_slot_destroy(&plan->nodes[id].recipe);
     sp_launch_arguments_free(plan->nodes[id].spare_arguments);
   }
@@ -133,6 +134,7 @@ sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *aren
   SP_TRY(sp_form_clusters(graph, &runtime->ops, arena, &plan->graph, &cluster_count));
   const sp_nodes *nodes = &plan->graph->nodes;
   plan->cores_per_call = 1;
+  plan->node_count = nodes->count;
   plan->nodes = SP_NEW(arena, sp_planned_node, nodes->count);
   plan->caches = SP_NEW(arena, sp_program_cache *, cluster_count);
   if (!plan->nodes || !plan->caches || !sp_arena_defer(arena, destroy_nodes, plan))

@@ -21,7 +21,7 @@ typedef struct sp_planned_node {
 typedef struct sp_host_plan {
   const sp_graph *graph;  // After the cluster rewrite.
   sp_planned_node *nodes; // By id.
-  int value_count, input_count;
+  int node_count, value_count, input_count;
   bool may_block; // It has a node that is SP_OP_SLOW.
 
   int *result_values;
