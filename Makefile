@@ -87,7 +87,8 @@ bench-kernels:
 	$(if $(AVX2),SOFTPOD_MAX_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2) build/tests/bench_kernels $(THREADS)
 
 bench-models: all $(call environments,$(TF_PYTHON))
-	$(TF_PYTHON) bench/models/side_by_side.py --cache build/bench-cache/models $(WORKLOADS) $(BENCH_FLAGS)
+	$(TF_PYTHON) bench/models/side_by_side.py --cache $(CURDIR)/build/bench-cache/models \
+	  $(WORKLOADS) $(BENCH_FLAGS)
 
 bench-scaling: all
 	$(PYTHON) bench/scaling.py $(WORKLOADS) $(BENCH_FLAGS)
