@@ -9,6 +9,7 @@ enum { MOST_SPREAD_ELEMENTS = 256 };
 
 typedef struct {
   sp_emitter *emitter;
+  const sp_value_plan *plan; // Of any member.
   sp_loop_value values[SP_LOOP_MAX_VALUES];
   const sp_instr *sources[SP_LOOP_MAX_VALUES]; // What each value stands for.
   sp_loop_output outputs[SP_LOOP_MAX_VALUES];
@@ -50,11 +51,7 @@ static void spread_constant(const loop_draft *draft, sp_loop_value *load, sp_pla
   *place = spread;
 }
 
-// The value that the loop already has for `operand`, or else a new load.
-static int value_for(loop_draft *draft, const sp_instr *operand) {
-  for (int i = 0; i < draft->spec.value_count; i++)
-    if (draft->sources[i] == operand) return i;
-
+static int add_load(loop_draft *draft, const sp_instr *operand) {
   const sp_value_plan *plan = sp_plan_of(draft->emitter, operand);
   sp_place place = draft->emitter->places[plan->root->id];
   size_t element_size = sp_dtype_size(operand->type.dtype);
@@ -69,23 +66,29 @@ static int value_for(loop_draft *draft, const sp_instr *operand) {
   return add_value(draft, operand, load);
 }
 
-static void add_output(loop_draft *draft, const sp_instr *instr, int value, sp_function combine) {
-  draft->results[draft->spec.output_count] = instr;
-  draft->outputs[draft->spec.output_count++] = (sp_loop_output){value, combine};
-}
+// Adds what the value needs, depth first, so that most values are used by the very next. It
+// recurses at most once for each member of the unit.
+static int value_for(loop_draft *draft, const sp_instr *instr) {
+  for (int i = 0; i < draft->spec.value_count; i++)
+    if (draft->sources[i] == instr) return i;
+  const sp_value_plan *plan = sp_plan_of(draft->emitter, instr);
+  if (plan->block != draft->plan->block || plan->unit != draft->plan->unit)
+    return add_load(draft, instr);
 
-static void add_member(loop_draft *draft, const sp_instr *instr) {
   sp_loop_value value = {instr->op == SP_OP_CONVERT ? SP_LOOP_CONVERT : SP_LOOP_APPLY,
                          instr->type.dtype, instr->attrs.function};
-  for (int i = 0; i < instr->operand_count; i++)
+  for (int i = instr->operand_count - 1; i >= 0; i--) // A select's condition comes last.
     value.operands[i] = value_for(draft, instr->operands[i]);
-  if (instr->op == SP_OP_REDUCE) {
-    draft->spec.reduced_axes = instr->attrs.axes << 1;
-    add_output(draft, instr, value.operands[0], instr->attrs.function);
-    return;
-  }
-  int index = add_value(draft, instr, value);
-  if (sp_plan_of(draft->emitter, instr)->in_memory) add_output(draft, instr, index, SP_FN_REPLACE);
+  return add_value(draft, instr, value);
+}
+
+static void add_output(loop_draft *draft, const sp_instr *instr) {
+  bool reduces = instr->op == SP_OP_REDUCE;
+  if (reduces) draft->spec.reduced_axes = instr->attrs.axes << 1;
+  draft->results[draft->spec.output_count] = instr;
+  draft->outputs[draft->spec.output_count++] =
+      (sp_loop_output){value_for(draft, reduces ? instr->operands[0] : instr),
+                       reduces ? instr->attrs.function : SP_FN_REPLACE};
 }
 
 // ---- Writing over inputs ----
@@ -95,7 +98,7 @@ static void add_member(loop_draft *draft, const sp_instr *instr) {
 static bool is_spent(const loop_draft *draft, int value, int input) {
   const sp_emitter *e = draft->emitter;
   const sp_instr *source = draft->sources[value];
-  const sp_value_plan *plan = sp_plan_of(e, source), *user = sp_plan_of(e, draft->results[0]);
+  const sp_value_plan *plan = sp_plan_of(e, source), *user = draft->plan;
   const sp_buffer *buffer = draft->places[input].buffer;
   for (int i = 0; i < draft->input_count; i++)
     if (i != input && draft->places[i].buffer == buffer) return false;
@@ -165,11 +168,14 @@ void sp_emit_fused_loop(sp_emitter *e, const sp_unit *unit) {
   const sp_type *space = sp_loop_space(unit->instrs[0]);
   loop_draft draft; // Not zeroed: most of it goes unused.
   draft.emitter = e;
+  draft.plan = sp_plan_of(e, unit->instrs[0]);
   draft.input_count = 0;
   draft.spec = (sp_loop_spec){1 + space->rank, .values = draft.values, .outputs = draft.outputs};
-  draft.spec.dims[0] = sp_plan_of(e, unit->instrs[0])->varying ? e->schedule.lanes : 1;
+  draft.spec.dims[0] = draft.plan->varying ? e->schedule.lanes : 1;
   for (int axis = 0; axis < space->rank; axis++) draft.spec.dims[1 + axis] = space->dims[axis];
-  for (int i = 0; i < unit->count; i++) add_member(&draft, unit->instrs[i]);
+  for (int i = 0; i < unit->count; i++)
+    if (unit->instrs[i]->op == SP_OP_REDUCE || sp_plan_of(e, unit->instrs[i])->in_memory)
+      add_output(&draft, unit->instrs[i]);
   if (e->status || !draft.spec.output_count) return;
   place_outputs(&draft);
 

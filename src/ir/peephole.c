@@ -61,6 +61,25 @@ static bool is_everywhere(sp_value x, double number) {
          sp_type_elements(&x->type) == 1 && sp_tensor_real(x->value, 0) == number;
 }
 
+static bool applies(sp_value x, sp_function function) {
+  return x->op == SP_OP_APPLY && x->attrs.function == function;
+}
+
+static bool repeats_constant(sp_value x) {
+  return x->op == SP_OP_BROADCAST && x->operands[0]->op == SP_OP_CONSTANT;
+}
+
+// A negation costs nothing inside a constant factor or a subtraction, and changes no rounding
+// there.
+static sp_value absorb_negation(sp_builder *b, sp_function function, sp_value x, sp_value y) {
+  if (!sp_dtype_in(x->type.dtype, SP_FLOATS)) return NULL;
+  if (function == SP_FN_NEG && applies(x, SP_FN_MUL) && repeats_constant(x->operands[1]))
+    return sp_mul(b, x->operands[0], sp_unary(b, SP_FN_NEG, x->operands[1]));
+  if (function == SP_FN_MUL && applies(x, SP_FN_NEG) && repeats_constant(y))
+    return sp_mul(b, x->operands[0], sp_unary(b, SP_FN_NEG, y));
+  return function == SP_FN_ADD && applies(y, SP_FN_NEG) ? sp_sub(b, x, y->operands[0]) : NULL;
+}
+
 static sp_value simplify_apply(sp_builder *b, const sp_instr *apply, sp_value x) {
   sp_function function = apply->attrs.function;
   if ((function == SP_FN_MUL || function == SP_FN_DIV) && is_everywhere(apply->operands[1], 1))
@@ -70,7 +89,8 @@ static sp_value simplify_apply(sp_builder *b, const sp_instr *apply, sp_value x)
     if (is_everywhere(apply->operands[1], 2)) return sp_mul(b, x, x);
     if (is_everywhere(apply->operands[1], 3)) return sp_mul(b, sp_mul(b, x, x), x);
   }
-  return compute_before_broadcasting(b, apply);
+  sp_value simpler = absorb_negation(b, function, x, apply->operands[apply->operand_count - 1]);
+  return simpler ? simpler : compute_before_broadcasting(b, apply);
 }
 
 static bool swaps_last_two_axes(sp_value x) {

@@ -70,15 +70,23 @@ static void emit(coder *c, sp_chain_opcode opcode, int slot) {
   *c->next++ = (sp_chain_instruction){c->handlers[opcode], slot, c->map.slots[slot].pattern};
 }
 
+// SP_F32 stands for any 32 bits.
+static sp_dtype stored_as(const coder *c, int slot) {
+  const sp_loop_slot *s = &c->loop->slots[slot];
+  return s->dtype == SP_BOOL && s->confined ? SP_F32 : s->dtype;
+}
+
 // Loads bound the machine's speed, and a scalar takes one for the whole strip.
 static void emit_reading(coder *c, sp_chain_opcode opcode, int slot) {
+  if (stored_as(c, slot) == SP_BOOL)
+    opcode = opcode == SP_CHAIN_AND ? SP_CHAIN_AND_BOOL : SP_CHAIN_OR_BOOL;
   emit(c, c->map.slots[slot].scalar ? opcode + SP_CHAIN_SCALAR : opcode, slot);
 }
 
 static void emit_load(coder *c, int slot) {
   if (c->accumulator == slot) return;
   c->accumulator = slot;
-  switch (dtype_of(c->loop, slot)) {
+  switch (stored_as(c, slot)) {
   case SP_BOOL: emit(c, SP_CHAIN_LOAD_BOOL, slot); break;
   case SP_BF16: emit(c, SP_CHAIN_LOAD_BF16, slot); break;
   default: emit_reading(c, SP_CHAIN_LOAD, slot);
@@ -86,7 +94,7 @@ static void emit_load(coder *c, int slot) {
 }
 
 static void emit_store(coder *c, int slot) {
-  switch (dtype_of(c->loop, slot)) {
+  switch (stored_as(c, slot)) {
   case SP_BOOL: emit(c, SP_CHAIN_STORE_BOOL, slot); break;
   case SP_BF16: emit(c, SP_CHAIN_STORE_BF16, slot); break;
   default: emit(c, SP_CHAIN_STORE, slot);

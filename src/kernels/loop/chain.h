@@ -4,7 +4,8 @@
 // takes a strip of the tile through the whole run in vector registers instead. Each instruction
 // rounds as its span kernel does, so a chain changes no result; span kernels finish the tile.
 //
-// The accumulator holds 32 bits for each element: a bool is a mask, and a bfloat16 is widened.
+// The accumulator holds 32 bits for each element: a bool is a mask, and a bfloat16 is widened. A
+// bool that is confined to the chain is stored as a mask too.
 #pragma once
 
 #include "kernels/elementwise.h"
@@ -28,8 +29,8 @@ typedef enum {
   SP_CHAIN_RSQRT,
   SP_CHAIN_SQUARE,
   SP_CHAIN_NOT,
-  SP_CHAIN_AND, // Of bools.
-  SP_CHAIN_OR,
+  SP_CHAIN_AND_BOOL,
+  SP_CHAIN_OR_BOOL,
   SP_CHAIN_INDICATE, // 1 where the mask is set, else 0.
   SP_CHAIN_LOAD,     // This and the rest also have a scalar form.
   SP_CHAIN_CHOOSE,   // Names what the next select gives where the mask is set.
@@ -50,6 +51,8 @@ typedef enum {
   SP_CHAIN_LE,
   SP_CHAIN_REVERSE_LE,
   SP_CHAIN_SAME_BITS,
+  SP_CHAIN_AND,
+  SP_CHAIN_OR,
   SP_CHAIN_SELECT,
   SP_CHAIN_SCALAR, // Added to an opcode: the operand is one number for the whole strip.
 } sp_chain_opcode;

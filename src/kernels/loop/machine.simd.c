@@ -18,8 +18,8 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
 #define NARROW_INSTRUCTIONS(X)                                                                     \
   X(LOAD_BF16, sp_floats_load_bf16((uint16_t *)strip + i * SP_LANES))                              \
   X(LOAD_BOOL, sp_mask_load((uint8_t *)strip + i * SP_LANES))                                      \
-  X(AND, ((sp_mask)x & sp_mask_load((uint8_t *)strip + i * SP_LANES)))                             \
-  X(OR, (sp_mask)x | sp_mask_load((uint8_t *)strip + i * SP_LANES))
+  X(AND_BOOL, ((sp_mask)x & sp_mask_load((uint8_t *)strip + i * SP_LANES)))                        \
+  X(OR_BOOL, (sp_mask)x | sp_mask_load((uint8_t *)strip + i * SP_LANES))
 #define BINARY_INSTRUCTIONS(X)                                                                     \
   X(LOAD, y)                                                                                       \
   X(ADD, x + y)                                                                                    \
@@ -39,6 +39,8 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
   X(LE, x <= y)                                                                                    \
   X(REVERSE_LE, y <= x)                                                                            \
   X(SAME_BITS, (sp_mask)x == (sp_mask)y)                                                           \
+  X(AND, ((sp_mask)x & (sp_mask)y))                                                                \
+  X(OR, (sp_mask)x | (sp_mask)y)                                                                   \
   X(SELECT, sp_floats_select((sp_mask)x, sp_floats_load(chosen + i * SP_LANES), y))
 #define OTHER_INSTRUCTIONS(X)                                                                      \
   X(END, ) X(STORE, ) X(ACCUMULATE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, ) X(EXP, )

@@ -105,6 +105,7 @@ static void add_reduction(scheduler *s, int value, int output) {
 }
 
 // A step's result may take the register of an operand that dies there, if it has the same type.
+// Bools keep their own, since a chain may store them wider.
 static void share_registers(sp_loop *loop) {
   int16_t first_free[SP_DTYPE_LIMIT], next_free[SP_LOOP_MAX_SLOTS];
   memset(first_free, NONE, sizeof first_free);
@@ -115,7 +116,7 @@ static void share_registers(sp_loop *loop) {
       const sp_loop_slot *slot = &loop->slots[operand];
       bool repeated =
           (j > 0 && operand == step->operands[0]) || (j > 1 && operand == step->operands[1]);
-      if (slot->last_use != i || repeated) continue;
+      if (slot->last_use != i || repeated || slot->dtype == SP_BOOL) continue;
       next_free[operand] = first_free[slot->dtype];
       first_free[slot->dtype] = operand;
     }
@@ -193,7 +194,8 @@ bool sp_loop_place_registers(sp_loop *loop) {
   memset(bytes, 0, (size_t)loop->register_count * sizeof *bytes);
   for (int i = 0; i < loop->slot_count; i++) {
     const sp_loop_slot *slot = &loop->slots[i];
-    if (slot->home >= 0) bytes[slot->home] = sp_max_i64(bytes[slot->home], lengths[i] * slot->size);
+    int64_t size = slot->confined ? (int64_t)sizeof(float) : slot->size;
+    if (slot->home >= 0) bytes[slot->home] = sp_max_i64(bytes[slot->home], lengths[i] * size);
   }
   int64_t starts[SP_LOOP_MAX_SLOTS], end = 0;
   for (int i = 0; i < loop->register_count; end += with_margin(bytes[i++])) starts[i] = end;

@@ -61,17 +61,20 @@ typedef struct moments {
 // E[x^2] - E[x]^2 cancels when the mean is large, so x is centred first. A large batch is centred
 // on the mean of a sample, which saves a pass over it. That mean is at most sqrt(SAMPLED_SHARE)
 // deviations from the true one, so little can cancel.
-enum { SAMPLED_SHARE = 16, LEAST_SAMPLED_ELEMENTS = 1 << 15 };
+enum { SAMPLED_SHARE = 16, LEAST_SAMPLED_ELEMENTS = 1 << 13 };
 
 static moments measure(sp_builder *b, const sp_call *call, const batch *in) {
   int64_t images = in->x->type.dims[0], sampled = sp_ceil_div(images, SAMPLED_SHARE);
   if (sp_on_host(call) || images == 1 || sp_type_elements(&in->x->type) < LEAST_SAMPLED_ELEMENTS) {
-    sp_value mean = channel_mean(b, in, in->x), centred = sp_sub(b, in->x, per_channel(b, in, mean));
+    sp_value mean = channel_mean(b, in, in->x),
+             centred = sp_sub(b, in->x, per_channel(b, in, mean));
     return (moments){mean, channel_mean(b, in, sp_square(b, centred))};
   }
   sp_value sample = sp_slice_axis(b, in->x, 0, 0, sampled);
-  sp_value guess = sp_over(b, sp_sum(b, sample, in->axes), (double)sp_reduced_count(sample, in->axes));
-  sp_value centred = sp_sub(b, in->x, per_channel(b, in, guess)), miss = channel_mean(b, in, centred);
+  sp_value guess =
+      sp_over(b, sp_sum(b, sample, in->axes), (double)sp_reduced_count(sample, in->axes));
+  sp_value centred = sp_sub(b, in->x, per_channel(b, in, guess)),
+           miss = channel_mean(b, in, centred);
   sp_value variance = sp_sub(b, channel_mean(b, in, sp_square(b, centred)), sp_square(b, miss));
   return (moments){sp_add(b, guess, miss), sp_max(b, variance, sp_number(b, variance, 0))};
 }

@@ -196,6 +196,16 @@ def layers() -> Uses:
         yield from each("LRNGrad", draw(1, 2, 2, 5, k=1), image, y, **attrs)
 
 
+def large_layers() -> Uses:
+    """Sizes at which a cluster takes moments in one pass, and looks labels up."""
+    x, vectors = draw(17, 4, 4, 32) + 8, [positive(32, k=k) for k in range(4)]
+    x[:2] -= 16  # The images that are sampled for a first guess at the mean.
+    yield from each("FusedBatchNormV3", x, *vectors, outputs=3, only="cluster")
+    for dtype in ("int32", "int64"):
+        labels = of([0, 39, 7, 40, -1], dtype)
+        yield from each("SparseSoftmaxCrossEntropyWithLogits", draw(5, 40), labels, only="cluster")
+
+
 def convolution(
     op: str, gradients: str, x: Array, w: Array, *, only: str | None = None, **attrs: Any
 ) -> Uses:
@@ -274,7 +284,7 @@ def pools() -> Uses:
 
 FAMILIES: dict[str, Callable[[], Uses]] = {
     family.__name__: family
-    for family in (unary, binary, reductions, products, optimizers, layers, convolutions, pools)
+    for family in (unary, binary, reductions, products, optimizers, layers, large_layers, convolutions, pools)
 }
 
 
