@@ -1,17 +1,18 @@
 # The commands that people type. CMake does the building.
 #
-#   make               build/softpod and build/libsoftpod.so
-#   make demo          train a CNN on Fashion-MNIST, on 8 TPU cores
-#   make test          all the tests
-#   make lint          formatting, static analysis, include direction and exports
-#   make sanitize      the tests under ASan with UBSan (make asan), then under TSan (make tsan)
-#   make differential  compare softpod with TensorFlow on random programs
-#   make bench         time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
-#   make bench-kernels time its kernels beside oneDNN
-#   make bench-models  time the training of Keras models beside TensorFlow
-#   make bench-scaling time compiling as graphs grow
-#   make ops-page      regenerate docs/ops.md
-#   make clean         remove build/
+#   make                  build/softpod and build/libsoftpod.so
+#   make demo             train a CNN on Fashion-MNIST, on 8 TPU cores
+#   make test             all the tests
+#   make lint             formatting, static analysis, include direction and exports
+#   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
+#   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
+#   make differential     compare softpod with TensorFlow on random programs
+#   make bench            time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
+#   make bench-kernels    time its kernels beside oneDNN
+#   make bench-models     time the training of Keras models beside TensorFlow
+#   make bench-scaling    time compiling as graphs grow
+#   make ops-page         regenerate docs/ops.md
+#   make clean            remove build/
 #
 # Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
 
@@ -40,7 +41,7 @@ PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard ben
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all demo test lint sanitize asan tsan differential ops-page clean with-tests
-.PHONY: bench bench-kernels bench-models bench-scaling
+.PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -114,6 +115,10 @@ asan: SANITIZERS := address,undefined
 tsan: SANITIZERS := thread
 asan tsan: $(VENV)/test.installed
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS))
+	$(call run_tests,build/$@)
+
+emulated-avx512: $(VENV)/test.installed
+	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
 	$(call run_tests,build/$@)
 
 $(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages

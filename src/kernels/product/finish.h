@@ -6,7 +6,9 @@
 
 // Keeps the compiler from fusing a product with the sum that follows it.
 SPECIALIZED vector rounded(vector x) {
-#ifdef __x86_64__
+#if defined(SP_EMULATES_AVX512)
+  __asm__("" : "+m"(x));
+#elif defined(__x86_64__)
   __asm__("" : "+v"(x));
 #else
   __asm__("" : "+w"(x));

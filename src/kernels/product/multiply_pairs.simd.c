@@ -12,7 +12,7 @@ SPECIALIZED vector spread(const float *element) {
 }
 
 SPECIALIZED vector add_products(vector left, vector right, vector sums) {
-#ifdef __AVX512F__
+#if defined(__AVX512F__) && !defined(SP_EMULATES_AVX512)
   // As assembly, because the rest of the file must not be compiled for AVX-512 BF16.
   __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
   return sums;

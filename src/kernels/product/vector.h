@@ -32,7 +32,7 @@ typedef int32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 
 // For functions whose constant arguments must unroll their loops, so that arrays become registers.
 // Instrumented code would gain little from that, and take minutes to compile.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(SP_EMULATES_AVX512)
 #define SPECIALIZED static inline
 #define UNROLLED
 #elif defined(__clang__) // Given a count, it would unroll before inlining, and keep a loop.
