@@ -90,7 +90,7 @@ TEST(zero_times_infinity_is_still_nan) {
   test_random random = {2};
   for (int i = 0; i < 4; i++) {
     sparse_case c;
-    make_case(&random, 130, 256, 130, i % 2, &c);
+    make_case(&random, 256, 256, 130, i % 2, &c);
     c.product.options.epilogue = NULL;
     float *dense = i % 2 ? c.a.data : c.b.data, *sparse = i % 2 ? c.b.data : c.a.data;
     (i < 2 ? dense : sparse)[random_between(&random, 0, 130 * 130 - 1)] = i < 2 ? -INFINITY : NAN;
