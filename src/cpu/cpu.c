@@ -15,7 +15,9 @@ typedef struct {
 } cpu_engine;
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
-                          const bool *shared_parameters, sp_executable **out) {
+                          const bool *shared_parameters, const sp_spread *spread,
+                          sp_executable **out) {
+  if (spread) return sp_error(SP_UNIMPLEMENTED, "this engine runs all replicas on one host");
   cpu_engine *self = (cpu_engine *)engine;
   SP_TRY(sp_cpu_compile(program, shared_parameters, self->settings, out));
   (*out)->serial = 1 + atomic_fetch_add(&self->compiled, 1);

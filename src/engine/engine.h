@@ -13,6 +13,12 @@ typedef struct sp_replica_recording {
   sp_core_mask cores;
 } sp_replica_recording;
 
+// Where the replicas of a launch run, when that is on more than one host.
+typedef struct sp_spread {
+  struct sp_transport *transport; // It outlives the executable.
+  const int32_t *hosts;           // By replica, in any order. Compiling copies it.
+} sp_spread;
+
 // One replica's part in a launch.
 typedef struct sp_replica_run {
   const sp_executable *executable;
@@ -23,6 +29,7 @@ typedef struct sp_replica_run {
                           void *result);
   void *host;
   const sp_replica_recording *recording; // Where to time its steps; NULL unless profiling.
+  int id;                                // Its number in the program. Read only with a spread.
 } sp_replica_run;
 
 typedef struct sp_engine sp_engine;
@@ -30,12 +37,20 @@ struct sp_engine {
   // The program holds plain types only, and outlives the executable. If every replica of a launch
   // will run this executable, `shared_parameters` says which arguments will be the same for all.
   // Otherwise it is NULL, and the replicas' programs must have the same collectives.
+  //
+  // `spread` is NULL if this host runs every replica. Otherwise each host that has replicas
+  // compiles for itself, with the same spread and settings, and all of the above speaks of this
+  // host's replicas only: another host may share other parameters, or have other programs.
   sp_status *(*compile)(sp_engine *engine, const sp_program *program, const bool *shared_parameters,
-                        sp_executable **out);
+                        const sp_spread *spread, sp_executable **out);
   void (*free_executable)(sp_executable *executable);
 
   // Runs all the program's replicas to the end. A result may be one tensor for several replicas.
   // FAILED_PRECONDITION if they wait for each other at different collectives.
+  //
+  // With a spread, `replicas` are this host's, by rising id, and every host that has any makes the
+  // call, for one launch at a time. An all_reduce or all_gather gives a group's members the same
+  // bits on every host. When the call fails on one host, the caller must cancel it on the others.
   sp_status *(*run)(sp_engine *engine, const sp_replica_run *replicas, int replica_count,
                     sp_cancel *cancel);
 

@@ -205,7 +205,7 @@ static sp_status *compile(sp_runtime *runtime, entry *e, const bool *shared, sp_
   sp_span span;
   sp_span_begin(&span, &runtime->recorder, SP_WORK_COMPILING);
   sp_status *status =
-      runtime->engine->compile(runtime->engine, program, shared, &owned->executable);
+      runtime->engine->compile(runtime->engine, program, shared, NULL, &owned->executable);
   sp_span_end_as(&span, "compile", "", NULL, NULL);
   SP_TRY(status);
   if (!sp_arena_defer(&program->arena, free_executable, owned)) return sp_out_of_memory();

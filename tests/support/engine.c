@@ -33,8 +33,8 @@ sp_status *run_on_engine(const test_program *test, setting *how, sp_tensor ***re
   sp_executable *executable;
   assert_ok(sp_pool_create(how->threads, &pool));
   assert_ok(sp_cpu_engine_create(pool, how->settings, &engine));
-  assert_ok(
-      engine->compile(engine, program, how->separately ? NULL : find_shared(test), &executable));
+  assert_ok(engine->compile(engine, program, how->separately ? NULL : find_shared(test), NULL,
+                            &executable));
   how->summary = sp_cpu_summarise(executable);
 
   sp_status *status = launch(test, engine, executable, how->cancel, results);
