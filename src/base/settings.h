@@ -15,7 +15,7 @@
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(DISTRIBUTE, "distribute", "moves an all-reduce up through sums to the products in them")       \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
-  X(WINDOW, "window", "moves padding into convolutions, and a ReLU's gradient past pooling") \
+  X(WINDOW, "window", "moves padding into convolutions, and a ReLU's gradient past pooling")       \
   X(RECOMPUTE, "recompute", "computes cheap values again instead of storing them")                 \
   X(OVERWRITE, "overwrite", "lets a loop store its result over an input that it reads last")       \
   X(BAND, "band", "takes a few rows at a time through consecutive loops and pooling")              \
@@ -45,6 +45,8 @@ typedef struct sp_settings {
   unsigned disabled; // A set of sp_optimisation.
   // Products and convolutions round their float32 operands to bfloat16, as a TPU's do.
   bool tpu_precision;
+  // Sums between hosts are taken in the order of the hosts, whatever MPI would choose.
+  bool fixed_sum_order;
 } sp_settings;
 
 static inline bool sp_optimises(sp_settings settings, sp_optimisation optimisation) {
