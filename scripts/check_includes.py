@@ -12,7 +12,7 @@ ROWS = [
     ["src/base"],
     ["src/tensor", "src/proto"],
     ["src/kernels", "src/ir", "src/graph", "src/io"],
-    ["src/eval", "src/import", "src/rewrite", "src/passes"],
+    ["src/eval", "src/import", "src/rewrite", "src/passes", "src/spmd"],
     ["src/lower", "src/engine"],
     ["src/cpu", "src/pjrt", "src/mpi"],
     ["src/runtime"],

@@ -104,6 +104,7 @@ sp_status *sp_eval_into(const sp_instr *instr, const void *const *operands, void
   case SP_OP_APPLY:
   case SP_OP_CONVERT: sp_eval_spans(instr, operands, result, pool); break;
   case SP_OP_BITCAST:
+  case SP_OP_SHARD:
   case SP_OP_RESHAPE: sp_copy_dense(operand(instr, 0), result, operands[0], pool); break;
   case SP_OP_BROADCAST:
   case SP_OP_TRANSPOSE:

@@ -61,6 +61,9 @@ static bool same_groups(const sp_groups *a, const sp_groups *b) {
 static bool same_geometry(const sp_instr *a, const sp_instr *b) {
   const sp_attributes *x = &a->attrs, *y = &b->attrs;
   switch (a->op) {
+  case SP_OP_SHARD:
+  case SP_OP_ENTER_MANUAL:
+  case SP_OP_LEAVE_MANUAL:
   case SP_OP_BROADCAST:
   case SP_OP_TRANSPOSE: return !memcmp(x->map, y->map, sizeof x->map);
   case SP_OP_SLICE:
@@ -75,8 +78,9 @@ bool sp_same_attributes(const sp_instr *a, const sp_instr *b) {
          x->axis == y->axis && x->concat_axis == y->concat_axis && x->batch_rank == y->batch_rank &&
          x->axes == y->axes && x->backwards == y->backwards && x->transpose_a == y->transpose_a &&
          x->transpose_b == y->transpose_b && x->has_effect == y->has_effect &&
-         x->rounds == y->rounds && x->feature_groups == y->feature_groups &&
-         same_groups(&x->groups, &y->groups) && same_geometry(a, b);
+         x->rounds == y->rounds && x->of_cores == y->of_cores &&
+         x->feature_groups == y->feature_groups && same_groups(&x->groups, &y->groups) &&
+         same_geometry(a, b);
 }
 
 const sp_instrs *sp_yields_of(const sp_instr *control) {

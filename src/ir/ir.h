@@ -50,6 +50,9 @@ enum {
   X(CASE, case, 0)                                  /* (index) blocks: the branches */             \
   X(RESULT, result, 0)                              /* (while or case) index */                    \
   X(HOST_CALL, host_call, 0)                        /* (x...) index, has_effect */                 \
+  X(SHARD, shard, SP_IS_PURE)      /* (x) map: parts, groups: holders, axes: open; see tiles.h */  \
+  X(ENTER_MANUAL, enter_manual, 0) /* (x) map, groups */                                           \
+  X(LEAVE_MANUAL, leave_manual, 0) /* (tile) map, groups */                                        \
   X(REPLICA_ID, replica_id, 0)                                                                     \
   X(ALL_REDUCE, all_reduce, SP_IS_COLLECTIVE)         /* (x) function, groups */                   \
   X(ALL_GATHER, all_gather, SP_IS_COLLECTIVE)         /* (x) axis, groups */                       \
@@ -80,6 +83,8 @@ typedef struct sp_attributes {
   sp_axes axes;
   bool backwards, transpose_a, transpose_b, has_effect;
   bool rounds; // A dot or convolution rounds its float32 operands to bfloat16.
+  // Before partitioning: a collective's groups name replica * cores + logical core.
+  bool of_cores;
   int64_t feature_groups;
   sp_groups groups;
   union {

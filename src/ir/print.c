@@ -120,7 +120,7 @@ static void print_entries(printer *p, const sp_field *field, const sp_instr *ins
 }
 
 static void print_field(printer *p, const sp_field *field, const sp_instr *instr) {
-  bool needed = !field->optional;
+  bool needed = !field->optional || (field->kind == SP_FIELD_GROUPS && instr->attrs.groups.count);
   for (int i = 0; i < sp_field_length(field, instr); i++)
     needed |= sp_field_get(field, instr, i) != field->fallback;
   if (!needed) return;

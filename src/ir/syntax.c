@@ -28,6 +28,10 @@ static const sp_field feature_groups = {"feature_groups", SP_FIELD_NUMBER, AT(fe
                                         DEFAULT(1)};
 static const sp_field groups = {"groups", SP_FIELD_GROUPS};
 static const sp_field pairs = {"pairs", SP_FIELD_GROUPS};
+static const sp_field of_cores = {"of_cores", SP_FIELD_FLAG, AT(of_cores), DEFAULT(0)};
+static const sp_field parts = {"parts", SP_FIELD_PER_AXIS, AT(map[0]), DEFAULT(1)};
+static const sp_field holders = {"holders", SP_FIELD_GROUPS, .optional = true};
+static const sp_field open_axes = {"open", SP_FIELD_AXES, AT(axes), DEFAULT(0)};
 
 #define WINDOW &window, &stride, &dilation, &pad
 
@@ -53,11 +57,14 @@ static const sp_syntax syntaxes[SP_OPCODE_COUNT] = {
     [SP_OP_POOL_GRAD] = {true, {WINDOW}},
     [SP_OP_RESULT] = {false, {&position}},
     [SP_OP_HOST_CALL] = {false, {&position, &has_effect}},
-    [SP_OP_ALL_REDUCE] = {true, {&groups}},
-    [SP_OP_ALL_GATHER] = {false, {&axis, &groups}},
-    [SP_OP_REDUCE_SCATTER] = {true, {&axis, &groups}},
-    [SP_OP_ALL_TO_ALL] = {false, {&axis, &concat_axis, &groups}},
-    [SP_OP_PERMUTE] = {false, {&pairs}},
+    [SP_OP_SHARD] = {false, {&parts, &holders, &open_axes}},
+    [SP_OP_ENTER_MANUAL] = {false, {&parts, &holders}},
+    [SP_OP_LEAVE_MANUAL] = {false, {&parts, &holders}},
+    [SP_OP_ALL_REDUCE] = {true, {&groups, &of_cores}},
+    [SP_OP_ALL_GATHER] = {false, {&axis, &groups, &of_cores}},
+    [SP_OP_REDUCE_SCATTER] = {true, {&axis, &groups, &of_cores}},
+    [SP_OP_ALL_TO_ALL] = {false, {&axis, &concat_axis, &groups, &of_cores}},
+    [SP_OP_PERMUTE] = {false, {&pairs, &of_cores}},
 };
 
 const sp_syntax *sp_syntax_of(sp_opcode op) { return &syntaxes[op]; }

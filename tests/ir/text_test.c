@@ -150,7 +150,7 @@ TEST(random_programs_with_every_opcode_survive_a_round_trip) {
     free_test_program(&test);
   }
   for (int op = 0; op < SP_OPCODE_COUNT; op++)
-    if (!seen[op] && op != SP_OP_HOST_CALL)
+    if (!seen[op] && (op < SP_OP_HOST_CALL || op > SP_OP_LEAVE_MANUAL)) // See tests/spmd for those.
       fail_msg("no program has a %s", sp_opcode_name((sp_opcode)op));
 }
 

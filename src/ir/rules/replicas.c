@@ -1,8 +1,11 @@
-// Collectives and their groups.
+// Collectives, shardings and their groups.
 #include <stdlib.h>
 #include <string.h>
 
 #include "ir/rules/rules.h"
+#include "ir/tiles.h"
+
+enum { MOST_CORES = 1 << 16 };
 
 // Marks `count` replicas, `stride` apart in `members`, in `seen`.
 static sp_status *mark_replicas(const int32_t *members, int64_t count, int stride, bool *seen,
@@ -34,14 +37,28 @@ static sp_status *check_members(const sp_instr *instr, bool *seen, int replica_c
   return NULL;
 }
 
-sp_status *sp_check_groups(const sp_instr *instr, int replica_count) {
-  SP_TRY(check_dtype(operand(instr, 0)->dtype, SP_PLAIN));
+static sp_status *check_among(const sp_instr *instr, int replica_count) {
   REQUIRE(replica_count >= 1, "there are no replicas");
   bool *seen = malloc((size_t)replica_count);
   if (!seen) return sp_out_of_memory();
   sp_status *status = check_members(instr, seen, replica_count);
   free(seen);
   return status;
+}
+
+sp_status *sp_check_holders(const sp_groups *holders) {
+  int64_t cores = (int64_t)holders->count * holders->size;
+  REQUIRE(cores >= 1 && cores <= MOST_CORES, "it must name from 1 to %d cores", MOST_CORES);
+  return sp_annotate(check_among(&(sp_instr){.attrs.groups = *holders}, (int)cores),
+                     "counting cores as replicas");
+}
+
+sp_status *sp_check_groups(const sp_instr *instr, int replica_count) {
+  SP_TRY(check_dtype(operand(instr, 0)->dtype, SP_PLAIN));
+  if (!instr->attrs.of_cores) return check_among(instr, replica_count);
+  // Only the partitioner knows how many cores there are.
+  return instr->op == SP_OP_PERMUTE ? check_among(instr, MOST_CORES)
+                                    : sp_check_holders(&instr->attrs.groups);
 }
 
 static sp_status *split_axis(sp_type *type, int axis, int parts) {
@@ -84,9 +101,25 @@ static sp_status *check_host_call(const sp_instr *instr) {
   return NULL;
 }
 
+static sp_status *check_sharding(const sp_instr *instr) {
+  const sp_type *x = operand(instr, 0);
+  sp_tiles tiles = sp_tiles_of(instr);
+  SP_TRY(check_dtype(x->dtype, SP_PLAIN));
+  SP_TRY(check_axes(tiles.open, x));
+  SP_TRY(sp_check_tiles(&tiles, x->rank));
+  if (instr->op == SP_OP_SHARD) return check_result(instr, x);
+  bool enters = instr->op == SP_OP_ENTER_MANUAL;
+  const sp_type *whole = enters ? x : &instr->type, *tile = enters ? &instr->type : x;
+  sp_type want = sp_tile_type(whole, &tiles);
+  REQUIRE(sp_same_type(tile, &want), "a tile of %s is %s, not %s", sp_type_text(whole).text,
+          sp_type_text(&want).text, sp_type_text(tile).text);
+  return NULL;
+}
+
 const sp_rule sp_replica_rules[SP_OPCODE_COUNT] = {
-    [SP_OP_HOST_CALL] = {ANY_NUMBER, check_host_call}, [SP_OP_REPLICA_ID] = {0, check_replica_id},
-    [SP_OP_ALL_REDUCE] = {1, check_collective},        [SP_OP_ALL_GATHER] = {1, check_collective},
-    [SP_OP_REDUCE_SCATTER] = {1, check_collective},    [SP_OP_ALL_TO_ALL] = {1, check_collective},
-    [SP_OP_PERMUTE] = {1, check_collective},
+    [SP_OP_SHARD] = {1, check_sharding},        [SP_OP_ENTER_MANUAL] = {1, check_sharding},
+    [SP_OP_LEAVE_MANUAL] = {1, check_sharding}, [SP_OP_HOST_CALL] = {ANY_NUMBER, check_host_call},
+    [SP_OP_REPLICA_ID] = {0, check_replica_id}, [SP_OP_ALL_REDUCE] = {1, check_collective},
+    [SP_OP_ALL_GATHER] = {1, check_collective}, [SP_OP_REDUCE_SCATTER] = {1, check_collective},
+    [SP_OP_ALL_TO_ALL] = {1, check_collective}, [SP_OP_PERMUTE] = {1, check_collective},
 };

@@ -20,6 +20,8 @@ extern const sp_rule sp_arithmetic_rules[SP_OPCODE_COUNT], sp_movement_rules[SP_
     sp_replica_rules[SP_OPCODE_COUNT];
 
 SP_MUST_USE sp_status *sp_check_groups(const sp_instr *collective, int replica_count);
+// The groups name the cores from 0 up, each once.
+SP_MUST_USE sp_status *sp_check_holders(const sp_groups *holders);
 
 // The message's arguments are evaluated only on failure.
 #define REQUIRE(condition, ...)                                                                    \
