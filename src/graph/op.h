@@ -22,6 +22,8 @@ enum {
   SP_OP_READS_ONLY = 32,
   // It hands its inputs on, or to a function, and so never has to move to the host.
   SP_OP_TRANSPARENT = 64,
+  // On the host it never reads the elements of its inputs, so they may stay on other hosts.
+  SP_OP_FORWARDS = 128,
 };
 
 // A lowering serves clusters and the host alike. A host kernel is for what the IR cannot say:

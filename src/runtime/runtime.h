@@ -17,6 +17,7 @@ struct sp_runtime {
   sp_engine *engine;
   sp_system *system;
   sp_standby *standby;
+  struct sp_pod *pod; // NULL on one host.
   sp_resources resources;
   sp_path_map path_map;
   sp_path_list writable_folders; // Real paths.
