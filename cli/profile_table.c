@@ -8,7 +8,7 @@
 #include "text.h"
 #include "units.h"
 
-enum { WORK_KINDS = SP_WORK_PREPARING_INPUT + 1, MOST_SHOWN_OPS = 6 };
+enum { WORK_KINDS = SP_WORK_AWAITING_HOSTS + 1, MOST_SHOWN_OPS = 6 };
 
 typedef struct {
   sp_work work;
@@ -125,6 +125,7 @@ static const char *place_of(sp_work work) {
   switch (work) {
   case SP_WORK_CORES: return "cores";
   case SP_WORK_AWAITING_INPUT:
+  case SP_WORK_AWAITING_HOSTS:
   case SP_WORK_AWAITING_CORES: return "wait";
   case SP_WORK_PREPARING_INPUT: return "input";
   default: return "host";

@@ -9,6 +9,7 @@ const char *sp_work_name(sp_work work) {
   case SP_WORK_AWAITING_INPUT: return "waiting for input";
   case SP_WORK_AWAITING_CORES: return "waiting for cores";
   case SP_WORK_PREPARING_INPUT: return "preparing input";
+  case SP_WORK_AWAITING_HOSTS: return "waiting for hosts";
   }
   return "unknown";
 }

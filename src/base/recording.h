@@ -12,7 +12,7 @@ typedef struct sp_timed_span {
   int thread;
 } sp_timed_span;
 
-enum { SP_WORK_KINDS = SP_WORK_PREPARING_INPUT + 1 };
+enum { SP_WORK_KINDS = SP_WORK_AWAITING_HOSTS + 1 };
 
 typedef struct sp_recording {
   sp_profile profile; // Its `entries` are set when the recording stops.

@@ -14,6 +14,8 @@
   X(LISTS, "lists", "does not clear a list that a loop overwrites")                                \
   X(LOCKSTEP, "lockstep", "runs the replicas as one program, which shares their weights' work")    \
   X(DISTRIBUTE, "distribute", "moves an all-reduce up through sums to the products in them")       \
+  X(BUCKET, "bucket", "sends small, independent sums between hosts as one message")                \
+  X(OVERLAP, "overlap", "goes on computing while a collective crosses between hosts")              \
   X(FUSE, "fuse", "joins elementwise instructions and reductions into loops")                      \
   X(WINDOW, "window", "moves padding into convolutions, and a ReLU's gradient past pooling")       \
   X(RECOMPUTE, "recompute", "computes cheap values again instead of storing them")                 \

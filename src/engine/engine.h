@@ -30,6 +30,7 @@ typedef struct sp_replica_run {
   void *host;
   const sp_replica_recording *recording; // Where to time its steps; NULL unless profiling.
   int id;                                // Its number in the program. Read only with a spread.
+  uint64_t epoch;                        // The same: the launch's, as transport.h defines it.
 } sp_replica_run;
 
 typedef struct sp_engine sp_engine;
