@@ -61,8 +61,8 @@ static double convert(sp_dtype dtype, double x) {
 }
 
 // An element's result must not depend on what surrounds it.
-static float lone_exp(float x) {
-  sp_function_kernel(SP_FN_EXP, SP_F32)(1, &x, &x, NULL, NULL);
+static float alone(sp_function function, float x) {
+  sp_function_kernel(function, SP_F32)(1, &x, &x, NULL, NULL);
   return x;
 }
 
@@ -72,7 +72,10 @@ static double apply(sp_function function, double x, double y, double z) {
   case SP_FN_ABS: return fabs(x);
   case SP_FN_SQRT: return sqrt(x);
   case SP_FN_FLOOR: return floor(x);
-  case SP_FN_EXP: return lone_exp((float)x);
+  case SP_FN_EXP:
+  case SP_FN_ERF:
+  case SP_FN_ERFC:
+  case SP_FN_TANH: return alone(function, (float)x);
   case SP_FN_NOT: return x == 0;
   case SP_FN_ADD: return x + y;
   case SP_FN_SUB: return x - y;
@@ -143,15 +146,16 @@ static int operand_of_type(program *p, sp_dtype dtype) {
 
 static void add_computation(program *p) {
   static const sp_function functions[] = {
-      SP_FN_NEG, SP_FN_ABS, SP_FN_SQRT, SP_FN_FLOOR,  SP_FN_ADD,    SP_FN_ADD,   SP_FN_SUB,
-      SP_FN_MUL, SP_FN_MUL, SP_FN_DIV,  SP_FN_MIN,    SP_FN_MAX,    SP_FN_EQ,    SP_FN_NE,
-      SP_FN_LT,  SP_FN_LE,  SP_FN_SUB,  SP_FN_SELECT, SP_FN_SELECT, SP_FN_SELECT, SP_FN_EXP, SP_FN_NOT, SP_FN_AND, SP_FN_OR};
+      SP_FN_NEG, SP_FN_ABS, SP_FN_SQRT, SP_FN_FLOOR,  SP_FN_ADD,    SP_FN_ADD,    SP_FN_SUB,
+      SP_FN_MUL, SP_FN_MUL, SP_FN_DIV,  SP_FN_MIN,    SP_FN_MAX,    SP_FN_EQ,     SP_FN_NE,
+      SP_FN_LT,  SP_FN_LE,  SP_FN_SUB,  SP_FN_SELECT, SP_FN_SELECT, SP_FN_SELECT, SP_FN_EXP,
+      SP_FN_NOT, SP_FN_AND, SP_FN_OR,   SP_FN_ERF,    SP_FN_ERFC,   SP_FN_TANH};
   sp_dtype dtype = random_dtype(p);
   sp_function function = PICK(p, functions);
   if (function == SP_FN_NOT || function == SP_FN_AND || function == SP_FN_OR) dtype = SP_BOOL;
   sp_loop_value value = {SP_LOOP_APPLY, sp_function_result(function, dtype), function};
   if (!value.dtype || (dtype == SP_I16 && function == SP_FN_DIV) ||
-      (dtype == SP_F64 && function == SP_FN_EXP) || !pick(p, 20)) {
+      (dtype == SP_F64 && function >= SP_FN_EXP && function <= SP_FN_ERFC) || !pick(p, 20)) {
     add_value(p, (sp_loop_value){SP_LOOP_CONVERT, dtype, 0, {operand_of_type(p, random_dtype(p))}});
     return;
   }
@@ -334,7 +338,8 @@ TEST(float32_runs_round_every_value) {
   for (int trial = 0; trial < 600; trial++) {
     int64_t width = PICK(&p, columns), rows = 2 + 1100 / width;
     p.only_f32 = trial % 3;
-    start(&p, 3, (int64_t[]){2, trial % 2 ? rows : sp_round_up(rows, 4), width}, (unsigned)pick(&p, 8));
+    start(&p, 3, (int64_t[]){2, trial % 2 ? rows : sp_round_up(rows, 4), width},
+          (unsigned)pick(&p, 8));
     add_random_body(&p, 3 + pick(&p, 24), 1 + pick(&p, 6));
     check_and_free(&p);
   }

@@ -23,6 +23,9 @@ typedef enum {
   SP_CHAIN_ROUND_TO_BF16,
   SP_CHAIN_CALL, // The instruction's kernel, a function of one float32.
   SP_CHAIN_EXP,  // A call that is usually spared.
+  SP_CHAIN_ERF,
+  SP_CHAIN_ERFC,
+  SP_CHAIN_TANH,
   SP_CHAIN_NEG,
   SP_CHAIN_ABS,
   SP_CHAIN_SQRT,

@@ -7,6 +7,9 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
 
 // What each instruction makes of the accumulator x, and of the operand y or the strip it lies in.
 #define PLAIN_INSTRUCTIONS(X)                                                                      \
+  X(ERF, sp_floats_erf(x))                                                                         \
+  X(ERFC, sp_floats_erfc(x))                                                                       \
+  X(TANH, sp_floats_tanh(x))                                                                       \
   X(NEG, -x)                                                                                       \
   X(ABS, sp_floats_abs(x))                                                                         \
   X(SQRT, sp_floats_sqrt(x))                                                                       \
