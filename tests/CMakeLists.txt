@@ -1,5 +1,6 @@
 # Each FOLDER/NAME_test.c is one cmocka program, and each bench/NAME.c one benchmark.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+add_link_options(${WITHOUT_LTO})
 
 file(GLOB SUPPORT_SOURCES CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${SUPPORT_SOURCES})

@@ -4,6 +4,7 @@
 #include "eval/eval.h"
 #include "ir/cost.h"
 #include "ir/view.h"
+#include "lower/control.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
 #include "runtime/runtime.h"
@@ -48,8 +49,12 @@ static void trace(sp_builder *b, const sp_host_call *host) {
   sp_item *items = SP_SCRATCH(b, sp_item, node->inputs.count + node->output_count);
   b->arguments = copy_small_inputs(b, host);
   if (sp_failed(b)) return;
-  for (int i = 0; i < node->inputs.count; i++)
+  for (int i = 0; i < node->inputs.count; i++) {
+    const sp_op *source = node->inputs.items[i].node->op;
     items[i].value = sp_parameter(b, &host->inputs[i]->type);
+    // It cannot change, so it need not be pinned.
+    if (source && source->lower == sp_lower_const) items[i].value = sp_constant(b, host->inputs[i]);
+  }
   if (sp_failed(b)) return;
   sp_call call = {b, node, items, items + node->inputs.count};
   sp_run_lowering(&call);
