@@ -1,5 +1,5 @@
 // Finding the runs of steps that can go band by band, and planning them.
-#include <stdlib.h>
+#include <assert.h>
 
 #include "base/buffer.h"
 #include "base/numbers.h"
@@ -87,6 +87,7 @@ static bool grow(bander *b, run *r) {
     if (b->rows.places[i].partial) partial = sp_max_i64(partial, bytes);
   }
   int64_t rows = common_divisor(r->rows, b->rows.count), widest = sp_max_i64(r->widest, width);
+  assert(rows > 0);
   if (widest / rows > MOST_BAND_BYTES || partial > MOST_BAND_BYTES / PARTIAL_SHARE) return false;
   note_buffers(b, r, step);
   r->lanes = b->rows.lanes;
@@ -182,14 +183,13 @@ static sp_status *plan_step(bander *b, const run *r, int index, sp_banding *band
   return plan_places(b, r, step, height, banding, out->places);
 }
 
-// The steps now overlap in time, so their buffers may not share space.
+// The steps now overlap in time, so all their buffers are needed from the first.
 static void adjust_lifetimes(const bander *b, const run *r) {
   for (int i = r->first; i < r->end; i++) {
     const sp_cpu_step *step = &b->executable->steps.items[i];
     for (int j = 0; j < place_count(step); j++) {
       sp_buffer *buffer = step->places[j].buffer;
       if (buffer->first_step > r->first) buffer->first_step = r->first;
-      if (buffer->last_step < r->end) buffer->last_step = r->end - 1;
       if (b->uses[buffer->index].scratch) buffer->first_step = -1;
     }
   }

@@ -2,18 +2,11 @@
 
 #include "base/numbers.h"
 
-// A row touches the bytes from `low` up to `high`, counted from its place.
-static sp_row_access access_to(const sp_place *place, const sp_rows *rows, int64_t stride,
-                               int64_t low, int64_t high) {
-  const sp_buffer *buffer = place->buffer;
-  int64_t offset = (int64_t)place->offset;
-  bool own = stride * rows->count == sp_lane_bytes(buffer) && offset + low >= 0 &&
-             offset + high <= stride && (rows->lanes == 1 ? !place->lane_stride : buffer->varying);
-  return (sp_row_access){stride, own};
-}
-
-static sp_row_access dense_access(const sp_place *place, const sp_rows *rows, int64_t lane_bytes) {
-  return access_to(place, rows, lane_bytes / rows->count, 0, lane_bytes / rows->count);
+// If the rows span the buffer, each keeps to its part, or the first or last would leave the buffer.
+static sp_row_access access_to(const sp_place *place, const sp_rows *rows, int64_t stride) {
+  bool in_own_lane = place->buffer->varying == (rows->lanes > 1);
+  return (sp_row_access){stride,
+                         in_own_lane && stride * rows->count == sp_lane_bytes(place->buffer)};
 }
 
 // ---- Loops. Their first axis is the lanes. ----
@@ -38,16 +31,6 @@ static void find_leading_axes(const sp_loop_spec *spec, sp_rows *rows) {
   }
 }
 
-static sp_row_access load_access(const sp_loop_spec *spec, const sp_loop_value *load,
-                                 const sp_place *place, const sp_rows *rows) {
-  int64_t size = (int64_t)sp_dtype_size(load->dtype), low = 0, high = size;
-  for (int axis = rows->inner_axis; axis < spec->rank; axis++) {
-    int64_t reach = load->strides[axis] * size * (spec->dims[axis] - 1);
-    *(reach < 0 ? &low : &high) += reach;
-  }
-  return access_to(place, rows, load->strides[rows->inner_axis - 1] * size, low, high);
-}
-
 static bool find_loop_rows(const sp_cpu_step *step, sp_rows *rows) {
   const sp_loop_spec *spec = step->spec;
   for (int axis = 0; axis < spec->rank; axis++)
@@ -58,8 +41,10 @@ static bool find_loop_rows(const sp_cpu_step *step, sp_rows *rows) {
 
   int index = 0;
   for (int i = 0; i < spec->value_count; i++) {
-    if (spec->values[i].kind != SP_LOOP_LOAD) continue;
-    rows->places[index] = load_access(spec, &spec->values[i], &step->places[index], rows);
+    const sp_loop_value *load = &spec->values[i];
+    if (load->kind != SP_LOOP_LOAD) continue;
+    int64_t stride = load->strides[rows->inner_axis - 1] * (int64_t)sp_dtype_size(load->dtype);
+    rows->places[index] = access_to(&step->places[index], rows, stride);
     index++;
   }
   for (int i = 0; i < spec->output_count; i++, index++) {
@@ -67,8 +52,9 @@ static bool find_loop_rows(const sp_cpu_step *step, sp_rows *rows) {
     bool partial = spec->outputs[i].combine != SP_FN_REPLACE && reduces(spec, rows->inner_axis - 1);
     sp_dtype dtype = place->buffer->type.dtype;
     if (partial && (dtype == SP_F16 || dtype == SP_BF16)) return false; // It would round twice.
-    rows->places[index] = partial ? (sp_row_access){.partial = true}
-                                  : dense_access(place, rows, sp_lane_bytes(place->buffer));
+    rows->places[index] = partial
+                              ? (sp_row_access){.partial = true}
+                              : access_to(place, rows, sp_lane_bytes(place->buffer) / rows->count);
   }
   return true;
 }
@@ -107,7 +93,7 @@ static bool find_pooling_rows(const sp_executable *executable, const sp_cpu_step
   if (step->lanes != 1 || rows->count <= 1) return false;
   for (int i = 0; i <= step->input_count; i++) {
     int64_t lane_bytes = (int64_t)sp_type_bytes(type_at(instr, i)) / rows->lanes;
-    rows->places[i] = dense_access(&step->places[i], rows, lane_bytes);
+    rows->places[i] = access_to(&step->places[i], rows, lane_bytes / rows->count);
   }
   return true;
 }

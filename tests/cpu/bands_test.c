@@ -156,6 +156,63 @@ TEST(random_programs_on_rows_agree_with_the_evaluator) {
   assert_true(banded > rounds / 3 && overwritten > rounds / 3 && recomputed > rounds / 20);
 }
 
+static int count_bands(const char *text) {
+  test_program test = with_arguments(text, 0, false);
+  int bands = check_against_reference(&test, (setting){1}).bands;
+  free_test_program(&test);
+  return bands;
+}
+
+TEST(a_band_never_reads_rows_that_another_writes) {
+  for (int axis = 0; axis < 2; axis++) {
+    const char *before_written =
+        sp_arena_format(test_arena(),
+                        "func main(%%x: f32[512,128]) {\n"
+                        "  %%a = mul %%x, %%x  %%sum: f32[512] = reduce add %%a axes=[1]\n"
+                        "  %%sums: f32[512,128] = broadcast %%sum map=[0]\n"
+                        "  %%other = reverse %%a axes=[%d]  %%y = add %%other, %%sums\n"
+                        "  return %%y\n"
+                        "}",
+                        axis);
+    const char *after_overwritten =
+        sp_arena_format(test_arena(),
+                        "func main(%%x: f32[512,128]) {\n"
+                        "  %%a = scan max %%x axis=1  %%other = reverse %%a axes=[%d]\n"
+                        "  %%b = add %%other, %%x  %%sum: f32[512] = reduce add %%b axes=[1]\n"
+                        "  %%sums: f32[512,128] = broadcast %%sum map=[0]  %%y = add %%a, %%sums\n"
+                        "  return %%y\n"
+                        "}",
+                        axis);
+    assert_int_equal(count_bands(before_written), axis);
+    assert_int_equal(count_bands(after_overwritten), axis);
+  }
+}
+
+TEST(a_late_step_of_a_band_does_not_take_the_space_of_an_early_one) {
+  assert_int_equal(
+      count_bands("func main(%x: f32[512,128], %w: f32[512,256]) {\n"
+                  "  %a = scan max %x axis=1  %sum: f32[512] = reduce add %a axes=[1]\n"
+                  "  %sums: f32[512,256] = broadcast %sum map=[0]\n"
+                  "  %wide = add %sums, %w  %y = scan max %wide axis=1\n"
+                  "  return %y\n"
+                  "}"),
+      1);
+}
+
+TEST(a_band_does_not_reach_into_a_loop) {
+  assert_int_equal(count_bands("func main(%x: f32[512,128]) {\n"
+                               "  %limit: f32[] = constant 100  %a = mul %x, %x\n"
+                               "  %loop = while %a (%v: f32[512,128]) {\n"
+                               "    %top: f32[] = reduce max %v axes=[0,1]\n"
+                               "    %more = lt %top, %limit\n"
+                               "    yield %more\n"
+                               "  } do (%v: f32[512,128]) { %w = add %v, %v  yield %w }\n"
+                               "  %y = result %loop index=0\n"
+                               "  return %y\n"
+                               "}"),
+                   0);
+}
+
 // A softmax, and the sum of its rows.
 static const char softmax[] = "func main(%x: f32[150,320]) replicas=2 {\n"
                               "  %top: f32[150] = reduce max %x axes=[1]\n"
@@ -218,6 +275,9 @@ int main(void) {
   skip_unless_isa_is_available();
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_programs_on_rows_agree_with_the_evaluator),
+      cmocka_unit_test(a_band_never_reads_rows_that_another_writes),
+      cmocka_unit_test(a_late_step_of_a_band_does_not_take_the_space_of_an_early_one),
+      cmocka_unit_test(a_band_does_not_reach_into_a_loop),
       cmocka_unit_test(values_within_a_band_take_no_room_in_the_arena),
       cmocka_unit_test(sums_over_bands_have_the_same_bits_with_any_number_of_threads),
       cmocka_unit_test(only_a_cheap_value_with_one_source_is_computed_again),

@@ -51,6 +51,7 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t i = 0; i < VECTORS; i++)
 
 // Each handler has a jump of its own, which is easier to predict than the one jump of a switch.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a statement.
 #define DISPATCH(instruction) goto *(next = (instruction))->handler
 #define ADVANCE                                                                                    \
   offset++;                                                                                        \
