@@ -284,7 +284,17 @@ def pools() -> Uses:
 
 FAMILIES: dict[str, Callable[[], Uses]] = {
     family.__name__: family
-    for family in (unary, binary, reductions, products, optimizers, layers, large_layers, convolutions, pools)
+    for family in (
+        unary,
+        binary,
+        reductions,
+        products,
+        optimizers,
+        layers,
+        large_layers,
+        convolutions,
+        pools,
+    )
 }
 
 
