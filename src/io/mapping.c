@@ -170,8 +170,8 @@ static bool start_mapping(sp_mapping *m, const sp_file *file) {
   lease_count++;
   m->size = (size_t)file->size;
   char *data = mmap(NULL, m->size, PROT_READ, MAP_PRIVATE, m->lease, 0);
-  sp_status *failure =
-      data == MAP_FAILED ? sp_out_of_memory() : sp_thread_start("softpod-lease", guard, m, &m->guard);
+  sp_status *failure = data == MAP_FAILED ? sp_out_of_memory()
+                                          : sp_thread_start("softpod-lease", guard, m, &m->guard);
   if (!failure) {
     m->data = data;
     return true;

@@ -18,7 +18,8 @@ static sp_status *bad_checksum(const sp_file *file) {
                   file->path);
 }
 
-static sp_status *verify(const sp_file *file, const Sp__BundleEntryProto *entry, const void *bytes) {
+static sp_status *verify(const sp_file *file, const Sp__BundleEntryProto *entry,
+                         const void *bytes) {
   uint32_t checksum = sp_crc32c_mask(sp_crc32c(0, bytes, (size_t)entry->size));
   return checksum == entry->crc32c ? NULL : bad_checksum(file);
 }
@@ -36,7 +37,8 @@ static sp_status *borrow_numbers(const sp_file *file, sp_mapping *mapping,
   const char *bytes = sp_mapping_bytes(mapping, entry->offset, entry->size);
   sp_status *status = verify(file, entry, bytes);
   if (!status)
-    status = sp_tensor_borrow(type->dtype, type->rank, type->dims, bytes, sp_mapping_release, mapping, out);
+    status = sp_tensor_borrow(type->dtype, type->rank, type->dims, bytes, sp_mapping_release,
+                              mapping, out);
   if (status) sp_mapping_release(mapping);
   return status;
 }
@@ -128,7 +130,7 @@ static sp_status *explain(const sp_file *file, sp_status *failure) {
 }
 
 sp_status *sp_shard_read(const char *path, const Sp__BundleEntryProto *entry, const sp_type *type,
-bool may_map, sp_tensor **out) {
+                         bool may_map, sp_tensor **out) {
   sp_file file;
   SP_TRY(sp_file_open(path, &file));
   sp_status *status = read_tensor(&file, entry, type, may_map, out);
