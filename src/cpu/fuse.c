@@ -20,8 +20,8 @@ enum { MOST_MEMBERS = SP_LOOP_MAX_VALUES / 4, REMEMBERED_READERS = 4 };
 typedef struct {
   sp_instr *instr;
   int position, level;
-  int latest;      // The last level that its users allow.
-  int leader;      // Of its group, in a union-find forest.
+  int latest; // The last level that its users allow.
+  int leader; // Of its group, in a union-find forest.
   // The positions, plus one, of loop instructions on different levels that read it from memory.
   int readers[REMEMBERED_READERS];
 } member;

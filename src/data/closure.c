@@ -17,8 +17,8 @@ static bool is_order_free(const sp_graph *function, bool may_read, int *budget) 
         if (attr->funcs[j] && !is_order_free(attr->funcs[j], may_read, budget)) return false;
       }
     }
-    bool only_reads =
-        (may_read && node->op && (node->op->flags & SP_OP_READS_ONLY)) || sp_node_is(node, "Assert");
+    bool only_reads = (may_read && node->op && (node->op->flags & SP_OP_READS_ONLY)) ||
+                      sp_node_is(node, "Assert");
     bool makes_dataset = strstr(node->op_name, "Dataset") && !strstr(node->op_name, "Shuffle");
     if (--*budget < 0 || (node->stateful && !has_functions && !only_reads && !makes_dataset))
       return false;

@@ -105,8 +105,8 @@ void sp_cursor_close(sp_cursor *cursor);
 // may go on.
 SP_MUST_USE sp_status *sp_cursor_next(sp_cursor *cursor, const sp_context *context,
                                       sp_tensor **element);
-// The same for an element that may never be wanted. It leaves `element` NULL, without ending, rather
-// than do anything whose timing could be seen.
+// The same for an element that may never be wanted. It leaves `element` NULL, without ending,
+// rather than do anything whose timing could be seen.
 SP_MUST_USE sp_status *sp_cursor_next_early(sp_cursor *cursor, const sp_context *context,
                                             sp_tensor **element);
 // As sp_cursor_next, onto the end of a list, whose count stays as it is at the end.

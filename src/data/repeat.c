@@ -48,7 +48,8 @@ static sp_status *next_repeated_early(sp_cursor *cursor, const sp_context *conte
 }
 
 static const sp_dataset_kind repeat_kind = {sizeof(repeat_dataset), sizeof(repeat_cursor),
-                                            .next = next_repeated, .next_early = next_repeated_early};
+                                            .next = next_repeated,
+                                            .next_early = next_repeated_early};
 
 static int64_t count_repeated(int64_t input, int64_t count) {
   if (!input || !count) return 0;

@@ -65,7 +65,8 @@ static sparse_form sum_repeated_rows(sp_builder *b, sp_value scatter) {
                                sp_int_scalar(b, dtype, scatter->type.dims[0] - 1));
   sp_value previous = sp_pad(b, sorted, none, (int64_t[]){1}, (int64_t[]){-1}, NULL);
   sp_value is_new = sp_convert(b, sp_not_equal(b, sorted, previous), dtype);
-  sp_value slots = sp_select(b, inside, sp_add(b, sp_scan(b, SP_FN_ADD, is_new, 0, false), none), none);
+  sp_value slots =
+      sp_select(b, inside, sp_add(b, sp_scan(b, SP_FN_ADD, is_new, 0, false), none), none);
 
   sp_value blank = sp_broadcast_to(b, none, &indices->type);
   sp_value rows = sp_scatter(b, SP_FN_REPLACE, blank, as_column(b, slots), sorted);

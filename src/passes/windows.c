@@ -41,7 +41,8 @@ static bool applies(const sp_instr *x, sp_function function) {
 
 // Whether a pad adds, or a slice removes, nothing but a margin around the spatial axes, which the
 // window has room for.
-static bool is_margin(const sp_instr *instr, const sp_type *small, const sp_type *large, const sp_window *window) {
+static bool is_margin(const sp_instr *instr, const sp_type *small, const sp_type *large,
+                      const sp_window *window) {
   for (int axis = 0; axis < small->rank; axis++) {
     int64_t start = instr->attrs.lattice.start[axis], room = large->dims[axis] - small->dims[axis];
     bool spatial = axis > 0 && axis < small->rank - 1;
@@ -94,8 +95,8 @@ static bool fold_cropping(simplifier *s, sp_instr *slice) {
 // ---- Gates ----
 
 // A copy of `model` with the sizes of `like` and these operands, appended to `list`; or NULL.
-static sp_instr *resized(simplifier *s, sp_instrs *list, const sp_instr *model, const sp_instr *like,
-                         sp_instr **operands) {
+static sp_instr *resized(simplifier *s, sp_instrs *list, const sp_instr *model,
+                         const sp_instr *like, sp_instr **operands) {
   sp_instr small = *model;
   small.type = sp_retyped(&like->type, model->type.dtype);
   small.operands = operands;

@@ -27,17 +27,18 @@ TEST(only_a_margin_of_zeros_moves_into_a_convolution) {
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     sp_text text = {0};
     int c = cases[i].channels;
-    sp_text_format(&text,
-                   "func main(%%x: f32[2,5,6,3], %%w: f32[3,3,%d,4]) {\n"
-                   "  %%fill: f32[] = constant %s\n"
-                   "  %%wide: f32[2,9,8,%d] = pad %%x, %%fill %s\n"
-                   "  %%y: f32[2,5,4,4] = conv %%wide, %%w window=[3,3] stride=[2,2] pad=[1,0]\n"
-                   "  %%dw: f32[3,3,%d,4] = conv_filter_grad %%wide, %%y window=[3,3] stride=[2,2]\n"
-                   "  %%g: f32[2,9,8,%d] = conv_input_grad %%y, %%w window=[3,3] stride=[2,2]\n"
-                   "  %%dx: f32[2,5,6,3] = slice %%g %s\n"
-                   "  return %%y, %%dw, %%dx\n"
-                   "}",
-                   c, cases[i].fill, c, cases[i].lattice, c, c, cases[i].lattice);
+    sp_text_format(
+        &text,
+        "func main(%%x: f32[2,5,6,3], %%w: f32[3,3,%d,4]) {\n"
+        "  %%fill: f32[] = constant %s\n"
+        "  %%wide: f32[2,9,8,%d] = pad %%x, %%fill %s\n"
+        "  %%y: f32[2,5,4,4] = conv %%wide, %%w window=[3,3] stride=[2,2] pad=[1,0]\n"
+        "  %%dw: f32[3,3,%d,4] = conv_filter_grad %%wide, %%y window=[3,3] stride=[2,2]\n"
+        "  %%g: f32[2,9,8,%d] = conv_input_grad %%y, %%w window=[3,3] stride=[2,2]\n"
+        "  %%dx: f32[2,5,6,3] = slice %%g %s\n"
+        "  return %%y, %%dw, %%dx\n"
+        "}",
+        c, cases[i].fill, c, cases[i].lattice, c, c, cases[i].lattice);
     test_program test = simplified(text.data);
     assert_int_equal(count_opcode(test.program, SP_OP_PAD), cases[i].pads);
     assert_int_equal(count_opcode(test.program, SP_OP_SLICE), cases[i].slices);

@@ -51,7 +51,8 @@ SP_INLINE sp_floats sp_floats_moderate_exp(sp_floats x) {
 
 SP_INLINE sp_floats sp_floats_exp(sp_floats x) {
   // Both ways scale exactly, so a lane does not depend on its neighbours.
-  if (__builtin_expect(sp_mask_all(sp_floats_abs(x) < sp_moderate_exponent), true)) return sp_floats_moderate_exp(x);
+  if (__builtin_expect(sp_mask_all(sp_floats_abs(x) < sp_moderate_exponent), true))
+    return sp_floats_moderate_exp(x);
   // Zeroing the argument as well keeps masked logits clear of slow subnormal arithmetic.
   sp_mask vanishes = x < -104;
   x = (sp_floats)((sp_mask)sp_floats_lesser(sp_floats_splat(89), x) & ~vanishes);

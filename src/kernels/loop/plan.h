@@ -20,9 +20,9 @@ enum {
 typedef struct sp_loop_slot {
   uint8_t dtype, size;
   int16_t last_use; // The last step to read it, or SP_LOOP_MAX_SLOTS if it outlives the steps.
-  int16_t home;  // Its register, which other slots may share.
-  bool confined; // A chain keeps it to one strip.
-  int32_t start; // Of its register, in bytes.
+  int16_t home;     // Its register, which other slots may share.
+  bool confined;    // A chain keeps it to one strip.
+  int32_t start;    // Of its register, in bytes.
 } sp_loop_slot;
 
 typedef struct sp_loop_step {
@@ -65,8 +65,8 @@ struct sp_loop {
   int64_t elements, kept_elements;
 
   int cut_axis;
-  int64_t piece;    // Of the cut axis, in a whole tile.
-  int64_t inner;    // The elements inside the cut axis.
+  int64_t piece; // Of the cut axis, in a whole tile.
+  int64_t inner; // The elements inside the cut axis.
   // Tiles that differ in their kept axes, and tiles that reduce to the same place.
   int64_t kept_tiles, reduced_tiles;
   int64_t chunks; // Runs of reduced tiles, each with a partial result.
@@ -74,7 +74,7 @@ struct sp_loop {
 
   int slot_count, step_count, load_count, store_count, reduction_count;
   int register_count;
-  int spare_slot;     // Where reductions fold a tile.
+  int spare_slot; // Where reductions fold a tile.
   sp_loop_slot *slots;
   sp_loop_step *steps;
   sp_loop_load *loads;

@@ -109,7 +109,8 @@ static void lower_sparse_cross_entropy(sp_builder *b, sp_call *call) {
   // A label out of range spoils the total, and with it the row's loss and whole gradient.
   s.total = sp_select(b, is_no_class(b, labels, classes), sp_number(b, s.total, NAN), s.total);
   sp_value labelled = one_hot(b, labels, logits);
-  sp_value score = own ? sp_sub(b, own, s.largest) : sum_classes(b, sp_only_if(b, labelled, s.shifted));
+  sp_value score =
+      own ? sp_sub(b, own, s.largest) : sum_classes(b, sp_only_if(b, labelled, s.shifted));
   sp_value truth = sp_convert(b, labelled, s.total->type.dtype);
   sp_set_narrowed_output(b, call, 0, sp_sub(b, sp_log(b, s.total), score));
   sp_set_narrowed_output(b, call, 1, sp_sub(b, probabilities(b, s), truth));
