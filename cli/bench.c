@@ -144,8 +144,7 @@ int bench_main(char *const *words) {
     return EXIT_SUCCESS;
   }
   setup s = {0};
-  int exit_status = run_options_parse(FOR_BENCH, words, &s.options) ? execute(&s) : EXIT_USAGE;
-  if (exit_status == EXIT_USAGE) fputs("See 'softpod bench --help'.\n", stderr);
-  setup_free(&s);
-  return exit_status;
+  int exit_status;
+  if (setup_begin(&s, FOR_BENCH, words, &exit_status)) exit_status = execute(&s);
+  return setup_end(&s, exit_status);
 }

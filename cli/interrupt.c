@@ -19,17 +19,19 @@ static struct {
   _Atomic(const char *) notice;
   pthread_mutex_t lock; // Guards unfinished_file.
   const char *unfinished_file;
-} watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
+  sp_cancel *cancel;
+  pthread_mutex_t observer_lock;
+  void (*observe)(void *context, int number);
+  void *observer;
+} watch = {.lock = PTHREAD_MUTEX_INITIALIZER, .observer_lock = PTHREAD_MUTEX_INITIALIZER};
 
 static bool wait_for_signal(int *number) {
   return !sigwait(&watch.signals, number) && !atomic_load(&watch.stopping);
 }
 
-static void *watch_signals(void *cancel) {
-  int number;
-  if (!wait_for_signal(&number)) return NULL;
-  atomic_store(&watch.received, number);
-  sp_cancel_request(cancel);
+void interrupt_raise(int number) {
+  if (!atomic_compare_exchange_strong(&watch.received, &(int){0}, number)) return;
+  sp_cancel_request(watch.cancel);
   const char *notice = atomic_load(&watch.notice);
   if (notice) {
     flockfile(stderr);
@@ -37,10 +39,23 @@ static void *watch_signals(void *cancel) {
     report(SP_OK, "%s", notice);
     funlockfile(stderr);
   }
+}
 
-  if (!wait_for_signal(&number)) return NULL;
+void interrupt_remove_file(void) {
   pthread_mutex_lock(&watch.lock);
   if (watch.unfinished_file) unlink(watch.unfinished_file);
+}
+
+static void *watch_signals(void *unused) {
+  int number;
+  if (!wait_for_signal(&number)) return unused;
+  interrupt_raise(number);
+  pthread_mutex_lock(&watch.observer_lock);
+  if (watch.observe) watch.observe(watch.observer, number);
+  pthread_mutex_unlock(&watch.observer_lock);
+
+  if (!wait_for_signal(&number)) return NULL;
+  interrupt_remove_file();
   _exit(EXIT_SIGNAL + number);
 }
 
@@ -53,12 +68,13 @@ static void watch_unless_ignored(int number) {
 }
 
 bool interrupt_start(sp_cancel *cancel) {
+  watch.cancel = cancel;
   sigemptyset(&watch.signals);
   watch_unless_ignored(SIGINT);
   watch_unless_ignored(SIGTERM);
   if (!watch.any_signal) return true;
   pthread_sigmask(SIG_BLOCK, &watch.signals, NULL);
-  int error = pthread_create(&watch.thread, NULL, watch_signals, cancel);
+  int error = pthread_create(&watch.thread, NULL, watch_signals, NULL);
   if (!error) return true;
   watch.any_signal = 0;
   return FAIL_ERRNO(error, "cannot start a thread");
@@ -75,6 +91,13 @@ void interrupt_stop(void) {
 }
 
 int interrupt_signal(void) { return atomic_load_explicit(&watch.received, memory_order_relaxed); }
+
+void interrupt_set_observer(void (*observe)(void *context, int number), void *context) {
+  pthread_mutex_lock(&watch.observer_lock);
+  watch.observe = observe;
+  watch.observer = context;
+  pthread_mutex_unlock(&watch.observer_lock);
+}
 
 void interrupt_guard_file(const char *path) {
   pthread_mutex_lock(&watch.lock);

@@ -16,15 +16,52 @@ static void put_lines(const char *message) {
   put_escaped(message, strlen(message), stderr);
 }
 
-__attribute__((format(printf, 3, 0))) static void report_va(sp_code code, const char *cause,
-                                                            const char *format, va_list args) {
-  char *message;
-  if (vasprintf(&message, format, args) < 0) message = NULL;
+static void put_report(sp_code code, const char *message, const char *cause) {
+  flockfile(stderr);
   fputs("softpod: ", stderr);
   if (code != SP_OK) fprintf(stderr, "%s: ", sp_code_name(code));
   put_lines(message ? message : "out of memory");
   if (cause) fprintf(stderr, ": %s", cause);
   fputc('\n', stderr);
+  funlockfile(stderr);
+}
+
+// The lock of stderr guards it.
+static struct {
+  bool is_on;
+  sp_code code;
+  char *message;
+} withheld;
+
+static void keep_report(sp_code code, const char *message, const char *cause) {
+  if (withheld.message || !message) return;
+  withheld.code = code;
+  if (asprintf(&withheld.message, "%s%s%s", message, cause ? ": " : "", cause ? cause : "") < 0)
+    withheld.message = NULL;
+}
+
+void report_withhold(void) { withheld.is_on = true; }
+
+void report_resume(void) {
+  flockfile(stderr);
+  if (withheld.message) put_report(withheld.code, withheld.message, NULL);
+  free(withheld.message);
+  withheld.message = NULL;
+  withheld.is_on = false;
+  funlockfile(stderr);
+}
+
+const char *report_withheld(void) { return withheld.message; }
+
+void report_aloud(sp_code code, const char *message) { put_report(code, message, NULL); }
+
+__attribute__((format(printf, 3, 0))) static void report_va(sp_code code, const char *cause,
+                                                            const char *format, va_list args) {
+  char *message;
+  if (vasprintf(&message, format, args) < 0) message = NULL;
+  flockfile(stderr);
+  (withheld.is_on ? keep_report : put_report)(code, message, cause);
+  funlockfile(stderr);
   free(message);
 }
 

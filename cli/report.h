@@ -15,6 +15,14 @@ PRINTF(2) void report(sp_code code, const char *format, ...);
 // Prints "softpod: CODE: message: strerror(error)", with the code that suits the errno value.
 PRINTF(2) void report_errno(int error, const char *format, ...);
 
+// For a host that is not the driver: keeps the first report, and prints none until report_resume.
+void report_withhold(void);
+void report_resume(void);
+// The message that was kept, or NULL.
+const char *report_withheld(void);
+// Prints whether or not reports are withheld.
+void report_aloud(sp_code code, const char *message);
+
 // These are false, for `return FAIL(...)`.
 #define FAIL(code, ...) (report(code, __VA_ARGS__), false)
 #define FAIL_ERRNO(error, ...) (report_errno(error, __VA_ARGS__), false)

@@ -165,7 +165,6 @@ static void clean_up(run *r) {
   if (r->results) release_results(r, r->setup.plan.result_keys.count);
   free(r->results);
   free(r->fresh);
-  setup_free(&r->setup);
 }
 
 int run_main(char *const *words) {
@@ -174,8 +173,8 @@ int run_main(char *const *words) {
     return EXIT_SUCCESS;
   }
   run r = {.steps_saved = -1};
-  int exit_status = run_options_parse(FOR_RUN, words, &r.setup.options) ? execute(&r) : EXIT_USAGE;
-  if (exit_status == EXIT_USAGE) fputs("See 'softpod run --help'.\n", stderr);
+  int exit_status;
+  if (setup_begin(&r.setup, FOR_RUN, words, &exit_status)) exit_status = execute(&r);
   clean_up(&r);
-  return exit_status;
+  return setup_end(&r.setup, exit_status);
 }

@@ -9,7 +9,7 @@
 #include "report.h"
 
 typedef struct {
-  flag rows[36];
+  flag rows[39];
 } flag_table;
 
 enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
@@ -57,6 +57,12 @@ static flag_table all_flags(run_options *o) {
        INT_MAX},
       {"threads", "N", "threads that compute (default: one for each CPU)", .number = &o->threads, 1,
        INT_MAX},
+      {"single-host", "", "under mpirun or srun, run alone and not as a pod",
+       .is_given = &o->single_host},
+      {"host-timeout", "S", "seconds of silence that lose a host (default 30)",
+       .number = &o->host_timeout, 1, MOST_SECONDS},
+      {"fixed-sum-order", "", "sum between hosts in their order, not in MPI's",
+       .is_given = &o->fixed_sum_order},
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
        .text = &o->precision_name},
       {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &o->disables},

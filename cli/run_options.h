@@ -24,6 +24,9 @@ typedef struct {
   int64_t steps, save_every, cores, threads;
   bool until_end, overwrite;
 
+  int64_t host_timeout;
+  bool single_host, fixed_sum_order;
+
   const char *precision_name, *profile_name, *trace;
   profile_view profile;
   sp_precision precision;

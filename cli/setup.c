@@ -8,6 +8,7 @@
 #include "interrupt.h"
 #include "outdir.h"
 #include "output_file.h"
+#include "pod.h"
 #include "progress.h"
 #include "report.h"
 #include "text.h"
@@ -39,18 +40,17 @@ static bool check_ir_stream(const setup *s) {
 
 // ---- Preparing ----
 
-static bool load(setup *s) {
-  const run_options *o = &s->options;
-  if (!paths_prepare(o, &s->paths)) return false;
-  sp_model_options model_options = {sizeof model_options, .tags = o->tags,
-                                    .path_mappings = s->paths.mappings,
-                                    .path_mapping_count = s->paths.mapping_count};
-  return (!o->out || output_file_check(o->out)) && (!o->trace || output_file_check(o->trace)) &&
-         succeeded(sp_model_load(o->model, &model_options, &s->model)) && feeds_read(o, &s->feeds);
+static bool load_model(setup *s) {
+  sp_model_options options = {sizeof options, .tags = s->options.tags,
+                              .path_mappings = s->paths.mappings,
+                              .path_mapping_count = s->paths.mapping_count};
+  return succeeded(sp_model_load(s->options.model, &options, &s->model));
 }
 
 int setup_load(setup *s) {
-  if (!succeeded(sp_cancel_create(&s->cancel)) || !interrupt_start(s->cancel) || !load(s))
+  const run_options *o = &s->options;
+  if (!paths_prepare(o, &s->paths) || (o->out && !output_file_check(o->out)) ||
+      (o->trace && !output_file_check(o->trace)) || !load_model(s) || !feeds_read(o, &s->feeds))
     return EXIT_FAILURE;
   return plan_resolve_names(&s->options, s->model, &s->feeds, &s->plan);
 }
@@ -59,10 +59,8 @@ bool setup_restore(const setup *s) {
   return !s->options.restore || succeeded(sp_session_restore(s->session, s->options.restore));
 }
 
-bool setup_start_session(setup *s) {
+static bool create_session(setup *s) {
   const run_options *o = &s->options;
-  if (o->outdir && !outdir_prepare(o->outdir, &s->plan.result_keys, o->overwrite)) return false;
-  if (!open_ir_stream(s)) return false;
   sp_session_options options = {sizeof options,
                                 .cores = (int)o->cores,
                                 .threads = (int)o->threads,
@@ -74,10 +72,40 @@ bool setup_start_session(setup *s) {
                                 .writable_folder_count = s->paths.writable_folders.count,
                                 .one_step_at_a_time = o->callers == 1,
                                 .map_checkpoints = 1,
+                                .hosts = s->hosts,
+                                .fixed_sum_order = o->fixed_sum_order,
                                 .disabled_optimisations = o->disabled_optimisations,
                                 .precision = o->precision};
-  return succeeded(sp_session_create(s->model, &options, &s->session)) &&
-         plan_create_steps(&s->plan, s->session) && setup_restore(s);
+  return succeeded(sp_session_create(s->model, &options, &s->session));
+}
+
+bool setup_start_session(setup *s) {
+  const run_options *o = &s->options;
+  if (o->outdir && !outdir_prepare(o->outdir, &s->plan.result_keys, o->overwrite)) return false;
+  if (!open_ir_stream(s)) return false;
+  return create_session(s) && plan_create_steps(&s->plan, s->session) && setup_restore(s);
+}
+
+// A signal goes to the driver, which may need this host to finish its step and save.
+static bool serve(setup *s) {
+  return paths_prepare(&s->options, &s->paths) && load_model(s) && create_session(s) &&
+         succeeded(sp_session_serve(s->session, NULL));
+}
+
+bool setup_begin(setup *s, run_command command, char *const *words, int *exit_status) {
+  bool in_pod = pod_is_wanted(words);
+  // Even a mistake on the command line is for the driver alone to print.
+  if (in_pod) report_withhold();
+  bool parsed = run_options_parse(command, words, &s->options);
+  *exit_status = parsed ? EXIT_FAILURE : EXIT_USAGE;
+  if (!succeeded(sp_cancel_create(&s->cancel)) || !interrupt_start(s->cancel)) {
+    report_resume();
+    return false;
+  }
+  if ((in_pod && !pod_join(&s->options, &s->hosts)) || !parsed) return false;
+  if (!pod_is_served_by(s->hosts)) return true;
+  if (serve(s)) *exit_status = EXIT_SUCCESS;
+  return false;
 }
 
 // ---- Ending ----
@@ -87,14 +115,18 @@ int setup_exit_status(const setup *s, bool success) {
   return interrupt_signal() ? EXIT_SIGNAL + interrupt_signal() : EXIT_FAILURE;
 }
 
-void setup_free(setup *s) {
+int setup_end(setup *s, int exit_status) {
+  if (exit_status == EXIT_USAGE && !pod_is_served_by(s->hosts))
+    fprintf(stderr, "See 'softpod %s --help'.\n", s->options.command == FOR_RUN ? "run" : "bench");
   plan_free(&s->plan);
   sp_session_free(s->session);
   npz_arrays_free(&s->feeds);
   sp_model_free(s->model);
   if (s->ir_stream && s->ir_stream != stderr) fclose(s->ir_stream);
+  exit_status = pod_leave(s->hosts, exit_status);
   interrupt_stop();
   sp_cancel_free(s->cancel);
   paths_free(&s->paths);
   run_options_free(&s->options);
+  return exit_status;
 }

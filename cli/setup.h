@@ -6,11 +6,12 @@
 #include "paths.h"
 #include "plan.h"
 
-// The caller parses the options, and zeroes the rest.
+// It starts zeroed.
 typedef struct {
   run_options options;
   run_paths paths;
   sp_cancel *cancel; // An interrupt requests it.
+  sp_hosts *hosts;   // NULL outside a pod.
   FILE *ir_stream;
   sp_model *model;
   npz_arrays feeds;
@@ -18,6 +19,9 @@ typedef struct {
   plan plan;
 } setup;
 
+// Parses the command line and joins the pod, if there is one. True if the command is to go on.
+// Otherwise *exit_status is set: it has failed, or this host has served the driver to the end.
+bool setup_begin(setup *s, run_command command, char *const *words, int *exit_status);
 // Reads the model and the feeds, and resolves the plan's names. Returns an exit status.
 int setup_load(setup *s);
 // Makes the session and the plan's steps, and restores the checkpoint.
@@ -26,4 +30,5 @@ bool setup_start_session(setup *s);
 bool setup_restore(const setup *s);
 // The exit status of a command that got as far as a session.
 int setup_exit_status(const setup *s, bool success);
-void setup_free(setup *s);
+// Frees everything and leaves the pod. Returns the exit status of the process.
+int setup_end(setup *s, int exit_status);

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "api/core_count.h"
+#include "api/hosts.h"
 #include "api/ops.h"
 #include "api/settings.h"
 #include "base/thread.h"
 #include "cpu/cpu.h"
 #include "graph/cluster.h"
+#include "mpi/hosts.h"
 #include "runtime/paths.h"
 
 enum { MOST_THREADS = 1024 };
@@ -70,9 +72,9 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
                     options->threads);
   int cores = options->cores;
   if (!cores) SP_TRY(sp_default_core_count(model->graph, &cores));
+  int cpus = options->hosts ? sp_hosts_cpus(options->hosts) : sp_usable_cpus();
   SP_TRY(sp_runtime_create(model->graph, sp_all_ops, cores,
-                           options->threads ? options->threads : sp_usable_cpus(),
-                           &session->runtime));
+                           options->threads ? options->threads : cpus, &session->runtime));
   sp_runtime *runtime = session->runtime;
   runtime->on_compile = options->on_compile;
   runtime->on_compile_context = options->on_compile_context;
@@ -80,6 +82,8 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
   SP_TRY(sp_cpu_engine_create(runtime->pool, runtime->settings, &runtime->engine));
+  if (options->hosts) SP_TRY(sp_session_spread(session, options->hosts));
+  if (options->hosts && sp_hosts_index(options->hosts)) return NULL; // The driver does the rest.
 
   if (model->variables_prefix && model->restore_op)
     SP_TRY(sp_session_restore(session, model->variables_prefix));
@@ -103,6 +107,7 @@ sp_status *sp_session_create(const sp_model *model, const sp_session_options *gi
 }
 
 void sp_session_free(sp_session *session) {
+  if (session && session->hosts) sp_hosts_end_session(session->hosts);
   if (session) sp_runtime_free(session->runtime);
   free(session);
 }

@@ -6,6 +6,7 @@
 struct sp_session {
   const sp_model *model;
   sp_runtime *runtime;
+  sp_hosts *hosts; // NULL on one host.
   bool one_step_at_a_time;
 };
 

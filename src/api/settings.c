@@ -52,6 +52,7 @@ sp_status *sp_check_optimisation_names(const char *names) {
 sp_status *sp_settings_of(const sp_session_options *options, sp_settings *out) {
   if (options->precision != SP_PRECISION_FLOAT32 && options->precision != SP_PRECISION_TPU)
     return sp_error(SP_INVALID_ARGUMENT, "%d is not an sp_precision", (int)options->precision);
-  *out = (sp_settings){.tpu_precision = options->precision == SP_PRECISION_TPU};
+  *out = (sp_settings){.tpu_precision = options->precision == SP_PRECISION_TPU,
+                       .fixed_sum_order = options->fixed_sum_order};
   return parse_names(options->disabled_optimisations, &out->disabled);
 }

@@ -65,7 +65,8 @@ struct sp_transport {
   // Control messages, of any size and to any host, this one included. `post` copies the data and
   // does not wait for the receiver. Messages from one host to another arrive in order.
   sp_status *(*post)(sp_transport *transport, int host, const void *data, size_t size);
-  // Waits for a message from any host. If several threads wait, one of them gets it.
+  // Waits for a message from any host. If several threads wait, one of them gets it. UNAVAILABLE
+  // once the driver has left the pod and no message remains.
   sp_status *(*next)(sp_transport *transport, sp_cancel *cancel, sp_message *out);
 
   // Bulk data, of any size, straight from and into the caller's memory, between different hosts.
