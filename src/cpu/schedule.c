@@ -97,10 +97,10 @@ static void note_memory_needs(const scheduler *s, const sp_instr *user) {
   bool reads_views = sp_runs_in_loop(user) || sp_opcode_is(user->op, SP_IS_VIEW);
   for (int i = 0; i < user->operand_count; i++) {
     const sp_value_plan *operand = plan_of(s, user->operands[i]);
-    if (sp_product_reads_view(s->schedule, user, i)) require_memory(s, operand->root);
-    else if (!reads_views) require_memory(s, user->operands[i]);
-    else if (operand->block != plan->block || operand->unit != plan->unit)
-      require_memory(s, operand->root);
+    bool is_elsewhere = operand->block != plan->block || operand->unit != plan->unit;
+    if (!reads_views && !sp_product_reads_view(s->schedule, user, i))
+      require_memory(s, user->operands[i]);
+    else if (is_elsewhere) require_memory(s, operand->root);
   }
 }
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from cli_support import FLOAT, graph, load, node, placeholder
 
 A = np.float32([[0.3744, 0.1656], [0.4707, 0.1663]])

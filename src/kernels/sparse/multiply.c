@@ -95,11 +95,12 @@ static sp_fetcher fetcher_of(const sp_strided *x, sp_range depth, sp_range colum
   }
   uintptr_t first = (uintptr_t)(x->data + offset), skew = first % SP_CACHE_LINE;
   int64_t bytes = run * (int64_t)sizeof(float) + (int64_t)skew;
-  return (sp_fetcher){.run = first - skew,
-                      .run_bytes = bytes,
-                      .stride = stride * (int64_t)sizeof(float),
-                      .runs = runs,
-                      .lines_per_row = sp_ceil_div(runs * sp_ceil_div(bytes, SP_CACHE_LINE), rows)};
+  return (sp_fetcher){
+      .run = first - skew,
+      .run_bytes = bytes,
+      .stride = stride * (int64_t)sizeof(float),
+      .runs = runs,
+      .lines_per_row = sp_ceil_div(runs * sp_ceil_div(bytes, SP_CACHE_LINE), sp_max_i64(rows, 1))};
 }
 
 // What the thread will read after that segment, if it goes on to the next piece.
