@@ -239,10 +239,13 @@ static sp_status *compile(sp_emitter *e, const bool *shared_parameters, sp_setti
 }
 
 sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
-                          sp_settings settings, sp_executable **out) {
+                          const sp_spread *spread, sp_settings settings, sp_executable **out) {
   sp_emitter e = {.executable = calloc(1, sizeof(sp_executable))};
   if (!e.executable) return sp_out_of_memory();
   sp_status *status = sp_program_copy(program, &e.executable->program);
+  if (!status && (spread || (settings.fixed_sum_order && program->replica_count > 1)))
+    status = sp_take_share(e.executable->program, spread, settings, &shared_parameters,
+                           &e.executable->itinerary);
   if (!status) status = compile(&e, shared_parameters, settings);
   sp_arena_free(&e.scratch);
   if (status) sp_cpu_executable_free(e.executable);

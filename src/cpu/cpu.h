@@ -19,8 +19,10 @@ typedef struct sp_cpu_summary {
   int lanes;
   int loops, products, copies; // Steps of each kind; a product is a dot or a convolution.
   int epilogues, prepared;     // Products that have an epilogue; that keep their weights packed.
-  int bands, overwrites; // Runs of steps that go band by band; loops that store over an input.
-  int64_t product_calls; // Kernel calls: one for a product whose lanes are merged.
+  int bands, overwrites;   // Runs of steps that go band by band; loops that store over an input.
+  int64_t product_calls;   // Kernel calls: one for a product whose lanes are merged.
+  int collectives;         // Steps for those within this host, and outside any product.
+  int overlapped_products; // That follow a put whose result has yet to be taken.
   size_t arena_bytes;
 } sp_cpu_summary;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "cpu/hosts/itinerary.h"
 #include "engine/engine.h"
 #include "ir/view.h"
 #include "kernels/loop.h"
@@ -71,6 +72,8 @@ struct sp_executable {
   sp_program *program; // The engine's own copy.
   int64_t serial;      // Counts the engine's executables, from 1.
   int lanes;           // The program's replica count, or 1 if each replica runs alone.
+  // Set if `program` is one host's share. Then a replica's number in it is a lane of the host.
+  const sp_itinerary *itinerary;
   SP_VECTOR(sp_cpu_step) steps;
   SP_VECTOR(sp_buffer *) buffers;
   SP_VECTOR(sp_buffer *) bound; // The results, and the arguments that a step reads.
@@ -80,7 +83,8 @@ struct sp_executable {
 };
 
 SP_MUST_USE sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
-                                      sp_settings settings, sp_executable **out);
+                                      const sp_spread *spread, sp_settings settings,
+                                      sp_executable **out);
 void sp_cpu_executable_free(sp_executable *executable);
 
 // Gives each buffer that needs arena space an offset, reusing space after a buffer's last step,

@@ -30,7 +30,7 @@ typedef struct {
   sp_value_plan *values;
   const sp_block *block;
   member *members;
-  bool fuses;
+  bool fuses, in_lockstep;
 } fuser;
 
 // While a block is fused, `unit` holds each value's position in it.
@@ -53,9 +53,14 @@ static const sp_instr *input_of(const fuser *f, const sp_instr *instr, int i) {
                                   : f->values[instr->id].captures.items[i - instr->operand_count];
 }
 
-static bool may_wait_for_others(const sp_instr *instr) {
+static bool may_wait_for_others(const fuser *f, const sp_instr *instr) {
   return instr->block_count || instr->op == SP_OP_HOST_CALL ||
-         sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
+         (sp_opcode_is(instr->op, SP_IS_COLLECTIVE) && !f->in_lockstep);
+}
+
+// Puts wait for nothing and may share a level, so that many of them hold no work back.
+static int levels_after_last_wait(const sp_instr *instr) {
+  return !sp_is_port(instr) || !instr->operand_count;
 }
 
 static void assign_earliest_levels(const fuser *f, bool keep_waits_in_order) {
@@ -68,8 +73,8 @@ static void assign_earliest_levels(const fuser *f, bool keep_waits_in_order) {
       int earliest = input ? input->level + !is_fusible(f, input->instr, instr) : 0;
       if (earliest > level) level = earliest;
     }
-    if (keep_waits_in_order && may_wait_for_others(instr)) {
-      if (level <= last_waiting_level) level = last_waiting_level + 1;
+    if (keep_waits_in_order && may_wait_for_others(f, instr)) {
+      if (level <= last_waiting_level) level = last_waiting_level + levels_after_last_wait(instr);
       last_waiting_level = level;
     }
     f->values[instr->id].unit = position;
@@ -180,7 +185,7 @@ static sp_status *cut_into_units(const fuser *f, sp_arena *arena, sp_block_sched
 sp_status *sp_fuse_block(const sp_schedule *schedule, const sp_block *block,
                          bool keep_waits_in_order, sp_arena *arena, sp_block_schedule *out) {
   fuser f = {schedule->values, block, SP_NEW(arena, member, block->instrs.count),
-             sp_optimises(schedule->settings, SP_OPT_FUSE)};
+             sp_optimises(schedule->settings, SP_OPT_FUSE), schedule->lanes > 1};
   if (!f.members) return sp_out_of_memory();
   assign_earliest_levels(&f, keep_waits_in_order);
   delay_elementwise(&f);

@@ -6,6 +6,7 @@
 #include "cpu/band.h"
 #include "cpu/product.h"
 #include "cpu/record.h"
+#include "engine/transport.h"
 #include "eval/eval.h"
 #include "kernels/copy.h"
 
@@ -137,7 +138,7 @@ static sp_status *run_lane(void *context, int64_t lane) {
     return sp_run_product(step->product, inputs, outputs[0], weights_of(job->gang, step), pool);
   case SP_STEP_EVALUATE: return sp_eval_into(step->instr, inputs, outputs[0], pool);
   case SP_STEP_REPLICA_ID:
-    *(int32_t *)outputs[0] = job->gang->first_replica + (int32_t)lane;
+    *(int32_t *)outputs[0] = sp_gang_replica(job->gang, (int)lane);
     return NULL;
   default: {
     sp_view dense = sp_dense_view(&step->instr->type);
@@ -207,6 +208,7 @@ sp_status *sp_gang_advance(sp_gang *gang) {
     gang->next_step += step->banding ? step->banding->step_count : 1;
     SP_TRY(gang->replicas->recording ? sp_run_recorded_step(gang, step, run_step)
                                      : run_step(gang, step));
+    if (gang->polled) gang->polled->poll(gang->polled);
   }
   return NULL;
 }

@@ -12,10 +12,11 @@ typedef struct sp_gang {
   sp_cancel *cancel;
 
   int next_step;
-  char *memory;        // One block that holds the arena and the three arrays below.
-  char **bases;        // By buffer, for those that are bound.
-  sp_tensor **results; // The same; NULL for an argument.
-  void **pointers;     // Room for the places of one step.
+  struct sp_transport *polled; // Between steps, unless it is NULL.
+  char *memory;                // One block that holds the arena and the three arrays below.
+  char **bases;                // By buffer, for those that are bound.
+  sp_tensor **results;         // The same; NULL for an argument.
+  void **pointers;             // Room for the places of one step.
 } sp_gang;
 
 // The caller sets the first five fields and zeroes the rest, and calls sp_gang_free whatever
@@ -30,6 +31,12 @@ const sp_cpu_step *sp_gang_waiting_at(const sp_gang *gang);
 // Gives each replica its results.
 SP_MUST_USE sp_status *sp_gang_deliver(const sp_gang *gang);
 void sp_gang_free(sp_gang *gang);
+
+// A lane's number in the whole program.
+static inline int sp_gang_replica(const sp_gang *gang, int lane) {
+  const sp_itinerary *itinerary = gang->executable->itinerary;
+  return itinerary ? itinerary->replica_of[gang->first_replica + lane] : gang->first_replica + lane;
+}
 
 static inline void *sp_gang_address(const sp_gang *gang, const sp_place *place, int64_t lane) {
   const sp_buffer *buffer = place->buffer;

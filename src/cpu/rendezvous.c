@@ -7,6 +7,7 @@
 typedef struct {
   sp_gang *gangs;
   int count;
+  sp_host_link *link;
   sp_pool *pool;
   // By replica.
   const sp_cpu_step **waiting; // NULL if it has ended, or has been looked at in this round.
@@ -64,7 +65,12 @@ static sp_status *carry_out_collectives(meeting *m, bool *progress) {
 static sp_status *make_host_calls(meeting *m, bool *progress) {
   for (int replica = 0; replica < m->count; replica++) {
     if (!m->waiting[replica] || m->waiting[replica]->kind != SP_STEP_HOST_CALL) continue;
+    bool is_port = sp_is_port(m->waiting[replica]->instr);
     m->waiting[replica] = NULL;
+    if (is_port) {
+      SP_TRY(sp_link_serve(m->link, replica, progress));
+      continue;
+    }
     *progress = true;
     SP_TRY(sp_gang_call_host(&m->gangs[replica]));
   }
@@ -78,14 +84,17 @@ static sp_status *describe_mismatch(const meeting *m, int stuck) {
   int absent = 0;
   while (absent < m->count - 1 && is_at(m, absent, collective, &m->gangs[stuck])) absent++;
   const sp_instr *other = m->waiting[absent] ? m->waiting[absent]->instr : NULL;
-  return sp_error(SP_FAILED_PRECONDITION,
-                  "replica %d waits at the %s of node '%s' with %s, but replica %d %s%s%s%s; every "
-                  "member of a group must reach the same collectives in the same order",
-                  stuck, sp_instr_name(collective), origin_of(collective),
-                  sp_type_text(&collective->operands[0]->type).text, absent,
-                  other ? "waits at node '" : "has finished", other ? origin_of(other) : "",
-                  other ? "' with " : "",
-                  other ? sp_type_text(&other->operands[0]->type).text : "");
+  return sp_error(
+      SP_FAILED_PRECONDITION,
+      "replica %d waits at the %s of node '%s' with %s, but replica %d %s%s%s%s; every "
+      "member of a group must reach the same collectives in the same order",
+      sp_gang_replica(&m->gangs[stuck], 0), sp_instr_name(collective), origin_of(collective),
+      sp_type_text(&collective->operands[0]->type).text, sp_gang_replica(&m->gangs[absent], 0),
+      other ? "waits at node '" : "has finished", other ? origin_of(other) : "",
+      other && other->operand_count ? "' with "
+      : other                       ? "'"
+                                    : "",
+      other && other->operand_count ? sp_type_text(&other->operands[0]->type).text : "");
 }
 
 static sp_status *run_rounds(meeting *m) {
@@ -94,20 +103,22 @@ static sp_status *run_rounds(meeting *m) {
     int first_waiting = -1;
     for (int replica = m->count - 1; replica >= 0; replica--) {
       m->waiting[replica] = sp_gang_waiting_at(&m->gangs[replica]);
-      if (m->waiting[replica]) first_waiting = replica;
+      if (m->waiting[replica] && (first_waiting < 0 || !sp_is_port(m->waiting[replica]->instr)))
+        first_waiting = replica;
     }
-    if (first_waiting < 0) return NULL;
     bool progress = false;
     SP_TRY(make_host_calls(m, &progress));
     SP_TRY(carry_out_collectives(m, &progress));
-    if (!progress) return describe_mismatch(m, first_waiting);
+    if (!progress && m->link) SP_TRY(sp_link_await(m->link, &progress));
+    if (!progress) return first_waiting < 0 ? NULL : describe_mismatch(m, first_waiting);
   }
 }
 
-sp_status *sp_run_separate_gangs(sp_gang *gangs, int count, sp_pool *pool) {
+sp_status *sp_run_separate_gangs(sp_gang *gangs, int count, sp_host_link *link, sp_pool *pool) {
   sp_arena scratch = {0};
   meeting m = {gangs,
                count,
+               link,
                pool,
                SP_NEW(&scratch, const sp_cpu_step *, count),
                SP_NEW(&scratch, const void *, count),

@@ -3,7 +3,9 @@
 // out.
 #pragma once
 
-#include "cpu/gang.h"
+#include "cpu/hosts/link.h"
 
-// The gangs, one for each replica, have been started.
-SP_MUST_USE sp_status *sp_run_separate_gangs(sp_gang *gangs, int count, sp_pool *pool);
+// The gangs, one for each replica, have been started. With a link, which may be NULL, they are
+// those of this host, and one may have all its lanes.
+SP_MUST_USE sp_status *sp_run_separate_gangs(sp_gang *gangs, int count, sp_host_link *link,
+                                             sp_pool *pool);

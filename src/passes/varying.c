@@ -17,13 +17,14 @@ static bool varies(const bool *varying, const sp_instr *instr) {
   switch (instr->op) {
   case SP_OP_ALL_REDUCE:
   case SP_OP_ALL_GATHER: return instr->attrs.groups.count > 1;
+  // An engine marks so the calls of its own that give every replica the same.
+  case SP_OP_HOST_CALL: return instr->attrs.groups.count != 1;
   case SP_OP_RESULT: return result_varies(varying, instr->operands[0], instr->attrs.index);
   default: break;
   }
   for (int i = 0; i < instr->operand_count; i++)
     if (varying[instr->operands[i]->id]) return true;
-  return instr->op == SP_OP_REPLICA_ID || instr->op == SP_OP_HOST_CALL ||
-         sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
+  return instr->op == SP_OP_REPLICA_ID || sp_opcode_is(instr->op, SP_IS_COLLECTIVE);
 }
 
 // Marks the carried values whose `sources` vary, and returns whether any is new.
