@@ -9,7 +9,7 @@
 #include "report.h"
 
 typedef struct {
-  flag rows[39];
+  flag rows[44];
 } flag_table;
 
 enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
@@ -71,6 +71,8 @@ static flag_table all_flags(run_options *o) {
       {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
+      {"explain-sharding", "", "print each partitioned cluster's tiles, collectives and memory",
+       .is_given = &o->explain_sharding},
       {"dir", "MODEL", .text = &o->model, .only_for = FOR_RUN},
       {"tag_set", "A,B", .text = &o->tags, .only_for = FOR_RUN},
       {"signature_def", "NAME", .text = &o->signature, .only_for = FOR_RUN},

@@ -38,6 +38,21 @@ static bool check_ir_stream(const setup *s) {
   return FAIL(SP_DATA_LOSS, "could not write all of %s; is the disk full?", s->options.dump_ir);
 }
 
+// ---- --explain-sharding ----
+
+static void explain_sharding(void *context, const char *explanation) {
+  flockfile(stderr);
+  ((setup *)context)->has_explained = true;
+  progress_erase_bar();
+  for (size_t size; *explanation; explanation += size + (explanation[size] == '\n')) {
+    size = strcspn(explanation, "\n");
+    put_escaped(explanation, size, stderr);
+    fputc('\n', stderr);
+  }
+  fputc('\n', stderr);
+  funlockfile(stderr);
+}
+
 // ---- Preparing ----
 
 static bool load_model(setup *s) {
@@ -66,6 +81,8 @@ static bool create_session(setup *s) {
                                 .threads = (int)o->threads,
                                 .on_compile = s->ir_stream ? dump_ir : NULL,
                                 .on_compile_context = s->ir_stream,
+                                .on_sharding = o->explain_sharding ? explain_sharding : NULL,
+                                .on_sharding_context = s,
                                 .path_mappings = s->paths.mappings,
                                 .path_mapping_count = s->paths.mapping_count,
                                 .writable_folders = s->paths.writable_folders.items,
@@ -111,6 +128,8 @@ bool setup_begin(setup *s, run_command command, char *const *words, int *exit_st
 // ---- Ending ----
 
 int setup_exit_status(const setup *s, bool success) {
+  if (success && s->options.explain_sharding && !s->has_explained)
+    report(SP_OK, "there is no sharding to explain: no cluster ran on several cores per replica");
   if (success && check_ir_stream(s)) return EXIT_SUCCESS;
   return interrupt_signal() ? EXIT_SIGNAL + interrupt_signal() : EXIT_FAILURE;
 }

@@ -17,6 +17,7 @@ typedef struct {
   npz_arrays feeds;
   sp_session *session;
   plan plan;
+  bool has_explained;
 } setup;
 
 // Parses the command line and joins the pod, if there is one. True if the command is to go on.

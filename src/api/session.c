@@ -79,6 +79,9 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->on_compile = options->on_compile;
   runtime->on_compile_context = options->on_compile_context;
   SP_TRY(sp_settings_of(options, &runtime->settings));
+  runtime->on_sharding = options->on_sharding;
+  runtime->on_sharding_context = options->on_sharding_context;
+  runtime->settings.reports_partitions = options->on_sharding != NULL;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
   SP_TRY(sp_cpu_engine_create(runtime->pool, runtime->settings, &runtime->engine));

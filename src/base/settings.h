@@ -5,6 +5,7 @@
 
 // Rows are (NAME, name, what it does). Each can be switched off, to measure it or to rule it out.
 #define SP_OPTIMISATIONS(X)                                                                        \
+  X(PARTITION, "partition", "gives each core of an SPMD cluster only its own tiles' work")         \
   X(MERGE, "merge", "computes equal values once")                                                  \
   X(PRUNE, "prune", "drops the values that nothing needs")                                         \
   X(EXCHANGE, "exchange", "sends replicas the rows of a sparse gradient, not the whole table")     \
@@ -47,6 +48,7 @@ typedef struct sp_settings {
   unsigned disabled; // A set of sp_optimisation.
   // Products and convolutions round their float32 operands to bfloat16, as a TPU's do.
   bool tpu_precision;
+  bool reports_partitions; // Keep what the partitioner decided, to explain it.
   // Sums between hosts are taken in the order of the hosts, whatever MPI would choose.
   bool fixed_sum_order;
 } sp_settings;

@@ -71,13 +71,18 @@ static sp_status *run(sp_engine *engine, const sp_replica_run *replicas, int rep
   return status;
 }
 
+static size_t working_bytes(const sp_executable *executable) {
+  return executable->arena_bytes / (size_t)executable->lanes;
+}
+
 static void destroy(sp_engine *engine) { free(engine); }
 
 sp_status *sp_cpu_engine_create(sp_pool *pool, sp_settings settings, sp_engine **out) {
   SP_TRY(sp_check_isa_cap());
   cpu_engine *engine = malloc(sizeof *engine);
   if (!engine) return sp_out_of_memory();
-  *engine = (cpu_engine){{compile, sp_cpu_executable_free, run, destroy}, pool, settings};
+  *engine =
+      (cpu_engine){{compile, sp_cpu_executable_free, run, destroy, working_bytes}, pool, settings};
   *out = &engine->interface;
   return NULL;
 }

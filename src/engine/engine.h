@@ -56,4 +56,7 @@ struct sp_engine {
                     sp_cancel *cancel);
 
   void (*destroy)(sp_engine *engine);
+
+  // One replica's share of the memory that a launch needs besides its arguments and results.
+  size_t (*working_bytes)(const sp_executable *executable);
 };

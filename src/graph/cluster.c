@@ -1,5 +1,13 @@
 #include "graph/cluster.h"
 
+sp_placement sp_stated_placement(const sp_cluster *cluster) {
+  sp_placement stated = cluster->placement;
+  if (!stated.spmd_cores) return stated;
+  stated.cores_per_replica = stated.spmd_cores;
+  stated.replica_count /= stated.spmd_cores;
+  return stated;
+}
+
 bool sp_is_marked_outside(const sp_node *node, bool caller_is_marked) {
   return caller_is_marked || sp_find_attr(node, "_xla_outside_compilation");
 }

@@ -82,6 +82,14 @@ sp_status *sp_tiling_of_node(const sp_node *node, sp_tiling *out) {
 
 // ---- OpSharding ----
 
+bool sp_same_sharding(const sp_sharding *a, const sp_sharding *b) {
+  if (!sp_same_tiling(&a->tiling, &b->tiling)) return false;
+  for (int piece = 0; a->core_of_piece != b->core_of_piece && piece < a->tiling.piece_count;
+       piece++)
+    if (sp_core_of_piece(a, piece) != sp_core_of_piece(b, piece)) return false;
+  return true;
+}
+
 const sp_bytes *sp_sharding_annotation(const sp_node *node) {
   const sp_attr *attr = sp_find_attr(node, "_XlaShardingV2");
   if (!attr) attr = sp_find_attr(node, "_XlaSharding");
@@ -135,26 +143,17 @@ static sp_status *list_cores(const Sp__OpSharding *proto, int cores, sp_arena *a
   return NULL;
 }
 
-static sp_status *parse_sharding(sp_bytes serialized, int cores, sp_arena *arena,
-                                 sp_sharding *out) {
-  Sp__OpSharding *proto;
-  sp_status *status = sp_proto_decode(&sp__op_sharding__descriptor, serialized, arena, &proto);
-  if (sp_status_code(status) == SP_DATA_LOSS) {
-    sp_status_free(status);
-    return sp_error(SP_INVALID_ARGUMENT, "it is not a serialised OpSharding");
-  }
-  SP_TRY(status);
-  if (proto->type == SP__OP_SHARDING__TYPE__TUPLE && proto->n_tuple_shardings == 1)
-    proto = proto->tuple_shardings[0];
-
-  int *core_of_piece = SP_NEW(arena, int, cores);
-  if (!core_of_piece) return sp_out_of_memory();
-  *out = (sp_sharding){sp_untiled, core_of_piece};
+static sp_status *read_sharding(const Sp__OpSharding *proto, int cores, sp_arena *arena,
+                                sp_sharding *out) {
+  *out = (sp_sharding){sp_untiled};
   if (proto->type != SP__OP_SHARDING__TYPE__OTHER) {
     out->tiling.piece_count = cores;
-    for (int piece = 0; piece < cores; piece++) core_of_piece[piece] = piece;
+    out->says_where = proto->type == SP__OP_SHARDING__TYPE__REPLICATED;
     return NULL;
   }
+  int *core_of_piece = SP_NEW(arena, int, cores);
+  if (!core_of_piece) return sp_out_of_memory();
+  out->core_of_piece = core_of_piece;
 
   sp_tiling *tiling = &out->tiling;
   SP_TRY(tile_by(proto->tile_assignment_dimensions, (int64_t)proto->n_tile_assignment_dimensions,
@@ -164,6 +163,7 @@ static sp_status *parse_sharding(sp_bytes serialized, int cores, sp_arena *arena
   tiling->least_rank = tiling->most_rank = tiling->axis_count - subgroup_axes;
   for (size_t i = 0; i < proto->n_last_tile_dims; i++)
     out->has_manual_subgroup |= proto->last_tile_dims[i] == SP__OP_SHARDING__TYPE__MANUAL;
+  out->says_where = !out->has_manual_subgroup;
   if (tiling->piece_count != cores)
     return sp_error(SP_INVALID_ARGUMENT,
                     "it has %" PRId64 " tiles, but num_cores_per_replica is %d",
@@ -171,6 +171,32 @@ static sp_status *parse_sharding(sp_bytes serialized, int cores, sp_arena *arena
   return list_cores(proto, cores, arena, core_of_piece);
 }
 
+static sp_status *parse_shardings(sp_bytes serialized, int cores, sp_arena *arena, sp_sharding *out,
+                                  int count) {
+  Sp__OpSharding *proto;
+  sp_status *status = sp_proto_decode(&sp__op_sharding__descriptor, serialized, arena, &proto);
+  if (sp_status_code(status) == SP_DATA_LOSS) {
+    sp_status_free(status);
+    return sp_error(SP_INVALID_ARGUMENT, "it is not a serialised OpSharding");
+  }
+  SP_TRY(status);
+  bool is_tuple = proto->type == SP__OP_SHARDING__TYPE__TUPLE;
+  if (is_tuple && proto->n_tuple_shardings < (size_t)count)
+    return sp_error(SP_INVALID_ARGUMENT, "it is a tuple of %zu, for %d tensors",
+                    proto->n_tuple_shardings, count);
+  for (int i = 0; i < count; i++) {
+    if (i && !is_tuple) out[i] = out[0];
+    else SP_TRY(read_sharding(is_tuple ? proto->tuple_shardings[i] : proto, cores, arena, &out[i]));
+  }
+  return NULL;
+}
+
+sp_status *sp_parse_shardings(sp_bytes serialized, int cores, sp_arena *arena, sp_sharding *out,
+                              int count) {
+  return sp_annotate(parse_shardings(serialized, cores, arena, out, count),
+                     "the sharding is invalid");
+}
+
 sp_status *sp_parse_sharding(sp_bytes serialized, int cores, sp_arena *arena, sp_sharding *out) {
-  return sp_annotate(parse_sharding(serialized, cores, arena, out), "the sharding is invalid");
+  return sp_parse_shardings(serialized, cores, arena, out, 1);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lower/lower.h"
+#include "lower/sharding.h"
 
 sp_value sp_input(const sp_call *call, int index) {
   assert(index >= 0 && index < sp_input_count(call));
@@ -158,6 +159,7 @@ sp_random_stream sp_next_random_stream(const sp_call *call, int64_t blocks) {
   sp_builder *b = call->builder;
   sp_variable_slot *used = call->random_state;
   assert(used && (call->node->op->flags & SP_OP_RANDOM));
+  if (call->per_core) sp_refuse_in_shared_region(call, "a stateful random op");
   int64_t seed = sp_attr_int(call->node, "seed"), seed2 = sp_attr_int(call->node, "seed2");
   if (!seed && !seed2) seed = (int64_t)hash_of(call->node->name);
 

@@ -22,7 +22,7 @@ typedef struct sp_variable_slot {
 typedef struct sp_item {
   sp_value value;                     // A tensor; in a cluster, NULL for the other kinds.
   sp_variable_slot *variable;         // A resource handle.
-  sp_value *shards;                   // In a manual region: a tensor for each logical core.
+  sp_value *shards;                   // In a manual region: the cores' tensors. See sp_shard_count.
   struct sp_host_value *host;         // In a cluster: a value that is on the host. See outside.h.
   const struct sp_compound *compound; // In a cluster: a list or an optional.
   int part; // For a TensorArray's handle: 0, or which of its gradients it names.
@@ -39,7 +39,7 @@ typedef struct sp_call {
   sp_item *outputs;
   struct sp_scope *scope;         // The cluster; NULL on the host.
   sp_variable_slot *random_state; // A uint64 count of the Philox blocks used so far.
-  bool per_core;                  // This is one of several runs in a manual region.
+  bool per_core;                  // It computes on the tiles of a manual region.
   const sp_graph *graph;          // In a cluster: the one that holds the node.
   bool marked_outside;            // It is part of a call that is marked for outside compilation.
 } sp_call;

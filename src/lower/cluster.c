@@ -1,28 +1,28 @@
-// A cluster as one program: gather each argument's tiles, compute, and slice each result.
+// A cluster as one program on whole tensors. The partitioner makes each core's from that, if the
+// cluster is flattened; otherwise the program joins its arguments' tiles and cuts its results'.
 #include <inttypes.h>
 
 #include "eval/eval.h"
+#include "lower/edges.h"
 #include "lower/lower.h"
-#include "lower/tiles.h"
+#include "passes/passes.h"
 
-static sp_item lower_argument(sp_builder *b, const sp_cluster_argument *argument, int index,
+static sp_item lower_argument(sp_edges *edges, const sp_cluster_argument *argument, int index,
                               const sp_argument_facts *facts) {
-  int piece_count = (int)argument->tiling.piece_count;
-  sp_value *pieces = SP_SCRATCH(b, sp_value, piece_count);
-  for (int i = 0; pieces && i < piece_count; i++)
-    pieces[i] = sp_parameter(b, &b->arguments[argument->first_parameter + i]->type);
+  sp_builder *b = edges->builder;
+  bool has_value = !facts->stays_on_host && (!argument->is_variable || facts->initialised);
+  sp_value value = sp_take_argument(edges, argument, has_value);
   if (facts->stays_on_host) {
-    sp_require(b, piece_count == 1, "only numbers and variables can be partitioned");
+    sp_require(b, argument->layout.tiling.piece_count == 1,
+               "only numbers and variables can be partitioned");
     return (sp_item){.host = sp_host_argument(b, index, facts->handle)};
   }
-  if (!argument->is_variable)
-    return (sp_item){.value = sp_join_tiles(b, pieces, &argument->tiling)};
+  if (!argument->is_variable) return (sp_item){.value = value};
 
   sp_variable_slot *slot = SP_SCRATCH(b, sp_variable_slot, 1);
   if (!slot) return (sp_item){0};
-  *slot = (sp_variable_slot){facts->name, facts->dtype};
-  if (facts->initialised) slot->value = sp_join_tiles(b, pieces, &argument->tiling);
-  if (!argument->tiling.axis_count) slot->handle = sp_host_argument(b, index, facts->handle);
+  *slot = (sp_variable_slot){facts->name, facts->dtype, value};
+  if (!argument->layout.tiling.axis_count) slot->handle = sp_host_argument(b, index, facts->handle);
   return (sp_item){.variable = slot};
 }
 
@@ -53,26 +53,23 @@ static void apply_padding_map(sp_call *root, const sp_cluster *cluster, sp_item 
   }
 }
 
-static void yield_tiles(sp_builder *b, sp_value whole, const sp_tiling *tiling) {
-  const sp_value *pieces = sp_cut_tiles(b, whole, tiling);
-  for (int i = 0; pieces && i < tiling->piece_count; i++) sp_yield(b, pieces[i]);
-}
-
-static void yield_results(sp_builder *b, const sp_cluster *cluster, const sp_item *results) {
+static void yield_results(sp_edges *edges, const sp_cluster *cluster, const sp_item *results) {
+  sp_builder *b = edges->builder;
   for (int i = 0; i < cluster->results.count && !sp_failed(b); i++) {
     const sp_node *producer = cluster->body.results.items[i].node;
     b->origin = producer->name;
     if (sp_require(b, results[i].value,
                    "only whole tensors of numbers can leave a cluster; end a manual region with "
                    "XlaSpmdShardToFullShape"))
-      yield_tiles(b, results[i].value, &cluster->results.items[i].tiling);
+      sp_give_result(edges, results[i].value, &cluster->results.items[i].layout);
     b->status = sp_at_node(b->status, producer);
   }
 }
 
-static void yield_variables(sp_builder *b, const sp_cluster *cluster,
+static void yield_variables(sp_edges *edges, const sp_cluster *cluster,
                             const sp_cluster_inputs *inputs, const sp_item *arguments,
                             int *first_written) {
+  sp_builder *b = edges->builder;
   for (int i = 0; i < cluster->arguments.count && !sp_failed(b); i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
     const sp_variable_slot *slot = arguments[i].variable;
@@ -90,7 +87,7 @@ static void yield_variables(sp_builder *b, const sp_cluster *cluster,
               "TPUPartitionedInputV2 one variable for each tile, without is_packed",
               slot->name);
     b->origin = argument->source->name;
-    yield_tiles(b, slot->value, &argument->tiling);
+    sp_give_result(edges, slot->value, &argument->layout);
     b->status = sp_at_node(b->status, argument->source);
   }
 }
@@ -103,13 +100,14 @@ static void find_steady_parameters(sp_builder *b, const sp_cluster *cluster,
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
     const sp_variable_slot *slot = arguments[i].variable;
     for (int piece = 0; piece < argument->tiling.piece_count; piece++)
-      steady[argument->first_parameter + piece] = slot ? !slot->written : !argument->per_replica;
+      steady[argument->first_parameter + piece] = slot ? !slot->written : argument->is_broadcast;
   }
   b->program->steady_parameters = steady;
 }
 
-static void lower(sp_builder *b, const sp_cluster *cluster, const sp_cluster_inputs *inputs,
-                  sp_lowered_cluster *out) {
+static void lower(sp_edges *edges, const sp_cluster *cluster, const sp_cluster_inputs *inputs,
+                  sp_scope *scope, sp_lowered_cluster *out) {
+  sp_builder *b = edges->builder;
   int argument_count = cluster->arguments.count;
   out->pinned = b->pinned = SP_SCRATCH(b, bool, cluster->parameter_count + 1);
   out->first_written = SP_SCRATCH(b, int, argument_count);
@@ -119,39 +117,83 @@ static void lower(sp_builder *b, const sp_cluster *cluster, const sp_cluster_inp
   for (int i = 0; i < argument_count && !sp_failed(b); i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
     b->origin = argument->source->name;
-    arguments[i] = lower_argument(b, argument, i, &inputs->facts[i]);
+    arguments[i] = lower_argument(edges, argument, i, &inputs->facts[i]);
     if (arguments[i].variable) arguments[i] = arguments[inputs->facts[i].same_as];
     b->status = sp_at_node(b->status, argument->source);
   }
   b->origin = NULL;
-  sp_scope scope = {cluster->placement,
-                    {"random state", SP_U64},
-                    .soft_placement = cluster->soft_placement,
-                    .host = {.register_count = argument_count, .rehearser = inputs->rehearser}};
-  scope.random_state.value = sp_parameter(b, &SP_SCALAR(SP_U64));
+  scope->random_state.value = sp_take_seed(edges);
   if (sp_failed(b)) return;
   // Random numbers are never a reason to compile again.
-  scope.random_state.value->stage = SP_STAGE_RUNNING;
+  scope->random_state.value->stage = SP_STAGE_RUNNING;
 
-  sp_call root = {.builder = b, .scope = &scope, .random_state = &scope.random_state};
+  sp_call root = {.builder = b, .scope = scope, .random_state = &scope->random_state};
   apply_padding_map(&root, cluster, arguments);
   sp_lower_function(&root, &cluster->body, arguments, argument_count, results,
                     cluster->results.count);
-  yield_results(b, cluster, results);
-  yield_variables(b, cluster, inputs, arguments, out->first_written);
+  yield_results(edges, cluster, results);
+  yield_variables(edges, cluster, inputs, arguments, out->first_written);
   find_steady_parameters(b, cluster, arguments);
-  out->host = scope.host;
+  out->host = scope->host;
 }
 
-sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
-                            sp_settings settings, sp_pool *pool, sp_lowered_cluster *out) {
+// Tidying first spares the partitioner from moving data for values that nothing needs.
+static sp_status *partition(sp_program *program, const sp_edges *edges, sp_settings settings,
+                            sp_partition_report *report) {
+  SP_TRY(sp_merge_equal_values(program));
+  SP_TRY(sp_remove_dead_values(program));
+  sp_partitioning how = {edges->cores, edges->parameters.items, edges->results.items};
+  sp_instrs whole = program->body.parameters;
+  SP_TRY(sp_partition(program, &how, settings.reports_partitions ? report : NULL));
+  // The cache reads the pinned values here.
+  for (int i = 0; i < whole.count; i++)
+    program->body.parameters.items[i]->value = whole.items[i]->value;
+  return NULL;
+}
+
+static sp_scope scope_for(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
+                          sp_settings settings) {
+  return (sp_scope){
+      sp_stated_placement(cluster),
+      {"random state", SP_U64},
+      .soft_placement = cluster->soft_placement,
+      .host = {.register_count = cluster->arguments.count, .rehearser = inputs->rehearser},
+      .follows_shardings =
+          cluster->placement.spmd_cores && sp_optimises(settings, SP_OPT_PARTITION),
+  };
+}
+
+static sp_status *attempt(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
+                          sp_settings settings, sp_pool *pool, sp_scope *scope,
+                          sp_lowered_cluster *out) {
   sp_builder b = {.fold = sp_fold,
                   .pool = pool,
                   .rounds_products = settings.tpu_precision,
                   .arguments = inputs->values};
-  SP_TRY(sp_program_create(cluster->placement.replica_count, &b.program));
-  lower(&b, cluster, inputs, out);
+  *out = (sp_lowered_cluster){0};
+  SP_TRY(sp_program_create(scope->placement.replica_count, &b.program));
+  sp_edges edges = {&b, cluster->placement.spmd_cores, .gathers = !scope->follows_shardings};
+  out->gathers = edges.gathers;
+  lower(&edges, cluster, inputs, scope, out);
+  if (!b.status && edges.cores) b.status = partition(b.program, &edges, settings, &out->report);
   out->program = b.status ? NULL : b.program;
   if (b.status) sp_program_free(b.program);
   return b.status;
+}
+
+// A manual region is first lowered once for all cores. Whatever that cannot express, such as a
+// shape that differs between cores, still works with a copy of the region for each.
+sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
+                            sp_settings settings, sp_pool *pool, sp_lowered_cluster *out) {
+  sp_scope first = scope_for(cluster, inputs, settings), second = first;
+  first.shares_regions = first.follows_shardings;
+  sp_status *status = attempt(cluster, inputs, settings, pool, &first, out);
+  if (!status || !first.shares_regions || !first.has_regions ||
+      sp_status_code(status) == SP_RESOURCE_EXHAUSTED)
+    return status;
+  sp_status_free(status);
+  SP_TRY(attempt(cluster, inputs, settings, pool, &second, out));
+  out->obstacle = first.obstacle;
+  if (!out->obstacle.what) out->obstacle.what = "a shape that depends on a tile's values";
+  return NULL;
 }

@@ -1,5 +1,6 @@
 // Lowering a graph node by node, with its functions inlined.
 #include "lower/lower.h"
+#include "lower/sharding.h"
 
 static bool has_shards(const sp_item *items, int count) {
   for (int i = 0; i < count; i++)
@@ -12,10 +13,11 @@ static void lower_in_place(sp_call *call) {
   else sp_run_lowering(call);
 }
 
-// In a manual region each logical core computes on its own tile, so the node is lowered for each.
+// In a manual region each logical core computes on its own tile, so the node is lowered for each,
+// unless the partitioner will see to that.
 static void lower_per_core(const sp_call *call) {
   sp_builder *b = call->builder;
-  int cores = call->scope->placement.cores_per_replica, output_count = call->node->output_count;
+  int cores = sp_shard_count(call->scope), output_count = call->node->output_count;
   sp_item *inputs = SP_SCRATCH(b, sp_item, sp_input_count(call));
   sp_call single = *call;
   single.inputs = inputs;
@@ -65,6 +67,7 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
   if (has_shards(inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
     lower_per_core(&call);
   else lower_in_place(&call);
+  sp_apply_annotation(&call);
   b->origin = outer_origin;
   b->origin_op = outer_op;
   b->status = sp_at_node(b->status, node);

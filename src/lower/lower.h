@@ -6,6 +6,7 @@
 #include "graph/cluster.h"
 #include "lower/call.h"
 #include "lower/outside.h"
+#include "spmd/spmd.h"
 
 // Calls are inlined, so a small file can stand for a huge program. This many nodes are the limit.
 enum { SP_MAX_LOWERED_NODES = 1 << 21 };
@@ -27,17 +28,33 @@ typedef struct sp_site {
   bool writes_repeats; // It writes to a list whose rows began as one repeated value.
 } sp_site;
 
+// What made the manual regions of a partitioned cluster be lowered once for each core.
+typedef struct sp_obstacle {
+  const sp_node *node;
+  const char *what; // Such as "a host call"; NULL if nothing did.
+} sp_obstacle;
+
 // The cluster that is being lowered.
 typedef struct sp_scope {
-  sp_placement placement;
+  sp_placement placement; // As the graph states it.
   sp_variable_slot random_state;
   int lowered_nodes;
   bool soft_placement;
   sp_host_work host;
   SP_VECTOR(struct sp_bound) bounds; // Of the dynamic sizes set so far.
   sp_map sites;
-  const sp_site *site; // Where the function that is being lowered was called.
+  const sp_site *site;    // Where the function that is being lowered was called.
+  bool follows_shardings; // The partitioner is to have them.
+  bool
+      shares_regions; // A manual region is lowered once, and the partitioner gives it to each core.
+  bool has_regions;
+  sp_obstacle obstacle;
 } sp_scope;
+
+// How many values an item's `shards` has.
+static inline int sp_shard_count(const sp_scope *scope) {
+  return scope->shares_regions ? 1 : scope->placement.cores_per_replica;
+}
 
 // Where the node calls `function`, or with NULL the node's own site. NULL after an error.
 sp_site *sp_site_of(const sp_call *call, const sp_graph *function);
@@ -83,9 +100,14 @@ typedef struct sp_lowered_cluster {
   bool *pinned;       // By parameter: the program is only right for the value that it was given.
   int *first_written; // By argument: the result that holds its first piece's new value, or -1.
   sp_host_work host;
+  // For a flattened cluster. The report is empty unless the settings ask for it.
+  sp_partition_report report;
+  sp_obstacle obstacle;
+  bool gathers; // Every core computes everything.
 } sp_lowered_cluster;
 
-// The caller frees out->program.
+// The caller frees out->program. With SP_OPT_PARTITION disabled, each core of a flattened cluster
+// gathers the arguments and computes everything, so that the collectives depend on nothing pinned.
 SP_MUST_USE sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
                                         sp_settings settings, sp_pool *pool,
                                         sp_lowered_cluster *out);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lower/lower.h"
+#include "lower/sharding.h"
 
 enum { MOST_REHEARSED_IN_A_CHAIN = 1024 };
 
@@ -53,6 +54,7 @@ bool sp_belongs_on_host(const sp_call *call) {
 
 static sp_host_site *add_site(const sp_call *call, int input_count) {
   sp_builder *b = call->builder;
+  if (call->per_core) sp_refuse_in_shared_region(call, "a host call");
   sp_host_site *site = SP_SCRATCH(b, sp_host_site, 1);
   sp_host_input *inputs = SP_SCRATCH(b, sp_host_input, input_count);
   if (sp_failed(b)) return NULL;

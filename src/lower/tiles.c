@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-static bool require_rank(sp_builder *b, const sp_type *type, const sp_tiling *tiling) {
-  if (type->rank < tiling->least_rank || type->rank > tiling->most_rank)
+bool sp_require_tiling_fits(sp_builder *b, const sp_type *type, const sp_tiling *tiling) {
+  if (!sp_tiling_fits(tiling, type->rank))
     sp_fail(b, SP_INVALID_ARGUMENT, "a partitioning of %" PRId64 " axes does not fit %s",
             type->rank < tiling->least_rank ? tiling->least_rank : tiling->most_rank,
             sp_type_text(type).text);
@@ -18,7 +18,8 @@ static int64_t copies_of_each(const sp_tiling *tiling, int rank) {
 }
 
 sp_value sp_join_tiles(sp_builder *b, const sp_value *pieces, const sp_tiling *tiling) {
-  if (sp_failed(b) || !require_rank(b, &pieces[0]->type, tiling)) return sp_fail_with(b, NULL);
+  if (sp_failed(b) || !sp_require_tiling_fits(b, &pieces[0]->type, tiling))
+    return sp_fail_with(b, NULL);
   const sp_type *tile = &pieces[0]->type;
   for (int64_t i = 1; i < tiling->piece_count; i++)
     if (!sp_same_type(&pieces[i]->type, tile))
@@ -38,16 +39,22 @@ sp_value sp_join_tiles(sp_builder *b, const sp_value *pieces, const sp_tiling *t
   return blocks[0];
 }
 
-sp_value *sp_cut_tiles(sp_builder *b, sp_value whole, const sp_tiling *tiling) {
-  if (!require_rank(b, &whole->type, tiling)) return NULL;
-  sp_type tile = whole->type;
+sp_type sp_exact_tile(sp_builder *b, const sp_type *whole, const sp_tiling *tiling) {
+  sp_type tile = *whole;
+  if (!sp_require_tiling_fits(b, whole, tiling)) return tile;
   for (int axis = 0; axis < tile.rank; axis++) {
     int64_t parts = sp_parts_along(tiling, axis);
     if (tile.dims[axis] % parts)
       sp_fail(b, SP_INVALID_ARGUMENT, "axis %d of %s does not divide into %" PRId64 " partitions",
-              axis, sp_type_text(&whole->type).text, parts);
+              axis, sp_type_text(whole).text, parts);
     tile.dims[axis] /= parts;
   }
+  return tile;
+}
+
+sp_value *sp_cut_tiles(sp_builder *b, sp_value whole, const sp_tiling *tiling) {
+  sp_type tile = sp_exact_tile(b, &whole->type, tiling);
+  if (sp_failed(b)) return NULL;
   int64_t copies = copies_of_each(tiling, tile.rank);
   sp_value *pieces = SP_SCRATCH(b, sp_value, tiling->piece_count);
   for (int64_t i = 0; i < tiling->piece_count && !sp_failed(b); i++) {

@@ -4,6 +4,10 @@
 #include "graph/tiling.h"
 #include "ir/builder.h"
 
+bool sp_require_tiling_fits(sp_builder *b, const sp_type *type, const sp_tiling *tiling);
+// The type of each tile. Every axis must divide exactly.
+sp_type sp_exact_tile(sp_builder *b, const sp_type *whole, const sp_tiling *tiling);
+
 // Each array has tiling->piece_count entries.
 
 // The pieces must have one type. Of several copies of a tile, the first is used.

@@ -12,8 +12,10 @@ static sp_status *add_arguments(const sp_node *node, int per_replica, sp_arena *
                                     sp_untiled,
                                     .per_replica = i < per_replica,
                                     .is_variable = parameter->output_types[0] == SP_RESOURCE,
+                                    .is_broadcast = i >= per_replica,
                                     .first_input = inputs->count,
-                                    .first_parameter = i};
+                                    .first_parameter = i,
+                                    .layout = {sp_untiled}};
     for (int replica = 0; replica < (argument.per_replica ? replicas : 1); replica++) {
       int input = i + (argument.per_replica ? replica : replicas - 1) * per_replica;
       if (!SP_PUSH(arena, inputs, node->inputs.items[input])) return sp_out_of_memory();
@@ -43,7 +45,8 @@ sp_status *sp_read_encapsulated(const sp_node *node, sp_arena *arena, sp_cluster
                     node->inputs.count, node->output_count, replicas, cluster->body.name);
   SP_TRY(add_arguments(node, per_replica, arena, cluster, inputs));
   for (int i = 0; i < results; i++)
-    if (!SP_PUSH(arena, &cluster->results, (sp_cluster_result){sp_untiled, i * replicas}))
+    if (!SP_PUSH(arena, &cluster->results,
+                 (sp_cluster_result){sp_untiled, i * replicas, {sp_untiled}}))
       return sp_out_of_memory();
   return sp_read_padding_map(node, arena, cluster);
 }

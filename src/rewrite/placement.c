@@ -103,6 +103,7 @@ sp_status *sp_read_placement(const sp_node *metadata, sp_arena *arena, sp_placem
                     " cores; both must be positive, with at most %d cores in all",
                     replicas, cores, SP_MAX_CORES);
   *out = (sp_placement){(int)replicas, (int)cores};
+  out->asks_for_spmd = sp_attr_bool(metadata, "use_spmd_for_xla_partitioning");
 
   const sp_attr *assignment = sp_attr_list(metadata, "device_assignment");
   sp_bytes serialized = sp_attr_bytes(metadata, "topology");

@@ -21,3 +21,6 @@ SP_MUST_USE sp_status *sp_serve_host_call(void *host, const sp_instr *instr,
                                           const void *const *operands, void *result);
 
 sp_rehearser sp_rehearser_for(const sp_context *context);
+// The same for a core that leaves its replica's calls to another: it gets zeros.
+sp_status *sp_skip_host_call(void *context, const sp_instr *instr, const void *const *operands,
+                             void *result);

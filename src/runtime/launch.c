@@ -88,6 +88,10 @@ static sp_status *connect_to_host(launch *l, int replica) {
   if (!work->sites.count) return NULL;
   if (!l->hosts) l->hosts = SP_NEW(&l->arena, sp_replica_host, l->replica_count);
   if (!l->hosts) return sp_out_of_memory();
+  if (!sp_makes_host_calls(l->cluster, replica)) {
+    l->runs[replica].call_host = sp_skip_host_call;
+    return NULL;
+  }
   int first = replica * l->cluster->placement.cores_per_replica;
   int core = l->cores.ids ? l->cores.ids[first] : l->cores.first + first;
   l->runs[replica].call_host = sp_serve_host_call;
@@ -188,7 +192,8 @@ static void end(launch *l) {
 sp_status *sp_launch_cluster(sp_host_call *call) {
   const sp_context *context = call->context;
   sp_core_set cores = {0};
-  SP_TRY(choose_cores(context, &call->node->cluster->placement, &cores));
+  sp_placement stated = sp_stated_placement(call->node->cluster);
+  SP_TRY(choose_cores(context, &stated, &cores));
   if (!sp_system_try_occupy(context->runtime->system, cores)) {
     sp_before_blocking(context);
     SP_TRY(sp_system_occupy(context->runtime->system, cores, context->cancel));

@@ -45,7 +45,7 @@ static void forget_variables(const sp_cluster *cluster, const sp_cluster_argumen
 
 static bool are_the_same_variables(const sp_cluster *cluster, const sp_launch_arguments *arguments,
                                    const sp_cluster_argument *a, const sp_cluster_argument *b) {
-  return a->per_replica == b->per_replica && sp_same_tiling(&a->tiling, &b->tiling) &&
+  return a->per_replica == b->per_replica && sp_same_sharding(&a->layout, &b->layout) &&
          !memcmp(&arguments->variables[a->first_input], &arguments->variables[b->first_input],
                  (size_t)input_count_of(cluster, a) * sizeof(sp_variable *));
 }
@@ -87,6 +87,21 @@ static sp_tensor *value_of_input(const sp_host_call *call, const sp_launch_argum
   return sp_dtype_in(given->type.dtype, SP_PLAIN) ? given : arguments->random_state;
 }
 
+static sp_status *refuse_shape(const sp_cluster *cluster, int replica, const sp_type *own,
+                               const sp_type *first) {
+  int cores = cluster->placement.spmd_cores ? cluster->placement.spmd_cores : 1;
+  if (replica % cores)
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "core %d of replica %d gets %s but core 0 gets %s; every partition's shape "
+                    "must be the same",
+                    replica % cores, replica / cores, sp_type_text(own).text,
+                    sp_type_text(first).text);
+  return sp_error(SP_INVALID_ARGUMENT,
+                  "replica %d gets %s but replica 0 gets %s; every replica's shape must be the "
+                  "same, so drop or pad the last batch",
+                  replica / cores, sp_type_text(own).text, sp_type_text(first).text);
+}
+
 static sp_status *deal_argument(const sp_host_call *call, const sp_cluster_argument *argument,
                                 const sp_launch_arguments *arguments, sp_tensor **values,
                                 size_t stride) {
@@ -102,11 +117,7 @@ static sp_status *deal_argument(const sp_host_call *call, const sp_cluster_argum
               : first;
       column[(size_t)replica * stride] = value;
       if (value != first && !sp_same_type(&value->type, &first->type))
-        return sp_error(
-            SP_INVALID_ARGUMENT,
-            "replica %d gets %s but replica 0 gets %s; every replica's shape must be the "
-            "same, so drop or pad the last batch",
-            replica, sp_type_text(&value->type).text, sp_type_text(&first->type).text);
+        return refuse_shape(call->node->cluster, replica, &value->type, &first->type);
     }
   }
   return NULL;

@@ -110,9 +110,9 @@ static sp_status *plan_functions_of(sp_runtime *runtime, const sp_node *node, sp
 
 static sp_status *plan_cluster(sp_runtime *runtime, const sp_cluster *cluster, sp_host_plan *plan,
                                sp_arena *arena) {
-  const sp_placement *placement = &cluster->placement;
-  if (placement->replica_count == 1 && placement->cores_per_replica > plan->cores_per_call)
-    plan->cores_per_call = placement->cores_per_replica;
+  sp_placement placement = sp_stated_placement(cluster);
+  if (placement.replica_count == 1 && placement.cores_per_replica > plan->cores_per_call)
+    plan->cores_per_call = placement.cores_per_replica;
   if (plan->caches[cluster->index]) return NULL;
   return sp_program_cache_create(runtime, cluster, arena, &plan->caches[cluster->index]);
 }
@@ -131,7 +131,8 @@ sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *aren
   sp_host_plan *plan = SP_NEW(arena, sp_host_plan, 1);
   if (!plan) return sp_out_of_memory();
   int cluster_count;
-  SP_TRY(sp_form_clusters(graph, &runtime->ops, arena, &plan->graph, &cluster_count));
+  SP_TRY(sp_form_clusters(graph, &runtime->ops, runtime->settings, arena, &plan->graph,
+                          &cluster_count));
   const sp_nodes *nodes = &plan->graph->nodes;
   plan->cores_per_call = 1;
   plan->node_count = nodes->count;

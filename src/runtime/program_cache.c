@@ -4,6 +4,7 @@
 
 #include "ir/text.h"
 #include "passes/passes.h"
+#include "runtime/explain/explain.h"
 #include "runtime/runtime.h"
 
 // An executable that all replicas run together.
@@ -22,7 +23,7 @@ typedef struct entry {
   // Whether it is for all the replicas, or for some beside others with another program. Only the
   // first kind may change its collectives.
   bool is_joint;
-  bool pins_any;
+  bool pins_any, is_explained;
   joint_executable joint;
   sp_executable *separate;
 } entry;
@@ -126,16 +127,28 @@ static sp_status *check_plain(const sp_block *block) {
   return NULL;
 }
 
+static sp_status *lower_entry(const sp_program_cache *cache, const sp_cluster_inputs *replicas,
+                              int replica, sp_settings settings, entry *e) {
+  SP_TRY(sp_lower_cluster(cache->cluster, &replicas[replica], settings, cache->runtime->pool,
+                          &e->lowered));
+  for (int i = 0; i < e->lowered.program->body.parameters.count; i++)
+    e->pins_any |= e->lowered.pinned[i];
+  e->is_joint = suits_all(e, replicas);
+  return NULL;
+}
+
 static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *replicas,
                              int replica, entry *e) {
   const sp_cluster_inputs *inputs = &replicas[replica];
-  SP_TRY(sp_lower_cluster(cache->cluster, inputs, cache->runtime->settings, cache->runtime->pool,
-                          &e->lowered));
-  sp_program *program = e->lowered.program;
   sp_settings settings = cache->runtime->settings;
-  for (int i = 0; i < program->body.parameters.count; i++) e->pins_any |= e->lowered.pinned[i];
-  e->is_joint = suits_all(e, replicas);
-  if (!e->is_joint) settings.disabled |= SP_OPT_EXCHANGE;
+  SP_TRY(lower_entry(cache, replicas, replica, settings, e));
+  // Programs for other shapes could be given other collectives.
+  if (!e->is_joint) settings.disabled |= SP_OPT_EXCHANGE | SP_OPT_PARTITION;
+  if (!e->is_joint && cache->cluster->placement.spmd_cores) {
+    sp_program_free(e->lowered.program);
+    SP_TRY(lower_entry(cache, replicas, replica, settings, e));
+  }
+  sp_program *program = e->lowered.program;
   SP_TRY(sp_optimise(program, settings));
   SP_TRY(check_plain(&program->body));
   SP_TRY(show(cache, program));
@@ -245,6 +258,20 @@ static sp_status *update_joint(sp_runtime *runtime, entry *e, const sp_cluster_i
   return NULL;
 }
 
+static sp_status *explain(const sp_program_cache *cache, entry *e,
+                          const sp_executable *executable) {
+  const sp_runtime *runtime = cache->runtime;
+  if (e->is_explained || sp_stated_placement(cache->cluster).cores_per_replica == 1) return NULL;
+  e->is_explained = true;
+  sp_text text = {0};
+  sp_explain_sharding(cache->cluster, &e->lowered, runtime->engine->working_bytes(executable),
+                      &text);
+  sp_status *status = sp_text_check(&text);
+  if (!status) runtime->on_sharding(runtime->on_sharding_context, text.data);
+  sp_text_free(&text);
+  return status;
+}
+
 static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *replicas,
                               sp_compiled *out) {
   int count = cache->cluster->placement.replica_count, programs = 0;
@@ -267,6 +294,7 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
     out[replica].patches = e->patches;
     out[replica].executable = programs == 1 ? e->joint.executable : e->separate;
     out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
+    if (cache->runtime->on_sharding) SP_TRY(explain(cache, e, out[replica].executable));
   }
   return NULL;
 }

@@ -28,6 +28,8 @@ struct sp_runtime {
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);
   void *on_compile_context;
+  void (*on_sharding)(void *context, const char *explanation);
+  void *on_sharding_context;
   atomic_int_least64_t compile_count;
 
   pthread_mutex_t preparing; // Guards the three fields below, which only grow.

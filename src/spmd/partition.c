@@ -19,6 +19,8 @@ static sp_value tile_replica_id(sp_partitioner *p, sp_job *job) {
 }
 
 static sp_value tile_host_call(sp_partitioner *p, sp_job *job) {
+  // An empty result is a token, which keeps its call alive and in order.
+  if (!sp_type_elements(&job->local.type)) return sp_emit_local(p, job);
   job->out.held.pending = p->mesh.all;
   return sp_contribute_once(p, p->mesh.all, sp_emit_local(p, job), job->out.combine);
 }

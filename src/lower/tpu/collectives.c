@@ -1,6 +1,7 @@
 // Exchanges between replicas.
 #include <inttypes.h>
 
+#include "ir/tiles.h"
 #include "lower/lower.h"
 #include "lower/tpu/tables.h"
 
@@ -67,6 +68,18 @@ static void lower_cross_replica_sum(sp_builder *b, sp_call *call) {
   sp_set_output(call, 0, sp_all_reduce(b, SP_FN_ADD, sp_input(call, 0), groups));
 }
 
+// Combines the values of a manual region that is lowered once, over each replica's cores.
+static sp_value reduce_over_cores(const sp_call *call, sp_function combine, sp_value x) {
+  sp_builder *b = call->builder;
+  int replicas = b->program->replica_count, cores = call->scope->placement.cores_per_replica;
+  int32_t *members = SP_SCRATCH(b, int32_t, replicas * cores);
+  for (int i = 0; members && i < replicas * cores; i++) members[i] = i;
+  sp_attributes attrs = {combine, .of_cores = true, .groups = {replicas, cores, members}};
+  sp_value total = sp_emit(b, &(sp_instr){SP_OP_ALL_REDUCE, .type = x->type, .operand_count = 1,
+                                          .operands = &x, .attrs = attrs});
+  return call->per_core ? total : sp_leave_manual(b, total, &(sp_tiles){0}, &x->type);
+}
+
 static void lower_xla_all_reduce(sp_builder *b, sp_call *call) {
   const sp_node *node = call->node;
   const sp_value *shards = call->inputs[0].shards;
@@ -77,15 +90,17 @@ static void lower_xla_all_reduce(sp_builder *b, sp_call *call) {
 
   bool spans_cores = sp_attr_is(node, "mode", "CrossReplicaAndPartition");
   if (shards && !spans_cores) {
-    sp_value *each = call->outputs[0].shards = SP_SCRATCH(b, sp_value, cores);
-    for (int core = 0; each && core < cores; core++)
+    sp_value *each = call->outputs[0].shards = SP_SCRATCH(b, sp_value, sp_shard_count(call->scope));
+    for (int core = 0; each && core < sp_shard_count(call->scope); core++)
       each[core] =
           divide_if(b, is_mean, sp_all_reduce(b, combine, shards[core], groups), groups.size);
     return;
   }
   if (!spans_cores) cores = 1;
   sp_value local = shards ? shards[0] : sp_input(call, 0);
-  for (int core = 1; core < cores; core++)
+  bool is_shared = spans_cores && call->scope->shares_regions && (shards || call->per_core);
+  if (is_shared) local = reduce_over_cores(call, combine, local);
+  for (int core = 1; !is_shared && core < cores; core++)
     local = sp_binary(b, combine, local, shards ? shards[core] : sp_input(call, 0));
   sp_value total = sp_all_reduce(b, combine, local, groups);
   sp_set_output(call, 0, divide_if(b, is_mean, total, (int64_t)groups.size * cores));

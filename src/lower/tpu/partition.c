@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "lower/control.h"
 #include "lower/lower.h"
+#include "lower/sharding.h"
 #include "lower/tiles.h"
 #include "lower/tpu/tables.h"
 
@@ -46,10 +47,33 @@ static sp_value value_on_core(const sp_call *call, int core) {
   return call->inputs[0].shards ? call->inputs[0].shards[core] : sp_input(call, 0);
 }
 
+// Whether the node converts all axes at once, between a whole tensor and the cores' own tiles.
+static bool read_shared_tiles(const sp_call *call, const manual_layout *layout, const sp_type *full,
+                              sp_tiles *out) {
+  if (layout->sharding.has_manual_subgroup || call->per_core || sp_attr_int(call->node, "dim") >= 0)
+    sp_refuse_in_shared_region(call, "a region of its own, or only some of the axes");
+  *out = sp_tiles_for(call->builder, &layout->sharding, full,
+                      call->scope->placement.cores_per_replica);
+  return !sp_failed(call->builder);
+}
+
+static void enter_shared_region(sp_builder *b, sp_call *call, const manual_layout *layout) {
+  if (call->inputs[0].shards) sp_refuse_in_shared_region(call, "a region of its own");
+  sp_value x = value_on_core(call, 0), *shards = SP_SCRATCH(b, sp_value, 1);
+  sp_tiles tiles;
+  if (read_shared_tiles(call, layout, &x->type, &tiles)) *shards = sp_enter_manual(b, x, &tiles);
+  call->outputs[0].shards = shards;
+}
+
 static void lower_full_to_shard(sp_builder *b, sp_call *call) {
   sp_type padded = value_on_core(call, 0)->type, tile = padded;
   manual_layout layout;
   if (!read_layout(call, tile.rank, &layout)) return;
+  call->scope->has_regions = true;
+  if (call->scope->shares_regions) {
+    enter_shared_region(b, call, &layout);
+    return;
+  }
   for (int axis = 0; axis < tile.rank; axis++) {
     tile.dims[axis] = sp_ceil_div(padded.dims[axis], layout.converted.parts[axis]);
     padded.dims[axis] = tile.dims[axis] * layout.converted.parts[axis];
@@ -57,7 +81,7 @@ static void lower_full_to_shard(sp_builder *b, sp_call *call) {
   int cores = call->scope->placement.cores_per_replica;
   sp_value *shards = call->outputs[0].shards = SP_SCRATCH(b, sp_value, cores);
   for (int piece = 0; shards && piece < cores; piece++) {
-    int core = layout.sharding.core_of_piece[piece];
+    int core = sp_core_of_piece(&layout.sharding, piece);
     int64_t start[SP_MAX_RANK];
     for (int axis = 0; axis < tile.rank; axis++)
       start[axis] = coordinate_of(&layout, piece, axis) * tile.dims[axis];
@@ -77,7 +101,7 @@ static sp_value join_around(const sp_call *call, const manual_layout *layout, in
     for (int axis = full->rank - 1; axis >= 0; rest /= converted->parts[axis--])
       neighbour += (rest % converted->parts[axis] - coordinate_of(layout, piece, axis)) *
                    layout->piece_strides[axis];
-    tiles[i] = value_on_core(call, layout->sharding.core_of_piece[neighbour]);
+    tiles[i] = value_on_core(call, sp_core_of_piece(&layout->sharding, (int)neighbour));
   }
   sp_value joined = sp_join_tiles(b, tiles, converted);
   for (int axis = 0; axis < full->rank && !sp_failed(b); axis++)
@@ -95,6 +119,13 @@ static void lower_shard_to_full(sp_builder *b, sp_call *call) {
   if (!sp_require_rank(b, value_on_core(call, 0), full.rank, "the tile") ||
       !read_layout(call, full.rank, &layout))
     return;
+  call->scope->has_regions = true;
+  if (call->scope->shares_regions) {
+    sp_tiles tiles;
+    if (read_shared_tiles(call, &layout, &full, &tiles))
+      sp_set_output(call, 0, sp_leave_manual(b, value_on_core(call, 0), &tiles, &full));
+    return;
+  }
   if (!layout.sharding.has_manual_subgroup) {
     sp_set_output(call, 0, join_around(call, &layout, 0, &full));
     return;
@@ -102,7 +133,7 @@ static void lower_shard_to_full(sp_builder *b, sp_call *call) {
   int cores = call->scope->placement.cores_per_replica;
   sp_value *shards = call->outputs[0].shards = SP_SCRATCH(b, sp_value, cores);
   for (int piece = 0; piece < cores && !sp_failed(b); piece++)
-    shards[layout.sharding.core_of_piece[piece]] = join_around(call, &layout, piece, &full);
+    shards[sp_core_of_piece(&layout.sharding, piece)] = join_around(call, &layout, piece, &full);
 }
 
 // ---- XlaSplitND, XlaConcatND and their variable forms ----
