@@ -1,6 +1,7 @@
 # The commands that people type. CMake does the building.
 #
 #   make                  build/softpod and build/libsoftpod.so
+#   make mpi              the same, with Open MPI for pods of several hosts; see docs/hosts.md
 #   make demo             train a CNN on Fashion-MNIST, on 8 TPU cores
 #   make test             all the tests
 #   make lint             formatting, static analysis, include direction and exports
@@ -40,7 +41,7 @@ C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*
 PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all demo test lint sanitize asan tsan differential ops-page clean with-tests
+.PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling
 .NOTPARALLEL:
 
@@ -57,6 +58,10 @@ endef
 
 all:
 	@$(INSTALL_PACKAGES) build
+	$(call build,build,,softpod softpod_shared)
+
+mpi:
+	@$(INSTALL_PACKAGES) build mpi
 	$(call build,build,,softpod softpod_shared)
 
 demo:

@@ -92,9 +92,9 @@ static sp_status *get_team(sp_transport *transport, uint64_t epoch, const int *h
 
 // ---- Collectives ----
 
-// Takes the mutex if it succeeds. The request has room for `ints` that the wire goes on reading.
-static sp_request *begin(sp_hosts *h, sp_team *team, int ints, size_t bytes) {
-  sp_request *request = sp_request_create(-1, (size_t)ints * sizeof(int));
+// Takes the mutex if it succeeds. The request has `extra` bytes for what the wire goes on reading.
+static sp_request *begin(sp_hosts *h, sp_team *team, size_t extra, size_t bytes) {
+  sp_request *request = sp_request_create(-1, extra);
   if (!request) return NULL;
   request->team = team;
   pthread_mutex_lock(&h->mutex);
@@ -140,8 +140,12 @@ static sp_status *all_reduce(sp_transport *transport, sp_team *team, sp_combinat
                              sp_numeric type, const void *input, void *output, size_t count,
                              sp_request **out) {
   sp_hosts *h = (sp_hosts *)transport;
-  sp_request *request = begin(h, team, 0, count * sp_numeric_size(type));
+  size_t bytes = count * sp_numeric_size(type);
+  // Open MPI gives so short an array to its ring algorithm, which it avoids using in place.
+  size_t copied = count < (size_t)team->count ? bytes : 0;
+  sp_request *request = begin(h, team, copied, bytes);
   if (!request) return sp_out_of_memory();
+  if (copied) input = memcpy(request->extra, input, copied);
   reduce_in_pieces(h, request, (sp_wire_reduction){how, type, input, output}, count, -1);
   return end(h, request, out);
 }
@@ -151,7 +155,7 @@ static sp_status *reduce_scatter(sp_transport *transport, sp_team *team, sp_comb
                                  const size_t *counts, sp_request **out) {
   sp_hosts *h = (sp_hosts *)transport;
   size_t size = sp_numeric_size(type), total = sum_of(counts, team->count) * size;
-  sp_request *request = begin(h, team, team->count, total);
+  sp_request *request = begin(h, team, (size_t)team->count * sizeof(int), total);
   if (!request) return sp_out_of_memory();
   sp_wire_reduction reduction = {how, type, input, output};
   if (total > (size_t)h->wire->piece_bytes) {
@@ -184,7 +188,7 @@ static sp_status *all_gather(sp_transport *transport, sp_team *team, void *data,
                              const size_t *sizes, sp_request **out) {
   sp_hosts *h = (sp_hosts *)transport;
   size_t total = sum_of(sizes, team->count);
-  sp_request *request = begin(h, team, 2 * team->count, sizes[team->member]);
+  sp_request *request = begin(h, team, 2 * (size_t)team->count * sizeof(int), sizes[team->member]);
   if (!request) return sp_out_of_memory();
   if (total > (size_t)h->wire->piece_bytes) {
     broadcast_parts(h, request, data, sizes);

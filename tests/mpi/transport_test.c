@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "mpi/hosts.h"
 #include "support/testing.h"
 #include "support/thread_hosts.h"
@@ -13,13 +14,13 @@
     if (!(condition)) return sp_error(SP_INTERNAL, "line %d: %s", __LINE__, #condition);           \
   } while (0)
 
-enum { MOST_HOSTS = 4, LARGE = 70000, PIECE_BYTES = 4096 };
+enum { MOST_HOSTS = 8, MOST_THREADS = 4, LARGE = 70000, PIECE_BYTES = 4096 };
 
 // Either side of what fits in a note.
 static const size_t sizes[] = {0, 1, 16384, 16385, 7, LARGE, 3};
 enum { SIZE_COUNT = sizeof sizes / sizeof *sizes };
 
-static const int everyone[MOST_HOSTS] = {0, 1, 2, 3};
+static const int everyone[MOST_HOSTS] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 static uint8_t pattern(size_t i, size_t seed) { return (uint8_t)(i % 251 + 17 * seed); }
 
@@ -128,9 +129,30 @@ static sp_status *reductions_combine_every_member(sp_transport *t, void *context
   return NULL;
 }
 
+// MPI's algorithms split an array among the members, and have special cases when it is short.
+static sp_status *short_arrays_reduce_in_place(sp_transport *t, void *context) {
+  enum { LONGEST = 2 * MOST_HOSTS + 1 };
+  sp_team *team;
+  SP_TRY(t->team(t, epoch_of(context), everyone, t->host_count, NULL, &team));
+  double data[LONGEST + 1][LONGEST];
+  sp_request *requests[LONGEST + 1];
+  for (size_t count = 0; count <= LONGEST; count++) {
+    double *row = data[count];
+    for (size_t i = 0; i < LONGEST; i++) row[i] = (double)((i + 1) << t->host);
+    SP_TRY(
+        t->all_reduce(t, team, SP_COMBINE_ADD, SP_NUMERIC_F64, row, row, count, &requests[count]));
+  }
+  SP_TRY(t->wait(t, requests, LONGEST + 1, NULL));
+  for (size_t count = 0; count <= LONGEST; count++)
+    for (size_t i = 0; i < LONGEST; i++)
+      EXPECT(data[count][i] ==
+             (double)(i + 1) * (i < count ? (1 << t->host_count) - 1 : 1 << t->host));
+  return NULL;
+}
+
 // Host h has h * unit elements, so host 0 has none.
 static sp_status *scatter_and_gather(sp_transport *t, sp_team *team, size_t unit) {
-  enum { MOST = 6000 };
+  enum { MOST = 28000 };
   size_t counts[MOST_HOSTS], bytes[MOST_HOSTS], total = 0, mine = 0;
   for (int host = 0; host < t->host_count; total += counts[host++]) {
     counts[host] = (size_t)host * unit;
@@ -235,6 +257,7 @@ typedef sp_status *check(sp_transport *t, void *context);
   X(transfers_meet_by_tag_in_any_order)                                                            \
   X(a_receive_of_another_size_fails_and_frees_the_sender)                                          \
   X(reductions_combine_every_member)                                                               \
+  X(short_arrays_reduce_in_place)                                                                  \
   X(uneven_parts_scatter_and_gather)                                                               \
   X(a_team_needs_only_its_members)                                                                 \
   X(cancelled_waits_return)                                                                        \
@@ -244,7 +267,7 @@ typedef sp_status *check(sp_transport *t, void *context);
 // ---- Over threads ----
 
 static void run_over_threads(void **state) {
-  for (int count = 2; count <= MOST_HOSTS; count++) {
+  for (int count = 2; count <= MOST_THREADS; count++) {
     thread_hosts *hosts = thread_hosts_create_with_pieces(count, PIECE_BYTES);
     assert_ok(thread_hosts_run(hosts, (check *)*state, &(uint64_t){1}));
     thread_hosts_free(hosts);
@@ -258,6 +281,15 @@ TEST(a_team_that_stays_in_step_keeps_its_group) {
     assert_ok(thread_hosts_run(hosts, reductions_combine_every_member, &epoch));
   assert_int_equal(thread_hosts_group_count(hosts), 1);
   thread_hosts_free(hosts);
+}
+
+TEST(hosts_on_one_machine_share_its_cpus) {
+  for (int count = 1; count <= 2; count++) {
+    thread_hosts *hosts = thread_hosts_create(count);
+    int share = sp_usable_cpus() / count;
+    assert_int_equal(sp_hosts_cpus(thread_hosts_member(hosts, 0)), share ? share : 1);
+    thread_hosts_free(hosts);
+  }
 }
 
 static sp_status *state_terms(sp_transport *t, void *hosts) {
@@ -325,6 +357,7 @@ int main(int argc, char **argv) {
 #define X(name) {#name, run_over_threads, .initial_state = (void *)(name)},
   const struct CMUnitTest tests[] = {
       CHECKS(X) cmocka_unit_test(a_team_that_stays_in_step_keeps_its_group),
+      cmocka_unit_test(hosts_on_one_machine_share_its_cpus),
       cmocka_unit_test(every_host_names_the_one_that_differs),
   };
 #undef X

@@ -209,14 +209,22 @@ static void close_wire(sp_wire *wire) {
   free(w);
 }
 
+// The user's own settings win.
+static void tune_open_mpi(void) {
+  // Once ranks outnumber CPUs it would yield inside every poll, a busy rank's too.
+  setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+  // Rabenseifner's all-reduce. In place, the default sends the whole array up a tree and down
+  // again.
+  setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", 0);
+}
+
 static const char *start_mpi(mpi_wire *w) {
   int started, ended, threading, error;
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (ended) return "MPI has been finalised, and cannot start again in this process";
   w->started_mpi = !started;
-  // Open MPI would yield the CPU inside every poll once ranks outnumber CPUs, a busy rank's too.
-  if (!started) setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+  if (!started) tune_open_mpi();
   if (started) error = MPI_Query_thread(&threading);
   else error = MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading);
   if (error) return "MPI_Init_thread failed";
