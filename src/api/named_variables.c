@@ -94,6 +94,8 @@ sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_a
   for (int i = 0; i < c.found.count; i++) {
     sp_tensor *value = sp_variable_read(c.found.items[i].variable);
     if (!value) continue;
+    if (!sp_arena_hold_tensor(scratch, value)) return sp_out_of_memory();
+    SP_TRY(sp_tensor_fetch_once(value, &value));
     sp_saved_tensor next = {sp_bytes_of(c.found.items[i].key), .tensor = value};
     if (!sp_arena_hold_tensor(scratch, value) || !SP_PUSH(scratch, &saved, next))
       return sp_out_of_memory();

@@ -74,7 +74,7 @@ static void evaluate_ready(sp_builder *b, sp_instr *instr) {
   sp_tensor *value = NULL;
   if (instr->op == SP_OP_PARAMETER) {
     b->pinned[instr->attrs.index] = true;
-    value = sp_tensor_retain(b->arguments[instr->attrs.index]);
+    sp_fail_with(b, sp_tensor_fetch(b->arguments[instr->attrs.index], &value));
   } else {
     sp_fail_with(b, b->fold(instr, b->pool, &value));
     if (b->eager) sp_charge_host_node(instr);

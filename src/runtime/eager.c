@@ -33,6 +33,18 @@ static sp_variable_slot *slot_of(const held_variables *held, sp_variable *variab
   return &found->slot;
 }
 
+// The caller has locked the variable.
+static sp_value value_of(sp_builder *b, const sp_host_call *call, const sp_variable *variable) {
+  if (!variable->value) return NULL;
+  if (!sp_tensor_is_absent(variable->value) || (call->node->op->flags & SP_OP_FORWARDS))
+    return sp_constant(b, variable->value);
+  sp_tensor *present = NULL;
+  sp_status *status = sp_tensor_fetch(variable->value, &present);
+  sp_value value = status ? sp_fail_with(b, status) : sp_constant(b, present);
+  sp_tensor_release(present);
+  return value;
+}
+
 static held_variables lock_variables(sp_builder *b, const sp_host_call *call, sp_variable *random) {
   int count = 0, candidates = random != NULL;
   for (int i = 0; i < call->node->inputs.count; i++)
@@ -49,7 +61,7 @@ static held_variables lock_variables(sp_builder *b, const sp_host_call *call, sp
     sp_variable *variable = held.items[i].variable;
     if (held.count && held.items[held.count - 1].variable == variable) continue;
     pthread_mutex_lock(&variable->mutex);
-    sp_value value = variable->value ? sp_constant(b, variable->value) : NULL;
+    sp_value value = value_of(b, call, variable);
     held.items[held.count++] = (held_variable){variable, {variable->name, variable->dtype, value}};
   }
   return held;

@@ -9,6 +9,7 @@
 #include "runtime/channels.h"
 #include "runtime/eager.h"
 #include "runtime/plan.h"
+#include "runtime/pod/inputs.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
 
@@ -77,21 +78,32 @@ static sp_status *check_outputs(const sp_host_call *call) {
 }
 
 static sp_status *run_lowering(sp_host_call *call) {
+  bool may_replay = call->plan && !(call->node->op->flags & SP_OP_FORWARDS);
   const struct sp_recipe *recipe =
-      call->plan ? sp_find_recipe(&call->plan->nodes[call->node->id].recipe, call) : NULL;
+      may_replay ? sp_find_recipe(&call->plan->nodes[call->node->id].recipe, call) : NULL;
   return recipe ? sp_follow_recipe(recipe, call) : sp_run_lowering_eagerly(call);
+}
+
+static inline sp_status *run_kernel(sp_host_call *call) {
+  return call->node->op->run ? call->node->op->run(call) : run_lowering(call);
 }
 
 static inline sp_status *run_op(sp_host_call *call) {
   const sp_node *node = call->node;
-  sp_status *status = node->op->run ? node->op->run(call) : run_lowering(call);
+  sp_status *status =
+      call->context->runtime->pod ? sp_run_on_present_inputs(call, run_kernel) : run_kernel(call);
   if (!status) status = check_outputs(call);
   return status ? sp_at_node(status, node) : NULL;
 }
 
-sp_status *sp_run_node(sp_host_call *call) {
+sp_status *sp_run_node_unfetched(sp_host_call *call) {
   return sp_is_recording(&call->context->runtime->recorder) ? sp_run_recorded_node(call, run_op)
                                                             : run_op(call);
+}
+
+sp_status *sp_run_node(sp_host_call *call) {
+  SP_TRY(sp_run_node_unfetched(call));
+  return call->context->runtime->pod ? sp_fetch_all(call->outputs, call->node->output_count) : NULL;
 }
 
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
@@ -102,7 +114,7 @@ static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tens
   sp_host_call call = {
       &x->context,    node,   x->plan->graph, inputs, &x->values[planned->first_value],
       &planned->memo, x->plan};
-  return sp_run_node(&call);
+  return sp_run_node_unfetched(&call);
 }
 
 static void drop_value(execution *x, int value) {
@@ -235,8 +247,9 @@ static void abandon(execution *x) {
   }
 }
 
-sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
-                        sp_tensor *const *arguments, int argument_count, sp_tensor **results) {
+sp_status *sp_run_graph_unfetched(const sp_context *context, const sp_graph *graph,
+                                  sp_tensor *const *arguments, int argument_count,
+                                  sp_tensor **results) {
   SP_TRY(check_arguments(graph, arguments, argument_count));
   SP_TRY(sp_cancel_check(context->cancel));
   sp_host_plan *plan = graph->host_plan;
@@ -259,4 +272,12 @@ sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
   pthread_mutex_destroy(&x.mutex);
   sp_block_free(state, state_bytes(plan));
   return x.failure;
+}
+
+sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
+                        sp_tensor *const *arguments, int argument_count, sp_tensor **results) {
+  SP_TRY(sp_run_graph_unfetched(context, graph, arguments, argument_count, results));
+  sp_status *status = context->runtime->pod ? sp_fetch_all(results, graph->results.count) : NULL;
+  if (status) sp_tensor_release_all(results, graph->results.count);
+  return status;
 }

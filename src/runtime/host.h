@@ -45,6 +45,12 @@ SP_MUST_USE sp_status *sp_run_graph(const sp_context *context, const sp_graph *g
 // Runs the node's kernel or lowering, checks its outputs, and names the node in any error.
 SP_MUST_USE sp_status *sp_run_node(sp_host_call *call);
 
+// The same two, for a caller that only hands the results on: they may be absent (see pod/remote.h).
+SP_MUST_USE sp_status *sp_run_graph_unfetched(const sp_context *context, const sp_graph *graph,
+                                              sp_tensor *const *arguments, int argument_count,
+                                              sp_tensor **results);
+SP_MUST_USE sp_status *sp_run_node_unfetched(sp_host_call *call);
+
 // Call this, holding no lock, before waiting for another thread or node. If other nodes of the step
 // are ready, another thread takes them on. It is cheap when none is.
 void sp_before_blocking(const sp_context *context);

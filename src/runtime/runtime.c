@@ -7,6 +7,7 @@
 #include "io/mapping.h"
 #include "rewrite/control_flow.h"
 #include "runtime/plan.h"
+#include "runtime/pod/pod.h"
 #include "runtime/support.h"
 
 static sp_status *register_ops(sp_runtime *runtime, const sp_op *const *const *table_lists) {
@@ -45,10 +46,12 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
 
 void sp_runtime_free(sp_runtime *runtime) {
   if (!runtime) return;
+  sp_pod_stop(runtime->pod);
   sp_resources_destroy(&runtime->resources);
   sp_standby_free(runtime->standby);
   sp_channels_destroy(&runtime->channels);
   sp_arena_free(&runtime->arena);
+  sp_pod_free(runtime->pod);
   if (runtime->engine) runtime->engine->destroy(runtime->engine);
   sp_system_free(runtime->system);
   sp_pool_free(runtime->pool);
@@ -93,7 +96,10 @@ static sp_status *check_one_element(const sp_host_call *call, int index, unsigne
 
 sp_status *sp_int_argument(const sp_host_call *call, int index, int64_t *out) {
   SP_TRY(check_one_element(call, index, SP_INTEGERS | SP_BOOLS, "integer"));
-  *out = sp_tensor_int(call->inputs[index], 0);
+  sp_tensor *present;
+  SP_TRY(sp_tensor_fetch(call->inputs[index], &present));
+  *out = sp_tensor_int(present, 0);
+  sp_tensor_release(present);
   return NULL;
 }
 

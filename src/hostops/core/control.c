@@ -16,8 +16,8 @@ static sp_status *check_result_count(const sp_graph *function, int wanted) {
 sp_status *sp_call_for_outputs(const sp_context *context, sp_host_call *call,
                                const sp_graph *function, sp_range arguments) {
   SP_TRY(check_result_count(function, call->node->output_count));
-  return sp_run_graph(context, function, call->inputs + arguments.first, arguments.count,
-                      call->outputs);
+  return sp_run_graph_unfetched(context, function, call->inputs + arguments.first, arguments.count,
+                                call->outputs);
 }
 
 static sp_status *call_with_inputs_from(sp_host_call *call, const sp_graph *function, int first) {
@@ -41,7 +41,11 @@ static sp_status *read_truth(const sp_tensor *tensor, bool *out) {
 
 static sp_status *run_if(sp_host_call *call) {
   bool holds = false;
-  SP_TRY(read_truth(call->inputs[0], &holds));
+  sp_tensor *condition;
+  SP_TRY(sp_tensor_fetch(call->inputs[0], &condition));
+  sp_status *status = read_truth(condition, &holds);
+  sp_tensor_release(condition);
+  if (status) return status;
   return call_with_inputs_from(call,
                                sp_attr_func(call->node, holds ? "then_branch" : "else_branch"), 1);
 }
@@ -65,7 +69,7 @@ static sp_status *iterate(sp_host_call *call, const sp_graph *condition, const s
     sp_status *status = read_truth(next[0], &holds);
     sp_tensor_release(next[0]);
     if (status || !holds) return status;
-    SP_TRY(sp_run_graph(call->context, body, call->outputs, count, next));
+    SP_TRY(sp_run_graph_unfetched(call->context, body, call->outputs, count, next));
     sp_tensor_release_all(call->outputs, count);
     for (int i = 0; i < count; i++) call->outputs[i] = next[i];
   }
@@ -118,19 +122,22 @@ static void lower_dead_result(sp_builder *b, sp_call *call) {
           "it has a value in only one branch; use the conditional's Merge instead");
 }
 
+enum {
+  CONTROL_FLAGS = SP_OP_SLOW | SP_OP_FORWARDS,
+  CALL_FLAGS = CONTROL_FLAGS | SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT,
+};
+
 const sp_op sp_control_ops[] = {
-    {"PartitionedCall", sp_lower_call, .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT,
-     .run = run_call},
-    {"StatefulPartitionedCall", sp_lower_call,
-     .flags = SP_OP_SLOW | SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT, .run = run_call},
-    {"If", sp_lower_if, .flags = SP_OP_SLOW, .run = run_if},
-    {"StatelessIf", sp_lower_if, .flags = SP_OP_SLOW, .run = run_if},
-    {"Case", sp_lower_case, .flags = SP_OP_SLOW, .run = run_case},
-    {"StatelessCase", sp_lower_case, .flags = SP_OP_SLOW, .run = run_case},
-    {"While", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
-    {"StatelessWhile", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
-    {"XlaIf", sp_lower_if, .flags = SP_OP_SLOW, .run = run_if},
-    {"XlaWhile", sp_lower_while, .flags = SP_OP_SLOW, .run = run_while},
+    {"PartitionedCall", sp_lower_call, .flags = CALL_FLAGS, .run = run_call},
+    {"StatefulPartitionedCall", sp_lower_call, .flags = CALL_FLAGS, .run = run_call},
+    {"If", sp_lower_if, .flags = CONTROL_FLAGS, .run = run_if},
+    {"StatelessIf", sp_lower_if, .flags = CONTROL_FLAGS, .run = run_if},
+    {"Case", sp_lower_case, .flags = CONTROL_FLAGS, .run = run_case},
+    {"StatelessCase", sp_lower_case, .flags = CONTROL_FLAGS, .run = run_case},
+    {"While", sp_lower_while, .flags = CONTROL_FLAGS, .run = run_while},
+    {"StatelessWhile", sp_lower_while, .flags = CONTROL_FLAGS, .run = run_while},
+    {"XlaIf", sp_lower_if, .flags = CONTROL_FLAGS, .run = run_if},
+    {"XlaWhile", sp_lower_while, .flags = CONTROL_FLAGS, .run = run_while},
     {"ToBool", lower_to_bool},
     {SP_DEAD_OP, lower_dead, .run = run_dead},
     {SP_DEAD_RESULT_OP, lower_dead_result, .run = run_dead_result},

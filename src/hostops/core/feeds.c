@@ -141,11 +141,11 @@ static sp_status *send_from_host(sp_host_call *call) {
 }
 
 #define ON_CORE(name, kernel)                                                                      \
-  { name, NULL, OWN_CORE, SP_OP_CALLS_HOST | SP_OP_CLUSTER_ONLY, kernel }
+  { name, NULL, OWN_CORE, SP_OP_CALLS_HOST | SP_OP_CLUSTER_ONLY | SP_OP_FORWARDS, kernel }
 
 const sp_op sp_feed_ops[] = {
-    {"InfeedEnqueue", NULL, FROM_ATTRIBUTE, 0, infeed_enqueue},
-    {"InfeedEnqueueTuple", NULL, FROM_ATTRIBUTE, 0, infeed_enqueue},
+    {"InfeedEnqueue", NULL, FROM_ATTRIBUTE, SP_OP_FORWARDS, infeed_enqueue},
+    {"InfeedEnqueueTuple", NULL, FROM_ATTRIBUTE, SP_OP_FORWARDS, infeed_enqueue},
     {"InfeedEnqueuePrelinearizedBuffer", NULL, FROM_ATTRIBUTE, 0, enqueue_prelinearized},
     {"Prelinearize", .run = prelinearize},
     {"PrelinearizeTuple", .run = prelinearize},

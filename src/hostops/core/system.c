@@ -124,9 +124,9 @@ const sp_op sp_system_ops[] = {
     {"WorkerHeartbeat", .run = give_empty_message},
     {"TPUOrdinalSelector", .run = select_ordinal},
     {"TPURoundRobin", .run = select_ordinal},
-    {"TPUPartitionedCall", .flags = SP_OP_SLOW, .run = partitioned_call},
+    {"TPUPartitionedCall", .flags = SP_OP_SLOW | SP_OP_FORWARDS, .run = partitioned_call},
     {"TPUCompilationResult", .run = give_empty_message}, // One that names no cluster.
-    {SP_LAUNCH_OP, .flags = SP_OP_SLOW, .run = sp_launch_cluster},
-    {SP_COMPILE_OP, .run = sp_compile_cluster},
+    {SP_LAUNCH_OP, .flags = SP_OP_SLOW | SP_OP_FORWARDS, .run = sp_launch_cluster},
+    {SP_COMPILE_OP, .flags = SP_OP_FORWARDS, .run = sp_compile_cluster},
     {0},
 };

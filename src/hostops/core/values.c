@@ -47,7 +47,10 @@ static void lower_device_index(sp_builder *b, sp_call *call) {
 }
 
 #define IDENTITY(name)                                                                             \
-  { name, sp_lower_identity, .flags = SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT, .run = run_identity }
+  {                                                                                                \
+    name, sp_lower_identity, .flags = SP_OP_SEES_SHARDS | SP_OP_TRANSPARENT | SP_OP_FORWARDS,      \
+                             .run = run_identity                                                   \
+  }
 
 const sp_op sp_value_ops[] = {
     {"Const", sp_lower_const, .flags = SP_OP_TRANSPARENT, .run = run_const},

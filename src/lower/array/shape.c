@@ -189,11 +189,11 @@ static void lower_data_format_vec_permute(sp_builder *b, sp_call *call) {
 }
 
 const sp_op sp_shape_ops[] = {
-    {"Shape", lower_shape},
-    {"ShapeN", lower_shape},
-    {"VariableShape", lower_variable_shape},
-    {"Size", lower_size},
-    {"Rank", lower_rank},
+    {"Shape", lower_shape, .flags = SP_OP_FORWARDS},
+    {"ShapeN", lower_shape, .flags = SP_OP_FORWARDS},
+    {"VariableShape", lower_variable_shape, .flags = SP_OP_FORWARDS},
+    {"Size", lower_size, .flags = SP_OP_FORWARDS},
+    {"Rank", lower_rank, .flags = SP_OP_FORWARDS},
     {"EnsureShape", lower_ensure_shape},
     {"Reshape", lower_reshape},
     {"Squeeze", lower_squeeze},

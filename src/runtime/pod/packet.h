@@ -22,6 +22,8 @@ typedef struct sp_enclosure {
   sp_passing passing;
 } sp_enclosure;
 
+enum { SP_MOST_SMALL_BYTES = 4096 };
+
 // A zeroed struct is empty. One thread at a time may use it.
 typedef struct sp_packet {
   // Private.

@@ -5,11 +5,11 @@
 // has been sent. When the driver drops the last tensor that stands for a value, the hosts that hold
 // it are told so in the next message that they get anyway.
 //
-// sp_run_node fetches a node's inputs unless its op is SP_OP_FORWARDS, and a step fetches its
-// results. sp_variable_read gives the value as it is, so its caller may have to fetch.
+// A node's inputs are fetched unless its op is SP_OP_FORWARDS, and sp_run_node and sp_run_graph
+// fetch their results. sp_variable_read gives the value as it is, so its caller may have to fetch.
 #pragma once
 
-#include "runtime/pod/pod.h"
+#include "runtime/pod/requests.h"
 
 // Whether the host has the elements. For the driver, that is whether the tensor is present.
 bool sp_host_holds(const sp_pod *pod, int host, const sp_tensor *tensor);
@@ -22,6 +22,13 @@ SP_MUST_USE sp_status *sp_push_tensor(sp_pod *pod, sp_tensor *tensor, int host);
 // The same, and gives an absent tensor for the caller to keep instead, so that the driver's copy
 // can go. If `host` is the driver, it gives a present one.
 SP_MUST_USE sp_status *sp_move_tensor(sp_pod *pod, sp_tensor *tensor, int host, sp_tensor **out);
+
+// Whether two tensors of numbers of one type are known to be one value, at no cost.
+bool sp_are_copies(const sp_tensor *a, const sp_tensor *b);
+// Compares their bits, fetching pieces that grow until it finds a difference. False on failure.
+bool sp_compare_remotely(sp_tensor *a, sp_tensor *b);
+
+sp_handler sp_handle_fetch, sp_handle_hold;
 
 // How many tensors this host keeps for the driver.
 int64_t sp_held_tensor_count(sp_pod *pod);

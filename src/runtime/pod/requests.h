@@ -10,6 +10,7 @@
 typedef enum sp_topic {
   SP_TOPIC_FETCH,
   SP_TOPIC_HOLD,
+  SP_TOPIC_LOAD,
   SP_TOPIC_LAUNCH,
   SP_TOPIC_HOST_CALL,
   SP_TOPIC_COUNT
@@ -40,9 +41,11 @@ typedef struct sp_question {
   uint64_t number;
   sp_cancel *alarm;
   struct sp_question *next;
+  pthread_mutex_t mutex;
   pthread_cond_t answered;
   bool is_answered;
   sp_status *status;
+  struct sp_transfer *transfers;
   sp_packet reply;
 } sp_question;
 
