@@ -31,33 +31,68 @@ sp_rehearser sp_rehearser_for(const sp_context *context) {
   return (sp_rehearser){run_site, context};
 }
 
+static sp_status *find_received(const sp_replica_host *host, const sp_host_value *value,
+                                const sp_type *type, sp_tensor **out) {
+  *out = host->registers[value->register_index];
+  if (sp_same_type(&(*out)->type, type)) return NULL;
+  return sp_node_error(value->site->node, SP_INVALID_ARGUMENT,
+                       "it gave %s on the host, but the cluster was compiled for %s; a shape that "
+                       "depends on the data cannot go back to a core",
+                       sp_type_text(&(*out)->type).text, sp_type_text(type).text);
+}
+
 static sp_status *receive(const sp_replica_host *host, const sp_host_value *value,
                           const sp_type *type, void *result) {
-  const sp_tensor *tensor = host->registers[value->register_index];
-  if (!sp_same_type(&tensor->type, type))
-    return sp_node_error(
-        value->site->node, SP_INVALID_ARGUMENT,
-        "it gave %s on the host, but the cluster was compiled for %s; a shape that "
-        "depends on the data cannot go back to a core",
-        sp_type_text(&tensor->type).text, sp_type_text(type).text);
+  sp_tensor *tensor;
+  SP_TRY(find_received(host, value, type, &tensor));
+  SP_TRY(sp_tensor_fetch(tensor, &tensor));
   memcpy(result, tensor->data, sp_type_bytes(type));
+  sp_tensor_release(tensor);
   return NULL;
 }
 
-// The core goes on using its buffers, and the node may keep its inputs, so they are copied.
-static sp_status *gather_inputs(const sp_replica_host *host, const sp_host_site *site,
-                                const sp_instr *instr, const void *const *operands,
-                                sp_tensor **inputs) {
-  for (int i = 0, operand = 0; i < site->node->inputs.count; i++) {
+static sp_status *check(const sp_host_site *site, const void *operand) {
+  if (*(const bool *)operand) return NULL;
+  return sp_node_error(site->node, SP_INVALID_ARGUMENT, "%s", site->complaint);
+}
+
+// `sent` has the inputs that come from the core, in order.
+static sp_status *run_with_operands(const sp_replica_host *host, sp_host_site *site,
+                                    sp_tensor *const *sent, sp_arena *scratch) {
+  const sp_node *node = site->node;
+  sp_tensor **inputs = SP_NEW(scratch, sp_tensor *, node->inputs.count);
+  if (!inputs) return sp_out_of_memory();
+  for (int i = 0; i < node->inputs.count; i++) {
     const sp_host_input *input = &site->inputs[i];
-    if (input->sent) {
-      SP_TRY(sp_tensor_create_from(&instr->operands[operand]->type, operands[operand], &inputs[i]));
-      operand++;
-    } else {
-      inputs[i] = sp_tensor_retain(input->host ? host->registers[input->host->register_index]
-                                               : input->constant);
-    }
+    if (input->sent) inputs[i] = *sent++;
+    else inputs[i] = input->host ? host->registers[input->host->register_index] : input->constant;
   }
+  sp_tensor **outputs = node->output_count ? &host->registers[site->outputs->register_index] : NULL;
+  sp_tensor_release_all(outputs, node->output_count);
+  return sp_run_node_unfetched(
+      &(sp_host_call){&host->context, node, site->graph, inputs, outputs, &site->memo});
+}
+
+// The core goes on using its buffers, and the node may keep its inputs, so they are copied.
+static sp_status *run_with_buffers(const sp_replica_host *host, sp_host_site *site,
+                                   const sp_instr *instr, const void *const *operands,
+                                   sp_arena *scratch) {
+  int count = 0;
+  for (int i = 0; i < site->node->inputs.count; i++) count += site->inputs[i].sent != NULL;
+  sp_tensor **sent = SP_NEW(scratch, sp_tensor *, count);
+  if (!sent) return sp_out_of_memory();
+  sp_status *status = NULL;
+  for (int i = 0; i < count && !status; i++)
+    status = sp_tensor_create_from(&instr->operands[i]->type, operands[i], &sent[i]);
+  if (!status) status = run_with_operands(host, site, sent, scratch);
+  sp_tensor_release_all(sent, count);
+  return status;
+}
+
+sp_status *sp_skip_host_call(void *context, const sp_instr *instr, const void *const *operands,
+                             void *result) {
+  (void)context, (void)operands;
+  memset(result, 0, sp_type_bytes(&instr->type));
   return NULL;
 }
 
@@ -72,21 +107,22 @@ sp_status *sp_serve_host_call(void *context, const sp_instr *instr, const void *
                               void *result) {
   const sp_replica_host *host = context;
   sp_host_site *site = host->work->sites.items[instr->attrs.index];
-  const sp_node *node = site->node;
-  if (!node) return receive(host, site->inputs[0].host, &instr->type, result);
-  if (site->complaint)
-    return *(const bool *)operands[0]
-               ? NULL
-               : sp_node_error(node, SP_INVALID_ARGUMENT, "%s", site->complaint);
-
+  if (!site->node) return receive(host, site->inputs[0].host, &instr->type, result);
+  if (site->complaint) return check(site, operands[0]);
   sp_arena scratch = {0};
-  sp_tensor **inputs = SP_NEW(&scratch, sp_tensor *, node->inputs.count);
-  if (!inputs) return sp_out_of_memory();
-  sp_tensor **outputs = node->output_count ? &host->registers[site->outputs->register_index] : NULL;
-  sp_tensor_release_all(outputs, node->output_count);
-  sp_status *status = gather_inputs(host, site, instr, operands, inputs);
-  if (!status) status = run_site(&host->context, site, inputs, outputs);
-  sp_tensor_release_all(inputs, node->inputs.count);
+  sp_status *status = run_with_buffers(host, site, instr, operands, &scratch);
+  sp_arena_free(&scratch);
+  return status;
+}
+
+sp_status *sp_answer_host_call(const sp_replica_host *host, int index, sp_tensor *const *operands,
+                               const sp_type *type, sp_tensor **result) {
+  sp_host_site *site = host->work->sites.items[index];
+  *result = NULL;
+  if (!site->node) return find_received(host, site->inputs[0].host, type, result);
+  if (site->complaint) return check(site, operands[0]->data);
+  sp_arena scratch = {0};
+  sp_status *status = run_with_operands(host, site, operands, &scratch);
   sp_arena_free(&scratch);
   return status;
 }

@@ -20,6 +20,12 @@ void sp_replica_host_end(sp_replica_host *host);
 SP_MUST_USE sp_status *sp_serve_host_call(void *host, const sp_instr *instr,
                                           const void *const *operands, void *result);
 
+// The same for a replica on another host. The operands, and the borrowed result, may be absent. It
+// is NULL for a call that gives only a token.
+SP_MUST_USE sp_status *sp_answer_host_call(const sp_replica_host *host, int site,
+                                           sp_tensor *const *operands, const sp_type *type,
+                                           sp_tensor **result);
+
 sp_rehearser sp_rehearser_for(const sp_context *context);
 // The same for a core that leaves its replica's calls to another: it gets zeros.
 sp_status *sp_skip_host_call(void *context, const sp_instr *instr, const void *const *operands,

@@ -5,6 +5,7 @@
 #include "runtime/host_calls.h"
 #include "runtime/launch_arguments.h"
 #include "runtime/plan.h"
+#include "runtime/pod/spread.h"
 #include "runtime/program_cache.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
@@ -99,21 +100,25 @@ static sp_status *connect_to_host(launch *l, int replica) {
   return sp_replica_host_start(l->call, work, replica, core, &l->arena, &l->hosts[replica]);
 }
 
-static sp_status *run_replicas(launch *l) {
+static sp_status *prepare_runs(launch *l) {
   l->runs = SP_NEW(&l->arena, sp_replica_run, l->replica_count);
   if (!l->runs) return sp_out_of_memory();
   for (int replica = 0; replica < l->replica_count; replica++) {
     l->runs[replica] =
         (sp_replica_run){l->compiled[replica].executable, l->arguments->replicas[replica].values,
-                         SP_NEW(&l->arena, sp_tensor *, result_count(l, replica))};
+                         SP_NEW(&l->arena, sp_tensor *, result_count(l, replica)), .id = replica};
     if (!l->runs[replica].results) return sp_out_of_memory();
     SP_TRY(connect_to_host(l, replica));
   }
-  const sp_context *context = l->call->context;
   // Only a launch that talks to the host can need another node to run beside it.
-  if (l->hosts) sp_before_blocking(context);
+  if (l->hosts) sp_before_blocking(l->call->context);
+  return NULL;
+}
+
+static sp_status *run_replicas(launch *l) {
+  const sp_context *context = l->call->context;
   if (sp_is_recording(&context->runtime->recorder))
-    return sp_run_recorded_replicas(l->call, l->cores, l->runs);
+    return sp_run_recorded_replicas(l->call, l->cores, l->runs, l->replica_count);
   sp_engine *engine = context->runtime->engine;
   return engine->run(engine, l->runs, l->replica_count, context->cancel);
 }
@@ -130,6 +135,20 @@ static sp_status *apply_patches(launch *l) {
         (sp_patched_replica){l->compiled[replica].patches, l->runs[replica].results};
   return sp_apply_patches(l->cluster, l->arguments, l->compiled[0].shared_parameters, replicas,
                           l->call->context->runtime->pool);
+}
+
+static sp_status *run_here(launch *l) {
+  SP_TRY(run_replicas(l));
+  return apply_patches(l);
+}
+
+static sp_status *run_on_pod(launch *l) {
+  sp_spread_launch spread = {l->call, l->cores, l->arguments, l->compiled, l->runs, &l->arena};
+  sp_copies **same;
+  SP_TRY(sp_run_spread(&spread, &same));
+  SP_TRY(apply_patches(l));
+  sp_note_same_results(&spread, same);
+  return NULL;
 }
 
 static void set_outputs(const launch *l) {
@@ -162,8 +181,8 @@ static sp_status *run(launch *l) {
   SP_TRY(prepare(l, number << RANDOM_BLOCKS_SHIFT));
   if (l->compiled[0].shared_parameters)
     sp_share_equal_variables(l->call, l->arguments, l->compiled[0].shared_parameters);
-  SP_TRY(run_replicas(l));
-  SP_TRY(apply_patches(l));
+  SP_TRY(prepare_runs(l));
+  SP_TRY(l->call->context->runtime->pod ? run_on_pod(l) : run_here(l));
   set_outputs(l);
   write_variables(l);
   return NULL;

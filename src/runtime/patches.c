@@ -75,18 +75,22 @@ static sp_tensor *operand_of(const group *g, int index) {
   return g->replicas->results[g->patch->results[index]];
 }
 
+// Another host applies those of its own replicas.
+static const sp_patch *patch_to_apply(const sp_patched_replica *replica, int index) {
+  if (!replica->patches || !replica->patches[index].update) return NULL;
+  const sp_tensor *operand = replica->results[replica->patches[index].results[0]];
+  return operand && !sp_tensor_is_absent(operand) ? &replica->patches[index] : NULL;
+}
+
 static group group_of_one(const patcher *p, const sp_cluster_argument *argument, int index,
                           int replica) {
   const sp_patched_replica *own = &p->replicas[replica];
   int input = sp_input_of_piece(argument, replica, 0);
   bool is_shared = p->shared_parameters && p->shared_parameters[argument->first_parameter];
   sp_tensor *const *snapshots = p->arguments->snapshots;
-  return (group){own->patches && own->patches[index].update ? &own->patches[index] : NULL,
-                 own,
-                 &p->arguments->variables[input],
-                 &snapshots[input],
-                 1,
-                 snapshots[is_shared ? argument->first_input : input]};
+  return (group){
+      patch_to_apply(own, index), own, &p->arguments->variables[input],
+      &snapshots[input],          1,   snapshots[is_shared ? argument->first_input : input]};
 }
 
 static bool have_one_outcome(const group *a, const group *b) {
@@ -110,8 +114,12 @@ static bool claim(const group *g) {
 }
 
 static sp_status *write_into(const group *g, sp_tensor *target, sp_pool *pool) {
-  const void *operands[] = {g->old->data, operand_of(g, 0)->data, operand_of(g, 1)->data};
-  SP_TRY(sp_eval_into(g->patch->update, operands, target->data, pool));
+  sp_tensor *old;
+  SP_TRY(sp_tensor_fetch(g->old, &old));
+  const void *operands[] = {old->data, operand_of(g, 0)->data, operand_of(g, 1)->data};
+  sp_status *status = sp_eval_into(g->patch->update, operands, target->data, pool);
+  sp_tensor_release(old);
+  if (status) return status;
   for (int i = 0; i < g->count; i++) {
     sp_tensor **result = &g->replicas[i].results[g->patch->results[0]];
     sp_tensor_release(*result);

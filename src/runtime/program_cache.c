@@ -5,11 +5,19 @@
 #include "ir/text.h"
 #include "passes/passes.h"
 #include "runtime/explain/explain.h"
+#include "runtime/pod/portable.h"
+#include "runtime/pod/remote.h"
 #include "runtime/runtime.h"
+
+// One of the two is set. The hosts of a pod compile for themselves, once they have their replicas.
+typedef struct runnable {
+  sp_executable *executable;
+  sp_portable *portable;
+} runnable;
 
 // An executable that all replicas run together.
 typedef struct joint_executable {
-  sp_executable *executable;
+  runnable code;
   bool *shared_parameters;
 } joint_executable;
 
@@ -25,7 +33,8 @@ typedef struct entry {
   bool is_joint;
   bool pins_any, is_explained;
   joint_executable joint;
-  sp_executable *separate;
+  runnable separate;
+  bool compared_remotely; // In its last launch.
 } entry;
 
 struct sp_program_cache {
@@ -70,10 +79,19 @@ uint64_t sp_next_launch_number(sp_program_cache *cache) {
 
 // ---- Lowered programs ----
 
+static bool has_value(sp_tensor *given, const sp_tensor *value) {
+  if (!sp_tensor_is_absent(given)) return sp_tensor_equal(given, value);
+  sp_tensor *present = NULL;
+  sp_status_free(sp_tensor_fetch(given, &present));
+  bool has = present && sp_tensor_equal(present, value);
+  sp_tensor_release(present);
+  return has;
+}
+
 static bool has_pinned_values(const entry *e, const sp_cluster_inputs *inputs) {
   const sp_instrs *parameters = &e->lowered.program->body.parameters;
   for (int i = 0; e->pins_any && i < parameters->count; i++)
-    if (e->lowered.pinned[i] && !sp_tensor_equal(parameters->items[i]->value, inputs->values[i]))
+    if (e->lowered.pinned[i] && !has_value(inputs->values[i], parameters->items[i]->value))
       return false;
   return true;
 }
@@ -210,7 +228,8 @@ static void free_executable(void *object) {
 }
 
 // The executable lasts as long as its entry, because a launch may be using it when it is replaced.
-static sp_status *compile(sp_runtime *runtime, entry *e, const bool *shared, sp_executable **out) {
+static sp_status *compile_here(sp_runtime *runtime, entry *e, const bool *shared,
+                               sp_executable **out) {
   sp_program *program = e->lowered.program;
   owned_executable *owned = SP_NEW(&program->arena, owned_executable, 1);
   if (!owned) return sp_out_of_memory();
@@ -222,38 +241,64 @@ static sp_status *compile(sp_runtime *runtime, entry *e, const bool *shared, sp_
   sp_span_end_as(&span, "compile", "", NULL, NULL);
   SP_TRY(status);
   if (!sp_arena_defer(&program->arena, free_executable, owned)) return sp_out_of_memory();
-  atomic_fetch_add(&runtime->compile_count, 1);
   *out = owned->executable;
   return NULL;
 }
 
-static bool is_equal_everywhere(const sp_cluster_inputs *replicas, int count, int parameter) {
-  for (int replica = 1; replica < count; replica++) {
-    const sp_tensor *first = replicas[0].values[parameter],
-                    *own = replicas[replica].values[parameter];
-    if (own != first && !sp_tensor_equal(first, own)) return false;
+static sp_status *compile(const sp_program_cache *cache, entry *e, const bool *shared,
+                          runnable *out) {
+  sp_runtime *runtime = cache->runtime;
+  SP_TRY(runtime->pod ? sp_portable_create(runtime, cache->cluster, &e->lowered, e->patches, shared,
+                                           &out->portable)
+                      : compile_here(runtime, e, shared, &out->executable));
+  atomic_fetch_add(&runtime->compile_count, 1);
+  return NULL;
+}
+
+// Comparing values on different hosts moves them. That pays once, when mirrored variables have been
+// made one by one, but values that need it in two launches running count as different.
+typedef struct {
+  const sp_cluster_inputs *replicas;
+  int count;
+  bool may_fetch, has_fetched;
+} comparison;
+
+static bool are_equal(comparison *c, sp_tensor *a, sp_tensor *b) {
+  if (!sp_tensor_is_absent(a) && !sp_tensor_is_absent(b)) return sp_tensor_equal(a, b);
+  if (sp_are_copies(a, b)) return true;
+  c->has_fetched = true;
+  return c->may_fetch && sp_compare_remotely(a, b);
+}
+
+static bool is_equal_everywhere(comparison *c, int parameter) {
+  for (int replica = 1; replica < c->count; replica++) {
+    sp_tensor *first = c->replicas[0].values[parameter],
+              *own = c->replicas[replica].values[parameter];
+    if (own != first && !are_equal(c, first, own)) return false;
   }
   return true;
 }
 
 // A parameter is shared until the first launch in which it differs between replicas. The set only
 // shrinks, so values that are equal by chance cause a bounded number of compilations.
-static sp_status *update_joint(sp_runtime *runtime, entry *e, const sp_cluster_inputs *replicas) {
+static sp_status *update_joint(const sp_program_cache *cache, entry *e,
+                               const sp_cluster_inputs *replicas) {
   sp_program *program = e->lowered.program;
   int count = program->body.parameters.count, first_change = 0;
   const bool *before = e->joint.shared_parameters;
+  comparison c = {replicas, program->replica_count, !e->compared_remotely};
   while (before && first_change < count &&
-         (!before[first_change] ||
-          is_equal_everywhere(replicas, program->replica_count, first_change)))
+         (!before[first_change] || is_equal_everywhere(&c, first_change)))
     first_change++;
+  e->compared_remotely = c.has_fetched;
   if (before && first_change == count) return NULL;
 
-  joint_executable joint = {NULL, SP_NEW(&program->arena, bool, count)};
+  joint_executable joint = {.shared_parameters = SP_NEW(&program->arena, bool, count)};
   if (!joint.shared_parameters) return sp_out_of_memory();
   for (int i = 0; i < count; i++)
-    joint.shared_parameters[i] =
-        (!before || before[i]) && is_equal_everywhere(replicas, program->replica_count, i);
-  SP_TRY(compile(runtime, e, joint.shared_parameters, &joint.executable));
+    joint.shared_parameters[i] = (!before || before[i]) && is_equal_everywhere(&c, i);
+  e->compared_remotely = c.has_fetched;
+  SP_TRY(compile(cache, e, joint.shared_parameters, &joint.code));
   e->joint = joint;
   return NULL;
 }
@@ -287,12 +332,15 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
   for (int replica = 0; replica < count; replica++) {
     if (out[replica].keeper) {
       e = (entry *)out[replica].keeper;
-      if (programs == 1) SP_TRY(update_joint(cache->runtime, e, replicas));
-      else if (!e->separate) SP_TRY(compile(cache->runtime, e, NULL, &e->separate));
+      if (programs == 1) SP_TRY(update_joint(cache, e, replicas));
+      else if (!e->separate.executable && !e->separate.portable)
+        SP_TRY(compile(cache, e, NULL, &e->separate));
     }
     out[replica].lowered = &e->lowered;
     out[replica].patches = e->patches;
-    out[replica].executable = programs == 1 ? e->joint.executable : e->separate;
+    const runnable *code = programs == 1 ? &e->joint.code : &e->separate;
+    out[replica].executable = code->executable;
+    out[replica].portable = code->portable;
     out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
     if (cache->runtime->on_sharding) SP_TRY(explain(cache, e, out[replica].executable));
   }

@@ -23,9 +23,10 @@ SP_MUST_USE sp_status *sp_program_cache_create(sp_runtime *runtime, const sp_clu
 typedef struct sp_compiled {
   sp_object *keeper; // Release it when the launch has ended; NULL if an earlier replica holds it.
   const sp_lowered_cluster *lowered;
-  const sp_patch *patches; // By argument, or NULL.
-  const sp_executable *executable;
-  const bool *shared_parameters; // Those that were found equal on all replicas, or NULL.
+  const sp_patch *patches;         // By argument, or NULL.
+  const sp_executable *executable; // On one host.
+  struct sp_portable *portable;    // On a pod.
+  const bool *shared_parameters;   // Those that were found equal on all replicas, or NULL.
 } sp_compiled;
 
 // Both arrays have an entry for each replica, and the replicas' arguments have equal types. `out`

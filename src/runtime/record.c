@@ -52,21 +52,21 @@ static sp_core_mask mask_of(sp_core_set cores, int first, int count) {
 }
 
 sp_status *sp_run_recorded_replicas(const sp_host_call *call, sp_core_set cores,
-                                    sp_replica_run *runs) {
+                                    sp_replica_run *runs, int count) {
   sp_runtime *runtime = call->context->runtime;
   const sp_cluster *cluster = call->node->cluster;
-  int count = cluster->placement.replica_count, each = cluster->placement.cores_per_replica;
+  int each = cluster->placement.cores_per_replica;
   sp_replica_recording *recordings = malloc((size_t)count * sizeof *recordings);
   if (!recordings) return sp_out_of_memory();
   for (int i = 0; i < count; i++) {
     recordings[i] = (sp_replica_recording){&runtime->recorder, cluster->body.name,
-                                           mask_of(cores, i * each, each)};
+                                           mask_of(cores, runs[i].id * each, each)};
     runs[i].recording = &recordings[i];
   }
   sp_span span;
   sp_span_begin(&span, &runtime->recorder, SP_WORK_CORES);
   sp_status *status = runtime->engine->run(runtime->engine, runs, count, call->context->cancel);
-  span.cores = mask_of(cores, 0, count * each);
+  span.cores = mask_of(cores, 0, cores.count);
   sp_span_end_as(&span, "launch", cluster->body.name, NULL, NULL);
   for (int i = 0; i < count; i++) runs[i].recording = NULL;
   free(recordings);

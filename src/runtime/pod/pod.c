@@ -2,12 +2,17 @@
 
 #include <stdlib.h>
 
+#include "runtime/pod/relay.h"
 #include "runtime/pod/remote.h"
+#include "runtime/pod/share.h"
 #include "runtime/pod/state.h"
 
 static void register_handlers(sp_pod *pod) {
   sp_pod_handle(pod, SP_TOPIC_FETCH, sp_handle_fetch);
   sp_pod_handle(pod, SP_TOPIC_HOLD, sp_handle_hold);
+  sp_pod_handle(pod, SP_TOPIC_LOAD, sp_handle_load);
+  sp_pod_handle(pod, SP_TOPIC_LAUNCH, sp_handle_launch);
+  sp_pod_handle(pod, SP_TOPIC_HOST_CALL, sp_handle_host_call);
 }
 
 sp_status *sp_pod_create(sp_runtime *runtime, sp_transport *transport) {
@@ -26,6 +31,7 @@ sp_status *sp_pod_create(sp_runtime *runtime, sp_transport *transport) {
   register_handlers(pod);
   SP_TRY(sp_standby_create(&pod->threads));
   if (transport->host != SP_DRIVER) return NULL;
+  SP_TRY(sp_system_create(1, &pod->network));
   SP_TRY(sp_ledger_create(transport->host_count, &pod->ledger));
   return sp_start_listening(pod);
 }
@@ -53,6 +59,7 @@ void sp_pod_stop(sp_pod *pod) {
 void sp_pod_free(sp_pod *pod) {
   if (!pod) return;
   sp_standby_free(pod->threads);
+  sp_system_free(pod->network);
   sp_object_release((sp_object *)pod->ledger);
   for (int host = 0; host < sp_pod_host_count(pod); host++)
     pthread_mutex_destroy(&pod->peers[host].sending);

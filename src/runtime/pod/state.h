@@ -28,16 +28,16 @@ struct sp_pod {
   sp_standby *threads;
   sp_cancel stopping;
   atomic_int_least64_t id_count;
+  sp_system *network; // Its one core is taken by the launch that spans hosts,
+  uint64_t epoch;     // which alone may use this.
 
   pthread_mutex_t mutex; // Guards all that follows.
   pthread_cond_t changed;
   bool is_listening, is_stopped;
   int peers_left, job_count;
   uint64_t question_count;
-  struct sp_open_launch *open_launches; // Those whose replicas may call the driver.
-  uint64_t launch_count;
-  bool is_spanned; // By a launch with collectives between hosts.
-  uint64_t epoch;
+  struct sp_relay *relays; // Of the launches whose replicas may call the driver.
+  uint64_t relay_count;
 
   sp_peer peers[];
 };
