@@ -76,11 +76,11 @@ sp_status *sp_session_spread(sp_session *session, sp_hosts *hosts) {
   };
   SP_TRY(sp_hosts_begin_session(hosts, terms, sizeof terms / sizeof *terms));
   session->hosts = hosts;
-  return sp_error(SP_UNIMPLEMENTED, "this version cannot spread a session over hosts");
+  return sp_pod_create(session->runtime, sp_hosts_transport(hosts));
 }
 
 sp_status *sp_session_serve(sp_session *session, sp_cancel *cancel) {
   if (!session->hosts || sp_hosts_index(session->hosts) == SP_DRIVER)
     return sp_error(SP_FAILED_PRECONDITION, "only a pod's hosts other than host 0 can serve");
-  return sp_cancel_check(cancel);
+  return sp_pod_serve(session->runtime->pod, cancel);
 }
