@@ -68,6 +68,8 @@ struct sp_transport {
   // Waits for a message from any host. If several threads wait, one of them gets it. UNAVAILABLE
   // once the driver has left the pod and no message remains.
   sp_status *(*next)(sp_transport *transport, sp_cancel *cancel, sp_message *out);
+  // Says that a message is due. A thread that has long been in `next` looks for one only seldom.
+  void (*expect)(sp_transport *transport);
 
   // Bulk data, of any size, straight from and into the caller's memory, between different hosts.
   // A receive meets the oldest unmet send from `host` with its tag; either may start first. A send

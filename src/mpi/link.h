@@ -93,6 +93,7 @@ struct sp_hosts {
 
   pthread_mutex_t mutex; // Guards the wire, and all below that is not atomic.
   pthread_cond_t message_arrived, changed;
+  int64_t expecting_since;
   sp_wire *wire;
   sp_peer *peers; // One for each host, this one included.
   sp_request *listener, *orphans;

@@ -39,6 +39,7 @@ bool sp_hosts_await(sp_hosts *h, sp_pace pace, bool (*ready)(sp_hosts *h, void *
   for (int64_t start = sp_now();;) {
     sp_hosts_progress(h);
     if (ready(h, context) || sp_is_cancelled(cancel)) break;
+    if (pace == SP_FOR_MESSAGE) start = sp_max_i64(start, h->expecting_since);
     int64_t now = sp_now(), waited = now - start;
     int64_t nap = sp_min_i64(waited / paces[pace].fraction, paces[pace].longest_sleep);
     if (waited < paces[pace].awake) yield_cpu(h);
@@ -95,7 +96,16 @@ static void poll_wire(sp_transport *transport) {
   pthread_mutex_unlock(&h->mutex);
 }
 
+static void expect(sp_transport *transport) {
+  sp_hosts *h = (sp_hosts *)transport;
+  pthread_mutex_lock(&h->mutex);
+  h->expecting_since = sp_now();
+  pthread_cond_broadcast(&h->message_arrived);
+  pthread_mutex_unlock(&h->mutex);
+}
+
 void sp_waiting_install(sp_transport *transport) {
+  transport->expect = expect;
   transport->wait = wait_for;
   transport->is_done = is_done;
   transport->poll = poll_wire;

@@ -96,13 +96,6 @@ sp_status *sp_skip_host_call(void *context, const sp_instr *instr, const void *c
   return NULL;
 }
 
-sp_status *sp_skip_host_call(void *context, const sp_instr *instr, const void *const *operands,
-                             void *result) {
-  (void)context, (void)operands;
-  memset(result, 0, sp_type_bytes(&instr->type));
-  return NULL;
-}
-
 sp_status *sp_serve_host_call(void *context, const sp_instr *instr, const void *const *operands,
                               void *result) {
   const sp_replica_host *host = context;

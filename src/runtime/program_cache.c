@@ -303,11 +303,12 @@ static sp_status *update_joint(const sp_program_cache *cache, entry *e,
   return NULL;
 }
 
-static sp_status *explain(const sp_program_cache *cache, entry *e,
-                          const sp_executable *executable) {
+static sp_status *explain(const sp_program_cache *cache, entry *e, const runnable *code) {
   const sp_runtime *runtime = cache->runtime;
   if (e->is_explained || sp_stated_placement(cache->cluster).cores_per_replica == 1) return NULL;
   e->is_explained = true;
+  const sp_executable *executable = code->executable;
+  if (code->portable) SP_TRY(sp_portable_executable(code->portable, NULL, &executable));
   sp_text text = {0};
   sp_explain_sharding(cache->cluster, &e->lowered, runtime->engine->working_bytes(executable),
                       &text);
@@ -342,7 +343,7 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
     out[replica].executable = code->executable;
     out[replica].portable = code->portable;
     out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
-    if (cache->runtime->on_sharding) SP_TRY(explain(cache, e, out[replica].executable));
+    if (cache->runtime->on_sharding) SP_TRY(explain(cache, e, code));
   }
   return NULL;
 }

@@ -90,6 +90,7 @@ static bool wait_for(sp_question *question, const sp_cancel *cancel) {
 
 sp_status *sp_await_answer(sp_question *question, sp_cancel *cancel, sp_packet *reply) {
   sp_watcher watcher;
+  question->pod->transport->expect(question->pod->transport);
   sp_cancel_watch(cancel, &watcher, &question->mutex, &question->answered);
   bool is_answered = wait_for(question, cancel);
   sp_cancel_unwatch(&watcher);
@@ -171,6 +172,7 @@ static bool serve(sp_pod *pod, int asker, sp_heading heading, sp_status *status,
     tell(pod, asker, (sp_heading){SP_MESSAGE_FAILURE, j.number, (int)sp_status_code(status)},
          sp_status_message(status));
   sp_status_free(status);
+  pod->transport->expect(pod->transport); // One request usually follows another.
   end_job(pod, &j);
   return is_relieved;
 }
