@@ -73,6 +73,8 @@ typedef struct {
   thread_hosts *wire;
   int count;
   host hosts[MOST_HOSTS];
+  const char *target; // Of the last launch, whose step is kept along with its programs.
+  sp_step *step;
 } fixture;
 
 static sp_status *start_session(host *h) {
@@ -119,6 +121,7 @@ static int three_hosts(void **state) { return open_pod(state, 3); }
 
 static int close_pod(void **state) {
   fixture *f = *state;
+  sp_step_free(f->step);
   sp_session_free(f->hosts->session);
   for (int i = 1; i < f->count; i++) {
     pthread_join(f->hosts[i].thread, NULL);
@@ -131,17 +134,22 @@ static int close_pod(void **state) {
 }
 
 // Replica 0 gets 1, and replica 1 gets 2.
-static sp_status *launch(const fixture *f, const char *target) {
+static sp_status *launch(fixture *f, const char *target) {
   sp_tensor *x[2];
   for (int i = 0; i < 2; i++)
     assert_ok(sp_tensor_copy_from(SP_F32, 0, NULL, &(float){(float)i + 1}, &x[i]));
-  sp_step_spec spec = {0, (const char *[]){"x0", "x1"}, 2, .targets = &target, 1};
-  sp_status *status = run(f, spec, x, NULL);
+  if (!f->target || strcmp(f->target, target) != 0) {
+    sp_step_free(f->step);
+    f->target = target;
+    sp_step_spec spec = {sizeof spec, (const char *[]){"x0", "x1"}, 2, .targets = &target, 1};
+    assert_ok(sp_step_create(f->hosts->session, &spec, &f->step));
+  }
+  sp_status *status = sp_step_run(f->step, x, NULL, NULL);
   sp_tensor_release_all(x, 2);
   return status;
 }
 
-static void repeat(const fixture *f, const char *target, int count) {
+static void repeat(fixture *f, const char *target, int count) {
   for (int i = 0; i < count; i++) assert_ok(launch(f, target));
 }
 
@@ -173,7 +181,7 @@ static uint64_t bytes_sent(const fixture *f) {
 static sp_pod *last_pod(const fixture *f) { return f->hosts[f->count - 1].session->runtime->pod; }
 
 static void weights_cross_once_and_a_step_is_one_message_each_way(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   repeat(f, "train", 1);
   uint64_t first = bytes_sent(f), asked = traffic_of(f, 0).messages;
   uint64_t answered = traffic_of(f, 1).messages, others = (uint64_t)f->count - 1;
@@ -187,7 +195,7 @@ static void weights_cross_once_and_a_step_is_one_message_each_way(void **state) 
 }
 
 static void variables_that_differ_stay_with_their_cores(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   repeat(f, "apart", 2);
   uint64_t before = bytes_sent(f);
   repeat(f, "apart", STEPS);
@@ -201,7 +209,7 @@ static void a_shared_variable_keeps_the_value_of_replica_0(void **state) {
 }
 
 static void hosts_drop_what_the_driver_has_dropped(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   int64_t held[2];
   for (int round = 0; round < 2; round++) {
     repeat(f, "train", STEPS);
@@ -212,7 +220,7 @@ static void hosts_drop_what_the_driver_has_dropped(void **state) {
 }
 
 static void patches_reach_every_copy(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   repeat(f, "sparse", 4);
   assert_last_elements(f, 12, 12);
   repeat(f, "scatter", 4);
@@ -220,7 +228,7 @@ static void patches_reach_every_copy(void **state) {
 }
 
 static void a_patch_spares_a_value_that_the_driver_still_has(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   repeat(f, "scatter", 2);
   sp_tensor *kept = fetch(f, "w1/read"), *absent, *again;
   assert_ok(sp_move_tensor(f->hosts->session->runtime->pod, kept, f->count - 1, &absent));
@@ -233,7 +241,7 @@ static void a_patch_spares_a_value_that_the_driver_still_has(void **state) {
 
 // Replica 0 is fed, and so its host finishes its share.
 static void a_launch_that_fails_on_one_host_changes_no_variable(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   repeat(f, "scatter", 2);
   repeat(f, "feed0", 1);
   sp_status *status = launch(f, "hungry");
@@ -249,7 +257,7 @@ static void a_launch_that_fails_on_one_host_changes_no_variable(void **state) {
 }
 
 static void moved_strings_come_back_whole(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   sp_pod *pod = f->hosts->session->runtime->pod;
   sp_tensor *words, *absent, *back;
   const sp_bytes data[] = {{"a\0b", 3}, {"", 0}, {"pod", 3}};
@@ -272,7 +280,7 @@ static sp_status *wait_until_cancelled(const sp_context *context, int asker, sp_
 }
 
 static void a_blocked_handler_holds_up_nothing_and_can_be_cancelled(void **state) {
-  const fixture *f = *state;
+  fixture *f = *state;
   sp_pod *pod = f->hosts->session->runtime->pod;
   repeat(f, "train", 1);
   sp_pod_handle(f->hosts[1].session->runtime->pod, SP_TOPIC_HOLD, wait_until_cancelled);

@@ -32,13 +32,13 @@ void sp_put_int(sp_packet *packet, int64_t value) {
   sp_text_append(&packet->bytes, (const char *)bytes, size);
 }
 
-void sp_put_bytes(sp_packet *packet, sp_bytes bytes) {
+void sp_put_blob(sp_packet *packet, sp_bytes bytes) {
   sp_put_int(packet, (int64_t)bytes.size);
   if (bytes.size) sp_text_append(&packet->bytes, bytes.data, bytes.size);
 }
 
 void sp_put_string(sp_packet *packet, const char *string) {
-  sp_put_bytes(packet, (sp_bytes){string, strlen(string) + 1});
+  sp_put_blob(packet, (sp_bytes){string, strlen(string) + 1});
 }
 
 void sp_put_type(sp_packet *packet, const sp_type *type) {
@@ -99,14 +99,14 @@ static int64_t take_size(sp_packet *packet, int64_t most) {
 
 int sp_take_count(sp_packet *packet) { return (int)take_size(packet, INT_MAX); }
 
-sp_bytes sp_take_bytes(sp_packet *packet) {
+sp_bytes sp_take_blob(sp_packet *packet) {
   size_t size = (size_t)take_size(packet, INT64_MAX);
   packet->position += size;
   return (sp_bytes){size ? packet->bytes.data + packet->position - size : "", size};
 }
 
 const char *sp_take_string(sp_packet *packet) {
-  sp_bytes bytes = sp_take_bytes(packet);
+  sp_bytes bytes = sp_take_blob(packet);
   packet->is_malformed |= !bytes.size || bytes.data[bytes.size - 1];
   return packet->is_malformed ? "" : bytes.data;
 }

@@ -41,7 +41,7 @@ void sp_packet_free(sp_packet *packet);
 SP_MUST_USE sp_status *sp_packet_check(const sp_packet *packet);
 
 void sp_put_int(sp_packet *packet, int64_t value);
-void sp_put_bytes(sp_packet *packet, sp_bytes bytes);
+void sp_put_blob(sp_packet *packet, sp_bytes bytes);
 void sp_put_string(sp_packet *packet, const char *string);
 void sp_put_type(sp_packet *packet, const sp_type *type);
 // Takes a reference of its own. The tensor may be NULL, or remote.
@@ -52,7 +52,7 @@ void sp_put_tensor(sp_packet *packet, sp_tensor *tensor, sp_passing passing);
 int64_t sp_take_int(sp_packet *packet, int64_t least, int64_t most);
 // The number of items that follow, each of which takes at least a byte.
 int sp_take_count(sp_packet *packet);
-sp_bytes sp_take_bytes(sp_packet *packet);
+sp_bytes sp_take_blob(sp_packet *packet);
 const char *sp_take_string(sp_packet *packet);
 sp_type sp_take_type(sp_packet *packet);
 // NULL fails the packet unless `may_be_null`. Only the driver ever gets a remote tensor.

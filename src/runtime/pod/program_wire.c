@@ -14,7 +14,7 @@ static void put_ids(sp_packet *packet, sp_instr *const *instrs, int count) {
 }
 
 static void put_name(sp_packet *packet, const char *name) {
-  sp_put_bytes(packet, sp_bytes_of(name ? name : ""));
+  sp_put_blob(packet, sp_bytes_of(name ? name : ""));
 }
 
 // All hosts run one build, so attributes go as they lie in memory, less the zeros at their end.
@@ -23,9 +23,9 @@ static void put_attributes(sp_packet *packet, sp_attributes attrs) {
   attrs.groups.members = NULL;
   sp_bytes bytes = {(const char *)&attrs, sizeof attrs};
   while (bytes.size && !bytes.data[bytes.size - 1]) bytes.size--;
-  sp_put_bytes(packet, bytes);
+  sp_put_blob(packet, bytes);
   size_t count = groups.members ? (size_t)groups.count * (size_t)groups.size : 0;
-  sp_put_bytes(packet, (sp_bytes){(const char *)groups.members, count * sizeof(int32_t)});
+  sp_put_blob(packet, (sp_bytes){(const char *)groups.members, count * sizeof(int32_t)});
 }
 
 static void put_instrs(sp_packet *packet, const sp_instrs *list) {
@@ -58,7 +58,7 @@ void sp_put_program(sp_packet *packet, const sp_program *program) {
   sp_put_int(packet, program->id_limit);
   put_block(packet, &program->body);
   size_t steady_count = program->steady_parameters ? (size_t)program->body.parameters.count : 0;
-  sp_put_bytes(packet, (sp_bytes){(const char *)program->steady_parameters, steady_count});
+  sp_put_blob(packet, (sp_bytes){(const char *)program->steady_parameters, steady_count});
 }
 
 // ---- Reading ----
@@ -82,7 +82,7 @@ static sp_status *take_ids(const sp_program_reader *r, sp_instr ***instrs, int *
 
 // A terminated copy in the program, or NULL if it is empty.
 static sp_status *take_copy(const sp_program_reader *r, const char **out, size_t *size) {
-  sp_bytes bytes = sp_take_bytes(r->packet);
+  sp_bytes bytes = sp_take_blob(r->packet);
   char *copy = bytes.size ? sp_arena_alloc(&r->program->arena, bytes.size + 1, 1) : NULL;
   if (copy) memcpy(copy, bytes.data, bytes.size);
   *out = copy;
@@ -91,7 +91,7 @@ static sp_status *take_copy(const sp_program_reader *r, const char **out, size_t
 }
 
 static sp_status *take_attributes(const sp_program_reader *r, sp_attributes *attrs) {
-  sp_bytes bytes = sp_take_bytes(r->packet);
+  sp_bytes bytes = sp_take_blob(r->packet);
   SP_TRY(require(r, bytes.size <= sizeof *attrs));
   memcpy(attrs, bytes.data, bytes.size);
   const char *members;

@@ -123,9 +123,9 @@ static sp_status *put_run(sender *s, const sp_enclosure *run, int length) {
   size_t bytes = (size_t)length * sp_type_bytes(&first->type);
   if (first->type.dtype == SP_STRING) {
     for (int64_t i = 0, count = sp_type_elements(&first->type); i < count; i++)
-      sp_put_bytes(&s->envelope, ((const sp_bytes *)first->data)[i]);
+      sp_put_blob(&s->envelope, ((const sp_bytes *)first->data)[i]);
   } else if (bytes <= MOST_INLINE_BYTES) {
-    sp_put_bytes(&s->envelope, (sp_bytes){first->data, bytes});
+    sp_put_blob(&s->envelope, (sp_bytes){first->data, bytes});
   } else {
     SP_TRY(start_transfer(s, run, length, bytes));
   }
@@ -238,12 +238,12 @@ static sp_status *receive_transfer(const receiver *r, sp_tensor *tensor, size_t 
 static sp_status *take_data(const receiver *r, sp_tensor *tensor) {
   if (tensor->type.dtype == SP_STRING) {
     for (int64_t i = 0, count = sp_type_elements(&tensor->type); i < count; i++)
-      SP_TRY(sp_tensor_set_string(tensor, i, sp_take_bytes(r->packet)));
+      SP_TRY(sp_tensor_set_string(tensor, i, sp_take_blob(r->packet)));
     return NULL;
   }
   size_t bytes = sp_type_bytes(&tensor->type);
   if (bytes > MOST_INLINE_BYTES) return receive_transfer(r, tensor, bytes);
-  sp_bytes data = sp_take_bytes(r->packet);
+  sp_bytes data = sp_take_blob(r->packet);
   r->packet->is_malformed |= data.size != bytes;
   if (data.size == bytes) memcpy(tensor->data, data.data, bytes);
   return sp_packet_check(r->packet);
