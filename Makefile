@@ -12,6 +12,7 @@
 #   make bench-kernels    time its kernels beside oneDNN
 #   make bench-models     time the training of Keras models beside TensorFlow
 #   make bench-scaling    time compiling as graphs grow
+#   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
 #   make ops-page         regenerate docs/ops.md
 #   make clean            remove build/
 #
@@ -42,7 +43,7 @@ PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard ben
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
-.PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling
+.PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-memory
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -98,6 +99,9 @@ bench-models: all $(call environments,$(TF_PYTHON))
 
 bench-scaling: all
 	$(PYTHON) bench/scaling.py $(WORKLOADS) $(BENCH_FLAGS)
+
+bench-memory: all
+	$(PYTHON) bench/sharded_memory.py $(BENCH_FLAGS)
 
 build/peers/%.installed: bench/compare/requirements-%.txt
 	@$(INSTALL_PACKAGES) oracle

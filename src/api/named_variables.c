@@ -4,8 +4,8 @@
 
 #include "graph/signature.h"
 #include "import/importer.h"
-#include "io/bundle.h"
-#include "io/bundle_write.h"
+#include "runtime/pod/checkpoints.h"
+#include "runtime/pod/homes.h"
 #include "runtime/variable.h"
 
 typedef struct {
@@ -24,16 +24,12 @@ typedef struct {
 
 // ---- Finding them ----
 
-static sp_status *make_variable(const sp_host_call *call, const char *name, sp_object **out) {
-  return sp_variable_create(name, sp_attr_type(call->node, "dtype"), out);
-}
-
 // The variable that running the node would give, or NULL if each run makes a new one.
 static sp_status *variable_of_node(sp_runtime *runtime, const sp_node *node, sp_variable **out) {
   _Atomic(sp_tensor *) kept = NULL;
   sp_tensor *handle = NULL;
   sp_host_call call = {&(sp_context){runtime}, node, .outputs = &handle, .memo = &kept};
-  sp_status *status = sp_named_resource(&call, &sp_variable_class, make_variable);
+  sp_status *status = sp_named_resource(&call, &sp_variable_class, sp_make_variable);
   *out = NULL;
   if (!status && atomic_load(&kept)) status = sp_variable_of(handle, out);
   sp_tensor_release(handle);
@@ -41,7 +37,7 @@ static sp_status *variable_of_node(sp_runtime *runtime, const sp_node *node, sp_
 }
 
 static sp_status *add_variable(census *c, const Sp__NodeDef *def) {
-  sp_node node = {.name = def->name, .signature = sp_find_op_signature(def->op)};
+  sp_node node = {def->name, def->op, def->device, .signature = sp_find_op_signature(def->op)};
   sp_status *status = sp_import_attrs(&(sp_importer){.arena = c->arena}, def, &node);
   if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
   // A malformed node has never run, and a step that reaches it says what is wrong.
@@ -66,11 +62,8 @@ static sp_status *add_variable(census *c, const Sp__NodeDef *def) {
 }
 
 static sp_status *add_variables(census *c, Sp__NodeDef *const *defs, size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    const char *op = defs[i]->op;
-    if (!strcmp(op, "VarHandleOp") || !strcmp(op, "VariableV2") || !strcmp(op, "Variable"))
-      SP_TRY(add_variable(c, defs[i]));
-  }
+  for (size_t i = 0; i < count; i++)
+    if (sp_makes_variable(defs[i]->op)) SP_TRY(add_variable(c, defs[i]));
   return NULL;
 }
 
@@ -94,8 +87,6 @@ sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_a
   for (int i = 0; i < c.found.count; i++) {
     sp_tensor *value = sp_variable_read(c.found.items[i].variable);
     if (!value) continue;
-    if (!sp_arena_hold_tensor(scratch, value)) return sp_out_of_memory();
-    SP_TRY(sp_tensor_fetch_once(value, &value));
     sp_saved_tensor next = {sp_bytes_of(c.found.items[i].key), .tensor = value};
     if (!sp_arena_hold_tensor(scratch, value) || !SP_PUSH(scratch, &saved, next))
       return sp_out_of_memory();
@@ -104,12 +95,16 @@ sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_a
     return sp_error(SP_FAILED_PRECONDITION, "%s has no initialised variable to save",
                     session->model->path);
   SP_TRY(sp_check_mappings(session->runtime));
-  SP_TRY(sp_bundle_write(prefix, saved.items, saved.count, NULL));
+  SP_TRY(sp_save_tensors(&(sp_context){session->runtime}, sp_bytes_of(prefix), saved.items,
+                         saved.count));
   return sp_check_mappings(session->runtime);
 }
 
-// Leaves `restored` NULL if the checkpoint lacks the variable.
-static sp_status *read_value(const sp_bundle *bundle, named_variable *v, sp_arena *scratch) {
+typedef SP_VECTOR(sp_wanted_tensor) wish_list;
+
+// Adds nothing if the checkpoint lacks the variable.
+static sp_status *wish_for(const sp_bundle *bundle, named_variable *v, sp_arena *scratch,
+                           wish_list *wanted) {
   sp_type type;
   sp_status *status = sp_bundle_type(bundle, sp_bytes_of(v->key), &type);
   if (sp_status_code(status) == SP_NOT_FOUND) {
@@ -121,8 +116,8 @@ static sp_status *read_value(const sp_bundle *bundle, named_variable *v, sp_aren
     return sp_error(SP_INVALID_ARGUMENT, "the checkpoint's '%s' is %s, but the variable is %s%s",
                     v->key, sp_type_text(&type).text, sp_dtype_name(v->variable->dtype),
                     v->shape ? sp_shape_text(v->shape).text : "");
-  SP_TRY(sp_bundle_read(bundle, sp_bytes_of(v->key), sp_bytes_of(""), &v->restored));
-  return sp_arena_hold_tensor(scratch, v->restored) ? NULL : sp_out_of_memory();
+  sp_wanted_tensor next = {sp_bytes_of(v->key), sp_bytes_of(""), v->variable->home, &v->restored};
+  return SP_PUSH(scratch, wanted, next) ? NULL : sp_out_of_memory();
 }
 
 sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, sp_arena *scratch) {
@@ -130,20 +125,20 @@ sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, s
   sp_bundle *bundle;
   SP_TRY(take_census(session, scratch, &c));
   SP_TRY(sp_bundle_open(prefix, &bundle));
-  if (session->runtime->maps_checkpoints) sp_bundle_allow_mapping(bundle);
+  wish_list wanted = {0};
   sp_status *status = NULL;
   for (int i = 0; i < c.found.count && !status; i++)
-    status = read_value(bundle, &c.found.items[i], scratch);
+    status = wish_for(bundle, &c.found.items[i], scratch, &wanted);
+  if (!status)
+    status = sp_restore_tensors(&(sp_context){session->runtime}, sp_bytes_of(prefix), bundle,
+                                wanted.items, wanted.count);
   sp_bundle_close(bundle);
-  if (status) return status;
-
-  bool any = false;
   for (int i = 0; i < c.found.count; i++) {
-    if (!c.found.items[i].restored) continue;
-    sp_variable_write(c.found.items[i].variable, c.found.items[i].restored);
-    any = true;
+    const named_variable *v = &c.found.items[i];
+    if (v->restored && !status) sp_variable_write(v->variable, v->restored);
+    sp_tensor_release(v->restored);
   }
-  if (any) return NULL;
+  if (status || wanted.count) return status;
   return sp_error(
       SP_NOT_FOUND,
       "%s has no saver, and the checkpoint holds none of its variables by name; use the "

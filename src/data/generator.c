@@ -80,17 +80,17 @@ static sp_status *generator_op(sp_host_call *call) {
                           dataset->structure.width);
 }
 
-// Every host device is this process, so the target makes no difference.
+// In a pod, the node has already been sent to its target.
 static sp_status *remote_call_op(sp_host_call *call) {
   const sp_node *node = call->node;
   const sp_graph *function = sp_attr_func(node, "f");
   SP_TRY(sp_check_results(function, node->output_types, node->output_count));
-  return sp_run_graph(call->context, function, call->inputs + 1, node->inputs.count - 1,
-                      call->outputs);
+  return sp_run_graph_unfetched(call->context, function, call->inputs + 1, node->inputs.count - 1,
+                                call->outputs);
 }
 
 const sp_op sp_generator_ops[] = {
     {"GeneratorDataset", .run = generator_op},
-    {"RemoteCall", .flags = SP_OP_SLOW, .run = remote_call_op},
+    {"RemoteCall", .flags = SP_OP_SLOW | SP_OP_FORWARDS, .run = remote_call_op},
     {0},
 };

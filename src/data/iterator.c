@@ -1,13 +1,14 @@
 #include "data/iterator.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "data/dealer.h"
 #include "proto/decode.h"
 #include "proto/tensor.pb-c.h"
-
-#define HOST_DEVICE "/job:localhost/replica:0/task:0/device:CPU:0"
+#include "runtime/pod/pod.h"
+#include "runtime/runtime.h"
 
 // ---- Sources ----
 
@@ -204,11 +205,25 @@ sp_status *sp_delete_iterator_kernel(sp_host_call *call) {
 
 // ---- String handles, which do not keep an iterator alive ----
 
+typedef struct {
+  char text[64];
+} device_name;
+
+// In a pod, it tells the driver where to send the handle.
+static device_name own_device(const sp_host_call *call) {
+  const sp_pod *pod = call->context->runtime->pod;
+  device_name name;
+  (void)snprintf(name.text, sizeof name.text, "/job:localhost/replica:0/task:%d/device:CPU:0",
+                 pod ? sp_pod_host(pod) : SP_DRIVER);
+  return name;
+}
+
 sp_status *sp_to_string_handle_kernel(sp_host_call *call) {
   sp_iterator *iterator;
   SP_TRY(sp_iterator_input(call, 0, &iterator));
   Sp__ResourceHandleProto handle = SP__RESOURCE_HANDLE_PROTO__INIT;
-  handle.device = HOST_DEVICE;
+  device_name device = own_device(call);
+  handle.device = device.text;
   handle.container = "localhost";
   handle.name = iterator->member.name;
   handle.maybe_type_name = (char *)class_for(call)->name;
@@ -226,7 +241,7 @@ static sp_status *output_handle(sp_host_call *call, sp_bytes bytes, sp_arena *ar
   sp_status *malformed =
       sp_proto_decode(&sp__resource_handle_proto__descriptor, bytes, arena, &handle);
   if (sp_status_code(malformed) == SP_RESOURCE_EXHAUSTED) return malformed;
-  bool valid = !malformed && !strcmp(handle->device, HOST_DEVICE);
+  bool valid = !malformed && !strcmp(handle->device, own_device(call).text);
   sp_status_free(malformed);
   if (!valid)
     return sp_error(SP_INVALID_ARGUMENT, "Could not parse string_handle as a valid ResourceHandle; "

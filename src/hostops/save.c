@@ -8,6 +8,7 @@
 #include "io/bundle_write.h"
 #include "io/file.h"
 #include "runtime/paths.h"
+#include "runtime/pod/checkpoints.h"
 
 static sp_status *prefix_argument(const sp_host_call *call, int index, sp_arena *scratch,
                                   const char **out) {
@@ -16,24 +17,32 @@ static sp_status *prefix_argument(const sp_host_call *call, int index, sp_arena 
   return sp_prefix_to_write(call->context->runtime, name, scratch, out);
 }
 
+static sp_status *fetch_input(const sp_host_call *call, int index, sp_arena *scratch,
+                              sp_tensor **out) {
+  SP_TRY(sp_tensor_fetch(call->inputs[index], out));
+  return sp_arena_hold_tensor(scratch, *out) ? NULL : sp_out_of_memory();
+}
+
 static sp_status *save_tensors(sp_host_call *call, sp_arena *scratch) {
   sp_range values = sp_input_range(call->node, "tensors");
-  const sp_tensor *names = call->inputs[1], *slices = call->inputs[2];
+  sp_tensor *prefix, *names, *slices;
+  SP_TRY(fetch_input(call, 0, scratch, &prefix));
+  SP_TRY(fetch_input(call, 1, scratch, &names));
+  SP_TRY(fetch_input(call, 2, scratch, &slices));
+  if (sp_type_elements(&prefix->type) != 1) return sp_string_argument(call, 0, &(sp_bytes){0});
   if (sp_type_elements(&names->type) != values.count || !sp_same_dims(&names->type, &slices->type))
     return sp_error(SP_INVALID_ARGUMENT,
                     "tensor_names and shape_and_slices must each list %d strings, one for each "
                     "tensor, but are %s and %s",
                     values.count, sp_type_text(&names->type).text,
                     sp_type_text(&slices->type).text);
-  const char *prefix;
-  SP_TRY(prefix_argument(call, 0, scratch, &prefix));
   sp_saved_tensor *tensors = SP_NEW(scratch, sp_saved_tensor, values.count);
   if (!tensors) return sp_out_of_memory();
   for (int i = 0; i < values.count; i++)
     tensors[i] =
         (sp_saved_tensor){((const sp_bytes *)names->data)[i], ((const sp_bytes *)slices->data)[i],
                           call->inputs[values.first + i]};
-  return sp_bundle_write(prefix, tensors, values.count, call->context->cancel);
+  return sp_save_tensors(call->context, *(const sp_bytes *)prefix->data, tensors, values.count);
 }
 
 static sp_status *list_parts(const sp_host_call *call, sp_arena *scratch, sp_path_list *out) {
@@ -96,7 +105,7 @@ static sp_status *name_shards(sp_host_call *call) {
 }
 
 const sp_op sp_saving_ops[] = {
-    {"SaveV2", .flags = SP_OP_SLOW, .run = save},
+    {"SaveV2", .flags = SP_OP_SLOW | SP_OP_FORWARDS, .run = save},
     {"MergeV2Checkpoints", .flags = SP_OP_SLOW, .run = merge},
     {"ShardedFilename", .run = name_shards},
     {"ShardedFilespec", .run = name_shards},

@@ -27,6 +27,7 @@ typedef struct {
   sp_arena arena;
   SP_VECTOR(item *) items;
   sp_map by_key;
+  sp_map by_tensor; // A tensor's address to the entry of its data.
   sp_path_list shards;
 } catalog;
 
@@ -121,9 +122,8 @@ static sp_status *write_strings(sp_output *file, const sp_tensor *tensor, uint32
   return status;
 }
 
-static sp_status *write_tensor(catalog *c, sp_output *file, sp_bytes key, const sp_tensor *tensor) {
-  Sp__BundleEntryProto *entry = new_entry(&tensor->type, &c->arena);
-  if (!entry) return sp_out_of_memory();
+static sp_status *write_data(sp_output *file, const sp_tensor *tensor,
+                             Sp__BundleEntryProto *entry) {
   entry->offset = file->size;
   uint32_t crc = 0;
   if (tensor->type.dtype == SP_STRING) {
@@ -134,7 +134,22 @@ static sp_status *write_tensor(catalog *c, sp_output *file, sp_bytes key, const 
   }
   entry->size = file->size - entry->offset;
   entry->crc32c = sp_crc32c_mask(crc);
-  return add_entry(c, key, entry);
+  return NULL;
+}
+
+static sp_status *write_tensor(catalog *c, sp_output *file, sp_bytes key,
+                               const sp_saved_tensor *saved) {
+  const void *address = (const void *)&saved->tensor;
+  Sp__BundleEntryProto *entry = sp_map_get(&c->by_tensor, address, sizeof(void *));
+  if (entry && saved->may_share) return add_entry(c, key, entry);
+  entry = new_entry(&saved->tensor->type, &c->arena);
+  if (!entry || !sp_map_put(&c->by_tensor, &c->arena, address, sizeof(void *), entry))
+    return sp_out_of_memory();
+  sp_tensor *present;
+  SP_TRY(sp_tensor_fetch_once(saved->tensor, &present));
+  sp_status *status = write_data(file, present, entry);
+  sp_tensor_release(present);
+  return status ? status : add_entry(c, key, entry);
 }
 
 static sp_status *write_slice(catalog *c, sp_output *file, const sp_saved_tensor *saved,
@@ -151,7 +166,7 @@ static sp_status *write_slice(catalog *c, sp_output *file, const sp_saved_tensor
   sp_text key = {0};
   sp_slice_append_key(&key, saved->key, proto);
   sp_status *status = sp_text_check(&key);
-  if (!status) status = write_tensor(c, file, (sp_bytes){key.data, key.size}, saved->tensor);
+  if (!status) status = write_tensor(c, file, (sp_bytes){key.data, key.size}, saved);
   sp_text_free(&key);
   return status;
 }
@@ -169,7 +184,7 @@ static sp_status *write_saved(catalog *c, sp_output *file, const sp_saved_tensor
   if (!sp_same_dims(&slice.type, type))
     return sp_error(SP_INVALID_ARGUMENT, "it is %s, but its slice is %s", sp_type_text(type).text,
                     sp_type_text(&slice.type).text);
-  return sp_same_dims(type, &whole) ? write_tensor(c, file, saved->key, saved->tensor)
+  return sp_same_dims(type, &whole) ? write_tensor(c, file, saved->key, saved)
                                     : write_slice(c, file, saved, &whole, &slice);
 }
 

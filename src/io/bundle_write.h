@@ -9,7 +9,8 @@
 typedef struct sp_saved_tensor {
   sp_bytes key;
   sp_bytes shape_and_slice; // As for sp_bundle_read. A key may repeat, for different slices.
-  const sp_tensor *tensor;
+  sp_tensor *tensor;        // If it is absent, it is here only while it is written.
+  bool may_share; // If the same tensor was written under another key, this one points there too.
 } sp_saved_tensor;
 
 SP_MUST_USE sp_status *sp_bundle_write(const char *prefix, const sp_saved_tensor *tensors,

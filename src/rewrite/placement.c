@@ -12,6 +12,7 @@ typedef struct {
   const Sp__TopologyProto *proto;
   int rank;          // 4 for (x, y, z, core); TensorFlow 1 had no z.
   sp_map unassigned; // A core's id to its entry in `ids`, or to NULL once it has a replica.
+  const int64_t *ids;
 } topology;
 
 // The id of the core at `at`, or -1 outside the mesh.
@@ -61,7 +62,15 @@ static sp_status *read_topology(sp_bytes serialized, sp_arena *arena, topology *
     if (!sp_map_put(&out->unassigned, arena, &ids[i], sizeof *ids, &ids[i]))
       return sp_out_of_memory();
   }
+  out->ids = ids;
   *cores = (int)count;
+  return NULL;
+}
+
+sp_status *sp_read_task_cores(sp_bytes serialized, sp_arena *arena, sp_task_cores *out) {
+  topology mesh;
+  SP_TRY(read_topology(serialized, arena, &mesh, &(int){0}));
+  *out = (sp_task_cores){mesh.proto->num_tasks, mesh.proto->num_tpu_devices_per_task, mesh.ids};
   return NULL;
 }
 

@@ -110,16 +110,22 @@ static void lower_and_evaluate(sp_builder *b, sp_host_call *host, sp_variable *r
   commit_and_unlock(b, &held);
 }
 
+sp_status *sp_random_state_of(const sp_host_call *call, sp_variable **out) {
+  sp_tensor *handle;
+  SP_TRY(sp_private_resource(call, &sp_variable_class, make_random_state, &handle));
+  *out = sp_variable_in(handle);
+  return NULL;
+}
+
 sp_status *sp_run_lowering_eagerly(sp_host_call *call) {
-  sp_tensor *random_state = NULL;
-  if (call->node->op->flags & SP_OP_RANDOM)
-    SP_TRY(sp_private_resource(call, &sp_variable_class, make_random_state, &random_state));
+  sp_variable *random_state = NULL;
+  if (call->node->op->flags & SP_OP_RANDOM) SP_TRY(sp_random_state_of(call, &random_state));
 
   _Alignas(16) char stack[STACK_BYTES];
   sp_program program = {.replica_count = 1};
   sp_arena_lend(&program.arena, stack, sizeof stack);
   sp_builder b = {&program, sp_fold, sp_runtime_pool(call->context->runtime), .eager = true};
-  lower_and_evaluate(&b, call, random_state ? sp_variable_in(random_state) : NULL);
+  lower_and_evaluate(&b, call, random_state);
   sp_arena_free(&program.arena);
   return b.status;
 }

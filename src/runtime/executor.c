@@ -10,10 +10,12 @@
 #include "runtime/eager.h"
 #include "runtime/plan.h"
 #include "runtime/pod/inputs.h"
+#include "runtime/pod/routing.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
 
-// Each node enters one queue once, so a queue never wraps.
+// Each node enters one queue once, so a queue never wraps. Urgent nodes enter the slow one at its
+// front, so each initial value is finished, and has left, before the next is begun.
 typedef struct {
   int *ids;
   int taken, added;
@@ -50,8 +52,10 @@ static bool has_work(const execution *x) {
 }
 
 static void make_ready(execution *x, int id) {
-  queue *q = x->plan->nodes[id].is_slow ? &x->slow : &x->quick;
-  q->ids[q->added++] = id;
+  const sp_planned_node *planned = &x->plan->nodes[id];
+  queue *q = planned->is_slow ? &x->slow : &x->quick;
+  if (planned->is_urgent) x->slow.ids[--x->slow.taken] = id;
+  else q->ids[q->added++] = id;
 }
 
 // Called with the mutex held, which it lets go of while it wakes the nodes that are waiting.
@@ -96,9 +100,13 @@ static inline sp_status *run_op(sp_host_call *call) {
   return status ? sp_at_node(status, node) : NULL;
 }
 
+sp_status *sp_run_node_here(sp_host_call *call) { return run_op(call); }
+
 sp_status *sp_run_node_unfetched(sp_host_call *call) {
-  return sp_is_recording(&call->context->runtime->recorder) ? sp_run_recorded_node(call, run_op)
-                                                            : run_op(call);
+  sp_runtime *runtime = call->context->runtime;
+  if (sp_is_recording(&runtime->recorder))
+    return sp_run_recorded_node(call, runtime->pod ? sp_route_node : run_op);
+  return runtime->pod ? sp_route_node(call) : run_op(call);
 }
 
 sp_status *sp_run_node(sp_host_call *call) {
@@ -115,6 +123,12 @@ static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tens
       &x->context,    node,   x->plan->graph, inputs, &x->values[planned->first_value],
       &planned->memo, x->plan};
   return sp_run_node_unfetched(&call);
+}
+
+const sp_tensor *sp_argument_of_caller(const sp_host_call *call, int index) {
+  const execution *x = call->context->execution;
+  if (!x || x->plan != call->plan) return NULL;
+  return x->values[x->plan->nodes[x->plan->graph->parameters.items[index]->id].first_value];
 }
 
 static void drop_value(execution *x, int value) {
@@ -223,6 +237,7 @@ static void begin(execution *x, void *state, sp_tensor *const *arguments) {
   x->edges_left = x->reads_left + plan->value_count;
   x->quick.ids = x->edges_left + graph->nodes.count;
   x->slow.ids = x->quick.ids + graph->nodes.count;
+  x->slow.taken = x->slow.added = plan->urgent_count;
   memcpy(x->values, plan->constants, (size_t)plan->value_count * sizeof(sp_tensor *));
   memcpy(x->reads_left, plan->read_counts, (size_t)plan->value_count * sizeof(int));
   memcpy(x->edges_left, plan->edge_counts, (size_t)graph->nodes.count * sizeof(int));

@@ -18,7 +18,8 @@ typedef struct sp_context {
   struct sp_reservation *reserved; // The cores that an enclosing TPUPartitionedCall holds.
   struct sp_activity *activity;    // Of a step that has its session to itself; see channels.h.
   int core;                        // In a host call: the first core of the replica that makes it.
-  bool serves_step;                // Not an input pipeline. Only a profile cares.
+  bool serves_step;                // Not an input pipeline. A profile and a pod care.
+  const struct sp_call_site *site; // In a pod: the call, branch or loop that runs this graph.
 } sp_context;
 
 // Its caller adds the node's name to any error, and then releases the outputs that were set.
@@ -50,6 +51,9 @@ SP_MUST_USE sp_status *sp_run_graph_unfetched(const sp_context *context, const s
                                               sp_tensor *const *arguments, int argument_count,
                                               sp_tensor **results);
 SP_MUST_USE sp_status *sp_run_node_unfetched(sp_host_call *call);
+
+// An argument of the function that the node is part of, borrowed. NULL unless the executor runs it.
+const sp_tensor *sp_argument_of_caller(const sp_host_call *call, int index);
 
 // Call this, holding no lock, before waiting for another thread or node. If other nodes of the step
 // are ready, another thread takes them on. It is cheap when none is.

@@ -6,6 +6,7 @@
 #include "lower/control.h"
 #include "rewrite/clusters.h"
 #include "runtime/launch_arguments.h"
+#include "runtime/pod/destinations.h"
 #include "runtime/program_cache.h"
 #include "runtime/runtime.h"
 
@@ -21,6 +22,13 @@ static int edges_into(const sp_node *node) { return node->inputs.count + node->c
 static bool is_free_constant(const sp_node *node) {
   return node->op && node->op->lower == sp_lower_const && !edges_into(node) &&
          sp_attr_tensor(node, "value")->type.dtype == node->output_types[0];
+}
+
+// A dataset that is serialised and then parsed is that dataset, which keeps its blueprint this way.
+static bool parses_a_dataset_again(const sp_node *node) {
+  if (!sp_node_is(node, "DatasetFromGraph")) return false;
+  const sp_node *source = node->inputs.items[0].node;
+  return sp_node_is(source, "DatasetToGraph") || sp_node_is(source, "DatasetToGraphV2");
 }
 
 static bool is_passage(const sp_node *node) {
@@ -39,7 +47,7 @@ static sp_status *count_edges(sp_host_plan *plan) {
     planned->node = node;
     planned->first_value = plan->value_count;
     planned->is_given = node->is_parameter || is_free_constant(node);
-    planned->is_passage = is_passage(node);
+    planned->is_passage = is_passage(node) || parses_a_dataset_again(node);
     planned->is_slow = node->op && (node->op->flags & SP_OP_SLOW);
     plan->value_count += node->output_count;
     plan->input_count += node->inputs.count;
@@ -67,6 +75,9 @@ static sp_status *link_node(sp_host_plan *plan, sp_planned_node *planned, sp_are
     planned->input_values[i] = sp_value_of(plan, node->inputs.items[i]);
     plan->read_counts[planned->input_values[i]] += !planned->is_passage;
   }
+
+  if (parses_a_dataset_again(node))
+    planned->input_values[0] = plan->nodes[node->inputs.items[0].node->id].input_values[0];
 
   if (planned->is_given) {
     plan->read_counts[planned->first_value]++;
@@ -147,6 +158,7 @@ sp_status *sp_plan_for_host(sp_runtime *runtime, sp_graph *graph, sp_arena *aren
     SP_TRY(plan_functions_of(runtime, node, plan, arena));
     if (node->cluster) SP_TRY(plan_cluster(runtime, node->cluster, plan, arena));
   }
+  if (runtime->pod) SP_TRY(sp_plan_routes(runtime, plan, arena));
   graph->host_plan = plan;
   return NULL;
 }

@@ -11,6 +11,7 @@ typedef struct sp_planned_node {
   bool is_given;   // A parameter or a constant. It never runs, and a run only borrows its value.
   bool is_passage; // An identity. It orders other nodes, which read its inputs for its outputs.
   bool is_slow;
+  bool is_urgent; // It leads to an assignment in a pod. The one that was ready last runs first.
   int successor_count;
   int *successors; // Once for each edge.
   _Atomic(sp_tensor *) memo;
@@ -25,6 +26,8 @@ typedef struct sp_host_plan {
   bool may_block; // It has a node that is SP_OP_SLOW.
 
   int *result_values;
+  struct sp_routes *routes; // In a pod.
+  int urgent_count;
 
   // How each run begins.
   sp_tensor **constants; // By value; NULL for the others.

@@ -8,6 +8,7 @@
 #include "rewrite/control_flow.h"
 #include "runtime/plan.h"
 #include "runtime/pod/pod.h"
+#include "runtime/pod/steps.h"
 #include "runtime/support.h"
 
 static sp_status *register_ops(sp_runtime *runtime, const sp_op *const *const *table_lists) {
@@ -28,6 +29,7 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   sp_runtime *runtime = calloc(1, sizeof *runtime);
   if (!runtime) return sp_out_of_memory();
   pthread_mutex_init(&runtime->preparing, NULL);
+  runtime->definition = definition;
   sp_resources_init(&runtime->resources);
   sp_channels_init(&runtime->channels);
   runtime->earlier_losses = sp_mapping_losses();
@@ -36,6 +38,7 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   if (!status)
     status = sp_library_create(definition, &runtime->ops, sp_structure_control_flow,
                                &runtime->arena, &runtime->library);
+  if (!status) status = sp_read_devices(definition, cores, &runtime->arena, &runtime->devices);
   if (!status) status = sp_system_create(cores, &runtime->system);
   if (!status) status = sp_standby_create(&runtime->standby);
   if (!status) status = sp_pool_create(threads, &runtime->pool);
@@ -81,6 +84,7 @@ sp_status *sp_prepare_step(sp_runtime *runtime, const sp_step_spec *spec, sp_are
   sp_status *status = sp_import_step(runtime->library, spec, arena, &graph);
   if (!status) status = sp_plan_for_host(runtime, graph, arena);
   if (!status) status = sp_check_support(runtime, graph);
+  if (!status && runtime->pod) status = sp_register_step(runtime, spec, graph->host_plan);
   pthread_mutex_unlock(&runtime->preparing);
   if (!status) *out = graph;
   return status;

@@ -6,6 +6,7 @@
 #include "import/library.h"
 #include "io/path.h"
 #include "runtime/channels.h"
+#include "runtime/devices.h"
 #include "runtime/host.h"
 #include "runtime/resources.h"
 #include "runtime/standby.h"
@@ -18,6 +19,13 @@ struct sp_runtime {
   sp_system *system;
   sp_standby *standby;
   struct sp_pod *pod; // NULL on one host.
+  const Sp__GraphDef *definition;
+  sp_devices devices;
+  // In a pod. Each has a header of its name in pod/.
+  sp_map homes;
+  struct sp_steps *steps;
+  struct sp_loans *loans;
+  atomic_bool has_warned_of_files;
   sp_resources resources;
   sp_path_map path_map;
   sp_path_list writable_folders; // Real paths.

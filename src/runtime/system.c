@@ -61,7 +61,7 @@ void sp_system_start(sp_system *system) { set_shut_down(system, false); }
 void sp_system_shut_down(sp_system *system) { set_shut_down(system, true); }
 
 // Two cores on a chip if the count is even, and the chips in the squarest grid that they fill.
-sp_status *sp_system_topology(const sp_system *system, sp_arena *arena, sp_bytes *out) {
+sp_status *sp_system_topology(const sp_system *system, int hosts, sp_arena *arena, sp_bytes *out) {
   int count = system->core_count, per_chip = count % 2 ? 1 : 2, chips = count / per_chip, width = 1;
   for (int divisor = 2; divisor * divisor <= chips; divisor++)
     if (chips % divisor == 0) width = divisor;
@@ -78,8 +78,8 @@ sp_status *sp_system_topology(const sp_system *system, sp_arena *arena, sp_bytes
   Sp__TopologyProto topology = SP__TOPOLOGY_PROTO__INIT;
   topology.n_mesh_shape = SP_LENGTH(mesh);
   topology.mesh_shape = mesh;
-  topology.num_tasks = 1;
-  topology.num_tpu_devices_per_task = count;
+  topology.num_tasks = count % hosts ? 1 : hosts;
+  topology.num_tpu_devices_per_task = count / topology.num_tasks;
   topology.n_device_coordinates = 4 * (size_t)count;
   topology.device_coordinates = (int32_t *)places;
   topology.tpu_hardware_feature = &no_embeddings;

@@ -15,8 +15,9 @@ int64_t sp_system_launches(sp_system *system, int core);
 // Variables and compiled programs survive both.
 void sp_system_start(sp_system *system);
 void sp_system_shut_down(sp_system *system);
-// A serialised TopologyProto, in `arena`.
-SP_MUST_USE sp_status *sp_system_topology(const sp_system *system, sp_arena *arena, sp_bytes *out);
+// A serialised TopologyProto, in `arena`. Each host is a task, unless their shares are unequal.
+SP_MUST_USE sp_status *sp_system_topology(const sp_system *system, int hosts, sp_arena *arena,
+                                          sp_bytes *out);
 
 // Distinct cores: those in `ids`, or if that is NULL, `count` consecutive ones from `first`.
 typedef struct sp_core_set {

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/pod/homes.h"
+
 static void destroy(sp_object *object) {
   sp_variable *variable = (sp_variable *)object;
   sp_tensor_release(variable->value);
@@ -18,9 +20,16 @@ sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out)
   if (!variable) return sp_out_of_memory();
   sp_object_init(&variable->object, &sp_variable_class);
   variable->dtype = dtype;
+  variable->home = -1;
   pthread_mutex_init(&variable->mutex, NULL);
   memcpy(variable->name, name, name_size);
   *out = &variable->object;
+  return NULL;
+}
+
+sp_status *sp_make_variable(const sp_host_call *call, const char *name, sp_object **out) {
+  SP_TRY(sp_variable_create(name, sp_attr_type(call->node, "dtype"), out));
+  ((sp_variable *)*out)->home = sp_home_of_handle(call->context->runtime, call->node);
   return NULL;
 }
 

@@ -4,11 +4,12 @@
 
 #include <pthread.h>
 
-#include "tensor/tensor.h"
+#include "runtime/host.h"
 
 typedef struct sp_variable {
   sp_object object;
   sp_dtype dtype;
+  int home; // In a pod: the host that keeps its values, or -1. It is set before any use.
   pthread_mutex_t mutex;
   sp_tensor *value; // NULL until it is initialised.
   char name[];
@@ -17,6 +18,9 @@ typedef struct sp_variable {
 extern const sp_object_class sp_variable_class;
 
 SP_MUST_USE sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out);
+// An sp_resource_maker for the nodes that make a variable's handle.
+SP_MUST_USE sp_status *sp_make_variable(const sp_host_call *call, const char *name,
+                                        sp_object **out);
 // Borrowed from the handle.
 SP_MUST_USE sp_status *sp_variable_of(const sp_tensor *handle, sp_variable **out);
 // The same, or NULL if the tensor is anything else.

@@ -92,7 +92,7 @@ TEST(the_topology_is_the_squarest_mesh_with_each_core_at_its_id) {
     sp_bytes serialized;
     Sp__TopologyProto *topology;
     assert_ok(sp_system_create(cores, &system));
-    assert_ok(sp_system_topology(system, test_arena(), &serialized));
+    assert_ok(sp_system_topology(system, 1, test_arena(), &serialized));
     assert_ok(
         sp_proto_decode(&sp__topology_proto__descriptor, serialized, test_arena(), &topology));
     assert_memory_equal(topology->mesh_shape, mesh, sizeof meshes[i]);

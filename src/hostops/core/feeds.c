@@ -2,9 +2,9 @@
 // kernels.
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "hostops/core/tables.h"
+#include "runtime/pod/routing.h"
 #include "runtime/runtime.h"
 
 static const char INFEED[] = "infeed", OUTFEED[] = "outfeed";
@@ -13,26 +13,27 @@ static const char TO_HOST[] = "transfer to the host", TO_CORE[] = "transfer from
 // Where a node's core comes from.
 enum { OWN_CORE, FROM_ATTRIBUTE, FROM_LAST_INPUT };
 
-// -1 stands for the TPU that the node is placed on.
+// -1 stands for the TPU that the node is placed on. An ordinal counts within the node's task.
 static sp_status *read_core(const sp_host_call *call, int *out) {
   const sp_node *node = call->node;
-  int64_t ordinal = call->context->core;
+  *out = call->context->core;
+  if (node->op->variant == OWN_CORE) return NULL;
+  int64_t ordinal = -1;
   if (node->op->variant == FROM_ATTRIBUTE) ordinal = sp_attr_int(node, "device_ordinal");
   if (node->op->variant == FROM_LAST_INPUT)
     SP_TRY(sp_int_argument(call, node->inputs.count - 1, &ordinal));
-  const char *placed = strstr(node->device, "TPU:");
-  if (ordinal == -1 && !placed)
+  if (ordinal == -1) ordinal = sp_ordinal_of_device(sp_bytes_of(node->device));
+  if (ordinal == -1)
     return sp_error(
         SP_INVALID_ARGUMENT,
         "device_ordinal is -1, but the node is not placed on a TPU; give the core's ordinal");
-  if (ordinal == -1) ordinal = strtoll(placed + strlen("TPU:"), NULL, 10);
-  int cores = sp_system_cores(call->context->runtime->system);
-  if (ordinal < 0 || ordinal >= cores)
-    return sp_error(SP_INVALID_ARGUMENT,
-                    "device_ordinal is %" PRId64 ", but the system has %d cores; raise --cores",
-                    ordinal, cores);
-  *out = (int)ordinal;
-  return NULL;
+  const sp_devices *devices = &call->context->runtime->devices;
+  int task = devices->task_count > 1 ? sp_task_of_call(call) : SP_UNPLACED;
+  *out = sp_core_of_ordinal(devices, task, ordinal);
+  if (*out != SP_UNPLACED) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT,
+                  "device_ordinal is %" PRId64 ", but %s has %d cores; raise --cores", ordinal,
+                  task == SP_UNPLACED ? "the system" : "its task", sp_cores_of_task(devices, task));
 }
 
 static sp_status *check_shapes(const sp_node *node, sp_tensor *const *tensors, int count) {

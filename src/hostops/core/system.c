@@ -7,16 +7,36 @@
 #include "proto/tpu.pb-c.h"
 #include "runtime/launch.h"
 #include "runtime/plan.h"
+#include "runtime/pod/pod.h"
+#include "runtime/pod/routing.h"
 #include "runtime/runtime.h"
 
 static sp_system *system_of(const sp_host_call *call) { return call->context->runtime->system; }
 
+static int host_count(const sp_host_call *call) {
+  const sp_pod *pod = call->context->runtime->pod;
+  return pod ? sp_pod_host_count(pod) : 1;
+}
+
+// The driver keeps the state of the whole system, so it answers for the host that the node names.
+static int host_of(const sp_host_call *call) {
+  int task = sp_task_of_call(call);
+  return task == SP_UNPLACED || task >= host_count(call) ? SP_DRIVER : task;
+}
+
+static sp_range cores_of_host(const sp_host_call *call) {
+  const sp_pod *pod = call->context->runtime->pod;
+  if (!pod) return (sp_range){0, sp_system_cores(system_of(call))};
+  int first = sp_pod_first_core(pod, host_of(call));
+  return (sp_range){first, sp_pod_first_core(pod, host_of(call) + 1) - first};
+}
+
 // The result is the global ids of this host's cores, by local ordinal. use_tfrt_host_runtime picks
 // between two of TensorFlow's own runtimes, so it changes nothing here.
 static sp_status *configure_and_initialize_global(sp_host_call *call) {
-  int cores = sp_system_cores(system_of(call));
-  SP_TRY(sp_tensor_create(&SP_TYPE(SP_I32, cores), &call->outputs[0]));
-  for (int id = 0; id < cores; id++) ((int32_t *)call->outputs[0]->data)[id] = id;
+  sp_range cores = cores_of_host(call);
+  SP_TRY(sp_tensor_create(&SP_TYPE(SP_I32, cores.count), &call->outputs[0]));
+  for (int i = 0; i < cores.count; i++) ((int32_t *)call->outputs[0]->data)[i] = cores.first + i;
   sp_system_start(system_of(call));
   return NULL;
 }
@@ -24,7 +44,7 @@ static sp_status *configure_and_initialize_global(sp_host_call *call) {
 static sp_status *start_and_describe(sp_host_call *call) {
   sp_arena scratch = {0};
   sp_bytes topology;
-  sp_status *status = sp_system_topology(system_of(call), &scratch, &topology);
+  sp_status *status = sp_system_topology(system_of(call), host_count(call), &scratch, &topology);
   if (!status) status = sp_tensor_of_string(topology, &call->outputs[0]);
   if (!status) sp_system_start(system_of(call));
   sp_arena_free(&scratch);
@@ -46,10 +66,10 @@ static sp_status *give_number(sp_host_call *call, int32_t number) {
 
 // The first step of TensorFlow's own start-up, which counts this host's devices.
 static sp_status *disconnect_host(sp_host_call *call) {
-  return give_number(call, sp_system_cores(system_of(call)));
+  return give_number(call, cores_of_host(call).count);
 }
 
-static sp_status *get_task_id(sp_host_call *call) { return give_number(call, 0); }
+static sp_status *get_task_id(sp_host_call *call) { return give_number(call, host_of(call)); }
 
 // The system's own topology stays; clusters are placed by the one in their metadata.
 static sp_status *accept_topology(sp_host_call *call) {
@@ -64,9 +84,9 @@ static sp_status *accept_topology(sp_host_call *call) {
 }
 
 static sp_status *update_task_ids(sp_host_call *call) {
-  if (call->node->inputs.count == 1) return NULL;
-  return sp_error(SP_INVALID_ARGUMENT, "it numbers %d tasks, but the system has 1",
-                  call->node->inputs.count);
+  if (call->node->inputs.count == host_count(call)) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT, "it numbers %d tasks, but the system has %d",
+                  call->node->inputs.count, host_count(call));
 }
 
 // An empty WorkerHeartbeatResponse says that the worker is healthy.

@@ -4,12 +4,8 @@
 #include "runtime/host.h"
 #include "runtime/variable.h"
 
-static sp_status *make_variable(const sp_host_call *call, const char *name, sp_object **out) {
-  return sp_variable_create(name, sp_attr_type(call->node, "dtype"), out);
-}
-
 static sp_status *run_handle(sp_host_call *call) {
-  return sp_named_resource(call, &sp_variable_class, make_variable);
+  return sp_named_resource(call, &sp_variable_class, sp_make_variable);
 }
 
 static sp_status *run_read(sp_host_call *call) {

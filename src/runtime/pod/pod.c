@@ -2,12 +2,21 @@
 
 #include <stdlib.h>
 
+#include "runtime/pod/checkpoints.h"
+#include "runtime/pod/homes.h"
+#include "runtime/pod/loans.h"
 #include "runtime/pod/relay.h"
 #include "runtime/pod/remote.h"
+#include "runtime/pod/remote_nodes.h"
 #include "runtime/pod/share.h"
 #include "runtime/pod/state.h"
+#include "runtime/pod/steps.h"
 
 static void register_handlers(sp_pod *pod) {
+  sp_pod_handle(pod, SP_TOPIC_STEP, sp_handle_step);
+  sp_pod_handle(pod, SP_TOPIC_NODE, sp_handle_node);
+  sp_pod_handle(pod, SP_TOPIC_SAVE, sp_handle_save);
+  sp_pod_handle(pod, SP_TOPIC_RESTORE, sp_handle_restore);
   sp_pod_handle(pod, SP_TOPIC_FETCH, sp_handle_fetch);
   sp_pod_handle(pod, SP_TOPIC_HOLD, sp_handle_hold);
   sp_pod_handle(pod, SP_TOPIC_LOAD, sp_handle_load);
@@ -29,9 +38,12 @@ sp_status *sp_pod_create(sp_runtime *runtime, sp_transport *transport) {
   for (int host = 0; host < transport->host_count; host++)
     pthread_mutex_init(&pod->peers[host].sending, NULL);
   register_handlers(pod);
+  SP_TRY(sp_start_steps(runtime));
+  SP_TRY(sp_start_loans(runtime));
   SP_TRY(sp_standby_create(&pod->threads));
   if (transport->host != SP_DRIVER) return NULL;
   SP_TRY(sp_system_create(1, &pod->network));
+  SP_TRY(sp_find_homes(runtime));
   SP_TRY(sp_ledger_create(transport->host_count, &pod->ledger));
   return sp_start_listening(pod);
 }

@@ -13,6 +13,10 @@ typedef enum sp_topic {
   SP_TOPIC_LOAD,
   SP_TOPIC_LAUNCH,
   SP_TOPIC_HOST_CALL,
+  SP_TOPIC_STEP,
+  SP_TOPIC_NODE,
+  SP_TOPIC_SAVE,
+  SP_TOPIC_RESTORE,
   SP_TOPIC_COUNT
 } sp_topic;
 

@@ -1,0 +1,7 @@
+// Tensors that share another's elements; sp_tensor_view makes them.
+#pragma once
+
+#include "tensor/tensor.h"
+
+// Whether it is a view that keeps more elements alive than it shows.
+bool sp_tensor_is_part(const sp_tensor *tensor);
