@@ -68,6 +68,12 @@ static inline bool sp_makes_host_calls(const sp_cluster *cluster, int replica) {
   return !cluster->placement.spmd_cores || replica % cluster->placement.spmd_cores == 0;
 }
 
+// Whether the participants of a flattened cluster get different tiles of the argument.
+static inline bool sp_deals_tiles(const sp_cluster_argument *argument) {
+  return argument->per_replica && argument->layout.tiling.axis_count &&
+         argument->layout.tiling.piece_count > argument->tiling.piece_count;
+}
+
 static inline int sp_input_of_piece(const sp_cluster_argument *argument, int replica, int piece) {
   int row = argument->per_replica ? replica : 0;
   return argument->first_input + row * (int)argument->tiling.piece_count + piece;

@@ -151,6 +151,20 @@ static sp_status *partition(sp_program *program, const sp_edges *edges, sp_setti
   return NULL;
 }
 
+// People know a variable by its own name, not by that of the op at the cluster's edge.
+static void name_variables(sp_builder *b, const sp_cluster *cluster,
+                           const sp_cluster_inputs *inputs, sp_partition_report *report) {
+  for (int i = 0; i < report->values.count; i++) {
+    sp_sharded_value *value = &report->values.items[i];
+    if (value->parameter < 0 || value->parameter >= cluster->arguments.count) continue;
+    const char *name = inputs->facts[value->parameter].name;
+    if (!name) continue;
+    value->origin = sp_arena_format(&b->program->arena, "%s", name);
+    value->origin_op = "variable";
+    if (!value->origin) sp_fail_with(b, sp_out_of_memory());
+  }
+}
+
 static sp_scope scope_for(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
                           sp_settings settings) {
   return (sp_scope){
@@ -176,6 +190,7 @@ static sp_status *attempt(const sp_cluster *cluster, const sp_cluster_inputs *in
   out->gathers = edges.gathers;
   lower(&edges, cluster, inputs, scope, out);
   if (!b.status && edges.cores) b.status = partition(b.program, &edges, settings, &out->report);
+  if (!b.status) name_variables(&b, cluster, inputs, &out->report);
   out->program = b.status ? NULL : b.program;
   if (b.status) sp_program_free(b.program);
   return b.status;

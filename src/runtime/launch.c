@@ -9,6 +9,7 @@
 #include "runtime/program_cache.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
+#include "runtime/tile_stacks.h"
 
 enum { STACK_BYTES = 4096 };
 
@@ -138,6 +139,8 @@ static sp_status *apply_patches(launch *l) {
 }
 
 static sp_status *run_here(launch *l) {
+  if (l->cluster->placement.spmd_cores)
+    SP_TRY(sp_stack_read_only_tiles(l->cluster, l->arguments, l->compiled[0].lowered));
   SP_TRY(run_replicas(l));
   return apply_patches(l);
 }

@@ -258,6 +258,7 @@ static sp_status *compile(const sp_program_cache *cache, entry *e, const bool *s
 // Comparing values on different hosts moves them. That pays once, when mirrored variables have been
 // made one by one, but values that need it in two launches running count as different.
 typedef struct {
+  const sp_cluster *cluster;
   const sp_cluster_inputs *replicas;
   int count;
   bool may_fetch, has_fetched;
@@ -270,7 +271,12 @@ static bool are_equal(comparison *c, sp_tensor *a, sp_tensor *b) {
   return c->may_fetch && sp_compare_remotely(a, b);
 }
 
+// Tiles are equal only by chance, as an optimiser's slots are at first, so they are not compared.
 static bool is_equal_everywhere(comparison *c, int parameter) {
+  const sp_cluster *cluster = c->cluster;
+  if (cluster->placement.spmd_cores && parameter < cluster->arguments.count &&
+      sp_deals_tiles(&cluster->arguments.items[parameter]))
+    return false;
   for (int replica = 1; replica < c->count; replica++) {
     sp_tensor *first = c->replicas[0].values[parameter],
               *own = c->replicas[replica].values[parameter];
@@ -286,7 +292,7 @@ static sp_status *update_joint(const sp_program_cache *cache, entry *e,
   sp_program *program = e->lowered.program;
   int count = program->body.parameters.count, first_change = 0;
   const bool *before = e->joint.shared_parameters;
-  comparison c = {replicas, program->replica_count, !e->compared_remotely};
+  comparison c = {cache->cluster, replicas, program->replica_count, !e->compared_remotely};
   while (before && first_change < count &&
          (!before[first_change] || is_equal_everywhere(&c, first_change)))
     first_change++;

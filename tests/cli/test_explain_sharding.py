@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from cli_support import FLOAT, ON_TPU, graph, load, node, placeholder
 
 CASES = Path(__file__).parents[1] / "conformance/cases"
@@ -32,7 +33,7 @@ def sharded_chain(tmp_path, parts, names, op="Neg", **attrs):
     counts = {"num_replicas": "i: 1", "num_cores_per_replica": f"i: {cores}"}
     spmd = {"use_spmd_for_xla_partitioning": "b: true"}
     nodes = [placeholder("x"), node("m", "TPUReplicateMetadata", **counts, **spmd, **member)]
-    for name, source in zip(names, ["x", *names]):
+    for name, source in zip(names, ["x", *names[:-1]], strict=True):
         nodes.append(node(name, op, source, T=FLOAT, _XlaSharding=cut, **member, **attrs))
     np.savez(tmp_path / "feeds.npz", x=np.ones((20, 20), np.float32))
     flags = ["--feeds", "feeds.npz", "--fetch", names[-1], "--out", "y.npz", "--explain-sharding"]
@@ -64,6 +65,7 @@ def test_an_mlp_and_its_slots_need_one_all_reduce_and_no_gather(softpod, tmp_pat
     # Half of three copies of each weight, the batch, the step count and the seed.
     arguments = 3 * (8 * 32 + 32 * 4) * 4 // 2 + 6 * 8 * 4 + 4 + 8
     assert re.search(rf"arguments +{arguments / 1024:.1f} KiB", text)
+    assert re.search(r"float32\[8,32\] +512 B a core  up_m \(variable\)", text)
     assert text.count("Cluster '") == 1
 
 
@@ -72,6 +74,11 @@ def test_sharded_weights_are_never_gathered(softpod, tmp_path, name):
     text = explain(softpod, tmp_path, f"sharding/{name}")
     assert "Fallbacks: none" in text
     assert "all_gather" not in text
+
+
+def test_slots_that_begin_equal_do_not_cause_a_second_compilation(softpod, tmp_path):
+    text = run_case(softpod, tmp_path, "sharding/adam_slots", "--profile=steps")
+    assert text.count("Program ") == 1
 
 
 def test_a_collective_in_a_loop_says_so(softpod, tmp_path):
@@ -89,6 +96,7 @@ def test_a_tuple_shards_one_output_of_a_node(softpod, tmp_path):
     [
         ("sharding/manual_regions", "Fallbacks: none"),
         ("sharding/manual_shape_from_tile", "a shape that depends on a tile's values"),
+        ("sharding/manual_random_numbers", "a stateful random op: noise (RandomUniform)"),
         ("sharding/shapes_differ_between_replicas", "the replicas' shapes differ"),
     ],
 )

@@ -8,6 +8,8 @@
 #include "runtime/explain/grid.h"
 
 enum { MOST_NAME_BYTES = 160 };
+// A value is large unless the largest has more than this many times its bytes.
+enum { LARGE_RATIO = 256 };
 
 // ---- Words ----
 
@@ -76,12 +78,15 @@ static int largest_first(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
-// Each argument has a line. Other values share one with the first of their type and tiles.
+// Each argument has a line. Other values share one with the first of their type and tiles, and an
+// annotation that only confirms an argument's tiles has none.
 static void select_tensor(selection *s, tensor t) {
+  bool is_annotation = t->origin_op && !strcmp(t->origin_op, "XlaSharding");
   for (int i = 0; t->parameter < 0 && i < s->count; i++) {
     tensor first = s->items[i];
-    if (first->parameter >= 0 || !sp_same_type(&first->type, &t->type) || !look_alike(first, t))
-      continue;
+    if (!sp_same_type(&first->type, &t->type) || !look_alike(first, t)) continue;
+    if (is_annotation) return;
+    if (first->parameter >= 0) continue;
     s->others[i]++;
     return;
   }
@@ -96,7 +101,9 @@ static bool select_tensors(const sp_partition_report *report, selection *out) {
   for (int i = 0; i < count; i++) sorted[i] = &report->values.items[i];
   qsort((void *)sorted, (size_t)count, sizeof(tensor), largest_first);
   for (int i = 0; i < count; i++)
-    if (sp_type_elements(&sorted[i]->type) > 1) select_tensor(out, sorted[i]);
+    if (sp_type_elements(&sorted[i]->type) > 1 &&
+        (sorted[i]->parameter >= 0 || bytes_of(sorted[i]) >= bytes_of(sorted[0]) / LARGE_RATIO))
+      select_tensor(out, sorted[i]);
   free((void *)sorted);
   return true;
 }
@@ -105,7 +112,7 @@ static void put_tensor(tensor t, int others, int type_width, sp_text *out) {
   sp_type tile = sp_tile_type(&t->type, &t->tiles);
   sp_text_format(out, "    %-*s %10s a core  ", type_width, sp_type_text(&t->type).text,
                  text_of_size((int64_t)sp_type_bytes(&tile)).text);
-  put_node(t->origin, t->parameter >= 0 ? "argument" : t->origin_op, out);
+  put_node(t->origin, t->origin_op || t->parameter < 0 ? t->origin_op : "argument", out);
   if (others) sp_text_format(out, " and %d more like it", others);
   sp_text_format(out, "\n");
 }

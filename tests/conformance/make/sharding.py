@@ -60,7 +60,11 @@ def train(p: Program, step: Callable[..., Any], state: Arrays, layouts: Arrays, 
             batch = tf.constant(np.concatenate(x))
             loss, want = session.run(step(constants, batch, lambda g: g, lambda t, _: t))
 
-    tiles = {n: [p.variable(t) for t in pieces(a, layouts[n], cores)] for n, a in state.items()}
+    tiles = {
+        name: [tf.Variable(tile, name=name) for tile in pieces(value, layouts[name], cores)]
+        for name, value in state.items()
+    }
+    p.init(v1.global_variables_initializer())
     handles = {n: joined([v.handle for v in tiles[n]], layouts[n], n) for n in state}
 
     def body(rows: Any) -> Any:
@@ -80,7 +84,8 @@ def train(p: Program, step: Callable[..., Any], state: Arrays, layouts: Arrays, 
 
 def descend(loss: Any, w: Arrays, total: Any, rate: float) -> tuple[Any, Arrays]:
     slopes = tf.gradients(loss, list(w.values()))
-    return loss, {n: w[n] - rate * total(tf.convert_to_tensor(g)) for n, g in zip(w, slopes)}
+    pairs = zip(w, map(tf.convert_to_tensor, slopes), strict=True)
+    return loss, {name: w[name] - rate * total(slope) for name, slope in pairs}
 
 
 @case
@@ -123,7 +128,7 @@ def adam_slots(p: Program) -> None:
         loss = tf.reduce_sum(tf.tanh(tf.nn.relu(x @ s["up"]) @ s["down"] / 8))
         new = {"t": s["t"] + 1}
         rate = 0.01 * tf.sqrt(1 - 0.999 ** new["t"]) / (1 - 0.9 ** new["t"])
-        for n, g in zip(("up", "down"), tf.gradients(loss, [s["up"], s["down"]])):
+        for n, g in zip(("up", "down"), tf.gradients(loss, [s["up"], s["down"]]), strict=True):
             m, v = 0.9 * s[n + "_m"] + 0.1 * g, 0.999 * s[n + "_v"] + 0.001 * g * g
             new |= {n: s[n] - rate * m / (tf.sqrt(v) + 1e-3), n + "_m": m, n + "_v": v}
         return loss, new
@@ -133,6 +138,25 @@ def adam_slots(p: Program) -> None:
     for name, slot in [(n, n + s) for n in layouts for s in ("_m", "_v")]:
         state[slot], layouts[slot] = np.zeros_like(state[name]), layouts[name]
     train(p, step, state, layouts, normal(1, 6, 8))
+
+
+@case
+def read_only_tiles(p: Program) -> None:
+    """Tiles that a cluster only reads keep their values, and it sees what the host assigns."""
+    x, w, columns = normal(2, 4), normal(4, 6), on([[2, 0, 1]])
+    tiles = [p.variable(t) for t in pieces(w, columns, 3)]
+    handle = joined([v.handle for v in tiles], columns, "w")
+
+    def body(x: Any) -> Any:
+        return x @ raw.ReadVariableOp(resource=handle, dtype=tf.float32)
+
+    ((y,),) = spmd(body, [[p.feed(x)]], 3)
+    p.init(y, tiles[1].assign(-tiles[1], read_value=False))
+    p.flags += ["--steps", "3"]
+    w[:, 2:4] *= -1
+    p.expect(y, x @ w)
+    with tf.control_dependencies([y]):
+        p.expect([v.read_value() for v in tiles], pieces(w, columns, 3))
 
 
 @case
@@ -177,7 +201,7 @@ def transformer_2d(p: Program) -> None:
         x = mark(x + tf.nn.gelu(norm(x) @ w["up"]) @ w["down"], batch)
         return descend(tf.reduce_mean(tf.square(x)), w, total, 0.05)
 
-    state = dict(zip("qkvo", normal(4, 8, 8) / 3))
+    state = dict(zip("qkvo", normal(4, 8, 8) / 3, strict=True))
     state |= {"up": normal(8, 16) / 3, "down": normal(16, 8) / 4}
     layouts = {name: rows if name in ("o", "down") else columns for name in state}
     train(p, step, state, layouts, normal(1, 4, 5, 8))
@@ -274,6 +298,22 @@ def manual_shape_from_tile(p: Program) -> None:
 
 
 @case
+def manual_random_numbers(p: Program) -> None:
+    """In a manual region each core draws its own numbers."""
+    halves = on([0, 1]).proto.SerializeToString()
+
+    def body(x: Any) -> Any:
+        tile = xla.xla_spmd_full_to_shard_shape(x, halves)
+        noise = raw.RandomUniform(
+            shape=raw.Shape(input=tile), dtype=tf.float32, seed=1, name="noise"
+        )
+        return xla.xla_spmd_shard_to_full_shape(noise, halves, [6])
+
+    ((y,),) = spmd(body, [[p.feed(normal(6))]], 2)
+    p.expect(tf.size(tf.unique(y)[0]), 6)
+
+
+@case
 def random_numbers(p: Program) -> None:
     """A stateful random op draws the same numbers however its result is cut."""
 
@@ -320,7 +360,7 @@ def encapsulated(p: Program) -> None:
             node.attr[key].list.type[:] = [tf.float32.as_datatype_enum] * count
 
     p.edit = encapsulate
-    for output, answer in zip(outputs, [x[0].sum(0), x.sum(0), x[1].sum(0), x.sum(0)]):
+    for output, answer in zip(outputs, [x[0].sum(0), x.sum(0), x[1].sum(0), x.sum(0)], strict=True):
         p.expect(output, answer)
 
 
