@@ -207,11 +207,11 @@ static void do_copies(operation *const *ops, int members) {
 static const char *start_collective(sp_wire *wire, sp_wire_group *g, operation description) {
   thread_network *n = ((end *)wire)->network;
   operation *op = begin(wire, description);
+  int member = 0;
+  while (g->hosts[member] != wire->host) member++;
+  append(&g->started[member], op);
   bool is_complete = true;
-  for (int m = 0; m < g->count; m++) {
-    if (g->hosts[m] == wire->host) append(&g->started[m], op);
-    is_complete &= g->started[m] != NULL;
-  }
+  for (int m = 0; m < g->count; m++) is_complete &= g->started[m] != NULL;
   const char *error = NULL;
   for (int m = 0; is_complete && m < g->count; m++)
     if (g->started[m]->kind != g->started[0]->kind || g->started[m]->count != g->started[0]->count)
@@ -221,7 +221,7 @@ static const char *start_collective(sp_wire *wire, sp_wire_group *g, operation d
     for (int m = 0; m < g->count; m++) finish(n, take(&g->started[m]));
   }
   pthread_mutex_unlock(&n->mutex);
-  return error; // NOLINT(clang-analyzer-unix.Malloc): this host is a member, so its list holds op.
+  return error;
 }
 
 static const char *all_reduce(sp_wire *wire, sp_wire_group *g, sp_wire_reduction r, int count,
