@@ -13,6 +13,7 @@
 #   make bench-models     time the training of Keras models beside TensorFlow
 #   make bench-scaling    time compiling as graphs grow
 #   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
+#   make bench-hosts      time training on two hosts, beside TensorFlow; see docs/scaling.md
 #   make ops-page         regenerate docs/ops.md
 #   make clean            remove build/
 #
@@ -43,7 +44,7 @@ PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard ben
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
-.PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-memory
+.PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -102,6 +103,10 @@ bench-scaling: all
 
 bench-memory: all
 	$(PYTHON) bench/sharded_memory.py $(BENCH_FLAGS)
+bench-hosts: all $(call environments,$(TF_PYTHON))
+	@$(INSTALL_PACKAGES) demo
+	@PYTHONPATH=$(CURDIR)/bench/compare $(TF_PYTHON) bench/hosts/two_hosts.py --softpod build/softpod \
+	  --cache build/bench-cache/hosts $(BENCH_FLAGS)
 
 build/peers/%.installed: bench/compare/requirements-%.txt
 	@$(INSTALL_PACKAGES) oracle
