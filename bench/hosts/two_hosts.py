@@ -23,7 +23,7 @@ WIRES = {
 }
 MODEL = ["model.pb", "--init=ConfigureDistributedTPU", "--init=init", "--feeds=feeds.npz"]
 DEMO = [str(HERE.parents[1] / "examples/fashion_mnist/graph.pb"), "--init", "init", "--cores", "8"]
-DEMO_STEPS, TIMEOUT_SECONDS = 100, 120
+DEMO_STEPS, TIMEOUT_SECONDS = 40, 120
 TOLERANCE = 1e-2  # Of the last step's losses: training amplifies a different order of sums.
 
 
@@ -119,7 +119,7 @@ class Bench:
             events = json.loads((folder / f"{i}.json").read_text())["traceEvents"]
             times = [e["dur"] for e in events if e.get("cat") == "step"]
             waits = [e for e in events if e.get("cat") == "waiting for hosts"]
-            messages = sum("roll call" not in e["name"] for e in waits) // len(times)
+            messages = sum(e["args"]["action"] == "all_reduce" for e in waits) // len(times)
             result = np.load(folder / f"{i}.npz")[fetch]
             runs.append(Run(1e-6 * float(np.median(times[1:])), messages, result))
         return max(runs, key=lambda run: run.seconds)

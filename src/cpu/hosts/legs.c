@@ -34,6 +34,7 @@ typedef struct {
   int written_count;
   sp_arena scratch;
   int64_t *depths; // By id; zero outside the block in hand.
+  int64_t *needed; // By id: one more than the depth of its shallowest user, or 0.
 } planner;
 
 static const sp_host_port *port_of(const planner *p, const sp_instr *instr) {
@@ -105,6 +106,31 @@ static entry measure(const planner *p, sp_instr *instr, int position, depth_mark
   e.wave = marks->wave = marks->last_sent >> WAVE_SHIFT;
   if (puts) marks->next_take = take_depth(e.depth, e.wave);
   return e;
+}
+
+static void note_need(int64_t *needed, sp_instr *const *values, int count, int64_t depth) {
+  for (int i = 0; i < count; i++)
+    if (!needed[values[i]->id] || depth < needed[values[i]->id]) needed[values[i]->id] = depth + 1;
+}
+
+static void note_needs(int64_t *needed, const sp_instr *user, int64_t depth) {
+  note_need(needed, user->operands, user->operand_count, depth);
+  for (int i = 0; i < user->block_count; i++) {
+    const sp_block *block = &user->blocks[i];
+    for (int j = 0; j < block->instrs.count; j++) note_needs(needed, block->instrs.items[j], depth);
+    note_need(needed, block->results.items, block->results.count, depth);
+  }
+}
+
+// Cheap values stay beside their users, as in the program, so that they still form bands with them.
+static void delay_cheap_values(const planner *p, entry *entries, int count) {
+  for (int i = 0; i < count; i++) p->needed[entries[i].instr->id] = 0;
+  for (int i = count - 1; i >= 0; i--) {
+    const sp_instr *instr = entries[i].instr;
+    if (sp_opcode_is(instr->op, SP_IS_ELEMENTWISE | SP_IS_VIEW) && p->needed[instr->id])
+      entries[i].depth = p->needed[instr->id] - 1;
+    note_needs(p->needed, instr, entries[i].depth);
+  }
 }
 
 static int by_depth(const void *left, const void *right) {
@@ -236,6 +262,7 @@ static sp_status *plan_block(planner *p, sp_block *block) {
     p->depths[old.items[i]->id] = entries[i].depth;
   }
   for (int i = 0; i < old.count; i++) p->depths[old.items[i]->id] = 0;
+  delay_cheap_values(p, entries, old.count);
 
   sp_leg *last = NULL;
   for (int first = 0, end = 0; end <= old.count; end++) {
@@ -259,7 +286,8 @@ sp_status *sp_form_legs(sp_program *program, const sp_collective *const *written
                         sp_itinerary *itinerary) {
   planner p = {program, itinerary, written, written_count};
   p.depths = SP_NEW(&p.scratch, int64_t, program->id_limit);
-  sp_status *status = p.depths ? plan_block(&p, &program->body) : sp_out_of_memory();
+  p.needed = SP_NEW(&p.scratch, int64_t, program->id_limit);
+  sp_status *status = p.depths && p.needed ? plan_block(&p, &program->body) : sp_out_of_memory();
   sp_arena_free(&p.scratch);
   return status;
 }
