@@ -92,8 +92,7 @@ TEST(these_work_on_any_tiles) {
       "(%x: u8[13,4]) { %z: i32[4] = argreduce min %x axis=0",
       "(%x: f32[13,4]) { %z = scan add %x axis=0",
       "(%x: f32[4,13]) { %z = scan max %x axis=1 backwards",
-      "(%k: u64[]) { %c: u64[2] = constant [18446744073709551612, 7]"
-      "  %z: u32[13,4] = philox %k, %c",
+      "(%k: u64[]) { %c: u64[2] = constant [18446744073709551612, 7] %z: u32[9,4] = philox %k, %c",
       "(%a: f32[3,7,12], %b: f32[3,12,5]) { %z: f32[3,7,5] = dot %a, %b",
       "(%a: f32[7,12], %b: f32[8,7]) { %z: f32[12,8] = dot %a, %b transpose_a transpose_b",
       "(%x: f32[3,2,3,2,5], %i: i8[3,7,2]) { %z: f32[3,2,7,5] = gather %x, %i axis=2 batch_rank=1",

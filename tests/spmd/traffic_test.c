@@ -9,11 +9,11 @@
 // A 2 x 2 mesh, whose axes are X and Y.
 #define X "holders=[[0,1],[2,3]] "
 #define Y "holders=[[0,2],[1,3]] "
-#define TILES(...) ((const char *const[]){__VA_ARGS__})
+#define TILES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static sp_tiles *tiles_for(const sp_instrs *values, const char *const *texts) {
   sp_tiles *tiles = SP_NEW(test_arena(), sp_tiles, values->count);
-  for (int i = 0; i < values->count; i++)
+  for (int i = 0; i < values->count && texts[i]; i++)
     tiles[i] = parse_tiles(texts[i], values->items[i]->type.rank);
   return tiles;
 }
@@ -85,8 +85,8 @@ TEST(each_change_of_sharding_takes_the_collective_made_for_it) {
       {"parts=[2,1] " Y, ROWS, SP_OP_PERMUTE, 1, 16},
   };
   for (int i = 0; i < SP_LENGTH(changes); i++) {
-    sharded_summary s = on_four_cores("func main(%x: f32[8,8]) { return %x, %x }", &changes[i].from,
-                                      TILES(changes[i].to, changes[i].to));
+    sharded_summary s = on_four_cores("func main(%x: f32[8,8]) { return %x, %x }",
+                                      TILES(changes[i].from), TILES(changes[i].to, changes[i].to));
     assert_only(&s, changes[i].op, changes[i].count, changes[i].floats);
   }
 }
