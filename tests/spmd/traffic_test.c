@@ -62,9 +62,9 @@ TEST(training_it_needs_no_more_and_no_core_holds_a_whole_weight) {
 }
 
 TEST(a_split_batch_adds_one_all_reduce_for_each_gradient) {
-  const char *columns = "parts=[1,2] " Y, *rows = "parts=[2,1] " Y;
-  sharded_summary s = on_four_cores(TRAINING, TILES("parts=[2,1] " X, columns, rows, columns),
-                                    TILES(columns, rows, columns));
+  const char *batch = "parts=[2,1] " X, *columns = "parts=[1,2] " Y, *rows = "parts=[2,1] " Y;
+  sharded_summary s =
+      on_four_cores(TRAINING, TILES(batch, columns, rows, columns), TILES(columns, rows, columns));
   assert_only(&s, SP_OP_ALL_REDUCE, 3, 64 + 2 * 512);
 }
 
