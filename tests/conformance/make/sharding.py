@@ -248,7 +248,7 @@ def shapes_differ_between_replicas(p: Program) -> None:
         rows = mark(tf.gather(whole, tf.range(n)), on([[0], [1]]))
         return v1.tpu.cross_replica_sum(tf.reduce_sum(rows[::-1], 0))
 
-    p.expect(spmd(body, p.each(np.int32([5, 2])), 2), [[w[:5].sum(0) + w[:2].sum(0)]] * 2)
+    p.expect(spmd(body, p.each(np.array([5, 2], np.int32)), 2), [[w[:5].sum(0) + w[:2].sum(0)]] * 2)
 
 
 @case
@@ -264,7 +264,7 @@ def shared_variable(p: Program) -> None:
         with tf.control_dependencies([write]):
             return tf.identity(ids)
 
-    done = spmd(body, p.each(np.int32([[5, 1030], [7, 2000]])), 2)
+    done = spmd(body, p.each(np.array([[5, 1030], [7, 2000]], np.int32)), 2)
     table[[5, 1030]] = 2
     p.flags += ["--steps", "2"]
     with tf.control_dependencies(tf.nest.flatten(done)):
@@ -274,7 +274,7 @@ def shared_variable(p: Program) -> None:
 @case
 def manual_regions(p: Program) -> None:
     """A manual region may hold a loop whose trips differ between cores, and a sum over them."""
-    x, halves = np.float32([[1, 3], [2, 5]]), on([0, 1]).proto.SerializeToString()
+    x, halves = np.array([[1, 3], [2, 5]], np.float32), on([0, 1]).proto.SerializeToString()
 
     def body(x: Any) -> Any:
         tile = xla.xla_spmd_full_to_shard_shape(x, halves)
@@ -294,7 +294,7 @@ def manual_shape_from_tile(p: Program) -> None:
         total = tf.reduce_sum(tf.range(xla.xla_spmd_full_to_shard_shape(n, halves)[0]))
         return xla.xla_spmd_shard_to_full_shape(total[None], halves, [2])
 
-    p.expect(spmd(body, [[p.feed(np.int32([3, 5]))]], 2)[0][0], [3, 10])
+    p.expect(spmd(body, [[p.feed(np.array([3, 5], np.int32))]], 2)[0][0], [3, 10])
 
 
 @case
@@ -390,7 +390,9 @@ def partitioned_calls(p: Program) -> None:
 @case
 def error_shape_from_tiles(p: Program) -> None:
     """A tiled input cannot decide a shape, since no core has all of it."""
-    sizes = joined([p.feed(np.int32([2])), p.feed(np.int32([3]))], on([0, 1]), "sizes")
+    sizes = joined(
+        [p.feed(np.array([2], np.int32)), p.feed(np.array([3], np.int32))], on([0, 1]), "sizes"
+    )
     ((y,),) = spmd(lambda: tf.fill(sizes, 1.0, "filled"), [[]], 2)
     p.fails(y, "INVALID_ARGUMENT", "filled", "tiled input")
 
