@@ -55,7 +55,7 @@ endef
 
 define run_tests
 	cd $1 && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(VENV)/bin/python -m pytest --quiet --build=$1
+	$(VENV)/bin/python -m pytest --quiet --numprocesses=$(JOBS) --build=$1
 endef
 
 all:
