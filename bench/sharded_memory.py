@@ -170,7 +170,7 @@ class Outcome:
     peaks: list[int]  # In bytes, by rank.
 
 
-def record_peak(folder: Path, command: Sequence[str]) -> int:
+def record_peak(folder: Path, command: list[str]) -> int:
     """Runs as one rank."""
     _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
     rank = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
