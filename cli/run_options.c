@@ -61,7 +61,7 @@ static flag_table all_flags(run_options *o) {
        .is_given = &o->single_host},
       {"host-timeout", "S", "seconds of silence that lose a host (default 30)",
        .number = &o->host_timeout, 1, MOST_SECONDS},
-      {"fixed-sum-order", "", "sum between hosts in their order, not in MPI's",
+      {"fixed-sum-order", "", "get the same bits on any number of hosts",
        .is_given = &o->fixed_sum_order},
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
        .text = &o->precision_name},

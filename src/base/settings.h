@@ -49,7 +49,7 @@ typedef struct sp_settings {
   // Products and convolutions round their float32 operands to bfloat16, as a TPU's do.
   bool tpu_precision;
   bool reports_partitions; // Keep what the partitioner decided, to explain it.
-  // Sums between hosts are taken in the order of the hosts, whatever MPI would choose.
+  // Replicas run alone and sum in their group's order, so no bit depends on the hosts.
   bool fixed_sum_order;
 } sp_settings;
 
