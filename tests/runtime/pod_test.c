@@ -34,10 +34,10 @@ enum { ROWS = 2048, WIDTH = 16, TABLE_BYTES = ROWS * WIDTH * 4, MOST_HOSTS = 3, 
   NODE(name, "ResourceScatterAdd",                                                                 \
        INPUTS(name "/w", "last") "input: '" amount "' " FLOAT("dtype")                             \
            TYPE("Tindices", "DT_INT32") IN(name))
-#define SUM(name)                                                                                  \
+#define SUM(name, x)                                                                               \
   CONSTANT(name "/all", "DT_INT32",                                                                \
            "tensor_shape { dim { size: 1 } dim { size: 2 } } int_val: 0 int_val: 1", IN(name))     \
-  NODE(name "/sum", "CrossReplicaSum", INPUTS(name "/x", name "/all") FLOAT("T") IN(name))
+  NODE(name "/sum", "CrossReplicaSum", INPUTS(name x, name "/all") FLOAT("T") IN(name))
 #define DEQUEUE(name) NODE(name "/fed", "InfeedDequeue", FLOAT("dtype") SHAPE("") IN(name))
 #define ENQUEUE(name, core)                                                                        \
   NODE(name, "InfeedEnqueue", "input: 'x" #core "' " FLOAT("dtype") NUMBER("device_ordinal", core))
@@ -50,12 +50,13 @@ static const char *const NODES[] = {
     VARIABLE("w0"),
     VARIABLE("w1"),
     NODE("init", "NoOp", INPUTS("^w0/set", "^w1/set")),
-    CLUSTER("train") SUM("train") ADD("train", "train/w", "train/sum"),
+    CLUSTER("train") SUM("train", "/x") ADD("train", "train/w", "train/sum"),
     CLUSTER("apart") ADD("apart", "apart/w", "apart/x"),
     CLUSTER("shared") ADD("shared", "w1", "shared/x"),
-    CLUSTER("sparse") SUM("sparse") PATCH("sparse", "sparse/sum"),
+    CLUSTER("sparse") SUM("sparse", "/x") PATCH("sparse", "sparse/sum"),
     CLUSTER("scatter") PATCH("scatter", "scatter/x"),
     CLUSTER("hungry") DEQUEUE("hungry") PATCH("hungry", "hungry/fed"),
+    CLUSTER("joint") DEQUEUE("joint") SUM("joint", "/fed") ADD("joint", "joint/w", "joint/sum"),
     ENQUEUE("feed0", 0),
     ENQUEUE("feed1", 1),
 };
@@ -256,6 +257,21 @@ static void a_launch_that_fails_on_one_host_changes_no_variable(void **state) {
   assert_last_elements(f, 6, 9);
 }
 
+// Replica 0 is fed, and so its host is left waiting in a collective.
+static void a_pod_goes_on_after_a_collective_that_was_never_finished(void **state) {
+  fixture *f = *state;
+  for (int round = 1; round <= 3; round++) {
+    repeat(f, "feed0", 1);
+    sp_status *status = launch(f, "joint");
+    assert_int_equal(sp_status_code(status), SP_OUT_OF_RANGE);
+    sp_status_free(status);
+    repeat(f, "feed0", 1);
+    repeat(f, "feed1", 1);
+    repeat(f, "joint", 1);
+    assert_last_elements(f, 3 * round, 3 * round);
+  }
+}
+
 static void moved_strings_come_back_whole(void **state) {
   fixture *f = *state;
   sp_pod *pod = f->hosts->session->runtime->pod;
@@ -331,6 +347,7 @@ int main(void) {
       ON_BOTH_PODS(hosts_drop_what_the_driver_has_dropped),
       ON_BOTH_PODS(patches_reach_every_copy),
       ON_BOTH_PODS(a_launch_that_fails_on_one_host_changes_no_variable),
+      ON_BOTH_PODS(a_pod_goes_on_after_a_collective_that_was_never_finished),
       ON_BOTH_PODS(a_blocked_handler_holds_up_nothing_and_can_be_cancelled),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -92,7 +92,8 @@ bool sp_is_holder(const sp_copies *copies, int host) {
 
 int sp_first_holder(const sp_copies *copies) {
   for (size_t word = 0; word < word_count(copies->ledger); word++)
-    if (copies->holders[word]) return (int)word * WORD_BITS + __builtin_ctzll(copies->holders[word]);
+    if (copies->holders[word])
+      return (int)word * WORD_BITS + __builtin_ctzll(copies->holders[word]);
   return SP_DRIVER;
 }
 

@@ -23,8 +23,8 @@ typedef struct sp_heading {
 typedef struct sp_transfer sp_transfer;
 
 // Frees the packet. Whatever happens, the caller must end *transfers.
-SP_MUST_USE sp_status *sp_send_message(sp_pod *pod, int host, sp_heading heading,
-                                       sp_packet *packet, sp_transfer **transfers);
+SP_MUST_USE sp_status *sp_send_message(sp_pod *pod, int host, sp_heading heading, sp_packet *packet,
+                                       sp_transfer **transfers);
 // Waits until they are delivered or the pod stops; or else gives them up at once.
 void sp_end_transfers(sp_pod *pod, sp_transfer *transfers, bool waits);
 
