@@ -278,11 +278,12 @@ static void moved_strings_come_back_whole(void **state) {
   sp_tensor *words, *absent, *back;
   const sp_bytes data[] = {{"a\0b", 3}, {"", 0}, {"pod", 3}};
   assert_ok(sp_tensor_create_from(&SP_TYPE(SP_STRING, 3), data, &words));
+  int64_t variables = sp_held_tensor_count(last_pod(f));
   assert_ok(sp_move_tensor(pod, words, 1, &absent));
   assert_true(sp_tensor_is_absent(absent));
   assert_int_equal(sp_home_of(absent), 1);
   assert_ok(sp_push_tensor(pod, absent, f->count - 1));
-  assert_int_equal(sp_held_tensor_count(last_pod(f)), 1);
+  assert_int_equal(sp_held_tensor_count(last_pod(f)), variables + 1);
   assert_ok(sp_tensor_fetch(absent, &back));
   assert_true(back != words && sp_tensor_equal(back, words));
   sp_tensor_release_all((sp_tensor *[]){words, absent, back}, 3);
