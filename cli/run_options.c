@@ -71,7 +71,7 @@ static flag_table all_flags(run_options *o) {
       {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
-      {"explain-sharding", "", "print each partitioned cluster's tiles, collectives and memory",
+      {"explain-sharding", "", "print partitioned clusters' tiles, collectives and memory",
        .is_given = &o->explain_sharding},
       {"dir", "MODEL", .text = &o->model, .only_for = FOR_RUN},
       {"tag_set", "A,B", .text = &o->tags, .only_for = FOR_RUN},

@@ -53,7 +53,8 @@ def test_a_launcher_that_mpi_cannot_see_is_refused(mpirun, negate):
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_the_transport_keeps_its_promises_over_mpi(mpirun, build, ranks):
-    out, _ = mpirun(ranks, program=build / "tests/mpi_transport_test")
+    module = ("-x", f"SOFTPOD_MPI_MODULE={build / 'softpod-mpi.so'}")
+    out, _ = mpirun(ranks, program=build / "tests/mpi_transport_test", flags=module)
     assert out.count("passed") == ranks
 
 
