@@ -339,7 +339,7 @@ static sp_status *permute(sp_parcel *p) {
 
 static sp_status *start_bundle(sp_parcel *p, bundle b, moves *list) {
   const group *first = b.items[0];
-  arithmetic how;
+  arithmetic how = {0};
   bool has_arithmetic = first->hosts.count > 1 && find_arithmetic(p, &how);
   bool scatters = sp_scatters(p->collective->op);
   if (scatters && !has_arithmetic) {
