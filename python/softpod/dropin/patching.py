@@ -1,0 +1,63 @@
+"""Checked changes to TensorFlow's private names."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+
+class UnknownLayoutError(RuntimeError):
+    """The installed TensorFlow lacks something that the drop-in has to change."""
+
+
+class Patches:
+    """Collects changes, and makes either all of them or none.
+
+    A name is "module:attribute" or "module:Class.attribute".
+    """
+
+    def __init__(self) -> None:
+        self._changes: list[tuple[Any, str, Callable[[Any], Any]]] = []
+        self._missing: list[str] = []
+
+    def require(self, *names: str) -> None:
+        """Notes private names that the drop-in uses without changing them."""
+        for name in names:
+            self._find(name)
+
+    def replace(self, name: str, make: Callable[[Any], Any]) -> None:
+        """Sets the attribute to `make(old value)`."""
+        if found := self._find(name):
+            self._changes.append((*found, make))
+
+    def wrap(self, name: str, wrapper: Callable[..., Any]) -> None:
+        """Sends a function's calls to `wrapper`, with the original before their arguments."""
+
+        def make(original: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(original)
+            def wrapped(*args: Any, **kwargs: Any) -> Any:
+                return wrapper(original, *args, **kwargs)
+
+            return wrapped
+
+        self.replace(name, make)
+
+    def apply(self, version: str) -> None:
+        if self._missing:
+            raise UnknownLayoutError(
+                f"softpod does not know the layout of TensorFlow {version}, which lacks "
+                f"{', '.join(self._missing)}; install TensorFlow 2.19, 2.20 or 2.21"
+            )
+        for owner, attribute, make in self._changes:
+            setattr(owner, attribute, make(getattr(owner, attribute)))
+
+    def _find(self, name: str) -> tuple[Any, str] | None:
+        module, _, path = name.partition(":")
+        *parents, attribute = path.split(".")
+        try:
+            owner = functools.reduce(getattr, parents, importlib.import_module(module))
+            getattr(owner, attribute)
+        except (ImportError, AttributeError):
+            self._missing.append(name)
+            return None
+        return owner, attribute
