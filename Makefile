@@ -40,7 +40,7 @@ CHART ?= $(RESULTS:.json=.svg)
 # The marks of the virtual environments that these Pythons need.
 environments = $(patsubst %/bin/python,%.installed,$(filter build/peers/%,$1))
 C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*.[ch]')
-PYTHON_SOURCES = $(shell find examples scripts tests/differential $(wildcard bench) -name '*.py')
+PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
