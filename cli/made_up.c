@@ -70,7 +70,7 @@ static void announce(const char *key, const sp_tensor *tensor) {
   fputs("]\n", stderr);
 }
 
-static bool make_input(const char *key, sp_feed_type type, int64_t batch, bool *uses_batch,
+static bool make_input(const char *key, sp_tensor_spec type, int64_t batch, bool *uses_batch,
                        sp_tensor **out) {
   if (type.rank < 0)
     return FAIL(SP_INVALID_ARGUMENT,

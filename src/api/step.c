@@ -64,11 +64,11 @@ void sp_step_free(sp_step *step) {
   free(step);
 }
 
-sp_feed_type sp_step_feed_type(const sp_step *step, size_t index) {
+sp_tensor_spec sp_step_feed_type(const sp_step *step, size_t index) {
   const sp_nodes *parameters = &step->graph->parameters;
-  if (index >= (size_t)parameters->count) return (sp_feed_type){SP_NO_DTYPE, -1};
+  if (index >= (size_t)parameters->count) return (sp_tensor_spec){SP_NO_DTYPE, -1};
   const sp_shape *shape = &step->feed_shapes[index];
-  return (sp_feed_type){parameters->items[index]->output_types[0], shape->rank, shape->dims};
+  return (sp_tensor_spec){parameters->items[index]->output_types[0], shape->rank, shape->dims};
 }
 
 static sp_status *accept_feed(const sp_step *step, int index, sp_tensor *feed, sp_tensor **out) {
