@@ -1,0 +1,122 @@
+"""`python -m softpod`: runs a script or a module as `python` would, with a TPU."""
+
+import argparse
+import builtins
+import importlib.machinery
+import io
+import os
+import pkgutil
+import runpy
+import sys
+from pathlib import Path
+from types import ModuleType, TracebackType
+
+from softpod import dropin
+from softpod.dropin.options import PRECISIONS
+
+
+def main() -> None:
+    parser = _parser()
+    args = parser.parse_args()
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not command:
+        if args.module:
+            parser.error("-m needs the name of a module")
+        parser.print_help()
+        return
+    try:
+        dropin.install(args.cores, args.threads, args.precision, dict(args.map_path))
+    except ValueError as error:
+        parser.error(str(error))
+    _run(command, args.module)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m softpod",
+        usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGS]",
+        description="Runs an unmodified TensorFlow TPU program on this machine's CPUs.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--cores", type=int, default=8, metavar="N", help="TPU cores (default: 8)")
+    add("--threads", type=int, metavar="N", help="threads that compute (default: one per CPU)")
+    add(
+        "--precision",
+        choices=PRECISIONS,
+        default="float32",
+        help="tpu rounds the operands of matrix products and convolutions to bfloat16",
+    )
+    add(
+        "--map-path",
+        type=_path_mapping,
+        action="append",
+        default=[],
+        metavar="URL=DIR",
+        help="serve paths such as gs://bucket from a folder; may be repeated",
+    )
+    add("-m", dest="module", action="store_true", help="run a module, as python -m does")
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def _path_mapping(text: str) -> tuple[str, str]:
+    url, _, folder = text.partition("=")
+    if not url or not folder:
+        raise argparse.ArgumentTypeError(f"expected URL=DIR, as in gs://bucket=data, not '{text}'")
+    return url, folder
+
+
+def _run(command: list[str], is_module: bool) -> None:
+    # The program's module stays in place after it ends, for threads and exit handlers that pickle.
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(module).update(__builtins__=builtins, __annotations__={})
+    sys.argv[:] = command
+    try:
+        if is_module:
+            runpy._run_module_as_main(command[0])  # type: ignore[attr-defined]
+        elif pkgutil.get_importer(command[0]):  # A folder or a zip file.
+            _search_first(Path(command[0]).absolute())
+            runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
+        else:
+            _search_first(Path(command[0]).resolve().parent)
+            source = _read_script(command[0])
+            module.__file__ = path = str(Path(command[0]).absolute())
+            module.__loader__ = importlib.machinery.SourceFileLoader("__main__", path)
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except SystemExit:
+        raise
+    except BaseException:
+        _hide_runner_frames()
+        raise
+
+
+def _search_first(folder: Path) -> None:
+    """Replaces the working directory, which `python -m` put first unless it was told not to."""
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = str(folder)
+
+
+def _read_script(path: str) -> bytes:
+    try:
+        with io.open_code(os.fspath(Path(path).absolute())) as file:
+            return file.read()
+    except OSError as error:
+        print(f"python -m softpod: can't open file '{path}': {error.strerror}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _hide_runner_frames() -> None:
+    """Leaves the report, and the exit status or signal, to the interpreter."""
+    report = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+        while frames and any(frames.tb_frame.f_globals is g for g in (globals(), vars(runpy))):
+            frames = frames.tb_next
+        report(kind, error.with_traceback(frames), frames)
+
+    sys.excepthook = hook
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Gives TensorFlow a TPU, whose programs softpod runs. See docs/drop-in.md."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from softpod.dropin.importing import after_import
+from softpod.dropin.options import Options, checked_options
+from softpod.dropin.patching import Patches, UnknownLayoutError
+
+__all__ = ["UnknownLayoutError", "install"]
+
+_VERSIONS = ("2.19", "2.20", "2.21")
+
+_installed: Options | None = None
+
+
+def install(
+    cores: int = 8,
+    threads: int | None = None,
+    precision: str = "float32",
+    map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
+) -> None:
+    """Gives TensorFlow a TPU in this process, now or when it is imported.
+
+    `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
+    products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
+    folders, as in {"gs://bucket": "data"}.
+
+    Calling it again with the same options does nothing. UnknownLayoutError, here or from
+    `import tensorflow`, means that softpod cannot work with that TensorFlow.
+    """
+    global _installed
+    options = checked_options(cores, threads, precision, map_paths)
+    if _installed is None:
+        after_import("tensorflow", lambda: _patch_tensorflow(options))
+        _installed = options
+    elif options != _installed:
+        changes = ", ".join(
+            f"{name}={old!r}, not {getattr(options, name)!r}"
+            for name, old in vars(_installed).items()
+            if old != getattr(options, name)
+        )
+        raise RuntimeError(
+            f"softpod is already installed with {changes}; a process has one TPU system, "
+            "so restart it to change the options"
+        )
+
+
+def _patch_tensorflow(options: Options) -> None:
+    version = getattr(sys.modules["tensorflow"], "__version__", "of an unknown version")
+    if ".".join(version.split(".")[:2]) not in _VERSIONS:
+        raise UnknownLayoutError(
+            f"softpod does not support TensorFlow {version}; install TensorFlow 2.19, 2.20 or 2.21"
+        )
+    try:
+        patches = _collect_patches(options)
+    except ImportError as error:
+        if not (error.name or "").startswith("tensorflow"):
+            raise
+        raise UnknownLayoutError(
+            f"softpod does not know the layout of TensorFlow {version} ({error}); "
+            "install TensorFlow 2.19, 2.20 or 2.21"
+        ) from None
+    patches.apply(version)
+
+
+def _collect_patches(options: Options) -> Patches:
+    # These import TensorFlow, which must wait until the script has set up its environment.
+    from softpod.dropin import devices, strategy, system
+
+    patches = Patches()
+    system.add_patches(patches, options)
+    devices.add_patches(patches, options)
+    strategy.add_patches(patches)
+    return patches

@@ -1,0 +1,94 @@
+"""TPU devices that exist only in Python.
+
+TensorFlow's Python layer sees the names that it would on a TPU, so it matches variables to replicas
+and builds graphs as it would there. Its C++ runtime is only ever given the CPU.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorflow.python.eager import context
+
+from softpod.dropin.options import Options
+from softpod.dropin.patching import Patches
+
+HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
+LOGICAL_HOST = context.LogicalDevice("/device:CPU:0", "CPU")
+
+_CONTEXT = "tensorflow.python.eager.context"
+_TPU_TYPES = ("TPU", "TPU_SYSTEM")
+# The attribute of an eager tensor that names the core on which it is said to be.
+_CORE = "_tpu_core"
+
+
+def add_patches(patches: Patches, options: Options) -> None:
+    logical = logical_cores(options.cores)
+    physical = [
+        context.PhysicalDevice(name.replace("/device:", "/physical_device:"), kind)
+        for name, kind in logical
+    ]
+    patches.wrap(f"{_CONTEXT}:Context.list_logical_devices", _also_listing(logical))
+    patches.wrap(f"{_CONTEXT}:Context.list_physical_devices", _also_listing(physical))
+    patches.wrap(f"{_CONTEXT}:Context._set_device", _set_device)
+    patches.wrap(f"{_CONTEXT}:_EagerDeviceContext.__enter__", _enter_scope)
+    patches.wrap("tensorflow.python.distribute.device_util:current", _current_device)
+    patches.wrap(
+        "tensorflow.python.ops.resource_variable_ops:_variable_handle_from_shape_and_dtype",
+        _create_handle,
+    )
+    patches.replace("tensorflow.python.framework.ops:EagerTensor.device", _preferring_core)
+
+
+def logical_cores(count: int) -> list[Any]:
+    cores = [context.LogicalDevice(f"/device:TPU:{core}", "TPU") for core in range(count)]
+    return [context.LogicalDevice("/device:TPU_SYSTEM:0", "TPU_SYSTEM"), *cores]
+
+
+def current_core() -> str | None:
+    """The TPU device of the enclosing eager `tf.device`, if it names one."""
+    spec = context.context().device_spec
+    return str(spec.to_string()) if spec.device_type in _TPU_TYPES else None
+
+
+def _also_listing(cores: list[Any]) -> Callable[..., list[Any]]:
+    def list_devices(
+        original: Callable[..., list[Any]], ctx: Any, device_type: str | None = None
+    ) -> list[Any]:
+        wanted = [core for core in cores if device_type in (None, core.device_type)]
+        return original(ctx, device_type) + wanted
+
+    return list_devices
+
+
+def _set_device(original: Callable[..., None], ctx: Any, name: str, spec: Any) -> None:
+    # The runtime reads only the name, so the spec can remember the core.
+    original(ctx, HOST if spec.device_type in _TPU_TYPES else name, spec)
+
+
+def _enter_scope(original: Callable[..., None], scope: Any) -> None:
+    core = current_core()
+    if core is None:
+        return original(scope)
+    # Nested scopes are cached by the outer one's name, which must not be mistaken for the CPU's.
+    ctx = context.context()
+    ctx._thread_local_data.device_name = core
+    try:
+        original(scope)
+    finally:
+        ctx._set_device(ctx.device_name, ctx.device_spec)
+
+
+def _current_device(original: Callable[[], str]) -> str:
+    name = original()
+    return (name == HOST and context.executing_eagerly() and current_core()) or name
+
+
+def _create_handle(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    handle = original(*args, **kwargs)
+    if context.executing_eagerly() and (core := current_core()):
+        setattr(handle, _CORE, core)
+    return handle
+
+
+def _preferring_core(device: Any) -> property:
+    return property(lambda tensor: getattr(tensor, _CORE, None) or device.__get__(tensor))

@@ -1,0 +1,34 @@
+"""The settings of a process's TPU system."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+PRECISIONS = ("float32", "tpu")
+MAX_CORES = 65536
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    cores: int
+    threads: int | None  # None is one for each CPU that the process may use.
+    precision: str
+    map_paths: Mapping[str, str]  # From a URL's prefix to an absolute folder.
+
+
+def checked_options(
+    cores: int,
+    threads: int | None,
+    precision: str,
+    map_paths: Mapping[str, str | os.PathLike[str]] | None,
+) -> Options:
+    if not isinstance(cores, int) or not 1 <= cores <= MAX_CORES:
+        raise ValueError(f"cores must be a whole number from 1 to {MAX_CORES}, not {cores!r}")
+    if threads is not None and (not isinstance(threads, int) or threads < 1):
+        raise ValueError(f"threads must be a positive whole number, not {threads!r}")
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be 'float32' or 'tpu', not {precision!r}")
+    # Absolute, because a script may change its working directory.
+    folders = {url: str(Path(folder).absolute()) for url, folder in (map_paths or {}).items()}
+    return Options(cores, threads, precision, folders)

@@ -1,0 +1,119 @@
+"""Finding, starting and describing the TPU system, with no network."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tensorflow.core.protobuf.tpu import topology_pb2
+from tensorflow.python.client import session
+from tensorflow.python.distribute import device_util
+from tensorflow.python.eager import context
+from tensorflow.python.framework import config, ops
+from tensorflow.python.tpu import topology, tpu_strategy_util, tpu_system_metadata
+
+from softpod.dropin import devices
+from softpod.dropin.options import Options
+from softpod.dropin.patching import Patches
+
+_RESOLVER = "tensorflow.python.distribute.cluster_resolver.tpu.tpu_cluster_resolver"
+_UTIL = "tensorflow.python.tpu.tpu_strategy_util"
+_METADATA = "tensorflow.python.tpu.tpu_system_metadata"
+
+# The name of a TPU in the same machine, for which TensorFlow looks nothing up.
+_LOCAL = "local"
+
+
+def add_patches(patches: Patches, options: Options) -> None:
+    system = _System(options.cores)
+    patches.wrap(f"{_RESOLVER}:TPUClusterResolver.__init__", _resolve_locally)
+    patches.wrap(f"{_UTIL}:initialize_tpu_system_impl", system.initialize)
+    patches.wrap(f"{_UTIL}:shutdown_tpu_system_impl", system.shut_down)
+    patches.wrap(f"{_METADATA}:_query_tpu_system_metadata", system.describe)
+    patches.require(
+        f"{_RESOLVER}:_LocalCloudTpuClient",
+        f"{_UTIL}:_INITIALIZED_TPU_SYSTEMS",
+        "tensorflow.python.client.session:_DeviceAttributes",
+    )
+
+
+def serialized_topology(cores: int) -> bytes:
+    """The runtime's own layout: chips of two cores, in a mesh as nearly square as can be."""
+    per_chip = 1 if cores % 2 else 2
+    chips = cores // per_chip
+    width = max(n for n in range(1, math.isqrt(chips) + 1) if chips % n == 0)
+    proto = topology_pb2.TopologyProto(
+        mesh_shape=[width, chips // width, 1, per_chip], num_tasks=1, num_tpu_devices_per_task=cores
+    )
+    for core in range(cores):
+        chip = core // per_chip
+        proto.device_coordinates.extend([chip % width, chip // width, 0, core % per_chip])
+    proto.tpu_hardware_feature.SetInParent()
+    return bytes(proto.SerializeToString())
+
+
+def _resolve_locally(
+    original: Callable[..., None],
+    resolver: Any,
+    tpu: object = None,
+    zone: object = None,
+    project: object = None,
+    job_name: str = "worker",
+    coordinator_name: object = None,
+    coordinator_address: object = None,
+    credentials: object = None,
+    service: object = None,
+    discovery_url: object = None,
+) -> None:
+    # A name would be looked up in the cloud, and a coordinator would listen on a port.
+    original(resolver, _LOCAL, job_name=job_name)
+
+
+class _System:
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+        self._topology = serialized_topology(cores)
+
+    def initialize(
+        self, original: Callable[..., Any], cluster_resolver: Any, tpu_cluster_resolver_cls: type
+    ) -> Any:
+        if _is_tracing():
+            return original(cluster_resolver, tpu_cluster_resolver_cls)
+        if cluster_resolver is not None:
+            cluster_resolver.set_tpu_topology(self._topology)
+        result = topology.Topology(serialized=self._topology)
+        tpu_strategy_util._INITIALIZED_TPU_SYSTEMS[_LOCAL] = result
+        return result
+
+    def shut_down(
+        self, original: Callable[..., Any], cluster_resolver: Any, tpu_cluster_resolver_cls: type
+    ) -> None:
+        if _is_tracing():
+            original(cluster_resolver, tpu_cluster_resolver_cls)
+        tpu_strategy_util._INITIALIZED_TPU_SYSTEMS.pop(_LOCAL, None)
+
+    def describe(
+        self,
+        original: Callable[..., Any],
+        master_address: str,
+        cluster_def: object = None,
+        query_topology: bool = False,
+    ) -> Any:
+        if context.executing_eagerly():
+            found = config.list_logical_devices()
+        else:
+            found = [devices.LOGICAL_HOST, *devices.logical_cores(self._cores)]
+        attributes = [
+            session._DeviceAttributes(device_util.canonicalize(name, devices.HOST), kind, 0, 0)
+            for name, kind in found
+        ]
+        return tpu_system_metadata.TPUSystemMetadata(
+            num_cores=self._cores,
+            num_hosts=1,
+            num_of_cores_per_host=self._cores,
+            topology=self._topology if query_topology else None,
+            devices=tuple(attributes),
+        )
+
+
+def _is_tracing() -> bool:
+    return not context.executing_eagerly() and bool(ops.executing_eagerly_outside_functions())

@@ -1,0 +1,36 @@
+"""`pytest --softpod` gives the tests a TPU. Without that option this plugin does nothing."""
+
+import argparse
+
+import pytest
+
+from softpod import dropin
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("softpod")
+    group.addoption("--softpod", action="store_true", help="give TensorFlow a software TPU")
+    group.addoption(
+        "--softpod-cores", type=int, metavar="N", help="its cores (default: 8); implies --softpod"
+    )
+
+
+# The earliest hook, because a conftest.py may look for the TPU as it is imported.
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    _install(early_config.known_args_namespace)
+
+
+# For a plugin that a conftest.py names, which is loaded too late for that hook.
+def pytest_configure(config: pytest.Config) -> None:
+    _install(config.option)
+
+
+def _install(args: argparse.Namespace) -> None:
+    try:
+        if args.softpod_cores is not None:
+            dropin.install(cores=args.softpod_cores)
+        elif args.softpod:
+            dropin.install()
+    except ValueError as error:
+        raise pytest.UsageError(f"--softpod-cores: {error}") from None
