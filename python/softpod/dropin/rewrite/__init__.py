@@ -1,0 +1,136 @@
+"""Rewrites TPU graphs and functions so that TensorFlow can run them, with softpod's launch op.
+
+The originals never change, so whatever is saved or differentiated is still a TPU program.
+"""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable
+
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from softpod.dropin.rewrite.body import Body
+from softpod.dropin.rewrite.launches import launch_regions
+from softpod.dropin.rewrite.library import Library, callees, function_references, is_direct_call
+from softpod.dropin.rewrite.regions import is_tpu_work
+from softpod.dropin.rewrite.resources import UseAnalysis
+
+COPY_SUFFIX = "__softpod"
+
+_ELSEWHERE = re.compile(r"tpu|/job:(?!localhost(/|$))|/task:(?!0(/|$))", re.IGNORECASE)
+_HOST = "/device:CPU:0"
+
+
+@dataclasses.dataclass(frozen=True)
+class Copy:
+    """What runs in a function's place."""
+
+    name: str
+    launches: bool  # Itself, or through a function that it calls.
+
+
+class Rewriter:
+    """Makes copies of the functions that need them, and gives each to `register`, callees first.
+
+    `copies` may outlive it. It has None for a function that runs as it is.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        register: Callable[[FunctionDef], None],
+        copies: dict[str, Copy | None],
+    ) -> None:
+        self._library, self._register, self._copies = library, register, copies
+        self._uses = UseAnalysis(library)
+
+    def copy_of(self, name: str) -> Copy | None:
+        if name not in self._copies:
+            self._copies[name] = None  # What a recursive call finds.
+            try:
+                if (function := self._library.find(name)) is not None:
+                    self._copies[name] = self._copy(function)
+            except BaseException:
+                del self._copies[name]
+                raise
+        return self._copies[name]
+
+    def rewrite_nodes(self, nodes: Iterable[NodeDef], out: GraphDef) -> None:
+        body = Body.of_graph(nodes, self._library)
+        launch_regions(body, self._uses)
+        body.write_nodes(out.node)
+        self._adapt(out.node)
+
+    def _copy(self, function: FunctionDef) -> Copy | None:
+        launches = any(map(is_tpu_work, function.node_def))
+        if not launches and not any(map(self._needs_adapting, function.node_def)):
+            return None
+        copy = FunctionDef()
+        copy.CopyFrom(function)
+        if launches:
+            self._launch_regions(function, copy)
+        launches |= self._adapt(copy.node_def)
+        if launches:
+            copy.signature.is_stateful = True
+            copy.attr.pop("_XlaMustCompile", None)
+        copy.signature.name += COPY_SUFFIX
+        self._register(copy)
+        return Copy(copy.signature.name, launches)
+
+    def _launch_regions(self, function: FunctionDef, copy: FunctionDef) -> None:
+        body = Body.of_function(function, self._library)
+        launch_regions(body, self._uses)
+        del copy.node_def[:]
+        body.write_nodes(copy.node_def)
+        for argument, port in zip(function.signature.output_arg, body.results, strict=True):
+            copy.ret[argument.name] = body.function_name(port)
+        copy.control_ret.update(body.targets)
+
+    def _needs_adapting(self, node: NodeDef) -> bool:
+        return bool(_ELSEWHERE.search(node.device)) or any(map(self.copy_of, callees(node)))
+
+    def _adapt(self, nodes: Iterable[NodeDef]) -> bool:
+        """Moves the nodes to the CPU and points them at copies. Tells whether any copy launches."""
+        launches = False
+        for node in nodes:
+            if _ELSEWHERE.search(node.device):
+                node.device = _HOST
+            node.attr.pop("_class", None)
+            if any(copy.launches for copy in self._redirect(node)):
+                launches = True
+                node.attr.pop("_XlaMustCompile", None)
+                node.op = _STATEFUL_FORMS.get(node.op, node.op)
+        return launches
+
+    def _redirect(self, node: NodeDef) -> list[Copy]:
+        copies = []
+        if is_direct_call(node) and (copy := self.copy_of(node.op)):
+            node.op = copy.name
+            copies.append(copy)
+        for reference in function_references(node):
+            if copy := self.copy_of(reference.name):
+                reference.name = copy.name
+                copies.append(copy)
+        return copies
+
+
+# Launches are stateful, so their callers must not be folded into constants.
+_STATEFUL_FORMS = {
+    "PartitionedCall": "StatefulPartitionedCall",
+    "StatelessCase": "Case",
+    "StatelessIf": "If",
+    "StatelessWhile": "While",
+}
+
+
+def rewrite_graph(graph: GraphDef) -> GraphDef:
+    """Every node keeps its name, apart from those inside a cluster."""
+    functions = {function.signature.name: function for function in graph.library.function}
+    out = GraphDef()
+    out.versions.CopyFrom(graph.versions)
+    out.library.CopyFrom(graph.library)
+    rewriter = Rewriter(Library(functions.get), out.library.function.append, {})
+    rewriter.rewrite_nodes(graph.node, out)
+    return out

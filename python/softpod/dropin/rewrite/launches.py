@@ -1,0 +1,181 @@
+"""Replaces each region of a body by the nodes that launch it.
+
+    inputs -> IdentityN -> _ReadVariablesOp -> SoftpodLaunch -> SoftpodAssign -> outputs
+
+Variables are read only once every input is there, and written before any output is, so whatever
+ordered the region's nodes against other uses of its variables still does.
+"""
+
+from softpod.dropin.rewrite.body import PARAMETER, Body, Node, graph_name, make_node
+from softpod.dropin.rewrite.programs import Program, make_program
+from softpod.dropin.rewrite.regions import INPUT_BOUNDARIES, Region, cluster_of, find_regions
+from softpod.dropin.rewrite.resources import UseAnalysis
+
+
+def launch_regions(body: Body, uses: UseAnalysis) -> None:
+    regions = find_regions(body)
+    owners = {node.name: region for region in regions for node in region.owned}
+    read, awaited = _uses_from_outside(body, owners)
+    launches = []
+    for region in regions:
+        # Any node of a graph may be fetched, apart from a cluster's own.
+        exported = [
+            node
+            for node in region.owned
+            if node.name in read or (body.function is None and not cluster_of(node))
+        ]
+        if exported or not region.only_compiles:
+            launches.append((region, exported, make_program(body, region, exported, awaited, uses)))
+
+    added: list[Node] = []
+    last_of: dict[str, str] = {}
+    for region, exported, program in launches:
+        chain = _launch_chain(body, region, program)
+        added += chain.nodes + _stand_ins(body, exported, chain)
+        last_of.update((node.name, chain.last) for node in region.owned)
+    _substitute(body, regions, added, last_of)
+
+
+def _uses_from_outside(body: Body, owners: dict[str, Region]) -> tuple[set[str], set[str]]:
+    """The regions' nodes whose outputs are read from outside them, and those that are awaited."""
+    read = {name for name, _ in body.results}
+    awaited = set(body.targets.values())
+    for node in body.nodes.values():
+        own = owners.get(node.name)
+        read.update(name for name, _ in node.inputs if owners.get(name) is not own)
+        awaited.update(name for name in node.controls if owners.get(name) is not own)
+    return read, awaited
+
+
+class _Chain:
+    def __init__(self, body: Body, region: Region) -> None:
+        self._body, self._prefix = body, region.name
+        self.nodes: list[Node] = []
+        self.launch = ""
+
+    def add(self, role: str, op: str) -> Node:
+        self.nodes.append(make_node(self._body.unused_name(f"{self._prefix}/softpod_{role}"), op))
+        return self.nodes[-1]
+
+    @property
+    def last(self) -> str:
+        return self.nodes[-1].name
+
+
+def _launch_chain(body: Body, region: Region, program: Program) -> _Chain:
+    chain = _Chain(body, region)
+    arguments = list(program.feeds)
+    controls = list(dict.fromkeys(program.controls))
+    values = []
+    if program.variables:
+        gate = chain.add("inputs", "IdentityN" if arguments else "NoOp")
+        gate.inputs, gate.controls, controls = arguments, controls, []
+        if arguments:
+            gate.definition.attr["T"].list.type.extend(map(body.dtype, arguments))
+        read = chain.add("read", "_ReadVariablesOp")
+        read.inputs, read.controls = [v.handle for v in program.variables], [gate.name]
+        read.definition.attr["N"].i = len(program.variables)
+        read.definition.attr["dtypes"].list.type.extend(v.dtype for v in program.variables)
+        values = [(read.name, i) for i in range(len(program.variables))]
+
+    launch = chain.add("launch", "SoftpodBlockingLaunch" if program.may_wait else "SoftpodLaunch")
+    launch.inputs, launch.controls = arguments + values, controls
+    _describe_program(body, program, launch)
+    chain.launch = launch.name
+
+    if written := [variable for variable in program.variables if variable.is_written]:
+        assign = chain.add("assign", "SoftpodAssign")
+        assign.inputs = [variable.handle for variable in written]
+        assign.inputs += ((launch.name, len(program.fetches) + i) for i in range(len(written)))
+        assign.definition.attr["N"].i = len(written)
+        assign.definition.attr["T"].list.type.extend(variable.dtype for variable in written)
+    return chain
+
+
+def _describe_program(body: Body, program: Program, launch: Node) -> None:
+    attr = launch.definition.attr
+    variables = program.variables
+    updated = [i for i, variable in enumerate(variables) if variable.is_written]
+    attr["program"].s = program.graph.SerializeToString(deterministic=True)
+    attr["updated"].list.i.extend(updated)
+    for name, types in {
+        "Targuments": map(body.dtype, program.feeds),
+        "Tvalues": (variable.dtype for variable in variables),
+        "Tresults": map(body.dtype, program.fetches),
+        "Tupdates": (variables[i].dtype for i in updated),
+    }.items():
+        attr[name].list.SetInParent()
+        attr[name].list.type.extend(types)
+    for name, texts in {
+        "feeds": program.feeds.values(),
+        "variables": (variable.placeholder for variable in variables),
+        "variable_names": (graph_name(variable.handle) for variable in variables),
+        "fetches": map(graph_name, program.fetches),
+        "targets": program.targets,
+    }.items():
+        attr[name].list.SetInParent()
+        attr[name].list.s.extend(text.encode() for text in texts)
+    attr["updated"].list.SetInParent()
+
+
+def _stand_ins(body: Body, exported: list[Node], chain: _Chain) -> list[Node]:
+    """Nodes that give the region's outputs under their old names."""
+    stand_ins, first = [], 0
+    for node in exported:
+        types = [body.dtype((node.name, i)) for i in range(len(body.output_types(node)))]
+        inputs = [(chain.launch, first + i) for i in range(len(types))]
+        stand_ins.append(make_node(node.name, "IdentityN" if types else "NoOp", inputs, [chain.last]))
+        if types:
+            stand_ins[-1].definition.attr["T"].list.type.extend(types)
+        first += len(types)
+    return stand_ins
+
+
+def _substitute(
+    body: Body, regions: list[Region], added: list[Node], last_of: dict[str, str]
+) -> None:
+    for region in regions:
+        for node in region.owned:
+            del body.nodes[node.name]
+    body.nodes.update((node.name, node) for node in added)
+    _empty_input_boundaries(body)
+
+    def survivors(controls: list[str]) -> list[str]:
+        kept = (name if name in body.nodes else last_of.get(name, "") for name in controls)
+        return [name for name in dict.fromkeys(kept) if name]
+
+    for node in body.nodes.values():
+        # A handle that was traced inside a cluster cannot wait for that cluster.
+        is_hoisted = node.op == "VarHandleOp"
+        node.controls = survivors([c for c in node.controls if not (is_hoisted and c in last_of)])
+    for output, name in body.targets.items():
+        if name not in body.nodes:
+            # Each control output needs a node of its own.
+            body.nodes[name] = make_node(name, "NoOp", controls=survivors([name]))
+            body.targets[output] = name
+
+
+def _empty_input_boundaries(body: Body) -> None:
+    """The programs have copies of them. Here they stay only if something waits for them."""
+    doomed = {node.name for node in body.nodes.values() if node.op in INPUT_BOUNDARIES}
+    waiting = list(doomed)
+    while waiting:
+        for reader, _ in body.readers.get((waiting.pop(), 0), ()):
+            if reader.op == "Identity" and body.nodes.get(reader.name) is reader:
+                doomed.add(reader.name)
+                waiting.append(reader.name)
+    needed = set(body.targets.values()).union(*(node.controls for node in body.nodes.values()))
+    read = {name for name, _ in body.results}
+    for node in body.nodes.values():
+        if node.name not in doomed:
+            read.update(name for name, _ in node.inputs)
+    if body.function is not None and (misused := sorted(doomed & read)):
+        raise ValueError(
+            f"'{misused[0]}' is an input of a TPU cluster, but it is read outside one; "
+            "use it only inside strategy.run or tpu.replicate"
+        )
+    for name in doomed - read:
+        node = body.nodes[name]
+        sources = (source for source, _ in node.inputs if body.nodes[source].op != PARAMETER)
+        needed_controls = [*node.controls, *sources] if name in needed else []
+        body.nodes[name] = make_node(name, "NoOp", controls=needed_controls)
