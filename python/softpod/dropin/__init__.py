@@ -67,10 +67,11 @@ def _patch_tensorflow(options: Options) -> None:
 
 def _collect_patches(options: Options) -> Patches:
     # These import TensorFlow, which must wait until the script has set up its environment.
-    from softpod.dropin import devices, strategy, system
+    from softpod.dropin import devices, functions, strategy, system
 
     patches = Patches()
     system.add_patches(patches, options)
     devices.add_patches(patches, options)
     strategy.add_patches(patches)
+    functions.add_patches(patches)
     return patches
