@@ -25,6 +25,6 @@ const char *sp_supported_op(size_t index) {
   for (const sp_op *const *const *list = sp_all_ops; *list; list++)
     for (const sp_op *const *table = *list; *table; table++)
       for (const sp_op *op = *table; op->name; op++)
-        if (!index--) return op->name;
+        if (*table != sp_foreign_ops && !index--) return op->name;
   return NULL;
 }

@@ -81,6 +81,8 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   SP_TRY(sp_settings_of(options, &runtime->settings));
   runtime->on_sharding = options->on_sharding;
   runtime->on_sharding_context = options->on_sharding_context;
+  runtime->on_foreign_call = options->on_foreign_call;
+  runtime->on_foreign_call_context = options->on_foreign_call_context;
   runtime->settings.reports_partitions = options->on_sharding != NULL;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));

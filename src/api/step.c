@@ -37,7 +37,7 @@ static sp_status *prepare(sp_step *step, const sp_step_spec *spec) {
   SP_TRY(sp_prepare_step(step->session->runtime, spec, &step->arena, &step->graph));
   for (int i = 0; i < step->graph->results.count; i++) {
     sp_dtype dtype = sp_port_type(step->graph->results.items[i]);
-    if (sp_dtype_in(dtype, SP_OBJECTS))
+    if (sp_dtype_in(dtype, SP_OBJECTS) && !step->session->runtime->on_foreign_call)
       return sp_error(
           SP_INVALID_ARGUMENT,
           "fetch '%s' is a %s, which has no value outside the graph; fetch a read of it, "

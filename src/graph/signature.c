@@ -9,6 +9,15 @@ static const sp_op_signature signatures[] = {
 #include "graph/signatures.inc"
 };
 
+#define FOREIGN(name)                                                                              \
+  {                                                                                                \
+    name, "inputs:Tin", "outputs:Tout",                                                            \
+        "Tin:type[] Tout:type[] request:string[] output_shapes:shape[]=", true                     \
+  }
+
+static const sp_op_signature own_signatures[] = {FOREIGN("SoftpodForeignCall"),
+                                                 FOREIGN("SoftpodForeignQuery")};
+
 static const char *const kind_names[] = {
     [SP_ATTR_INT] = "int",       [SP_ATTR_FLOAT] = "float", [SP_ATTR_BOOL] = "bool",
     [SP_ATTR_STRING] = "string", [SP_ATTR_TYPE] = "type",   [SP_ATTR_SHAPE] = "shape",
@@ -22,7 +31,11 @@ static int compare_name(const void *name, const void *signature) {
 }
 
 const sp_op_signature *sp_find_op_signature(const char *name) {
-  return bsearch(name, signatures, SP_LENGTH(signatures), sizeof *signatures, compare_name);
+  const sp_op_signature *found =
+      bsearch(name, signatures, SP_LENGTH(signatures), sizeof *signatures, compare_name);
+  return found ? found
+               : bsearch(name, own_signatures, SP_LENGTH(own_signatures), sizeof *own_signatures,
+                         compare_name);
 }
 
 // The text up to the first of `stops`, or the end.

@@ -14,7 +14,7 @@ typedef struct sp_op_signature {
   bool stateful;
 } sp_op_signature;
 
-// NULL if TensorFlow has no such op.
+// NULL if neither TensorFlow nor softpod defines such an op.
 const sp_op_signature *sp_find_op_signature(const char *name);
 
 typedef struct sp_argument_spec {

@@ -19,6 +19,7 @@ extern const sp_op sp_sparse_ops[];
 extern const sp_op sp_print_ops[];
 extern const sp_op sp_summary_ops[];
 extern const sp_op sp_image_decoding_ops[];
+extern const sp_op sp_foreign_ops[];
 
 // All of the above, then NULL.
 extern const sp_op *const sp_hostop_tables[];

@@ -40,6 +40,8 @@ bool sp_belongs_on_host(const sp_call *call) {
   const sp_node *node = call->node;
   if (reads_what_the_core_wrote(call)) return false;
   if (sp_runs_outside(node, call->marked_outside, call->scope->soft_placement)) return true;
+  // Only there can it supply the shape that its input needs to reach the core.
+  if (sp_node_is(node, "EnsureShape") && call->inputs[0].host) return true;
   // A loop or branch can hand a string on, and an Assert on a core ignores its inputs.
   if (!call->scope->soft_placement ||
       (node->op->flags & (SP_OP_TRANSPARENT | SP_OP_CLUSTER_ONLY)) || has_functions(node) ||
@@ -180,7 +182,7 @@ static sp_tensor *sample_of(const sp_call *call, sp_host_value *value, int depth
   if (!can_rehearse(node) || depth > MOST_REHEARSED_IN_A_CHAIN) {
     sp_fail(b, SP_INVALID_ARGUMENT,
             "the shape that node '%s' (%s) gives on the host is not known when the cluster is "
-            "compiled; pass its result through tf.ensure_shape inside outside_compilation",
+            "compiled; pass its result through tf.ensure_shape",
             node->name, node->op_name);
     return NULL;
   }
