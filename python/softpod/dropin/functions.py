@@ -8,14 +8,15 @@ from tensorflow.python.framework.errors_impl import NotFoundError, OpError
 
 from softpod.dropin import errors
 from softpod.dropin.patching import Patches
-from softpod.dropin.rewrite import Copy, Rewriter
+from softpod.dropin.rewrite import Copies, Copy, Rewriter
+from softpod.dropin.rewrite.aliases import Aliases, find_aliases, handle_parameters
 from softpod.dropin.rewrite.library import Library
 
 _CONTEXT = "tensorflow.python.eager.context:Context"
 
-# By the context's function_scope_id, and then by the original's name.
-_copies: dict[int, dict[str, Copy | None]] = {}
-_targets: dict[tuple[int, bytes], bytes] = {}
+# Both go by the context's function_scope_id, and then by the original's name.
+_copies: dict[int, Copies] = {}
+_handle_positions: dict[tuple[int, str], list[int]] = {}
 _rewriting = threading.RLock()
 
 
@@ -30,16 +31,23 @@ def add_patches(patches: Patches) -> None:
     patches.wrap(f"{_CONTEXT}.remove_function", _remove_function)
 
 
-def runnable_name(context: Any, name: bytes) -> bytes:
-    """The name of the function's copy, which is made if need be; or its own, if it needs none."""
+def _copy_of(context: Any, name: str, aliases: Aliases = ()) -> Copy | None:
+    with _rewriting:
+        copies = _copies.setdefault(context.function_scope_id, {})
+        if aliases in (known := copies.get(name, {})):
+            return known[aliases]
+        return Rewriter(_library_of(context), context.add_function_def, copies).copy_of(name, aliases)
+
+
+def _aliases_among(context: Any, name: str, inputs: list[Any]) -> Aliases:
     key = (context.function_scope_id, name)
-    if (target := _targets.get(key)) is None:
-        with _rewriting:
-            copies = _copies.setdefault(context.function_scope_id, {})
-            rewriter = Rewriter(_library_of(context), context.add_function_def, copies)
-            copy = rewriter.copy_of(name.decode())
-            target = _targets[key] = copy.name.encode() if copy else name
-    return target
+    if key not in _handle_positions:
+        _handle_positions[key] = list(handle_parameters(context.get_function_def(name)).values())
+    positions = _handle_positions[key]
+    handles = [id(inputs[position]) for position in positions]
+    if len(set(handles)) == len(handles):
+        return ()
+    return find_aliases(zip(positions, handles, strict=True))
 
 
 def _library_of(context: Any) -> Library:
@@ -52,13 +60,18 @@ def _library_of(context: Any) -> Library:
     return Library(fetch)
 
 
-def _call_function(original: Callable[..., Any], context: Any, name: bytes, *rest: Any) -> Any:
-    target = runnable_name(context, name)
+def _call_function(
+    original: Callable[..., Any], context: Any, name: bytes, inputs: list[Any], output_count: int
+) -> Any:
+    text = name.decode()
+    if (copy := _copy_of(context, text)) is None:
+        return original(context, name, inputs, output_count)
+    if aliases := _aliases_among(context, text, inputs):
+        copy = _copy_of(context, text, aliases) or copy
     try:
-        return original(context, target, *rest)
+        return original(context, copy.name.encode(), inputs, output_count)
     except OpError as error:
-        if target != name:
-            errors.point_at_source(error, context, _library_of(context), name.decode())
+        errors.point_at_source(error, context, _library_of(context), text)
         raise
 
 
@@ -66,6 +79,7 @@ def _remove_function(original: Callable[..., Any], context: Any, name: str | byt
     # The garbage collector calls this, on any thread, so it takes no lock.
     original(context, name)
     text = name if isinstance(name, str) else name.decode()
-    _targets.pop((context.function_scope_id, text.encode()), None)
-    if copy := _copies.get(context.function_scope_id, {}).pop(text, None):
-        original(context, copy.name)
+    _handle_positions.pop((context.function_scope_id, text), None)
+    for copy in _copies.get(context.function_scope_id, {}).pop(text, {}).values():
+        if copy:
+            original(context, copy.name)

@@ -5,19 +5,20 @@ The originals never change, so whatever is saved or differentiated is still a TP
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from softpod.dropin.rewrite.aliases import Aliases, find_aliases, handle_parameters, with_aliases
 from softpod.dropin.rewrite.body import Body
 from softpod.dropin.rewrite.launches import launch_regions
 from softpod.dropin.rewrite.library import Library, callees, function_references, is_direct_call
 from softpod.dropin.rewrite.regions import is_tpu_work
-from softpod.dropin.rewrite.resources import UseAnalysis
+from softpod.dropin.rewrite.resources import BRANCHES, CONTROL_OPS, UseAnalysis
 
-COPY_SUFFIX = "__softpod"
+COPY_MARK = "__softpod"  # It and a number follow the original's name.
 
 _ELSEWHERE = re.compile(r"tpu|/job:(?!localhost(/|$))|/task:(?!0(/|$))", re.IGNORECASE)
 _HOST = "/device:CPU:0"
@@ -31,86 +32,90 @@ class Copy:
     launches: bool  # Itself, or through a function that it calls.
 
 
+# By the original's name. None stands for a function that runs as it is.
+Copies = dict[str, dict[Aliases, Copy | None]]
+
+
 class Rewriter:
     """Makes copies of the functions that need them, and gives each to `register`, callees first.
 
-    `copies` may outlive it. It has None for a function that runs as it is.
+    `copies` may outlive it.
     """
 
     def __init__(
-        self,
-        library: Library,
-        register: Callable[[FunctionDef], None],
-        copies: dict[str, Copy | None],
+        self, library: Library, register: Callable[[FunctionDef], None], copies: Copies
     ) -> None:
         self._library, self._register, self._copies = library, register, copies
         self._uses = UseAnalysis(library)
 
-    def copy_of(self, name: str) -> Copy | None:
-        if name not in self._copies:
-            self._copies[name] = None  # What a recursive call finds.
+    def copy_of(self, name: str, aliases: Aliases = ()) -> Copy | None:
+        if aliases and not ((usual := self.copy_of(name)) and usual.launches):
+            return usual
+        known = self._copies.setdefault(name, {})
+        if aliases not in known:
+            known[aliases] = None  # What a recursive call finds.
             try:
                 if (function := self._library.find(name)) is not None:
-                    self._copies[name] = self._copy(function)
+                    known[aliases] = self._copy(function, aliases, f"{COPY_MARK}{len(known)}")
             except BaseException:
-                del self._copies[name]
+                del known[aliases]
                 raise
-        return self._copies[name]
+        return known[aliases]
 
     def rewrite_nodes(self, nodes: Iterable[NodeDef], out: GraphDef) -> None:
         body = Body.of_graph(nodes, self._library)
         launch_regions(body, self._uses)
         body.write_nodes(out.node)
-        self._adapt(out.node)
+        self._adapt(out.node, {n.name for n in body.nodes.values() if n.op == "VarHandleOp"})
 
-    def _copy(self, function: FunctionDef) -> Copy | None:
+    def _copy(self, function: FunctionDef, aliases: Aliases, suffix: str) -> Copy | None:
         launches = any(map(is_tpu_work, function.node_def))
         if not launches and not any(map(self._needs_adapting, function.node_def)):
             return None
-        copy = FunctionDef()
-        copy.CopyFrom(function)
+        copy = with_aliases(function, aliases)
         if launches:
-            self._launch_regions(function, copy)
-        launches |= self._adapt(copy.node_def)
+            copy = self._with_launches(copy)
+        launches |= self._adapt(copy.node_def, handle_parameters(function))
         if launches:
             copy.signature.is_stateful = True
             copy.attr.pop("_XlaMustCompile", None)
-        copy.signature.name += COPY_SUFFIX
+        copy.signature.name += suffix
         self._register(copy)
         return Copy(copy.signature.name, launches)
 
-    def _launch_regions(self, function: FunctionDef, copy: FunctionDef) -> None:
+    def _with_launches(self, function: FunctionDef) -> FunctionDef:
         body = Body.of_function(function, self._library)
         launch_regions(body, self._uses)
-        del copy.node_def[:]
-        body.write_nodes(copy.node_def)
-        for argument, port in zip(function.signature.output_arg, body.results, strict=True):
-            copy.ret[argument.name] = body.function_name(port)
-        copy.control_ret.update(body.targets)
+        return body.to_function()
 
     def _needs_adapting(self, node: NodeDef) -> bool:
         return bool(_ELSEWHERE.search(node.device)) or any(map(self.copy_of, callees(node)))
 
-    def _adapt(self, nodes: Iterable[NodeDef]) -> bool:
+    def _adapt(self, nodes: Iterable[NodeDef], handles: Container[str]) -> bool:
         """Moves the nodes to the CPU and points them at copies. Tells whether any copy launches."""
         launches = False
         for node in nodes:
             if _ELSEWHERE.search(node.device):
                 node.device = _HOST
             node.attr.pop("_class", None)
-            if any(copy.launches for copy in self._redirect(node)):
+            if any(copy.launches for copy in self._redirect(node, handles)):
                 launches = True
                 node.attr.pop("_XlaMustCompile", None)
                 node.op = _STATEFUL_FORMS.get(node.op, node.op)
         return launches
 
-    def _redirect(self, node: NodeDef) -> list[Copy]:
+    def _redirect(self, node: NodeDef, handles: Container[str]) -> list[Copy]:
+        if not callees(node):
+            return []
+        arguments = enumerate(node.input[node.op in BRANCHES :])
+        aliases = find_aliases(pair for pair in arguments if pair[1] in handles)
+        if is_direct_call(node):
+            copy = self.copy_of(node.op, aliases)
+            node.op = copy.name if copy else node.op
+            return [copy] if copy else []
         copies = []
-        if is_direct_call(node) and (copy := self.copy_of(node.op)):
-            node.op = copy.name
-            copies.append(copy)
         for reference in function_references(node):
-            if copy := self.copy_of(reference.name):
+            if copy := self.copy_of(reference.name, aliases if node.op in CONTROL_OPS else ()):
                 reference.name = copy.name
                 copies.append(copy)
         return copies

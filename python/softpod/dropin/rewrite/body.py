@@ -56,7 +56,7 @@ class Body:
         self.function: FunctionDef | None = None
         self.parameters: list[str] = []
         self.results: list[Port] = []
-        self.targets: dict[str, str] = {}  # A function's control outputs.
+        self.targets: list[str] = []  # A function's control outputs.
         self._layouts: dict[Node, tuple[dict[str, int], list[int]]] = {}
 
     @classmethod
@@ -75,7 +75,7 @@ class Body:
             body.parameters.append(argument.name)
         body._read_edges()
         body.results = [body._parse(function.ret[a.name]) for a in function.signature.output_arg]
-        body.targets = dict(function.control_ret)
+        body.targets = sorted(function.control_ret.values())
         return body
 
     def producer(self, port: Port) -> Node:
@@ -110,14 +110,23 @@ class Body:
 
     def write_nodes(self, out: Any) -> None:
         """Appends copies to a GraphDef's or FunctionDef's list, whichever this came from."""
-        spell = graph_name if self.function is None else self.function_name
+        spell = graph_name if self.function is None else self._function_name
         for node in self.nodes.values():
             if node.op != PARAMETER:
                 copy = out.add()
                 copy.CopyFrom(node.definition)
                 copy.input[:] = [*map(spell, node.inputs), *("^" + c for c in node.controls)]
 
-    def function_name(self, port: Port) -> str:
+    def to_function(self) -> FunctionDef:
+        out = FunctionDef()
+        out.CopyFrom(self.function)
+        del out.node_def[:]
+        self.write_nodes(out.node_def)
+        for argument, port in zip(out.signature.output_arg, self.results, strict=True):
+            out.ret[argument.name] = self._function_name(port)
+        return out
+
+    def _function_name(self, port: Port) -> str:
         for argument, first in reversed(self._layout(self.producer(port))[0].items()):
             if first <= port[1]:
                 return f"{port[0]}:{argument}:{port[1] - first}"

@@ -39,7 +39,7 @@ def launch_regions(body: Body, uses: UseAnalysis) -> None:
 def _uses_from_outside(body: Body, owners: dict[str, Region]) -> tuple[set[str], set[str]]:
     """The regions' nodes whose outputs are read from outside them, and those that are awaited."""
     read = {name for name, _ in body.results}
-    awaited = set(body.targets.values())
+    awaited = set(body.targets)
     for node in body.nodes.values():
         own = owners.get(node.name)
         read.update(name for name, _ in node.inputs if owners.get(name) is not own)
@@ -148,11 +148,10 @@ def _substitute(
         # A handle that was traced inside a cluster cannot wait for that cluster.
         is_hoisted = node.op == "VarHandleOp"
         node.controls = survivors([c for c in node.controls if not (is_hoisted and c in last_of)])
-    for output, name in body.targets.items():
+    for name in body.targets:
         if name not in body.nodes:
             # Each control output needs a node of its own.
             body.nodes[name] = make_node(name, "NoOp", controls=survivors([name]))
-            body.targets[output] = name
 
 
 def _empty_input_boundaries(body: Body) -> None:
@@ -164,7 +163,7 @@ def _empty_input_boundaries(body: Body) -> None:
             if reader.op == "Identity" and body.nodes.get(reader.name) is reader:
                 doomed.add(reader.name)
                 waiting.append(reader.name)
-    needed = set(body.targets.values()).union(*(node.controls for node in body.nodes.values()))
+    needed = set(body.targets).union(*(node.controls for node in body.nodes.values()))
     read = {name for name, _ in body.results}
     for node in body.nodes.values():
         if node.name not in doomed:

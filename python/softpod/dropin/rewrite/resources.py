@@ -12,8 +12,10 @@ from softpod.dropin.rewrite.regions import INPUT_BOUNDARIES
 _FORWARDS = INPUT_BOUNDARIES | {"Enter", "Exit", "Identity", "Merge", "NextIteration"}
 _FORWARDS |= {"GuaranteeConst", "Snapshot", "StopGradient", "XlaSharding"}
 _CALLS = {"BatchFunction", "PartitionedCall", "StatefulPartitionedCall", "TPUPartitionedCall"}
-_BRANCHES = {"Case", "If", "StatelessCase", "StatelessIf", "XlaIf"}
+BRANCHES = {"Case", "If", "StatelessCase", "StatelessIf", "XlaIf"}
 _LOOPS = {"StatelessWhile", "While", "XlaWhile"}
+# They hand their inputs to their functions in order, apart from the one that picks a branch.
+CONTROL_OPS = _CALLS | BRANCHES | _LOOPS
 
 _INSPECTS = {"DisableCopyOnRead", "VarIsInitializedOp", "VariableShape"}
 _READS = {"ReadVariableOp", "ReadVariableXlaSplitND", "ResourceGather", "ResourceGatherNd"}
@@ -68,9 +70,9 @@ class UseAnalysis:
             for name in callees(node.definition):
                 use.include(self._of_parameter(name, position))
             yield position
-        elif node.op in _CALLS or node.op in _BRANCHES or is_direct_call(node.definition):
+        elif node.op in _CALLS or node.op in BRANCHES or is_direct_call(node.definition):
             for name in callees(node.definition):
-                inner = self._of_parameter(name, position - (node.op in _BRANCHES))
+                inner = self._of_parameter(name, position - (node.op in BRANCHES))
                 use.include(inner)
                 yield from inner.results
         else:
