@@ -6,7 +6,7 @@ import functools
 import itertools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -14,7 +14,10 @@ from tensorflow.core.framework.types_pb2 import DT_RESOURCE, DT_VARIANT
 from tensorflow.python.framework import kernels, op_def_registry
 
 from softpod._native import library_path
-from softpod.dropin.rewrite.bodies import Body, attribute, bodies_of, follow_variants, is_call
+from softpod.dropin.rewrite.body import Body, Node, make_node
+from softpod.dropin.rewrite.library import Library, callees
+from softpod.dropin.rewrite.regions import cluster_of
+from softpod.dropin.rewrite.variants import users_of_variants
 
 # The ops on the resources and variants that a program keeps for itself.
 _OWN_OBJECTS = re.compile(
@@ -34,6 +37,8 @@ _INPUT_AND_OUTPUT = frozenset(
 # TensorFlow calls these stateful, but an extra run to learn their shapes does no harm.
 _HARMLESS = re.compile(r"^LookupTable(Find|Size|Export)|^Random|^Timestamp$|^RestoreV2$")
 
+_GRAPH = ""  # Among the names of the functions.
+
 _warned: set[str] = set()
 
 
@@ -45,30 +50,31 @@ class _Place(enum.IntEnum):
 
 def send_to_tensorflow(program: GraphDef) -> bool:
     """Changes the nodes that TensorFlow must run, and says whether there were any."""
-    bodies = bodies_of(program)
-    variants = follow_variants(bodies, _makes_foreign_values)
-    chosen = {
-        body.name: [
-            node
-            for node in body.nodes.values()
-            if _needs_tensorflow(body, node)
-            or ((body.name, node.name, -1) in variants and not _PLUMBING.fullmatch(node.op))
-        ]
-        for body in bodies
-    }
-    if not any(chosen.values()):
+    functions = {function.signature.name: function for function in program.library.function}
+    if not any(
+        map(_is_source, itertools.chain(program.node, *(f.node_def for f in functions.values())))
+    ):
         return False
-    places = _find_places(bodies[0])
-    changed = False
-    for body in bodies:
-        # On a core they stay as they are, so that softpod's refusal names them.
-        nodes = [node for node in chosen[body.name] if places.get((body.name, node.name))]
-        for node in nodes:
-            _warn_if_moved(node.op, places[body.name, node.name])
-        if nodes:
-            _convert(program, body, nodes)
-            changed = True
-    return changed
+    library = Library(functions.get)
+    bodies = {name: Body.of_function(function, library) for name, function in functions.items()}
+    bodies[_GRAPH] = Body.of_graph(program.node, library)
+    users = users_of_variants(bodies, lambda node: _is_source(node.definition))
+    # A node that must stay on a core is left as it is, so that softpod's refusal names it.
+    chosen = {
+        node: (body, place)
+        for node, (body, place) in _find_places(bodies).items()
+        if place != _Place.CORE
+        and (_is_for_tensorflow(node.op) or (node in users and not _PLUMBING.fullmatch(node.op)))
+    }
+    for node, (body, place) in chosen.items():
+        if place != _Place.HOST:
+            _warn_if_lacking(node.op)
+        if node.op != "Print":
+            _make_foreign(body, node)
+    for node, (body, _) in chosen.items():
+        if node.op == "Print":  # Last, so that it copies the new names of its inputs.
+            _make_foreign(body, _split_print(program, body, node))
+    return bool(chosen)
 
 
 # ---- Which nodes ----
@@ -102,17 +108,16 @@ def _is_for_tensorflow(op: str) -> bool:
     )
 
 
-def _needs_tensorflow(body: Body, node: NodeDef) -> bool:
-    return not is_call(body, node) and _is_for_tensorflow(node.op)
+def _is_source(node: NodeDef) -> bool:
+    """Whether the node is TensorFlow's, or brings in a variant that is."""
+    if node.op == "Placeholder":
+        return bool(node.attr["dtype"].type == DT_VARIANT)
+    return _is_for_tensorflow(node.op)
 
 
-def _makes_foreign_values(body: Body, node: NodeDef) -> bool:
-    return node.op == "Placeholder" or _needs_tensorflow(body, node)
-
-
-def _warn_if_moved(op: str, place: _Place) -> None:
+def _warn_if_lacking(op: str) -> None:
     """A TPU might have run it, so its cost would come as a surprise."""
-    if place == _Place.HOST or op in _softpod_ops() or op in _warned or _uses_foreign_objects(op):
+    if op in _softpod_ops() or op in _warned or _uses_foreign_objects(op):
         return
     _warned.add(op)
     logging.getLogger("softpod").warning(
@@ -123,89 +128,74 @@ def _warn_if_moved(op: str, place: _Place) -> None:
 # ---- Where they are ----
 
 
-def _cluster_of(node: NodeDef) -> bytes | None:
-    names = ("_tpu_replicate", "_replication_info")
-    return next((bytes(node.attr[name].s) for name in names if name in node.attr), None)
-
-
-def _places_in(body: Body, callers: _Place) -> Iterator[tuple[NodeDef, _Place]]:
+def _places_in(body: Body, callers: _Place) -> Iterator[tuple[Node, _Place]]:
     clusters = {
-        _cluster_of(node): _Place(attribute(node, "allow_soft_placement").b)
+        cluster_of(node): _Place(body.attr(node, "allow_soft_placement").b)
         for node in body.nodes.values()
         if node.op == "TPUReplicateMetadata"
     }
     for node in body.nodes.values():
-        is_marked = "_xla_outside_compilation" in node.attr
-        yield node, _Place.HOST if is_marked else clusters.get(_cluster_of(node), callers)
+        is_marked = "_xla_outside_compilation" in node.definition.attr
+        yield node, _Place.HOST if is_marked else clusters.get(cluster_of(node), callers)
 
 
-def _find_places(graph: Body) -> dict[tuple[str, str], _Place]:
-    """By body and node. A function with several callers takes the freest of their places."""
-    places: dict[tuple[str, str], _Place] = {}
+def _find_places(bodies: Mapping[str, Body]) -> dict[Node, tuple[Body, _Place]]:
+    """A function with several callers takes the freest of their places."""
+    places = {}
     visited: dict[str, _Place] = {}
-    pending = [(graph, _Place.HOST)]
+    pending = [(_GRAPH, _Place.HOST)]
     while pending:
-        body, callers = pending.pop()
-        if visited.get(body.name, -1) < callers:
-            visited[body.name] = callers
-            for node, place in _places_in(body, callers):
-                places[body.name, node.name] = place
-                pending += [(callee, place) for callee in body.callees(node)]
+        name, callers = pending.pop()
+        if name in bodies and visited.get(name, -1) < callers:
+            visited[name] = callers
+            for node, place in _places_in(bodies[name], callers):
+                places[node] = bodies[name], place
+                if not _is_for_tensorflow(node.op):  # TensorFlow has its own copy of the callees.
+                    pending += ((callee, place) for callee in callees(node.definition))
     return places
 
 
 # ---- Changing them ----
 
 
-def _convert(program: GraphDef, body: Body, nodes: list[NodeDef]) -> None:
-    nodes = [_split_print(program, body, node) if node.op == "Print" else node for node in nodes]
-    if body.function is not None:
-        _rename_outputs(body, {node.name for node in nodes})
-    for node in nodes:
-        _make_foreign(body, node)
-
-
-def _split_print(program: GraphDef, body: Body, node: NodeDef) -> NodeDef:
+def _split_print(program: GraphDef, body: Body, node: Node) -> Node:
     """Print also hands on its first input, which need not leave the core. Returns the printer."""
-    printer = (program.node if body.function is None else body.function.node_def).add()
-    printer.CopyFrom(node)
-    while printer.name in body.nodes:
-        printer.name += "/print"
-    body.nodes[printer.name] = printer
-    node.op = "Identity"
-    node.input[1:] = [f"^{printer.name}"]
+    printer = make_node(body.unused_name(f"{node.name}/print"), node.op, node.inputs)
+    printer.definition = (program.node if body.function is None else body.function.node_def).add()
+    printer.definition.CopyFrom(node.definition)
+    printer.definition.name = printer.name
+    node.definition.op = "Identity"
+    node.definition.input[1:] = [f"^{printer.name}"]
     for name in ("U", "message", "first_n", "summarize"):
-        node.attr.pop(name, None)
+        node.definition.attr.pop(name, None)
     return printer
 
 
-def _rename_outputs(body: Body, names: set[str]) -> None:
-    def renamed(tensor: str) -> str:
-        if ":" not in tensor or tensor.partition(":")[0] not in names:
-            return tensor
-        _, name, index = body.value(tensor)
-        return f"{name}:outputs:{index}"
-
-    for node in body.nodes.values():
-        node.input[:] = [renamed(tensor) for tensor in node.input]
-    for name, tensor in list(body.function.ret.items()):
-        body.function.ret[name] = renamed(tensor)
-
-
-def _make_foreign(body: Body, node: NodeDef) -> None:
-    """The request is the op, then each attribute's name and value; see plugin/foreign.c."""
-    signature = body.signature(node)
-    input_types, output_types = body.input_types(node), body.output_types(node)
-    shapes = node.attr.get("_output_shapes") or node.attr.get("output_shapes")
-    declared = list(shapes.list.shape) if shapes else []
+def _make_foreign(body: Body, node: Node) -> None:
+    """The request is the op, then each attribute's name and value, for plugin/foreign.c."""
+    signature, attrs = body.library.signature(node.op), node.definition.attr
+    output_types = body.output_types(node)
+    declared = attrs.get("_output_shapes") or attrs.get("output_shapes")
+    shapes = list(declared.list.shape) if declared else []
     request = [node.op.encode()]
     for name in (known.name for known in signature.attr):
-        request += [name.encode(), attribute(node, name).SerializeToString()]
-        node.attr.pop(name, None)
+        request += [name.encode(), body.attr(node, name).SerializeToString()]
+        attrs.pop(name, None)
 
     has_effects = signature.is_stateful and not _HARMLESS.search(node.op)
-    node.op = "SoftpodForeignCall" if has_effects else "SoftpodForeignQuery"
-    node.attr["request"].list.s.extend(request)
-    node.attr["Tin"].list.type.extend(input_types)
-    node.attr["Tout"].list.type.extend(output_types)
-    node.attr["output_shapes"].list.shape.extend(declared)
+    node.definition.op = "SoftpodForeignCall" if has_effects else "SoftpodForeignQuery"
+    attrs["request"].list.s.extend(request)
+    attrs["Tin"].list.type.extend(map(body.dtype, node.inputs))
+    attrs["Tout"].list.type.extend(output_types)
+    attrs["output_shapes"].list.shape.extend(shapes)
+    if body.function is not None:
+        _rename_outputs(body, node)
+
+
+def _rename_outputs(body: Body, node: Node) -> None:
+    for i in range(len(body.output_types(node))):
+        for reader, position in body.readers.get((node.name, i), ()):
+            reader.definition.input[position] = f"{node.name}:outputs:{i}"
+    for argument, (name, i) in zip(body.function.signature.output_arg, body.results, strict=True):
+        if name == node.name:
+            body.function.ret[argument.name] = f"{name}:outputs:{i}"
