@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
+from softpod.dropin import cloud
 from softpod.dropin.importing import after_import
 from softpod.dropin.options import Options, checked_options
 from softpod.dropin.patching import Patches, UnknownLayoutError
@@ -34,6 +35,7 @@ def install(
     options = checked_options(cores, threads, precision, map_paths)
     if _installed is None:
         after_import("tensorflow", lambda: _patch_tensorflow(options))
+        after_import(cloud.CLIENT_MODULE, cloud.patch_client_package)
         _installed = options
     elif options != _installed:
         changes = ", ".join(
@@ -70,6 +72,7 @@ def _collect_patches(options: Options) -> Patches:
     from softpod.dropin import devices, functions, strategy, system
 
     patches = Patches()
+    cloud.add_patches(patches)
     system.add_patches(patches, options)
     devices.add_patches(patches, options)
     strategy.add_patches(patches)

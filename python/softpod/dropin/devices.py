@@ -31,12 +31,13 @@ def add_patches(patches: Patches, options: Options) -> None:
     patches.wrap(f"{_CONTEXT}:Context.list_physical_devices", _also_listing(physical))
     patches.wrap(f"{_CONTEXT}:Context._set_device", _set_device)
     patches.wrap(f"{_CONTEXT}:_EagerDeviceContext.__enter__", _enter_scope)
-    patches.wrap("tensorflow.python.distribute.device_util:current", _current_device)
+    patches.wrap_in_place("tensorflow.python.distribute.device_util:current", _current_device)
     patches.wrap(
         "tensorflow.python.ops.resource_variable_ops:_variable_handle_from_shape_and_dtype",
         _create_handle,
     )
-    patches.replace("tensorflow.python.framework.ops:EagerTensor.device", _preferring_core)
+    for name in ("device", "backing_device"):
+        patches.replace(f"tensorflow.python.framework.ops:EagerTensor.{name}", _preferring_core)
 
 
 def logical_cores(count: int) -> list[Any]:
@@ -47,7 +48,16 @@ def logical_cores(count: int) -> list[Any]:
 def current_core() -> str | None:
     """The TPU device of the enclosing eager `tf.device`, if it names one."""
     spec = context.context().device_spec
-    return str(spec.to_string()) if spec.device_type in _TPU_TYPES else None
+    return core_name(spec.device_index or 0) if spec.device_type == "TPU" else None
+
+
+def core_name(core: int) -> str:
+    return f"/job:localhost/replica:0/task:0/device:TPU:{core}"
+
+
+def say_on_core(tensor: Any, name: str) -> None:
+    """Makes an eager tensor report the device on which a TPU would have left it."""
+    setattr(tensor, _CORE, name)
 
 
 def _also_listing(cores: list[Any]) -> Callable[..., list[Any]]:
@@ -62,16 +72,16 @@ def _also_listing(cores: list[Any]) -> Callable[..., list[Any]]:
 
 def _set_device(original: Callable[..., None], ctx: Any, name: str, spec: Any) -> None:
     # The runtime reads only the name, so the spec can remember the core.
-    original(ctx, HOST if spec.device_type in _TPU_TYPES else name, spec)
+    is_elsewhere = spec.device_type in _TPU_TYPES or spec.job not in (None, "localhost")
+    original(ctx, HOST if is_elsewhere else name, spec)
 
 
 def _enter_scope(original: Callable[..., None], scope: Any) -> None:
-    core = current_core()
-    if core is None:
+    ctx = context.context()
+    if ctx.device_name != HOST:
         return original(scope)
     # Nested scopes are cached by the outer one's name, which must not be mistaken for the CPU's.
-    ctx = context.context()
-    ctx._thread_local_data.device_name = core
+    ctx._thread_local_data.device_name = ctx.device_spec.to_string()
     try:
         original(scope)
     finally:
@@ -86,7 +96,7 @@ def _current_device(original: Callable[[], str]) -> str:
 def _create_handle(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     handle = original(*args, **kwargs)
     if context.executing_eagerly() and (core := current_core()):
-        setattr(handle, _CORE, core)
+        say_on_core(handle, core)
     return handle
 
 

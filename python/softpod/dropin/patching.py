@@ -3,6 +3,7 @@
 import functools
 import importlib
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 
@@ -42,6 +43,15 @@ class Patches:
 
         self.replace(name, make)
 
+    def wrap_in_place(self, name: str, wrapper: Callable[..., Any]) -> None:
+        """Like `wrap`, but also reaches whoever has already imported the function by name."""
+        if found := self._find(name):
+            function = getattr(*found)
+            if isinstance(function, FunctionType) and not function.__closure__:
+                self._changes.append((*found, lambda old: _divert(old, wrapper)))
+            else:
+                self.wrap(name, wrapper)
+
     def apply(self, version: str) -> None:
         if self._missing:
             raise UnknownLayoutError(
@@ -61,3 +71,16 @@ class Patches:
             self._missing.append(name)
             return None
         return owner, attribute
+
+
+def _divert(function: FunctionType, wrapper: Callable[..., Any]) -> FunctionType:
+    def diverted(*args: Any, _target: Callable[..., Any], **kwargs: Any) -> Any:
+        return _target(*args, **kwargs)
+
+    original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    original.__kwdefaults__ = function.__kwdefaults__
+    function.__code__ = diverted.__code__
+    function.__defaults__ = None
+    function.__kwdefaults__ = {"_target": functools.partial(wrapper, original)}
+    vars(function)["__wrapped__"] = original  # For inspect.signature.
+    return function

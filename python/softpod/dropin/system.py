@@ -1,4 +1,4 @@
-"""Finding, starting and describing the TPU system, with no network."""
+"""Starting and describing the TPU system."""
 
 import math
 from collections.abc import Callable
@@ -9,28 +9,24 @@ from tensorflow.python.client import session
 from tensorflow.python.distribute import device_util
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, ops
+from tensorflow.python.platform import tf_logging
 from tensorflow.python.tpu import topology, tpu_strategy_util, tpu_system_metadata
 
 from softpod.dropin import devices
+from softpod.dropin.cloud import LOCAL
 from softpod.dropin.options import Options
 from softpod.dropin.patching import Patches
 
-_RESOLVER = "tensorflow.python.distribute.cluster_resolver.tpu.tpu_cluster_resolver"
 _UTIL = "tensorflow.python.tpu.tpu_strategy_util"
 _METADATA = "tensorflow.python.tpu.tpu_system_metadata"
-
-# The name of a TPU in the same machine, for which TensorFlow looks nothing up.
-_LOCAL = "local"
 
 
 def add_patches(patches: Patches, options: Options) -> None:
     system = _System(options.cores)
-    patches.wrap(f"{_RESOLVER}:TPUClusterResolver.__init__", _resolve_locally)
-    patches.wrap(f"{_UTIL}:initialize_tpu_system_impl", system.initialize)
-    patches.wrap(f"{_UTIL}:shutdown_tpu_system_impl", system.shut_down)
-    patches.wrap(f"{_METADATA}:_query_tpu_system_metadata", system.describe)
+    patches.wrap_in_place(f"{_UTIL}:initialize_tpu_system_impl", system.initialize)
+    patches.wrap_in_place(f"{_UTIL}:shutdown_tpu_system_impl", system.shut_down)
+    patches.wrap_in_place(f"{_METADATA}:_query_tpu_system_metadata", system.describe)
     patches.require(
-        f"{_RESOLVER}:_LocalCloudTpuClient",
         f"{_UTIL}:_INITIALIZED_TPU_SYSTEMS",
         "tensorflow.python.client.session:_DeviceAttributes",
     )
@@ -51,24 +47,9 @@ def serialized_topology(cores: int) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def _resolve_locally(
-    original: Callable[..., None],
-    resolver: Any,
-    tpu: object = None,
-    zone: object = None,
-    project: object = None,
-    job_name: str = "worker",
-    coordinator_name: object = None,
-    coordinator_address: object = None,
-    credentials: object = None,
-    service: object = None,
-    discovery_url: object = None,
-) -> None:
-    # A name would be looked up in the cloud, and a coordinator would listen on a port.
-    original(resolver, _LOCAL, job_name=job_name)
-
-
 class _System:
+    """The runtime is always ready, so this runs no op and spares TensorFlow's full collection."""
+
     def __init__(self, cores: int) -> None:
         self._cores = cores
         self._topology = serialized_topology(cores)
@@ -76,20 +57,25 @@ class _System:
     def initialize(
         self, original: Callable[..., Any], cluster_resolver: Any, tpu_cluster_resolver_cls: type
     ) -> Any:
-        if _is_tracing():
+        if not _is_ordinary_call(cluster_resolver, tpu_cluster_resolver_cls):
             return original(cluster_resolver, tpu_cluster_resolver_cls)
+        if LOCAL in tpu_strategy_util._INITIALIZED_TPU_SYSTEMS:
+            tf_logging.warning(
+                "The TPU system has already been initialized. softpod keeps its variables, "
+                "but a real TPU would lose them."
+            )
         if cluster_resolver is not None:
             cluster_resolver.set_tpu_topology(self._topology)
         result = topology.Topology(serialized=self._topology)
-        tpu_strategy_util._INITIALIZED_TPU_SYSTEMS[_LOCAL] = result
+        tpu_strategy_util._INITIALIZED_TPU_SYSTEMS[LOCAL] = result
         return result
 
     def shut_down(
         self, original: Callable[..., Any], cluster_resolver: Any, tpu_cluster_resolver_cls: type
     ) -> None:
-        if _is_tracing():
+        if not _is_ordinary_call(cluster_resolver, tpu_cluster_resolver_cls):
             original(cluster_resolver, tpu_cluster_resolver_cls)
-        tpu_strategy_util._INITIALIZED_TPU_SYSTEMS.pop(_LOCAL, None)
+        tpu_strategy_util._INITIALIZED_TPU_SYSTEMS.pop(LOCAL, None)
 
     def describe(
         self,
@@ -115,5 +101,11 @@ class _System:
         )
 
 
-def _is_tracing() -> bool:
-    return not context.executing_eagerly() and bool(ops.executing_eagerly_outside_functions())
+def _is_ordinary_call(resolver: Any, resolver_class: Any) -> bool:
+    """TensorFlow deals with the rest: it traces an op, or refuses the arguments."""
+    is_tracing = not context.executing_eagerly() and ops.executing_eagerly_outside_functions()
+    return (
+        not is_tracing
+        and hasattr(resolver_class, "tpu_hardware_feature")
+        and (resolver is None or isinstance(resolver, resolver_class))
+    )
