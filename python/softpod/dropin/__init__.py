@@ -69,7 +69,7 @@ def _patch_tensorflow(options: Options) -> None:
 
 def _collect_patches(options: Options) -> Patches:
     # These import TensorFlow, which must wait until the script has set up its environment.
-    from softpod.dropin import devices, functions, strategy, system
+    from softpod.dropin import devices, functions, input, strategy, system
 
     patches = Patches()
     cloud.add_patches(patches)
@@ -77,4 +77,5 @@ def _collect_patches(options: Options) -> Patches:
     devices.add_patches(patches, options)
     strategy.add_patches(patches)
     functions.add_patches(patches)
+    input.add_patches(patches)
     return patches
