@@ -68,7 +68,7 @@ static void yield_results(sp_edges *edges, const sp_cluster *cluster, const sp_i
 
 static void yield_variables(sp_edges *edges, const sp_cluster *cluster,
                             const sp_cluster_inputs *inputs, const sp_item *arguments,
-                            int *first_written) {
+                            sp_scope *scope, int *first_written) {
   sp_builder *b = edges->builder;
   for (int i = 0; i < cluster->arguments.count && !sp_failed(b); i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
@@ -76,6 +76,7 @@ static void yield_variables(sp_edges *edges, const sp_cluster *cluster,
     bool written = slot && slot->written && inputs->facts[i].same_as == i;
     first_written[i] = written ? b->program->body.results.count : -1;
     if (!written) continue;
+    scope->needs_to_lend |= slot->used_by_host;
     if (slot->used_by_host)
       sp_fail(b, SP_INVALID_ARGUMENT,
               "variable '%s' cannot be both written on a core and used in outside compilation; "
@@ -132,7 +133,7 @@ static void lower(sp_edges *edges, const sp_cluster *cluster, const sp_cluster_i
   sp_lower_function(&root, &cluster->body, arguments, argument_count, results,
                     cluster->results.count);
   yield_results(edges, cluster, results);
-  yield_variables(edges, cluster, inputs, arguments, out->first_written);
+  yield_variables(edges, cluster, inputs, arguments, scope, out->first_written);
   find_steady_parameters(b, cluster, arguments);
   out->host = scope->host;
 }
@@ -196,18 +197,30 @@ static sp_status *attempt(const sp_cluster *cluster, const sp_cluster_inputs *in
   return b.status;
 }
 
+static sp_status *attempt_or_lend(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
+                                  sp_settings settings, sp_pool *pool, sp_scope *scope,
+                                  sp_lowered_cluster *out) {
+  sp_scope lending = *scope;
+  lending.lends_variables = true;
+  sp_status *status = attempt(cluster, inputs, settings, pool, scope, out);
+  if (!status || !scope->needs_to_lend) return status;
+  sp_status_free(status);
+  *scope = lending;
+  return attempt(cluster, inputs, settings, pool, scope, out);
+}
+
 // A manual region is first lowered once for all cores. Whatever that cannot express, such as a
 // shape that differs between cores, still works with a copy of the region for each.
 sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
                             sp_settings settings, sp_pool *pool, sp_lowered_cluster *out) {
   sp_scope first = scope_for(cluster, inputs, settings), second = first;
   first.shares_regions = first.follows_shardings;
-  sp_status *status = attempt(cluster, inputs, settings, pool, &first, out);
+  sp_status *status = attempt_or_lend(cluster, inputs, settings, pool, &first, out);
   if (!status || !first.shares_regions || !first.has_regions ||
       sp_status_code(status) == SP_RESOURCE_EXHAUSTED)
     return status;
   sp_status_free(status);
-  SP_TRY(attempt(cluster, inputs, settings, pool, &second, out));
+  SP_TRY(attempt_or_lend(cluster, inputs, settings, pool, &second, out));
   out->obstacle = first.obstacle;
   if (!out->obstacle.what) out->obstacle.what = "a shape that depends on a tile's values";
   return NULL;

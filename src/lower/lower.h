@@ -41,7 +41,8 @@ typedef struct sp_scope {
   int lowered_nodes;
   bool soft_placement;
   sp_host_work host;
-  SP_VECTOR(struct sp_bound) bounds; // Of the dynamic sizes set so far.
+  bool lends_variables, needs_to_lend; // See outside.h.
+  SP_VECTOR(struct sp_bound) bounds;   // Of the dynamic sizes set so far.
   sp_map sites;
   const sp_site *site;    // Where the function that is being lowered was called.
   bool follows_shardings; // The partitioner is to have them.

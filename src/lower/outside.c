@@ -30,15 +30,14 @@ static bool has_functions(const sp_node *node) {
   return false;
 }
 
-// The host's copy is stale until the launch ends.
-static bool reads_what_the_core_wrote(const sp_call *call) {
+static bool reads_what_the_core_holds(const sp_call *call) {
   return sp_node_is(call->node, "ReadVariableOp") && call->inputs[0].variable &&
-         call->inputs[0].variable->written;
+         (call->inputs[0].variable->written || call->scope->lends_variables);
 }
 
 bool sp_belongs_on_host(const sp_call *call) {
   const sp_node *node = call->node;
-  if (reads_what_the_core_wrote(call)) return false;
+  if (reads_what_the_core_holds(call)) return false;
   if (sp_runs_outside(node, call->marked_outside, call->scope->soft_placement)) return true;
   // Only there can it supply the shape that its input needs to reach the core.
   if (sp_node_is(node, "EnsureShape") && call->inputs[0].host) return true;
@@ -69,8 +68,14 @@ static sp_host_site *add_site(const sp_call *call, int input_count) {
 static sp_host_input route_input(const sp_call *call, int index) {
   sp_builder *b = call->builder;
   const sp_item *item = &call->inputs[index];
+  if (item->variable && item->variable->value && call->scope->lends_variables) {
+    const char *name = sp_arena_format(&b->program->arena, "%s", item->variable->name);
+    if (!name) sp_fail_with(b, sp_out_of_memory());
+    return (sp_host_input){.sent = item->variable->value, .lent_variable = name};
+  }
   if (item->variable) {
     item->variable->used_by_host = true;
+    call->scope->needs_to_lend |= !item->variable->handle;
     sp_require(b, item->variable->handle, "the host cannot use the partitioned variable '%s'",
                item->variable->name);
     return (sp_host_input){.host = item->variable->handle};

@@ -7,6 +7,9 @@
 //
 // That needs its shape beforehand. If the node does not declare one, the node is rehearsed while
 // compiling, on zeros in place of what the core would send. A run that gives another shape fails.
+//
+// The host's variables are stale until the launch ends. So if it needs one that the core writes,
+// the core lends it copies of variables instead, which it may only read.
 #pragma once
 
 #include "lower/call.h"
@@ -21,11 +24,12 @@ typedef struct sp_host_value {
   sp_tensor *sample; // Of the right shape, once that is known.
 } sp_host_value;
 
-// Exactly one of these says where an input comes from.
+// Exactly one of the first three says where an input comes from.
 typedef struct sp_host_input {
   sp_tensor *constant;
   sp_host_value *host;
-  sp_value sent; // It is the next operand of the host call.
+  sp_value sent;             // It is the next operand of the host call.
+  const char *lent_variable; // If set, the node takes a variable of this name that holds `sent`.
 } sp_host_input;
 
 struct sp_host_site {

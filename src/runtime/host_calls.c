@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "graph/cluster.h"
+#include "runtime/pod/inputs.h"
+#include "runtime/runtime.h"
+#include "runtime/variable.h"
 
 sp_status *sp_replica_host_start(const sp_host_call *launch, const sp_host_work *work, int replica,
                                  int core, sp_arena *arena, sp_replica_host *out) {
@@ -21,14 +24,55 @@ void sp_replica_host_end(sp_replica_host *host) {
   if (host->registers) sp_tensor_release_all(host->registers, host->work->register_count);
 }
 
-static sp_status *run_site(const void *context, sp_host_site *site, sp_tensor *const *inputs,
+// The handle lives as long as `scratch`.
+static sp_status *lend(const char *name, sp_tensor *value, sp_arena *scratch, sp_tensor **handle) {
+  sp_object *variable;
+  SP_TRY(sp_variable_create(name, value->type.dtype, &variable));
+  sp_variable_write((sp_variable *)variable, value);
+  SP_TRY(sp_tensor_of_object(SP_RESOURCE, variable, handle));
+  return sp_arena_hold_tensor(scratch, *handle) ? NULL : sp_out_of_memory();
+}
+
+static sp_status *check_unchanged(const sp_node *node, const sp_variable *lent,
+                                  const sp_tensor *value) {
+  if (lent->value == value) return NULL;
+  return sp_node_error(
+      node, SP_INVALID_ARGUMENT,
+      "variable '%s' cannot be written in outside compilation, which also uses a "
+      "variable that a core writes; return the new value and assign it on the core",
+      lent->name);
+}
+
+static sp_status *run_site(const sp_context *context, sp_host_site *site, sp_tensor *const *values,
+                           sp_tensor **outputs, sp_arena *scratch) {
+  const sp_node *node = site->node;
+  sp_tensor **inputs = SP_NEW(scratch, sp_tensor *, node->inputs.count);
+  if (!inputs) return sp_out_of_memory();
+  for (int i = 0; i < node->inputs.count; i++) {
+    const char *name = site->inputs[i].lent_variable;
+    if (name) SP_TRY(lend(name, values[i], scratch, &inputs[i]));
+    else inputs[i] = values[i];
+  }
+  SP_TRY(sp_run_node_unfetched(
+      &(sp_host_call){context, node, site->graph, inputs, outputs, &site->memo}));
+  for (int i = 0; i < node->inputs.count; i++)
+    if (site->inputs[i].lent_variable)
+      SP_TRY(check_unchanged(node, sp_variable_in(inputs[i]), values[i]));
+  return NULL;
+}
+
+static sp_status *rehearse(const void *given, sp_host_site *site, sp_tensor *const *inputs,
                            sp_tensor **outputs) {
-  return sp_run_node(
-      &(sp_host_call){context, site->node, site->graph, inputs, outputs, &site->memo});
+  const sp_context *context = given;
+  sp_arena scratch = {0};
+  sp_status *status = run_site(context, site, inputs, outputs, &scratch);
+  sp_arena_free(&scratch);
+  return status || !context->runtime->pod ? status
+                                          : sp_fetch_all(outputs, site->node->output_count);
 }
 
 sp_rehearser sp_rehearser_for(const sp_context *context) {
-  return (sp_rehearser){run_site, context};
+  return (sp_rehearser){rehearse, context};
 }
 
 static sp_status *find_received(const sp_replica_host *host, const sp_host_value *value,
@@ -69,8 +113,7 @@ static sp_status *run_with_operands(const sp_replica_host *host, sp_host_site *s
   }
   sp_tensor **outputs = node->output_count ? &host->registers[site->outputs->register_index] : NULL;
   sp_tensor_release_all(outputs, node->output_count);
-  return sp_run_node_unfetched(
-      &(sp_host_call){&host->context, node, site->graph, inputs, outputs, &site->memo});
+  return run_site(&host->context, site, inputs, outputs, scratch);
 }
 
 // The core goes on using its buffers, and the node may keep its inputs, so they are copied.
