@@ -72,7 +72,8 @@ static sp_status *add_feed(sp_importer *importer, const char *text) {
   SP_TRY(sp_describe_node(importer, id->node, &fed));
   SP_TRY(sp_push_port(importer, (sp_port){fed, id->output}, &port));
   sp_dtype dtype = sp_port_type(port.items[0]);
-  if (!sp_dtype_in(dtype, SP_PLAIN | SP_STRINGS))
+  bool takes_an_object = sp_dtype_in(dtype, SP_OBJECTS) && sp_node_is(fed, "Placeholder");
+  if (!sp_dtype_in(dtype, SP_PLAIN | SP_STRINGS) && !takes_an_object)
     return sp_node_error(fed, SP_INVALID_ARGUMENT, "only numbers and strings can be fed");
 
   const char *name = sp_arena_string(importer->arena, text, strlen(text));
