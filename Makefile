@@ -39,7 +39,7 @@ CHART ?= $(RESULTS:.json=.svg)
 
 # The marks of the virtual environments that these Pythons need.
 environments = $(patsubst %/bin/python,%.installed,$(filter build/peers/%,$1))
-C_FILES = $(shell find include src cli examples tests $(wildcard bench) -name '*.[ch]')
+C_FILES = $(shell find include src cli plugin examples tests $(wildcard bench) -name '*.[ch]')
 PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
@@ -60,11 +60,11 @@ endef
 
 all:
 	@$(INSTALL_PACKAGES) build
-	$(call build,build,,softpod softpod_shared)
+	$(call build,build,,softpod softpod_shared softpod_tensorflow)
 
 mpi:
 	@$(INSTALL_PACKAGES) build mpi
-	$(call build,build,,softpod softpod_shared)
+	$(call build,build,,softpod softpod_shared softpod_tensorflow)
 
 demo:
 	@$(INSTALL_PACKAGES) build demo

@@ -20,7 +20,7 @@ ROWS = [
     ["src/api"],
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
-FRONTS = ["cli", "examples", "python"]  # These use the public header only.
+FRONTS = ["cli", "examples", "plugin", "python"]  # These use the public header only.
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

@@ -15,9 +15,9 @@ const char *sp_work_name(sp_work work) {
 }
 
 sp_status *sp_session_start_profile(sp_session *session, size_t most_slices) {
-  return sp_recorder_start(&session->runtime->recorder, most_slices);
+  return sp_recorder_start(session->runtime->recorder, most_slices);
 }
 
 sp_status *sp_session_stop_profile(sp_session *session, sp_profile **out) {
-  return sp_recorder_stop(&session->runtime->recorder, out);
+  return sp_recorder_stop(session->runtime->recorder, out);
 }

@@ -3,17 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/core_count.h"
 #include "api/hosts.h"
+#include "api/machine.h"
 #include "api/ops.h"
-#include "api/settings.h"
-#include "base/thread.h"
-#include "cpu/cpu.h"
-#include "graph/cluster.h"
 #include "mpi/hosts.h"
 #include "runtime/paths.h"
-
-enum { MOST_THREADS = 1024 };
 
 const char *sp_version(void) { return SP_VERSION; }
 
@@ -64,21 +58,14 @@ sp_status *sp_run_model_op(sp_session *session, const char *op, const char *pref
 
 static sp_status *start(sp_session *session, const sp_session_options *options) {
   const sp_model *model = session->model;
-  if (options->cores < 0 || options->cores > SP_MAX_CORES)
-    return sp_error(SP_INVALID_ARGUMENT, "a system has 1 to %d cores, not %d", SP_MAX_CORES,
-                    options->cores);
-  if (options->threads < 0 || options->threads > MOST_THREADS)
-    return sp_error(SP_INVALID_ARGUMENT, "a session has 1 to %d threads, not %d", MOST_THREADS,
-                    options->threads);
-  int cores = options->cores;
-  if (!cores) SP_TRY(sp_default_core_count(model->graph, &cores));
-  int cpus = options->hosts ? sp_hosts_cpus(options->hosts) : sp_usable_cpus();
-  SP_TRY(sp_runtime_create(model->graph, sp_all_ops, cores,
-                           options->threads ? options->threads : cpus, &session->runtime));
+  sp_machine *machine;
+  SP_TRY(sp_machine_for(model, options, &machine));
+  sp_status *status = sp_runtime_create(model->graph, sp_all_ops, machine, &session->runtime);
+  sp_machine_release(machine);
+  if (status) return status;
   sp_runtime *runtime = session->runtime;
   runtime->on_compile = options->on_compile;
   runtime->on_compile_context = options->on_compile_context;
-  SP_TRY(sp_settings_of(options, &runtime->settings));
   runtime->on_sharding = options->on_sharding;
   runtime->on_sharding_context = options->on_sharding_context;
   runtime->on_foreign_call = options->on_foreign_call;
@@ -86,7 +73,6 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->settings.reports_partitions = options->on_sharding != NULL;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
-  SP_TRY(sp_cpu_engine_create(runtime->pool, runtime->settings, &runtime->engine));
   if (options->hosts) SP_TRY(sp_session_spread(session, options->hosts));
   if (options->hosts && sp_hosts_index(options->hosts)) return NULL; // The driver does the rest.
 

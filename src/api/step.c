@@ -118,7 +118,7 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
 
 sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
                        sp_cancel *cancel) {
-  sp_recorder *recorder = &step->session->runtime->recorder;
+  sp_recorder *recorder = step->session->runtime->recorder;
   if (!sp_is_recording(recorder)) return run(step, feeds, results, cancel);
   sp_span span;
   sp_span_begin(&span, recorder, SP_WORK_STEP);

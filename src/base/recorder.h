@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 
-// A session has one, for all its life.
+// A TPU system has one, for all its life.
 typedef struct sp_recorder {
   atomic_bool is_on;
   pthread_mutex_t mutex; // Guards the recording.

@@ -51,6 +51,8 @@ typedef struct sp_settings {
   bool reports_partitions; // Keep what the partitioner decided, to explain it.
   // Replicas run alone and sum in their group's order, so no bit depends on the hosts.
   bool fixed_sum_order;
+  // Among those that have shared its system. Each has its own numbers for unseeded random ops.
+  unsigned session_number;
 } sp_settings;
 
 static inline bool sp_optimises(sp_settings settings, sp_optimisation optimisation) {

@@ -96,6 +96,24 @@ sp_status *sp_model_load(const char *path, const sp_model_options *options, sp_m
   return status;
 }
 
+sp_status *sp_model_from_graph_def(const void *bytes, size_t size, sp_model **out) {
+  if ((!bytes && size) || !out)
+    return sp_error(SP_INVALID_ARGUMENT, "sp_model_from_graph_def was given NULL");
+  sp_model *model = calloc(1, sizeof *model);
+  if (!model) return sp_out_of_memory();
+  ProtobufCMessage *graph;
+  sp_status *status = sp_proto_decode(&sp__graph_def__descriptor,
+                                      (sp_bytes){size ? bytes : "", size}, &model->arena, &graph);
+  if (status) {
+    sp_model_free(model);
+    return sp_annotate(status, "reading a binary GraphDef from memory");
+  }
+  model->path = "the GraphDef in memory";
+  model->graph = (Sp__GraphDef *)graph;
+  *out = model;
+  return NULL;
+}
+
 void sp_model_free(sp_model *model) {
   if (!model) return;
   sp_arena_free(&model->arena);

@@ -23,8 +23,9 @@ typedef struct sp_builder {
   sp_pool *pool;   // For folding; may be NULL.
   bool eager;      // Fold whatever the size, and list nothing in the program.
   const char *origin, *origin_op;
-  bool rounds_products; // Whether the float32 products that it makes have a TPU's precision.
-  sp_status *status;    // The first error. The builder's owner takes it.
+  bool rounds_products;    // Whether the float32 products that it makes have a TPU's precision.
+  unsigned session_number; // Sets apart the unseeded random ops of sessions that share a system.
+  sp_status *status;       // The first error. The builder's owner takes it.
 
   // The arguments that the program is being compiled for, or NULL. sp_require_constant sets
   // pinned[i] when it uses the value of argument i, so the program is only good for that value.

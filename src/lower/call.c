@@ -161,7 +161,8 @@ sp_random_stream sp_next_random_stream(const sp_call *call, int64_t blocks) {
   assert(used && (call->node->op->flags & SP_OP_RANDOM));
   if (call->per_core) sp_refuse_in_shared_region(call, "a stateful random op");
   int64_t seed = sp_attr_int(call->node, "seed"), seed2 = sp_attr_int(call->node, "seed2");
-  if (!seed && !seed2) seed = (int64_t)hash_of(call->node->name);
+  if (!seed && !seed2)
+    seed = (int64_t)(hash_of(call->node->name) + b->session_number * UINT64_C(0x9e3779b97f4a7c15));
 
   sp_value low = used->value, high = sp_int_scalar(b, SP_U64, seed2);
   if (!sp_on_host(call)) {

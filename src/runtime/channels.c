@@ -39,9 +39,13 @@ static void free_message(message *gone) {
   free(gone);
 }
 
-void sp_channels_destroy(sp_channels *channels) {
+void sp_channels_clear(sp_channels *channels) {
   for (channel *c = channels->all; c; c = c->next)
     while (c->oldest) free_message(take_oldest(c));
+}
+
+void sp_channels_destroy(sp_channels *channels) {
+  sp_channels_clear(channels);
   sp_arena_free(&channels->arena);
   pthread_cond_destroy(&channels->changed);
   pthread_mutex_destroy(&channels->mutex);
@@ -68,7 +72,7 @@ static channel *find_channel(sp_channels *channels, sp_channel_id id) {
 
 sp_status *sp_channel_send(const sp_context *context, sp_channel_id id, sp_tensor *const *tensors,
                            int count) {
-  sp_channels *channels = &context->runtime->channels;
+  sp_channels *channels = context->runtime->channels;
   message *sent = malloc(sizeof *sent + (size_t)count * sizeof(sp_tensor *));
   if (!sent) return sp_out_of_memory();
   sent->next = NULL;
@@ -90,7 +94,7 @@ sp_status *sp_channel_send(const sp_context *context, sp_channel_id id, sp_tenso
 
 void sp_count_working_threads(const sp_context *context, int change) {
   if (!context->activity) return;
-  sp_channels *channels = &context->runtime->channels;
+  sp_channels *channels = context->runtime->channels;
   pthread_mutex_lock(&channels->mutex);
   context->activity->working_threads += change;
   if (!context->activity->working_threads) pthread_cond_broadcast(&channels->changed);
@@ -105,7 +109,7 @@ static bool is_stuck(const sp_activity *activity) {
 }
 
 static void await_message(const sp_context *context, const channel *from) {
-  sp_channels *channels = &context->runtime->channels;
+  sp_channels *channels = context->runtime->channels;
   sp_activity *activity = context->activity;
   receiver self = {activity ? activity->receivers : NULL, from};
   if (activity) {
@@ -123,7 +127,7 @@ static void await_message(const sp_context *context, const channel *from) {
 
 // NULL with *known set if there is none yet.
 static message *take(const sp_context *context, sp_channel_id id, bool waits, bool *known) {
-  sp_channels *channels = &context->runtime->channels;
+  sp_channels *channels = context->runtime->channels;
   pthread_mutex_lock(&channels->mutex);
   channel *from = find_channel(channels, id);
   if (from && waits) await_message(context, from);
@@ -135,7 +139,7 @@ static message *take(const sp_context *context, sp_channel_id id, bool waits, bo
 
 sp_status *sp_channel_receive(const sp_context *context, sp_channel_id id, sp_tensor **tensors,
                               int count) {
-  sp_channels *channels = &context->runtime->channels;
+  sp_channels *channels = context->runtime->channels;
   bool known;
   message *received = take(context, id, false, &known);
   if (!received && known) {

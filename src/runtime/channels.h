@@ -13,6 +13,8 @@ typedef struct sp_channels {
 } sp_channels;
 
 void sp_channels_init(sp_channels *channels);
+// Drops what is queued. Nothing else may be using the channels.
+void sp_channels_clear(sp_channels *channels);
 void sp_channels_destroy(sp_channels *channels);
 
 typedef struct sp_channel_id {

@@ -5,6 +5,7 @@
 #include "eval/eval.h"
 #include "lower/lower.h"
 #include "runtime/resources.h"
+#include "runtime/runtime.h"
 #include "runtime/variable.h"
 
 enum { STACK_BYTES = 8192 };
@@ -124,7 +125,8 @@ sp_status *sp_run_lowering_eagerly(sp_host_call *call) {
   _Alignas(16) char stack[STACK_BYTES];
   sp_program program = {.replica_count = 1};
   sp_arena_lend(&program.arena, stack, sizeof stack);
-  sp_builder b = {&program, sp_fold, sp_runtime_pool(call->context->runtime), .eager = true};
+  sp_builder b = {&program, sp_fold, sp_runtime_pool(call->context->runtime), .eager = true,
+                  .session_number = call->context->runtime->settings.session_number};
   lower_and_evaluate(&b, call, random_state);
   sp_arena_free(&program.arena);
   return b.status;

@@ -104,7 +104,7 @@ sp_status *sp_run_node_here(sp_host_call *call) { return run_op(call); }
 
 sp_status *sp_run_node_unfetched(sp_host_call *call) {
   sp_runtime *runtime = call->context->runtime;
-  if (sp_is_recording(&runtime->recorder))
+  if (sp_is_recording(runtime->recorder))
     return sp_run_recorded_node(call, runtime->pod ? sp_route_node : run_op);
   return runtime->pod ? sp_route_node(call) : run_op(call);
 }

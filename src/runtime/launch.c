@@ -118,7 +118,7 @@ static sp_status *prepare_runs(launch *l) {
 
 static sp_status *run_replicas(launch *l) {
   const sp_context *context = l->call->context;
-  if (sp_is_recording(&context->runtime->recorder))
+  if (sp_is_recording(context->runtime->recorder))
     return sp_run_recorded_replicas(l->call, l->cores, l->runs, l->replica_count);
   sp_engine *engine = context->runtime->engine;
   return engine->run(engine, l->runs, l->replica_count, context->cancel);

@@ -199,7 +199,7 @@ static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs
     if (!found) return sp_out_of_memory();
     sp_object_init(&found->object, &entry_class);
     sp_span span;
-    sp_span_begin(&span, &cache->runtime->recorder, SP_WORK_COMPILING);
+    sp_span_begin(&span, cache->runtime->recorder, SP_WORK_COMPILING);
     sp_status *status = fill_entry(cache, replicas, replica, found);
     sp_span_end_as(&span, "lower", cache->cluster->body.name, NULL, NULL);
     if (status) {
@@ -235,7 +235,7 @@ static sp_status *compile_here(sp_runtime *runtime, entry *e, const bool *shared
   if (!owned) return sp_out_of_memory();
   owned->engine = runtime->engine;
   sp_span span;
-  sp_span_begin(&span, &runtime->recorder, SP_WORK_COMPILING);
+  sp_span_begin(&span, runtime->recorder, SP_WORK_COMPILING);
   sp_status *status =
       runtime->engine->compile(runtime->engine, program, shared, NULL, &owned->executable);
   sp_span_end_as(&span, "compile", "", NULL, NULL);

@@ -35,7 +35,7 @@ sp_status *sp_run_recorded_node(sp_host_call *call, sp_node_runner *run) {
   inner.context = &context;
 
   sp_span span;
-  sp_span_begin(&span, &context.runtime->recorder, work);
+  sp_span_begin(&span, context.runtime->recorder, work);
   sp_status *status = run(&inner);
   sp_span_end_as(&span, "node", call->graph ? call->graph->name : "", call->node->name,
                  call->node->op_name);
@@ -59,12 +59,12 @@ sp_status *sp_run_recorded_replicas(const sp_host_call *call, sp_core_set cores,
   sp_replica_recording *recordings = malloc((size_t)count * sizeof *recordings);
   if (!recordings) return sp_out_of_memory();
   for (int i = 0; i < count; i++) {
-    recordings[i] = (sp_replica_recording){&runtime->recorder, cluster->body.name,
+    recordings[i] = (sp_replica_recording){runtime->recorder, cluster->body.name,
                                            mask_of(cores, runs[i].id * each, each)};
     runs[i].recording = &recordings[i];
   }
   sp_span span;
-  sp_span_begin(&span, &runtime->recorder, SP_WORK_CORES);
+  sp_span_begin(&span, runtime->recorder, SP_WORK_CORES);
   sp_status *status = runtime->engine->run(runtime->engine, runs, count, call->context->cancel);
   span.cores = mask_of(cores, 0, cores.count);
   sp_span_end_as(&span, "launch", cluster->body.name, NULL, NULL);

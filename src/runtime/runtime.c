@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/buffer.h"
 #include "io/mapping.h"
 #include "rewrite/control_flow.h"
 #include "runtime/plan.h"
@@ -24,24 +23,33 @@ static sp_status *register_ops(sp_runtime *runtime, const sp_op *const *const *t
   return NULL;
 }
 
+static void join_machine(sp_runtime *runtime, sp_machine *machine) {
+  runtime->machine = sp_machine_retain(machine);
+  runtime->settings = machine->settings;
+  runtime->settings.session_number = atomic_fetch_add(&machine->session_count, 1);
+  runtime->pool = machine->pool;
+  runtime->engine = machine->engine;
+  runtime->system = machine->system;
+  runtime->channels = &machine->channels;
+  runtime->recorder = &machine->recorder;
+}
+
 sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const *const *table_lists,
-                             int cores, int threads, sp_runtime **out) {
+                             sp_machine *machine, sp_runtime **out) {
   sp_runtime *runtime = calloc(1, sizeof *runtime);
   if (!runtime) return sp_out_of_memory();
   pthread_mutex_init(&runtime->preparing, NULL);
   runtime->definition = definition;
   sp_resources_init(&runtime->resources);
-  sp_channels_init(&runtime->channels);
   runtime->earlier_losses = sp_mapping_losses();
-  sp_recorder_init(&runtime->recorder);
+  join_machine(runtime, machine);
+  int cores = sp_system_cores(machine->system);
   sp_status *status = register_ops(runtime, table_lists);
   if (!status)
     status = sp_library_create(definition, &runtime->ops, sp_structure_control_flow,
                                &runtime->arena, &runtime->library);
   if (!status) status = sp_read_devices(definition, cores, &runtime->arena, &runtime->devices);
-  if (!status) status = sp_system_create(cores, &runtime->system);
   if (!status) status = sp_standby_create(&runtime->standby);
-  if (!status) status = sp_pool_create(threads, &runtime->pool);
   if (status) sp_runtime_free(runtime);
   else *out = runtime;
   return status;
@@ -52,23 +60,17 @@ void sp_runtime_free(sp_runtime *runtime) {
   sp_pod_stop(runtime->pod);
   sp_resources_destroy(&runtime->resources);
   sp_standby_free(runtime->standby);
-  sp_channels_destroy(&runtime->channels);
+  if (runtime->pod) sp_channels_clear(runtime->channels); // They may hold the pod's tensors.
   sp_arena_free(&runtime->arena);
   sp_pod_free(runtime->pod);
-  if (runtime->engine) runtime->engine->destroy(runtime->engine);
-  sp_system_free(runtime->system);
-  sp_pool_free(runtime->pool);
-  sp_recorder_destroy(&runtime->recorder);
+  sp_machine_release(runtime->machine);
   pthread_mutex_destroy(&runtime->preparing);
   free(runtime);
-  sp_buffer_trim();
 }
 
 sp_pool *sp_runtime_pool(const sp_runtime *runtime) { return runtime->pool; }
 
-sp_recorder *sp_runtime_recorder(sp_runtime *runtime) {
-  return runtime ? &runtime->recorder : NULL;
-}
+sp_recorder *sp_runtime_recorder(sp_runtime *runtime) { return runtime ? runtime->recorder : NULL; }
 
 sp_status *sp_check_mappings(const sp_runtime *runtime) {
   if (!runtime->maps_checkpoints || sp_mapping_losses() == runtime->earlier_losses) return NULL;

@@ -1,22 +1,22 @@
 // One session's state, shared by every step that runs in it.
 #pragma once
 
-#include "base/settings.h"
-#include "engine/engine.h"
 #include "import/library.h"
 #include "io/path.h"
-#include "runtime/channels.h"
 #include "runtime/devices.h"
 #include "runtime/host.h"
+#include "runtime/machine.h"
 #include "runtime/resources.h"
 #include "runtime/standby.h"
-#include "runtime/system.h"
 
 struct sp_runtime {
   sp_settings settings;
+  sp_machine *machine; // The next five are its parts.
   sp_pool *pool;
   sp_engine *engine;
   sp_system *system;
+  sp_channels *channels;
+  sp_recorder *recorder;
   sp_standby *standby;
   struct sp_pod *pod; // NULL on one host.
   const Sp__GraphDef *definition;
@@ -29,10 +29,8 @@ struct sp_runtime {
   sp_resources resources;
   sp_path_map path_map;
   sp_path_list writable_folders; // Real paths.
-  sp_channels channels;
   bool maps_checkpoints;
   int64_t earlier_losses; // The process's sp_mapping_losses when the session began.
-  sp_recorder recorder;
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);
   void *on_compile_context;
@@ -48,11 +46,11 @@ struct sp_runtime {
   sp_library *library;
 };
 
-// Each list of tables, and `table_lists` itself, ends with NULL. The runtime has no engine yet; the
-// caller sets one, which the runtime then owns.
+// Each list of tables, and `table_lists` itself, ends with NULL. The runtime takes a reference of
+// its own to the machine.
 SP_MUST_USE sp_status *sp_runtime_create(const Sp__GraphDef *definition,
-                                         const sp_op *const *const *table_lists, int cores,
-                                         int threads, sp_runtime **out);
+                                         const sp_op *const *const *table_lists,
+                                         sp_machine *machine, sp_runtime **out);
 void sp_runtime_free(sp_runtime *runtime);
 
 // DATA_LOSS if what the session has read from mapped checkpoints may have been wrong.

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from softpod.dropin import cloud
+from softpod.dropin import cloud, plugin
 from softpod.dropin.importing import after_import
 from softpod.dropin.options import Options, checked_options
 from softpod.dropin.patching import Patches, UnknownLayoutError
@@ -65,6 +65,7 @@ def _patch_tensorflow(options: Options) -> None:
             "install TensorFlow 2.19, 2.20 or 2.21"
         ) from None
     patches.apply(version)
+    plugin.load(options)
 
 
 def _collect_patches(options: Options) -> Patches:

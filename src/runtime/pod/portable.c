@@ -187,7 +187,7 @@ static sp_status *find_or_compile(sp_portable *p, const int32_t *hosts, const sp
   sp_runtime *runtime = p->runtime;
   sp_spread spread = {runtime->pod->transport, hosts};
   sp_span span;
-  sp_span_begin(&span, &runtime->recorder, SP_WORK_COMPILING);
+  sp_span_begin(&span, runtime->recorder, SP_WORK_COMPILING);
   sp_status *status = runtime->engine->compile(runtime->engine, p->program, p->shared_parameters,
                                                hosts ? &spread : NULL, &added->executable);
   sp_span_end_as(&span, "compile", "", NULL, NULL);

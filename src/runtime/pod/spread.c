@@ -171,7 +171,7 @@ static sp_status *run_own_share(spread *s) {
   if (!runs) return sp_out_of_memory();
   for (int i = 0; i < count; i++) SP_TRY(prepare_own_run(s, own->replicas.items[i], &runs[i]));
   sp_runtime *runtime = s->context.runtime;
-  if (!sp_is_recording(&runtime->recorder))
+  if (!sp_is_recording(runtime->recorder))
     return runtime->engine->run(runtime->engine, runs, count, &s->cancel);
   sp_host_call call = *s->l.call;
   call.context = &s->context;
@@ -199,7 +199,7 @@ static sp_status *worse_of(sp_status *first, sp_status *second) {
 static sp_status *await_shares(spread *s, sp_status *status) {
   if (!s->spans_hosts && s->first_host == SP_DRIVER) return status;
   sp_span span;
-  sp_span_begin(&span, &s->context.runtime->recorder, SP_WORK_AWAITING_HOSTS);
+  sp_span_begin(&span, s->context.runtime->recorder, SP_WORK_AWAITING_HOSTS);
   for (int host = 1; host < s->host_count; host++)
     if (s->shares[host].replicas.count) status = worse_of(status, await_share(s, &s->shares[host]));
   sp_span_end_as(&span, "await", s->l.call->node->cluster->body.name, NULL, NULL);
