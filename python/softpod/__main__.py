@@ -2,9 +2,9 @@
 
 import argparse
 import builtins
+import dataclasses
 import importlib.machinery
 import io
-import os
 import pkgutil
 import runpy
 import sys
@@ -12,7 +12,8 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 
 from softpod import dropin
-from softpod.dropin.options import PRECISIONS
+from softpod.dropin.importing import after_import
+from softpod.dropin.options import PRECISIONS, Options, checked_options
 
 
 def main() -> None:
@@ -25,9 +26,11 @@ def main() -> None:
         parser.print_help()
         return
     try:
-        dropin.install(args.cores, args.threads, args.precision, dict(args.map_path))
+        options = checked_options(args.cores, args.threads, args.precision, dict(args.map_path))
     except ValueError as error:
         parser.error(str(error))
+    dropin.install(**vars(options))
+    after_import("multiprocessing.spawn", lambda: _install_in_spawned_processes(options))
     _run(command, args.module)
 
 
@@ -67,6 +70,18 @@ def _path_mapping(text: str) -> tuple[str, str]:
     return url, folder
 
 
+def _install_in_spawned_processes(options: Options) -> None:
+    """They import the script afresh, and without the drop-in it would look for a cloud's TPU."""
+
+    class InstallWhenUnpickled:
+        def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+            return dropin.install, dataclasses.astuple(options)
+
+    spawn = vars(sys.modules["multiprocessing.spawn"])
+    describe = spawn["get_preparation_data"]
+    spawn["get_preparation_data"] = lambda name: describe(name) | {"tpu": InstallWhenUnpickled()}
+
+
 def _run(command: list[str], is_module: bool) -> None:
     # The program's module stays in place after it ends, for threads and exit handlers that pickle.
     module = sys.modules["__main__"] = ModuleType("__main__")
@@ -99,7 +114,7 @@ def _search_first(folder: Path) -> None:
 
 def _read_script(path: str) -> bytes:
     try:
-        with io.open_code(os.fspath(Path(path).absolute())) as file:
+        with io.open_code(str(Path(path).absolute())) as file:
             return file.read()
     except OSError as error:
         print(f"python -m softpod: can't open file '{path}': {error.strerror}", file=sys.stderr)

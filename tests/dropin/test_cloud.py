@@ -113,3 +113,8 @@ def test_the_separate_client_package_is_patched_when_it_is_imported(tmp_path, mo
 
 def test_preemption_handling_does_not_ask_where_it_is_running():
     assert "GCE" not in failure_handling_util.detect_platform().name
+
+
+def test_keras_backups_do_not_ask_where_they_are_running(strategy):
+    utils = pytest.importorskip("tf_keras.src.distribute.distributed_file_utils")
+    assert not utils.support_on_demand_checkpoint_callback(strategy)

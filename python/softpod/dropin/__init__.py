@@ -35,7 +35,7 @@ def install(
     options = checked_options(cores, threads, precision, map_paths)
     if _installed is None:
         after_import("tensorflow", lambda: _patch_tensorflow(options))
-        after_import(cloud.CLIENT_MODULE, cloud.patch_client_package)
+        cloud.guard_other_packages()
         _installed = options
     elif options != _installed:
         changes = ", ".join(

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from softpod.dropin.importing import after_import
 from softpod.dropin.patching import Patches
 
 # The name of a TPU in the same machine, for which TensorFlow looks nothing up.
 LOCAL = "local"
-# TensorFlow prefers this package to its own copy of it, and scripts also use it directly.
-CLIENT_MODULE = "cloud_tpu_client.client"
 
+# TensorFlow prefers this package to its own copy of it, and scripts also use it directly.
+_CLIENT = "cloud_tpu_client.client"
+_KERAS_BACKUPS = "tf_keras.src.distribute.distributed_file_utils"
 _RESOLVER = "tensorflow.python.distribute.cluster_resolver.tpu.tpu_cluster_resolver"
 _PREEMPTION = "tensorflow.python.distribute.failure_handling.failure_handling_util"
 # Only for scripts to print: nothing listens there.
@@ -26,10 +28,22 @@ def add_patches(patches: Patches) -> None:
     _add_client_patches(patches, f"{_RESOLVER}:client.Client")
 
 
-def patch_client_package() -> None:
+def guard_other_packages() -> None:
+    """Patches each when it is imported, which may be before TensorFlow or never."""
+    after_import(_CLIENT, _patch_client_package)
+    after_import(_KERAS_BACKUPS, _patch_keras_backups)
+
+
+def _patch_client_package() -> None:
     patches = Patches()
-    _add_client_patches(patches, f"{CLIENT_MODULE}:Client")
+    _add_client_patches(patches, f"{_CLIENT}:Client")
     patches.apply("with this cloud-tpu-client")
+
+
+def _patch_keras_backups() -> None:
+    patches = Patches()
+    patches.wrap_in_place(f"{_KERAS_BACKUPS}:_on_gcp", lambda original: False)
+    patches.apply("with this tf-keras")
 
 
 def _add_client_patches(patches: Patches, client: str) -> None:

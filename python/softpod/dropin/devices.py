@@ -4,10 +4,11 @@ TensorFlow's Python layer sees the names that it would on a TPU, so it matches v
 and builds graphs as it would there. Its C++ runtime is only ever given the CPU.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tensorflow.python.eager import context
+from tensorflow.python.util import nest
 
 from softpod.dropin.options import Options
 from softpod.dropin.patching import Patches
@@ -28,7 +29,8 @@ def add_patches(patches: Patches, options: Options) -> None:
         for name, kind in logical
     ]
     patches.wrap(f"{_CONTEXT}:Context.list_logical_devices", _also_listing(logical))
-    patches.wrap(f"{_CONTEXT}:Context.list_physical_devices", _also_listing(physical))
+    patches.wrap(f"{_CONTEXT}:Context._initialize_physical_devices", _also_finding(physical))
+    patches.wrap(f"{_CONTEXT}:Context.get_device_details", _details)
     patches.wrap(f"{_CONTEXT}:Context._set_device", _set_device)
     patches.wrap(f"{_CONTEXT}:_EagerDeviceContext.__enter__", _enter_scope)
     patches.wrap_in_place("tensorflow.python.distribute.device_util:current", _current_device)
@@ -60,6 +62,12 @@ def say_on_core(tensor: Any, name: str) -> None:
     setattr(tensor, _CORE, name)
 
 
+def say_on_cores(structures: Iterable[Any], names: Iterable[str]) -> None:
+    for structure, name in zip(structures, names, strict=True):
+        for tensor in nest.flatten(structure, expand_composites=True):
+            say_on_core(tensor, name)
+
+
 def _also_listing(cores: list[Any]) -> Callable[..., list[Any]]:
     def list_devices(
         original: Callable[..., list[Any]], ctx: Any, device_type: str | None = None
@@ -68,6 +76,20 @@ def _also_listing(cores: list[Any]) -> Callable[..., list[Any]]:
         return original(ctx, device_type) + wanted
 
     return list_devices
+
+
+def _also_finding(cores: list[Any]) -> Callable[..., None]:
+    def find_devices(original: Callable[..., None], ctx: Any, reinitialize: bool = False) -> None:
+        original(ctx, reinitialize)
+        if ctx._physical_devices[-1] != cores[-1]:
+            ctx._physical_devices = ctx._physical_devices + cores
+            ctx._visible_device_list = ctx._visible_device_list + cores
+
+    return find_devices
+
+
+def _details(original: Callable[..., Any], ctx: Any, device: Any) -> Any:
+    return {} if getattr(device, "device_type", None) in _TPU_TYPES else original(ctx, device)
 
 
 def _set_device(original: Callable[..., None], ctx: Any, name: str, spec: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorflow.python.framework.errors_impl import NotFoundError, OpError
 
-from softpod.dropin import errors
+from softpod.dropin import devices, errors
 from softpod.dropin.patching import Patches
 from softpod.dropin.rewrite import Copies, Copy, Rewriter
 from softpod.dropin.rewrite.aliases import Aliases, find_aliases, handle_parameters
@@ -69,10 +69,13 @@ def _call_function(
     if aliases := _aliases_among(context, text, inputs):
         copy = _copy_of(context, text, aliases) or copy
     try:
-        return original(context, copy.name.encode(), inputs, output_count)
+        results = original(context, copy.name.encode(), inputs, output_count)
     except OpError as error:
         errors.point_at_source(error, context, _library_of(context), text)
         raise
+    for position, core in copy.cores.items():
+        devices.say_on_core(results[position], devices.core_name(core))
+    return results
 
 
 def _remove_function(original: Callable[..., Any], context: Any, name: str | bytes) -> None:

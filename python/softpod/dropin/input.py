@@ -17,6 +17,7 @@ from tensorflow.python.data.ops import map_op, optional_ops
 from tensorflow.python.data.util import structure
 from tensorflow.python.distribute import input_lib, tpu_strategy
 
+from softpod.dropin import devices
 from softpod.dropin.patching import Patches
 
 _ROUND = tf.TensorSpec([None], tf.variant)
@@ -179,6 +180,8 @@ class _Iterator(input_lib.DistributedIterator):  # type: ignore[misc]
     def _regroup(self, elements: list[Any]) -> Any:
         if self._replica_order is not None:
             elements = self._reorder_replicas(elements)
+        if tf.executing_eagerly():
+            devices.say_on_cores(elements, self._input_workers.compute_devices_for_worker(0))
         return input_lib._create_per_replica(elements, self._strategy)
 
     def _in_replica(self) -> bool:
@@ -252,9 +255,9 @@ class _V1Iterator:
 
 def _make_v1_iterator(original: Callable[..., None], self: Any) -> None:
     # This object does not know its strategy, but only a TPUStrategy feeds cores, or a device twice.
-    devices = self._devices
-    if "TPU" in devices[0] or len(set(devices)) < len(devices):
+    names = self._devices
+    if "TPU" in names[0] or len(set(names)) < len(names):
         with tf.device(self._worker):
-            self._iterator = _V1Iterator(self._dataset, len(devices), self._options)
+            self._iterator = _V1Iterator(self._dataset, len(names), self._options)
     else:
         original(self)

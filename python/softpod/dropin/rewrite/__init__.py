@@ -17,6 +17,7 @@ from softpod.dropin.rewrite.launches import launch_regions
 from softpod.dropin.rewrite.library import Library, callees, function_references, is_direct_call
 from softpod.dropin.rewrite.regions import is_tpu_work
 from softpod.dropin.rewrite.resources import BRANCHES, CONTROL_OPS, UseAnalysis
+from softpod.dropin.rewrite.results import result_cores
 
 COPY_MARK = "__softpod"  # It and a number follow the original's name.
 
@@ -30,6 +31,7 @@ class Copy:
 
     name: str
     launches: bool  # Itself, or through a function that it calls.
+    cores: dict[int, int]  # For the position of each result that a replica gives.
 
 
 # By the original's name. None stands for a function that runs as it is.
@@ -81,7 +83,7 @@ class Rewriter:
             copy.attr.pop("_XlaMustCompile", None)
         copy.signature.name += suffix
         self._register(copy)
-        return Copy(copy.signature.name, launches)
+        return Copy(copy.signature.name, launches, result_cores(function))
 
     def _with_launches(self, function: FunctionDef) -> FunctionDef:
         body = Body.of_function(function, self._library)
