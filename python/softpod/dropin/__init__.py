@@ -64,8 +64,9 @@ def _patch_tensorflow(options: Options) -> None:
             f"softpod does not know the layout of TensorFlow {version} ({error}); "
             "install TensorFlow 2.19, 2.20 or 2.21"
         ) from None
+    patches.check(version)
+    plugin.load(options)  # It can fail too, and must then leave TensorFlow as it was.
     patches.apply(version)
-    plugin.load(options)
 
 
 def _collect_patches(options: Options) -> Patches:

@@ -52,12 +52,15 @@ class Patches:
             else:
                 self.wrap(name, wrapper)
 
-    def apply(self, version: str) -> None:
+    def check(self, version: str) -> None:
         if self._missing:
             raise UnknownLayoutError(
                 f"softpod does not know the layout of TensorFlow {version}, which lacks "
                 f"{', '.join(self._missing)}; install TensorFlow 2.19, 2.20 or 2.21"
             )
+
+    def apply(self, version: str) -> None:
+        self.check(version)
         for owner, attribute, make in self._changes:
             setattr(owner, attribute, make(getattr(owner, attribute)))
 
