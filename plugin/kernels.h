@@ -8,6 +8,3 @@ void launch(void *kernel, TF_OpKernelContext *context, sp_cancel *cancel);
 
 tf_kernel compute_launch;
 tf_async_kernel compute_blocking_launch;
-
-tf_kernel_maker check_assign; // It makes nothing.
-tf_kernel compute_assign;

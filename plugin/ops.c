@@ -18,11 +18,6 @@ static const signature launch_signature = {
               "Tresults: list(type) >= 0", "Tupdates: list(type) >= 0"},
 };
 
-static const signature assign_signature = {
-    .inputs = {"handles: N * resource", "values: T"},
-    .attrs = {"N: int >= 0", "T: list(type) >= 0"},
-};
-
 typedef struct {
   const char *name;
   const signature *signature;
@@ -36,7 +31,6 @@ static const op ops[] = {
     {"SoftpodLaunch", &launch_signature, create_program, free_program, compute_launch},
     {"SoftpodBlockingLaunch", &launch_signature, create_program, free_program,
      .compute_async = compute_blocking_launch},
-    {"SoftpodAssign", &assign_signature, check_assign, .compute = compute_assign},
 };
 
 static bool define(const op *o, TF_Status *status) {

@@ -28,7 +28,6 @@ typedef void tf_kernel(void *kernel, TF_OpKernelContext *context);
 typedef void tf_async_kernel(void *kernel, TF_OpKernelContext *context,
                              TF_AsyncOpKernelDoneCallback *done);
 typedef void tf_kernel_deleter(void *kernel);
-typedef void tf_copier(TF_OpKernelContext *context, TF_Tensor *from, TF_Tensor *to);
 
 // Rows are (result, name without "TF_", parameters). Codes and dtypes have softpod's numbers.
 // clang-format off
@@ -74,8 +73,6 @@ typedef void tf_copier(TF_OpKernelContext *context, TF_Tensor *from, TF_Tensor *
   \
   X(void, OpKernelConstruction_GetAttrSize, (TF_OpKernelConstruction *, const char *, int32_t *, \
                                              int32_t *, TF_Status *)) \
-  X(void, OpKernelConstruction_GetAttrInt32, (TF_OpKernelConstruction *, const char *, int32_t *, \
-                                              TF_Status *)) \
   X(void, OpKernelConstruction_GetAttrString, (TF_OpKernelConstruction *, const char *, char *, \
                                                size_t, TF_Status *)) \
   X(void, OpKernelConstruction_GetAttrStringList, (TF_OpKernelConstruction *, const char *, \
@@ -87,11 +84,9 @@ typedef void tf_copier(TF_OpKernelContext *context, TF_Tensor *from, TF_Tensor *
                                                  int32_t *, int, TF_Status *)) \
   X(void, OpKernelConstruction_Failure, (TF_OpKernelConstruction *, TF_Status *)) \
   \
-  X(int, NumInputs, (TF_OpKernelContext *)) \
   X(void, GetInput, (TF_OpKernelContext *, int, TF_Tensor **, TF_Status *)) \
   X(sp_dtype, ExpectedOutputDataType, (TF_OpKernelContext *, int)) \
   X(void, SetOutput, (TF_OpKernelContext *, int, const TF_Tensor *, TF_Status *)) \
-  X(void, AssignVariable, (TF_OpKernelContext *, int, int, bool, tf_copier *, TF_Status *)) \
   X(void, OpKernelContext_Failure, (TF_OpKernelContext *, TF_Status *)) \
   X(void, RunAsyncOpKernelDoneCallback, (TF_AsyncOpKernelDoneCallback *))
 // clang-format on

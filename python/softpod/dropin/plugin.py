@@ -1,4 +1,4 @@
-"""Loads softpod's ops into TensorFlow: SoftpodLaunch, SoftpodBlockingLaunch and SoftpodAssign."""
+"""Loads softpod's ops into TensorFlow: SoftpodLaunch and SoftpodBlockingLaunch."""
 
 import ctypes
 import functools

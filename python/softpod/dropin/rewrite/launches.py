@@ -1,6 +1,6 @@
 """Replaces each region of a body by the nodes that launch it.
 
-    inputs -> IdentityN -> _ReadVariablesOp -> SoftpodLaunch -> SoftpodAssign -> outputs
+    inputs -> IdentityN -> _ReadVariablesOp -> SoftpodLaunch -> AssignVariableOps -> outputs
 
 Variables are read only once every input is there, and written before any output is, so whatever
 ordered the region's nodes against other uses of its variables still does.
@@ -84,11 +84,14 @@ def _launch_chain(body: Body, region: Region, program: Program) -> _Chain:
     chain.launch = launch.name
 
     if written := [variable for variable in program.variables if variable.is_written]:
-        assign = chain.add("assign", "SoftpodAssign")
-        assign.inputs = [variable.handle for variable in written]
-        assign.inputs += ((launch.name, len(program.fetches) + i) for i in range(len(written)))
-        assign.definition.attr["N"].i = len(written)
-        assign.definition.attr["T"].list.type.extend(variable.dtype for variable in written)
+        assignments = []
+        for i, variable in enumerate(written):
+            assign = chain.add(f"assign_{i}", "AssignVariableOp")
+            assign.inputs = [variable.handle, (launch.name, len(program.fetches) + i)]
+            assign.definition.attr["dtype"].type = variable.dtype
+            assign.definition.attr["validate_shape"].b = False
+            assignments.append(assign.name)
+        chain.add("assigned", "NoOp").controls = assignments
     return chain
 
 
