@@ -3,7 +3,6 @@
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_library
-from tensorflow.python.ops import gen_resource_variable_ops
 
 
 def _enums(dtypes):
@@ -54,9 +53,7 @@ class Program:
 
     def __call__(self, arguments=(), variables=()):
         """Reads, launches and assigns, as a rewritten function does. Returns the results."""
-        values = variables and gen_resource_variable_ops.read_variables_op(
-            [v.handle for v in variables], [v.dtype for v in variables]
-        )
+        values = [v.value() for v in variables]
         results, updates = self.launch(arguments, values)
         for i, update in zip(self.attrs["updated"], updates, strict=True):
             tf.raw_ops.AssignVariableOp(resource=variables[i].handle, value=update)
