@@ -152,8 +152,13 @@ def test_without_a_buffer_nothing_is_read_ahead(strategy):
 
 def test_a_replica_cannot_take_from_the_iterator(strategy):
     iterator = iter(strategy.experimental_distribute_dataset(tf.data.Dataset.range(9).batch(8)))
+
+    @tf.function
+    def take():
+        return next(iterator)
+
     with pytest.raises(ValueError, match="outside of replica_fn"):
-        tf.function(lambda: strategy.run(lambda: next(iterator)))()
+        strategy.run(take)
 
 
 @pytest.mark.parametrize("asked", [False, True])

@@ -74,8 +74,8 @@ def _box(spec: Any, value: Any) -> Any:
     return tf.raw_ops.OptionalFromValue(components=structure.to_tensor_list(spec, value))
 
 
-def _unbox(spec: Any, boxes: Any, replicas: int) -> list[Any]:
-    return [optional_ops._OptionalImpl(b, spec).get_value() for b in tf.unstack(boxes, replicas)]
+def _unbox(spec: Any, boxes: Any, count: int) -> list[Any]:
+    return [optional_ops._OptionalImpl(box, spec).get_value() for box in tf.unstack(boxes, count)]
 
 
 def _fill(boxes: Any, filler: Any, replicas: int) -> Any:
@@ -96,8 +96,9 @@ def _next_whole_round(rounds: Any, spec: Any, replicas: int) -> list[Any]:
 
 def _unbox_or_empty(spec: Any, boxes: Any, replicas: int) -> list[Any]:
     """A round's elements, with an empty batch for each replica that it does not reach."""
-    if boxes.shape == [replicas]:
-        return _unbox(spec, boxes, replicas)
+    if (count := boxes.shape[0]) is not None:
+        missing = range(count, replicas)
+        return _unbox(spec, boxes, count) + [input_lib._dummy_tensor_fn(spec) for _ in missing]
     empty = input_lib._dummy_tensor_fn(spec)
     either = tf.nest.map_structure(
         lambda part, value: part.most_specific_common_supertype([tf.type_spec_from_value(value)]),
