@@ -11,6 +11,7 @@
 #   make bench            time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
 #   make bench-kernels    time its kernels beside oneDNN
 #   make bench-models     time the training of Keras models beside TensorFlow
+#   make bench-drop-in    time Model.fit on softpod's TPU, beside TensorFlow; see docs/drop-in.md
 #   make bench-scaling    time compiling as graphs grow
 #   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
 #   make bench-hosts      time training on two hosts, beside TensorFlow; see docs/scaling.md
@@ -44,6 +45,7 @@ PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildc
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
+.PHONY: bench-drop-in
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
 .NOTPARALLEL:
 
@@ -97,6 +99,10 @@ bench-kernels:
 bench-models: all $(call environments,$(TF_PYTHON))
 	$(TF_PYTHON) bench/models/side_by_side.py --cache $(CURDIR)/build/bench-cache/models \
 	  $(WORKLOADS) $(BENCH_FLAGS)
+
+bench-drop-in: all $(call environments,$(TF_PYTHON))
+	@$(INSTALL_PACKAGES) demo
+	$(TF_PYTHON) bench/drop_in.py $(BENCH_FLAGS)
 
 bench-scaling: all
 	$(PYTHON) bench/scaling.py $(WORKLOADS) $(BENCH_FLAGS)
