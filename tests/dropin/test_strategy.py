@@ -53,8 +53,8 @@ def test_the_older_strategies_run(resolver, topology, kind):
     strategy = kind(resolver)
     with strategy.scope():
         weight = tf.Variable(3.0)
-    got = run(strategy, lambda x: x * weight, powers_of_two(strategy))
-    np.testing.assert_array_equal(got[:, 0], 3 * 2 ** np.arange(8))
+    got = run(strategy, lambda: weight * tf.distribute.get_replica_context().all_reduce("SUM", tf.ones([])))
+    np.testing.assert_array_equal(got, [24] * 8)
 
 
 def test_reduce_and_gather_combine_the_replicas(strategy):
@@ -150,3 +150,13 @@ def test_spmd_trains_a_split_weight(resolver, topology, shape):
     want = w - 0.1 * x.reshape(6, 6).T @ x.reshape(6, 6) @ w
     for copy in (copy for replica in weight.values for copy in replica.variables):
         np.testing.assert_allclose(copy, want, atol=1e-5)
+
+
+def test_a_function_reads_the_copy_on_the_core_that_it_is_called_on(strategy):
+    with strategy.scope():
+        weight = tf.Variable(0)
+        weight.values[3].assign(30)
+        read = tf.function(lambda: weight + 1)
+        for core, want in [(0, 1), (3, 31)]:
+            with tf.device(CORE(core)):
+                assert read() == want

@@ -17,6 +17,7 @@ HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 LOGICAL_HOST = context.LogicalDevice("/device:CPU:0", "CPU")
 
 _CONTEXT = "tensorflow.python.eager.context"
+_TRACING = "tensorflow.python.eager.polymorphic_function.function_context"
 _TPU_TYPES = ("TPU", "TPU_SYSTEM")
 # The attribute of an eager tensor that names the core on which it is said to be.
 _CORE = "_tpu_core"
@@ -32,8 +33,9 @@ def add_patches(patches: Patches, options: Options) -> None:
     patches.wrap(f"{_CONTEXT}:Context._initialize_physical_devices", _also_finding(physical))
     patches.wrap(f"{_CONTEXT}:Context.get_device_details", _details)
     patches.wrap(f"{_CONTEXT}:Context._set_device", _set_device)
-    patches.wrap(f"{_CONTEXT}:_EagerDeviceContext.__enter__", _enter_scope)
-    patches.wrap_in_place("tensorflow.python.distribute.device_util:current", _current_device)
+    patches.wrap(f"{_CONTEXT}:_EagerDeviceContext.__enter__", _seeing_the_core)
+    patches.wrap(f"{_TRACING}:make_function_context", _seeing_the_core)
+    patches.wrap_in_place("tensorflow.python.distribute.device_util:current", _seeing_the_core)
     patches.wrap(
         "tensorflow.python.ops.resource_variable_ops:_variable_handle_from_shape_and_dtype",
         _create_handle,
@@ -98,21 +100,16 @@ def _set_device(original: Callable[..., None], ctx: Any, name: str, spec: Any) -
     original(ctx, HOST if is_elsewhere else name, spec)
 
 
-def _enter_scope(original: Callable[..., None], scope: Any) -> None:
+def _seeing_the_core(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a function that runs no op, and that must tell the cores from the CPU by name."""
     ctx = context.context()
     if ctx.device_name != HOST:
-        return original(scope)
-    # Nested scopes are cached by the outer one's name, which must not be mistaken for the CPU's.
+        return original(*args, **kwargs)
     ctx._thread_local_data.device_name = ctx.device_spec.to_string()
     try:
-        original(scope)
+        return original(*args, **kwargs)
     finally:
         ctx._set_device(ctx.device_name, ctx.device_spec)
-
-
-def _current_device(original: Callable[[], str]) -> str:
-    name = original()
-    return (name == HOST and context.executing_eagerly() and current_core()) or name
 
 
 def _create_handle(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
