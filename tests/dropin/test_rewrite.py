@@ -92,11 +92,13 @@ def test_a_variable_that_is_both_argument_and_capture_is_one_variable(nested):
     assert float(captured) == 110
 
 
-def test_a_generator_advances_in_a_cluster_as_on_the_host():
+def test_a_generator_advances_in_a_cluster_as_under_xla():
     ours, theirs = tf.random.Generator.from_seed(7), tf.random.Generator.from_seed(7)
     draw = traced(lambda: on_core(lambda: ours.uniform([5])))
+    expect = traced(lambda: theirs.uniform([5]), jit_compile=True)
     for _ in range(2):
-        np.testing.assert_array_equal(draw(), theirs.uniform([5]))
+        np.testing.assert_array_equal(draw(), expect())
+    np.testing.assert_array_equal(ours.state, theirs.state)
 
 
 def test_a_variable_whose_shape_alone_is_read():
@@ -149,8 +151,9 @@ def test_an_error_in_a_cluster_points_at_the_users_line(strategy, nested):
     def step(a, b):
         return strategy.run(lambda: inner(a, b)[0])
 
+    call = tf.function(step, input_signature=step.input_signature) if nested else step
     with pytest.raises(tf.errors.InvalidArgumentError) as caught:
-        step(tf.ones([2, 3]), tf.ones([4, 5]))
+        call(tf.ones([2, 3]), tf.ones([4, 5]))
     assert "Detected at node faulty" in caught.value.message
     assert lines[-1] in caught.value.message
     assert COPY_MARK not in caught.value.message

@@ -3,30 +3,42 @@
 import re
 import traceback
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from tensorflow.python.util import tf_stack
 
+from softpod.dropin.patching import Patches
 from softpod.dropin.rewrite import COPY_MARK
 from softpod.dropin.rewrite.library import Library
 
 _COPY_SUFFIX = re.compile(COPY_MARK + r"\d+")
 # softpod names the nodes that lead to a failure, the outermost first.
 _NODE = re.compile(r"\bnode '([^'\n]+)'")
+_CLUSTER = re.compile(r"node '[^'\n]+' \(_TPULaunch\): ")
 _LAUNCH_TAG = re.compile(r"\s*\[\[(?:\{\{node )?(\S+?)/softpod_launch_*(?:\}\})?\]\]")
 _FUNCTION_TAG = re.compile(r"\{\{function_node [^}]*\}\} ?")
 _FRAMEWORK = re.compile(r"<embedded|<frozen |[/\\]softpod[/\\](dropin[/\\]|__main__)")
 
 
+def add_patches(patches: Patches) -> None:
+    """TensorFlow hides its own frames in tracebacks, and then hides the drop-in's too."""
+    folder = str(Path(__file__).parent)
+    patches.replace(
+        "tensorflow.python.util.traceback_utils:_EXCLUDED_PATHS", lambda paths: (*paths, folder)
+    )
+
+
 def point_at_source(error: Any, context: Any, library: Library, function: str) -> None:
     """Errors of TensorFlow's own nodes only lose the copies' names; it explains those itself."""
-    message = error._message = _COPY_SUFFIX.sub("", error.message)
+    error._message = _COPY_SUFFIX.sub("", error.message)
+    message = _FUNCTION_TAG.sub("", error.message)
     if not (launch := _LAUNCH_TAG.search(message)):
         return
     top = library.find(function)
     candidates = [top, *library.closure(top.node_def)]
     if culprit := _innermost(library, candidates, _NODE.findall(message), launch[1]):
-        reason = _FUNCTION_TAG.sub("", _LAUNCH_TAG.sub("", message)).strip()
+        reason = _CLUSTER.sub("", _LAUNCH_TAG.sub("", message)).strip()
         error._message = f"Graph execution error:\n\n{_where(context, *culprit)}\n{reason}"
 
 

@@ -27,6 +27,7 @@ def add_patches(patches: Patches) -> None:
         f"{_CONTEXT}.get_function_def",
         f"{_CONTEXT}.get_graph_debug_info",
     )
+    errors.add_patches(patches)
     patches.wrap(f"{_CONTEXT}.call_function", _call_function)
     patches.wrap(f"{_CONTEXT}.remove_function", _remove_function)
 
@@ -36,7 +37,9 @@ def _copy_of(context: Any, name: str, aliases: Aliases = ()) -> Copy | None:
         copies = _copies.setdefault(context.function_scope_id, {})
         if aliases in (known := copies.get(name, {})):
             return known[aliases]
-        return Rewriter(_library_of(context), context.add_function_def, copies).copy_of(name, aliases)
+        return Rewriter(_library_of(context), context.add_function_def, copies).copy_of(
+            name, aliases
+        )
 
 
 def _aliases_among(context: Any, name: str, inputs: list[Any]) -> Aliases:

@@ -6,8 +6,10 @@ Variables are read only once every input is there, and written before any output
 ordered the region's nodes against other uses of its variables still does.
 """
 
-from softpod.dropin.rewrite.body import PARAMETER, Body, Node, graph_name, make_node
-from softpod.dropin.rewrite.programs import Program, make_program
+from tensorflow.core.framework.types_pb2 import DT_BOOL, DT_INT32
+
+from softpod.dropin.rewrite.body import PARAMETER, Body, Node, Port, graph_name, make_node
+from softpod.dropin.rewrite.programs import Program, Variable, make_program
 from softpod.dropin.rewrite.regions import INPUT_BOUNDARIES, Region, cluster_of, find_regions
 from softpod.dropin.rewrite.resources import UseAnalysis
 
@@ -66,17 +68,13 @@ def _launch_chain(body: Body, region: Region, program: Program) -> _Chain:
     chain = _Chain(body, region)
     arguments = list(program.feeds)
     controls = list(dict.fromkeys(program.controls))
-    values = []
+    values: list[Port] = []
     if program.variables:
         gate = chain.add("inputs", "IdentityN" if arguments else "NoOp")
         gate.inputs, gate.controls, controls = arguments, controls, []
         if arguments:
             gate.definition.attr["T"].list.type.extend(map(body.dtype, arguments))
-        read = chain.add("read", "_ReadVariablesOp")
-        read.inputs, read.controls = [v.handle for v in program.variables], [gate.name]
-        read.definition.attr["N"].i = len(program.variables)
-        read.definition.attr["dtypes"].list.type.extend(v.dtype for v in program.variables)
-        values = [(read.name, i) for i in range(len(program.variables))]
+        values = _read_variables(chain, program.variables, gate)
 
     launch = chain.add("launch", "SoftpodBlockingLaunch" if program.may_wait else "SoftpodLaunch")
     launch.inputs, launch.controls = arguments + values, controls
@@ -95,6 +93,28 @@ def _launch_chain(body: Body, region: Region, program: Program) -> _Chain:
     return chain
 
 
+def _read_variables(chain: _Chain, variables: list[Variable], gate: Node) -> list[Port]:
+    values = {v.handle: _zeros_like(chain, v, gate) for v in variables if not v.dtype}
+    if typed := [variable for variable in variables if variable.dtype]:
+        read = chain.add("read", "_ReadVariablesOp")
+        read.inputs, read.controls = [variable.handle for variable in typed], [gate.name]
+        read.definition.attr["N"].i = len(typed)
+        read.definition.attr["dtypes"].list.type.extend(variable.dtype for variable in typed)
+        values.update((variable.handle, (read.name, i)) for i, variable in enumerate(typed))
+    return [values[variable.handle] for variable in variables]
+
+
+def _zeros_like(chain: _Chain, variable: Variable, gate: Node) -> Port:
+    shape = chain.add(f"shape_{len(chain.nodes)}", "VariableShape")
+    shape.inputs, shape.controls = [variable.handle], [gate.name]
+    shape.definition.attr["out_type"].type = DT_INT32
+    zeros = chain.add(f"zeros_{len(chain.nodes)}", "Empty")
+    zeros.inputs = [(shape.name, 0)]
+    zeros.definition.attr["dtype"].type = DT_BOOL
+    zeros.definition.attr["init"].b = True
+    return zeros.name, 0
+
+
 def _describe_program(body: Body, program: Program, launch: Node) -> None:
     attr = launch.definition.attr
     variables = program.variables
@@ -103,7 +123,7 @@ def _describe_program(body: Body, program: Program, launch: Node) -> None:
     attr["updated"].list.i.extend(updated)
     for name, types in {
         "Targuments": map(body.dtype, program.feeds),
-        "Tvalues": (variable.dtype for variable in variables),
+        "Tvalues": (variable.dtype or DT_BOOL for variable in variables),
         "Tresults": map(body.dtype, program.fetches),
         "Tupdates": (variables[i].dtype for i in updated),
     }.items():
@@ -127,7 +147,9 @@ def _stand_ins(body: Body, exported: list[Node], chain: _Chain) -> list[Node]:
     for node in exported:
         types = [body.dtype((node.name, i)) for i in range(len(body.output_types(node)))]
         inputs = [(chain.launch, first + i) for i in range(len(types))]
-        stand_ins.append(make_node(node.name, "IdentityN" if types else "NoOp", inputs, [chain.last]))
+        stand_ins.append(
+            make_node(node.name, "IdentityN" if types else "NoOp", inputs, [chain.last])
+        )
         if types:
             stand_ins[-1].definition.attr["T"].list.type.extend(types)
         first += len(types)

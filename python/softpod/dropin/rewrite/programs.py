@@ -10,14 +10,14 @@ from tensorflow.python.framework import versions
 from softpod.dropin.rewrite import foreign
 from softpod.dropin.rewrite.body import Body, Node, Port, graph_inputs
 from softpod.dropin.rewrite.regions import QUEUE_OPS, Region, cluster_of, host_identities
-from softpod.dropin.rewrite.resources import Use, UseAnalysis, declared_dtype
+from softpod.dropin.rewrite.resources import Use, UseAnalysis
 
 
 @dataclasses.dataclass
 class Variable:
     handle: Port
     placeholder: str
-    dtype: int
+    dtype: int  # DT_INVALID if only its shape matters, so that no node states its type.
     is_written: bool
 
 
@@ -82,8 +82,7 @@ def _add_placeholders(
         for port in ports if body.dtype(source) == types_pb2.DT_RESOURCE else ():
             use.include(uses.of_tensor(body, port, inside))
         if use.is_variable:
-            dtype = use.dtype or declared_dtype(body, source) or types_pb2.DT_FLOAT
-            program.variables.append(Variable(source, name, dtype, use.is_written))
+            program.variables.append(Variable(source, name, use.dtype, use.is_written))
         else:
             program.feeds[source] = name
     return placeholders

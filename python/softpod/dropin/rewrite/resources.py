@@ -88,21 +88,6 @@ class UseAnalysis:
         return self._parameters[name, index]
 
 
-def declared_dtype(body: Body, handle: Port) -> int:
-    """The type of a variable's value as its handle states it, or DT_INVALID."""
-    node = body.producer(handle)
-    for _ in body.nodes:
-        if node.op not in _FORWARDS and node.op != "Switch":
-            break
-        node = body.producer(node.inputs[0])
-    if node.op == "VarHandleOp":
-        return int(body.attr(node, "dtype").type)
-    for argument in body.function.signature.input_arg if body.function else ():
-        if argument.name == node.name and argument.handle_data:
-            return int(argument.handle_data[0].dtype)
-    return int(types_pb2.DT_INVALID)
-
-
 def _use_by_op(body: Body, node: Node) -> Use:
     if node.op in _INSPECTS:
         return Use(is_variable=True)
