@@ -35,7 +35,7 @@ def point_at_source(error: Any, context: Any, library: Library, function: str) -
     message = _FUNCTION_TAG.sub("", error.message)
     if not (launch := _LAUNCH_TAG.search(message)):
         return
-    top = library.find(function)
+    top = context.get_function_def(function)
     candidates = [top, *library.closure(top.node_def)]
     if culprit := _innermost(library, candidates, _NODE.findall(message), launch[1]):
         reason = _CLUSTER.sub("", _LAUNCH_TAG.sub("", message)).strip()
@@ -65,6 +65,10 @@ def _is_launched_by(node: Any, launch: str) -> bool:
 def _where(context: Any, function: str, node: str) -> str:
     traces = tf_stack.LoadTracesFromDebugInfo(context.get_graph_debug_info(function))
     frames: Iterable[Any] = traces.get(node, ())
-    shown = [frame for frame in frames if not _FRAMEWORK.search(frame.filename)]
+    shown = [
+        traceback.FrameSummary(frame.filename, frame.lineno, frame.name)
+        for frame in frames
+        if not _FRAMEWORK.search(frame.filename)
+    ]
     heading = f"Detected at node {node} defined at (most recent call last):\n"
     return heading + ("".join(traceback.format_list(shown)) or "<stack traces unavailable>\n")

@@ -41,7 +41,7 @@ def is_direct_call(node: NodeDef) -> bool:
 
 def function_references(node: NodeDef) -> list[Any]:
     """The NameAttrLists among the node's attributes."""
-    references = []
+    references: list[Any] = []
     for name in _function_attrs(node.op) or ():
         if name in node.attr:
             value = node.attr[name]
