@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "completion.h"
+#include "foreign.h"
 #include "ops.h"
 #include "system.h"
 
@@ -10,6 +11,7 @@
 SP_API sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision,
                                        const sp_path_mapping *mappings, size_t mapping_count,
                                        char *message, size_t message_size);
+SP_API void softpod_tensorflow_use_eager_context(TFE_Context *context);
 // For launch counts and profiles.
 SP_API sp_session *softpod_tensorflow_session(void);
 SP_API int64_t softpod_tensorflow_run_count(void);
@@ -47,6 +49,7 @@ sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision,
   return code;
 }
 
+void softpod_tensorflow_use_eager_context(TFE_Context *context) { use_eager_context(context); }
 sp_session *softpod_tensorflow_session(void) { return system_session(); }
 int64_t softpod_tensorflow_run_count(void) { return run_count(); }
 int64_t softpod_tensorflow_compile_count(void) { return compilation_count(); }

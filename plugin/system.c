@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "foreign.h"
+
 static sp_model *empty_model;
 static sp_session *first_session;
-static sp_session_options program_options = {sizeof program_options};
+static sp_session_options program_options = {sizeof program_options,
+                                             .on_foreign_call = call_tensorflow};
 static atomic_int_least64_t runs, compilations_so_far;
 
 // Each session keeps its own paths, so these are needed for as long as sessions are made.

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 struct tf_functions tf;
+struct tfe_functions tfe;
 
 void *tf_symbol(const char *name) {
   static const char *const libraries[] = {"libtensorflow_framework.so.2", "libtensorflow_cc.so.2"};
@@ -24,6 +25,11 @@ const char *tf_find_functions(void) {
   tf.name = tf_symbol("TF_" #name);                                                                \
   if (!tf.name) return "TF_" #name;
   TF_FUNCTIONS(X)
+#undef X
+#define X(result, name, parameters)                                                                \
+  tfe.name = tf_symbol("TFE_" #name);                                                              \
+  if (!tfe.name) return "TFE_" #name;
+  TFE_FUNCTIONS(X)
 #undef X
   return NULL;
 }

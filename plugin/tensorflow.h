@@ -16,6 +16,10 @@ typedef struct TF_KernelBuilder TF_KernelBuilder;
 typedef struct TF_OpKernelConstruction TF_OpKernelConstruction;
 typedef struct TF_OpKernelContext TF_OpKernelContext;
 typedef struct TF_AsyncOpKernelDoneCallback TF_AsyncOpKernelDoneCallback;
+typedef struct TFE_Context TFE_Context;
+typedef struct TFE_Executor TFE_Executor;
+typedef struct TFE_Op TFE_Op;
+typedef struct TFE_TensorHandle TFE_TensorHandle;
 
 typedef struct TF_TString {
   uint64_t opaque[3];
@@ -89,18 +93,32 @@ typedef void tf_kernel_deleter(void *kernel);
   X(void, SetOutput, (TF_OpKernelContext *, int, const TF_Tensor *, TF_Status *)) \
   X(void, OpKernelContext_Failure, (TF_OpKernelContext *, TF_Status *)) \
   X(void, RunAsyncOpKernelDoneCallback, (TF_AsyncOpKernelDoneCallback *))
+
+// The same for the eager API, without "TFE_".
+#define TFE_FUNCTIONS(X) \
+  X(TFE_TensorHandle *, NewTensorHandle, (const TF_Tensor *, TF_Status *)) \
+  X(TF_Tensor *, TensorHandleResolve, (TFE_TensorHandle *, TF_Status *)) \
+  X(void, DeleteTensorHandle, (TFE_TensorHandle *)) \
+  X(TFE_Executor *, NewExecutor, (bool, bool, int)) \
+  X(void, ContextSetExecutorForThread, (TFE_Context *, TFE_Executor *)) \
+  X(void, DeleteExecutor, (TFE_Executor *)) \
+  X(TFE_Op *, NewOp, (TFE_Context *, const char *, TF_Status *)) \
+  X(void, OpSetDevice, (TFE_Op *, const char *, TF_Status *)) \
+  X(void, OpSetAttrValueProto, (TFE_Op *, const char *, const void *, size_t, TF_Status *)) \
+  X(void, OpAddInput, (TFE_Op *, TFE_TensorHandle *, TF_Status *)) \
+  X(void, Execute, (TFE_Op *, TFE_TensorHandle **, int *, TF_Status *)) \
+  X(void, DeleteOp, (TFE_Op *))
 // clang-format on
 
-// tf.NewStatus is TF_NewStatus, and so on.
-extern struct tf_functions {
+// tf.NewStatus is TF_NewStatus, tfe.NewOp is TFE_NewOp, and so on.
 #define X(result, name, parameters) result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
-  TF_FUNCTIONS(X)
+extern struct tf_functions { TF_FUNCTIONS(X) } tf;
+extern struct tfe_functions { TFE_FUNCTIONS(X) } tfe;
 #undef X
-} tf;
 
 // A symbol of the TensorFlow that the process has loaded, or NULL.
 void *tf_symbol(const char *name);
-// Fills `tf`. Returns NULL, or the name of a function that it cannot find.
+// Fills `tf` and `tfe`. Returns NULL, or the name of a function that it cannot find.
 const char *tf_find_functions(void);
 
 static inline bool tf_ok(const TF_Status *status) { return tf.GetCode(status) == SP_OK; }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "foreign.h"
+
 enum { ALIGNMENT = 64 };
 
 bool is_numeric(sp_dtype dtype) {
@@ -47,18 +49,14 @@ static sp_tensor *copy_strings(const TF_Tensor *tensor, const array_type *type, 
   return copy;
 }
 
-// Takes over a tensor that softpod cannot hold as an array, such as a resource or a variant.
-static sp_tensor *foreign_from_tensorflow(TF_Tensor *tensor, TF_Status *status) {
-  tf_fail(status, SP_UNIMPLEMENTED, "softpod cannot hold a tensor of TensorFlow's dtype %d",
-          (int)tf.TensorType(tensor));
-  tf.DeleteTensor(tensor);
-  return NULL;
-}
-
 sp_tensor *tensor_from_tensorflow(TF_Tensor *tensor, loan **use, TF_Status *status) {
   if (use) *use = NULL;
   sp_dtype dtype = tf.TensorType(tensor);
-  if (!is_numeric(dtype) && dtype != SP_STRING) return foreign_from_tensorflow(tensor, status);
+  if (!is_numeric(dtype) && dtype != SP_STRING) {
+    sp_tensor *foreign = foreign_from_tensorflow(tensor, status);
+    tf.DeleteTensor(tensor);
+    return foreign;
+  }
 
   array_type type;
   sp_tensor *result = NULL;
@@ -99,12 +97,6 @@ static TF_Tensor *strings_to_tensorflow(const sp_tensor *tensor, TF_Status *stat
   }
   return tf.NewTensor(sp_tensor_dtype(tensor), sp_tensor_dims(tensor), sp_tensor_rank(tensor),
                       strings, size, free_strings, NULL);
-}
-
-static TF_Tensor *foreign_to_tensorflow(const sp_tensor *tensor, TF_Status *status) {
-  tf_fail(status, SP_UNIMPLEMENTED, "a %s that softpod made cannot be given to TensorFlow",
-          sp_dtype_name(sp_tensor_dtype(tensor)));
-  return NULL;
 }
 
 TF_Tensor *tensor_to_tensorflow(sp_tensor *tensor, TF_Status *status) {

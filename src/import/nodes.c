@@ -118,7 +118,18 @@ static const sp_op_signature *signature_of(const Sp__NodeDef *def) {
   return is_old ? &first_cross_replica_sum : sp_find_op_signature(def->op);
 }
 
+// To ignore the mark would run the node on a whole tensor, where it expects a tile.
+static sp_status *refuse_map(const Sp__NodeDef *def) {
+  const Sp__AttrValue *mark =
+      sp_lookup_attr(def->attr, def->n_attr, sp_bytes_of("_xla_map_outside_compilation"), NULL);
+  if (!mark || mark->value_case != SP__ATTR_VALUE__VALUE_B || !mark->b) return NULL;
+  return sp_error(SP_UNIMPLEMENTED,
+                  "map_outside_compilation runs only under `python -m softpod`; elsewhere, use "
+                  "outside_compilation in a manual region");
+}
+
 static sp_status *describe(sp_importer *importer, const Sp__NodeDef *def, sp_node *node) {
+  SP_TRY(refuse_map(def));
   sp_bytes cluster = cluster_of(def);
   if (cluster.size) {
     node->cluster_name = sp_arena_string(importer->arena, cluster.data, cluster.size);

@@ -13,6 +13,7 @@ _INVALID_ARGUMENT = 3
 _MESSAGE_BYTES = 4096
 
 _loaded_with: Options | None = None
+_eager_contexts: set[object] = set()  # A call may be running in any of them, so none is freed.
 
 
 class _PathMapping(ctypes.Structure):
@@ -29,6 +30,7 @@ def library() -> ctypes.CDLL:
     plugin = ctypes.CDLL(os.fspath(library_path()))
     int_, size, pointer = ctypes.c_int, ctypes.c_size_t, ctypes.c_void_p
     plugin.softpod_tensorflow_load.argtypes = (int_, int_, int_, pointer, size, pointer, size)
+    plugin.softpod_tensorflow_use_eager_context.argtypes = (pointer,)
     plugin.softpod_tensorflow_session.restype = pointer
     plugin.softpod_tensorflow_run_count.restype = ctypes.c_int64
     plugin.softpod_tensorflow_compile_count.restype = ctypes.c_int64
@@ -62,6 +64,14 @@ def load(options: Options) -> None:
         error = ValueError if code == _INVALID_ARGUMENT else RuntimeError
         raise error(message.value.decode(errors="replace"))
     _loaded_with = options
+
+
+def use_eager_context(capsule: object) -> None:
+    """Makes programs call back into the TFE_Context that a PyCapsule holds."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    pointer = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    _eager_contexts.add(capsule)
+    library().softpod_tensorflow_use_eager_context(pointer)
 
 
 def launch_count(core: int | None = None) -> int:

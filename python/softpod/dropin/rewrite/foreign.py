@@ -1,6 +1,5 @@
 """Turns the nodes of a program that only TensorFlow can run into calls back to it."""
 
-import ctypes
 import enum
 import functools
 import itertools
@@ -11,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.types_pb2 import DT_RESOURCE, DT_VARIANT
+from tensorflow.python.eager import context
 from tensorflow.python.framework import kernels, op_def_registry
 
-from softpod._native import library_path
+from softpod.dropin import plugin
 from softpod.dropin.rewrite.body import Body, Node, make_node
 from softpod.dropin.rewrite.library import Library, callees
 from softpod.dropin.rewrite.regions import cluster_of
@@ -74,17 +74,13 @@ def send_to_tensorflow(program: GraphDef) -> bool:
     for node, (body, _) in chosen.items():
         if node.op == "Print":  # Last, so that it copies the new names of its inputs.
             _make_foreign(body, _split_print(program, body, node))
+    if chosen:
+        context.ensure_initialized()
+        plugin.use_eager_context(context.context()._handle)
     return bool(chosen)
 
 
 # ---- Which nodes ----
-
-
-@functools.cache
-def _softpod_ops() -> frozenset[str]:
-    name_of = ctypes.CDLL(str(library_path("libsoftpod.so"))).sp_supported_op
-    name_of.argtypes, name_of.restype = [ctypes.c_size_t], ctypes.c_char_p
-    return frozenset(map(bytes.decode, itertools.takewhile(bool, map(name_of, itertools.count()))))
 
 
 @functools.cache
@@ -101,7 +97,7 @@ def _is_for_tensorflow(op: str) -> bool:
         return False
     if any(argument.is_ref for argument in (*signature.input_arg, *signature.output_arg)):
         return False
-    wanted = op in _INPUT_AND_OUTPUT or op not in _softpod_ops() or _uses_foreign_objects(op)
+    wanted = op in _INPUT_AND_OUTPUT or op not in plugin.supported_ops() or _uses_foreign_objects(op)
     return wanted and any(
         kernel.device_type in ("CPU", "DEFAULT")
         for kernel in kernels.get_registered_kernels_for_op(op).kernel
@@ -117,7 +113,7 @@ def _is_source(node: NodeDef) -> bool:
 
 def _warn_if_lacking(op: str) -> None:
     """A TPU might have run it, so its cost would come as a surprise."""
-    if op in _softpod_ops() or op in _warned or _uses_foreign_objects(op):
+    if op in plugin.supported_ops() or op in _warned or _uses_foreign_objects(op):
         return
     _warned.add(op)
     logging.getLogger("softpod").warning(

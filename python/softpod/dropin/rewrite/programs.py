@@ -7,7 +7,7 @@ from tensorflow.core.framework import types_pb2
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.framework import versions
 
-from softpod.dropin.rewrite import foreign
+from softpod.dropin.rewrite import foreign, maps
 from softpod.dropin.rewrite.body import Body, Node, Port, graph_inputs
 from softpod.dropin.rewrite.regions import QUEUE_OPS, Region, cluster_of, host_identities
 from softpod.dropin.rewrite.resources import Use, UseAnalysis
@@ -57,6 +57,7 @@ def make_program(
     if region.only_compiles:
         for variable in program.variables:
             variable.is_written = False
+    maps.unroll_maps(program.graph)
     program.may_wait = foreign.send_to_tensorflow(program.graph) or _uses_queues(program.graph)
     return program
 
