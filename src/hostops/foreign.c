@@ -60,10 +60,8 @@ static sp_status *call_embedder(sp_host_call *call) {
   return runtime->on_foreign_call(runtime->on_foreign_call_context, &foreign);
 }
 
-enum { FLAGS = SP_OP_CALLS_HOST | SP_OP_SLOW };
-
 const sp_op sp_foreign_ops[] = {
-    {"SoftpodForeignCall", .flags = FLAGS, .run = call_embedder},
-    {"SoftpodForeignQuery", .flags = FLAGS | SP_OP_READS_ONLY, .run = call_embedder},
+    {"SoftpodForeignCall", .flags = SP_OP_SLOW, .run = call_embedder},
+    {"SoftpodForeignQuery", .flags = SP_OP_SLOW | SP_OP_READS_ONLY, .run = call_embedder},
     {0},
 };

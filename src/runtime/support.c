@@ -31,20 +31,28 @@ static const char *why_it_cannot_run(const sp_node *node, int place) {
   if (place && !runs_outside(node, place))
     return op->lower ? NULL
                      : "it runs only on the host; move it out of the cluster, wrap it in "
-                       "outside_compilation, or turn soft placement on";
+                       "outside_compilation, or call tf.config.set_soft_device_placement(True)";
   bool needs_replica = !place && (op->flags & SP_OP_CLUSTER_ONLY);
   return (op->run || op->lower) && !needs_replica ? NULL : "it runs only inside a TPU cluster";
 }
 
+// A foreign call goes by what it asks for.
+static const char *name_of_op(const sp_node *node) {
+  const sp_attr *request = node->op ? sp_find_attr(node, "request") : NULL;
+  bool is_named = request && request->kind == SP_ATTR_STRING && request->count;
+  return is_named ? request->strings[0].data : node->op_name;
+}
+
 static sp_status *report(survey *s, const sp_graph *graph, const sp_node *node, int place) {
   const char *reason = why_it_cannot_run(node, place);
-  if (!reason || sp_map_get_name(&s->reported, node->op_name)) return NULL;
+  if (!reason || sp_map_get_name(&s->reported, name_of_op(node))) return NULL;
   s->count++;
-  sp_text_format(&s->list, "\n  %s, in node '%s'", node->op_name, node->name);
+  sp_text_format(&s->list, "\n  %s, in node '%s'", name_of_op(node), node->name);
   if (*graph->name) sp_text_format(&s->list, " of '%s'", graph->name);
   const char *advice = node->op ? NULL : sp_advice_for_missing_op(node->op_name);
   sp_text_format(&s->list, ": %s", advice ? advice : reason);
-  return sp_map_put_name(&s->reported, &s->scratch, node->op_name, s) ? NULL : sp_out_of_memory();
+  return sp_map_put_name(&s->reported, &s->scratch, name_of_op(node), s) ? NULL
+                                                                         : sp_out_of_memory();
 }
 
 static sp_status *visit(survey *s, const sp_graph *graph, int place);

@@ -21,7 +21,7 @@
 #define ASK(name, op, request, rest)                                                               \
   NODE(name, op,                                                                                   \
        INPUTS("ledger", "square") FOREIGN(request, "DT_RESOURCE, DT_FLOAT", "DT_FLOAT")            \
-           rest IN("c"))
+           rest OUTSIDE)
 
 typedef struct {
   float total;

@@ -21,8 +21,13 @@ def run(strategy, step):
     ids = strategy.experimental_distribute_values_from_function(
         lambda replica: tf.constant(float(replica.replica_id_in_sync_group))
     )
+
+    @tf.function
+    def distributed(x):
+        return strategy.run(step, (x,))
+
     before = plugin.launch_count()
-    results = tf.function(lambda x: strategy.run(step, (x,)))(ids)
+    results = distributed(ids)
     assert plugin.launch_count() > before
     return np.array(strategy.experimental_local_results(results))
 
@@ -33,11 +38,11 @@ def summaries_in(folder):
     return [(e.step, v.tag, tf.make_ndarray(v.tensor)) for e in events for v in e.summary.value]
 
 
-@pytest.fixture
-def strict_placement():
-    tf.config.set_soft_device_placement(False)
-    yield
+@pytest.fixture(autouse=True)
+def soft_placement():
     tf.config.set_soft_device_placement(True)
+    yield
+    tf.config.set_soft_device_placement(None)
 
 
 @pytest.fixture
@@ -211,13 +216,17 @@ def test_an_op_that_softpod_lacks_moves_to_tensorflow_with_one_warning(strategy,
     assert sum("EditDistance" in message for message in caplog.messages) == 1
 
 
-def test_without_soft_placement_only_marked_ops_move(strategy, table, strict_placement):
+def test_without_soft_placement_only_marked_ops_move(strategy, table):
+    tf.config.set_soft_device_placement(False)
+
     def find(x):
         return table.lookup(tf.cast(x, tf.int32))
 
     assert run(strategy, lambda x: outside(find, x)).tolist() == [-1, 10, -1, 30, -1, -1, -1, -1]
     with pytest.raises(tf.errors.OpError, match=r"LookupTableFindV2.*outside_compilation"):
         run(strategy, find)
+    with pytest.raises(tf.errors.OpError, match=r"EditDistance.*set_soft_device_placement"):
+        run(strategy, distance)
 
 
 @pytest.fixture
@@ -252,11 +261,12 @@ def test_a_map_needs_a_split_argument(partitioned):
 
 SCARCE_THREADS = """
 import tensorflow as tf
+tf.config.set_soft_device_placement(True)
 tf.config.threading.set_inter_op_parallelism_threads(1)
 tf.config.experimental.set_synchronous_execution(False)
 strategy = tf.distribute.TPUStrategy(tf.distribute.cluster_resolver.TPUClusterResolver("local"))
-step = lambda: tf.ensure_shape(tf.numpy_function(abs, [-3], tf.int32), [])
-print(strategy.reduce("SUM", tf.function(lambda: strategy.run(step))(), None).numpy())
+step = tf.function(lambda: tf.ensure_shape(tf.numpy_function(abs, [-3], tf.int32), []))
+print(strategy.reduce("SUM", strategy.run(step), None).numpy())
 """
 
 

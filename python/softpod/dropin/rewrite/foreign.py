@@ -59,15 +59,14 @@ def send_to_tensorflow(program: GraphDef) -> bool:
     bodies = {name: Body.of_function(function, library) for name, function in functions.items()}
     bodies[_GRAPH] = Body.of_graph(program.node, library)
     users = users_of_variants(bodies, lambda node: _is_source(node.definition))
-    # A node that must stay on a core is left as it is, so that softpod's refusal names it.
+    # softpod will refuse those that may not leave their core, as a TPU does.
     chosen = {
         node: (body, place)
         for node, (body, place) in _find_places(bodies).items()
-        if place != _Place.CORE
-        and (_is_for_tensorflow(node.op) or (node in users and not _PLUMBING.fullmatch(node.op)))
+        if _is_for_tensorflow(node.op) or (node in users and not _PLUMBING.fullmatch(node.op))
     }
     for node, (body, place) in chosen.items():
-        if place != _Place.HOST:
+        if place == _Place.CORE_OR_HOST:
             _warn_if_lacking(node.op)
         if node.op != "Print":
             _make_foreign(body, node)
