@@ -3,6 +3,7 @@
 #include "api/convert.h"
 #include "api/session.h"
 #include "base/recycle.h"
+#include "tensor/lent.h"
 
 struct sp_step {
   const sp_session *session;
@@ -88,7 +89,8 @@ static sp_status *run_on_sound_memory(const sp_context *context, const sp_graph 
                                       sp_tensor *const *arguments, sp_tensor **results) {
   SP_TRY(sp_check_mappings(context->runtime));
   SP_TRY(sp_run_graph(context, graph, arguments, graph->parameters.count, results));
-  sp_status *status = sp_check_mappings(context->runtime);
+  sp_status *status = sp_tensor_copy_lent(results, graph->results.count);
+  if (!status) status = sp_check_mappings(context->runtime);
   if (status) sp_tensor_release_all(results, graph->results.count);
   return status;
 }
@@ -106,6 +108,8 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
     if (status) status = sp_annotate(status, "feed '%s'", parameters->items[accepted]->name);
     else accepted++;
   }
+  // A pod keeps track of tensors between steps.
+  if (!status && step->session->runtime->pod) status = sp_tensor_copy_lent(arguments, accepted);
   sp_activity activity = {.working_threads = 1};
   sp_context context = {step->session->runtime, cancel,
                         .activity = step->session->one_step_at_a_time ? &activity : NULL,

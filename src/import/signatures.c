@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "graph/tensor_proto.h"
 
 enum { MAX_LISTED_SIGNATURES = 32 };
 
@@ -32,22 +33,42 @@ const char *sp_tensor_info_name(const Sp__TensorInfo *info) {
   return info && info->encoding_case == SP__TENSOR_INFO__ENCODING_NAME ? info->name : "";
 }
 
+// A type or shape that softpod cannot hold becomes unknown, since the tensor may never be used.
+static sp_status *import_spec(Sp__DataType dtype, const Sp__TensorShapeProto *shape,
+                              sp_arena *arena, sp_tensor_spec *out) {
+  *out = (sp_tensor_spec){SP_NO_DTYPE, -1};
+  sp_status_free(sp_dtype_from_proto(dtype, &out->dtype));
+  sp_shape known;
+  sp_status *flaw = shape ? sp_shape_from_proto(shape, &known) : NULL;
+  bool is_known = shape && !flaw && known.rank >= 0;
+  sp_status_free(flaw);
+  if (!is_known) return NULL;
+  out->rank = known.rank;
+  out->dims = sp_arena_copy(arena, known.dims, (size_t)known.rank, sizeof *known.dims);
+  return out->dims ? NULL : sp_out_of_memory();
+}
+
 // *count is that of the entries, and becomes that of the distinct keys.
 static sp_status *list_tensors(Sp__SignatureDef__TensorEntry *const *entries, sp_arena *arena,
                                size_t *count, const char *const **out_keys,
-                               const char *const **out_tensors) {
+                               const char *const **out_tensors, const sp_tensor_spec **out_specs) {
   map_key *sorted = SP_NEW(arena, map_key, *count);
   const char **keys = SP_NEW(arena, const char *, *count);
   const char **tensors = SP_NEW(arena, const char *, *count);
-  if (!sorted || !keys || !tensors) return sp_out_of_memory();
+  sp_tensor_spec *specs = SP_NEW(arena, sp_tensor_spec, *count);
+  if (!sorted || !keys || !tensors || !specs) return sp_out_of_memory();
   for (size_t i = 0; i < *count; i++) sorted[i] = (map_key){entries[i]->key, i};
   *count = sort_keys(sorted, *count);
   for (size_t i = 0; i < *count; i++) {
     keys[i] = sorted[i].key;
-    tensors[i] = sp_tensor_info_name(entries[sorted[i].index]->value);
+    const Sp__TensorInfo *info = entries[sorted[i].index]->value;
+    tensors[i] = sp_tensor_info_name(info);
+    specs[i] = (sp_tensor_spec){SP_NO_DTYPE, -1};
+    if (info) SP_TRY(import_spec(info->dtype, info->tensor_shape, arena, &specs[i]));
   }
   *out_keys = keys;
   *out_tensors = tensors;
+  *out_specs = specs;
   return NULL;
 }
 
@@ -56,10 +77,10 @@ static sp_status *import_signature(const Sp__MetaGraphDef__SignatureEntry *entry
   const Sp__SignatureDef *def = entry->value;
   *out = (sp_signature){
       .name = entry->key, .input_count = def->n_inputs, .output_count = def->n_outputs};
-  SP_TRY(
-      list_tensors(def->inputs, arena, &out->input_count, &out->input_keys, &out->input_tensors));
+  SP_TRY(list_tensors(def->inputs, arena, &out->input_count, &out->input_keys, &out->input_tensors,
+                      &out->input_specs));
   return list_tensors(def->outputs, arena, &out->output_count, &out->output_keys,
-                      &out->output_tensors);
+                      &out->output_tensors, &out->output_specs);
 }
 
 sp_status *sp_import_signatures(sp_model *model, const Sp__MetaGraphDef *meta) {

@@ -4,6 +4,7 @@
 #include "ir/cost.h"
 #include "ir/peephole.h"
 #include "ir/verify.h"
+#include "tensor/lent.h"
 
 // A cluster's constants fold eagerly up to this many elements. Larger results fold only if they are
 // no larger than their operands, so that a fill or a range stays a recipe.
@@ -75,6 +76,9 @@ static void evaluate_ready(sp_builder *b, sp_instr *instr) {
   if (instr->op == SP_OP_PARAMETER) {
     b->pinned[instr->attrs.index] = true;
     sp_fail_with(b, sp_tensor_fetch(b->arguments[instr->attrs.index], &value));
+    // The program outlasts the step.
+    if (!b->status) sp_fail_with(b, sp_tensor_copy_lent(&value, 1));
+    if (b->status) sp_tensor_release(value);
   } else {
     sp_fail_with(b, b->fold(instr, b->pool, &value));
     if (b->eager) sp_charge_host_node(instr);

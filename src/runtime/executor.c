@@ -8,6 +8,7 @@
 #include "base/recycle.h"
 #include "runtime/channels.h"
 #include "runtime/eager.h"
+#include "runtime/lent_inputs.h"
 #include "runtime/plan.h"
 #include "runtime/pod/inputs.h"
 #include "runtime/pod/routing.h"
@@ -94,8 +95,10 @@ static inline sp_status *run_kernel(sp_host_call *call) {
 
 static inline sp_status *run_op(sp_host_call *call) {
   const sp_node *node = call->node;
-  sp_status *status =
-      call->context->runtime->pod ? sp_run_on_present_inputs(call, run_kernel) : run_kernel(call);
+  sp_status *status;
+  if (call->context->runtime->pod) status = sp_run_on_present_inputs(call, run_kernel);
+  else if (sp_may_keep_lent_input(call)) status = sp_run_on_copies_of_lent_inputs(call, run_kernel);
+  else status = run_kernel(call);
   if (!status) status = check_outputs(call);
   return status ? sp_at_node(status, node) : NULL;
 }

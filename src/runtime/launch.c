@@ -10,6 +10,7 @@
 #include "runtime/record.h"
 #include "runtime/runtime.h"
 #include "runtime/tile_stacks.h"
+#include "tensor/lent.h"
 
 enum { STACK_BYTES = 4096 };
 
@@ -142,6 +143,9 @@ static sp_status *run_here(launch *l) {
   if (l->cluster->placement.spmd_cores)
     SP_TRY(sp_stack_read_only_tiles(l->cluster, l->arguments, l->compiled[0].lowered));
   SP_TRY(run_replicas(l));
+  // A result may be an argument, unchanged, and bound for a variable.
+  for (int replica = 0; replica < l->replica_count; replica++)
+    SP_TRY(sp_tensor_copy_lent(l->runs[replica].results, result_count(l, replica)));
   return apply_patches(l);
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/tensor_proto.h"
 #include "import/mlir/translate.h"
 
 // A GraphDef version from after the last change in how graphs are read.
@@ -114,9 +115,23 @@ static int compare_names(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static const char *const *sorted(const char **names, int count) {
+static void sort_names(const char **names, int count) {
   qsort((void *)names, (size_t)count, sizeof *names, compare_names);
-  return names;
+}
+
+// In the order of `names`, each of which ends in the index of its value.
+static const sp_tensor_spec *list_specs(mlir_reader *r, const char *const *names,
+                                        const mlir_values *values) {
+  sp_tensor_spec *specs = MLIR_KEEP(r, sp_tensor_spec, values->count);
+  for (int i = 0; i < values->count; i++) {
+    const mlir_type *type = values->items[strtol(strpbrk(names[i], "0123456789"), NULL, 10)]->type;
+    specs[i] = (sp_tensor_spec){SP_NO_DTYPE, type->is_unranked ? -1 : type->dims.count};
+    sp_status_free(sp_dtype_from_proto(type->dtype, &specs[i].dtype));
+    int64_t *dims = MLIR_KEEP(r, int64_t, type->dims.count);
+    for (int axis = 0; axis < type->dims.count; axis++) dims[axis] = type->dims.items[axis];
+    specs[i].dims = dims;
+  }
+  return specs;
 }
 
 static sp_signature translate_entry(mlir_body *body, const mlir_op *function) {
@@ -139,13 +154,17 @@ static sp_signature translate_entry(mlir_body *body, const mlir_op *function) {
     sp_mlir_add_helper(&place, last, "Identity", outputs[i], results->items[i],
                        results->items[i]->type);
 
+  sort_names(inputs, arguments->count);
+  sort_names(outputs, results->count);
   return (sp_signature){"serving_default",
                         (size_t)arguments->count,
-                        sorted(inputs, arguments->count),
+                        inputs,
                         inputs,
                         (size_t)results->count,
-                        sorted(outputs, results->count),
-                        outputs};
+                        outputs,
+                        outputs,
+                        list_specs(r, inputs, arguments),
+                        list_specs(r, outputs, results)};
 }
 
 static Sp__GraphDef *assemble_graph(const mlir_body *body) {
