@@ -17,6 +17,12 @@ def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder to test")
 
 
+def pytest_configure(config):
+    """The Python package loads the libraries of the build under test."""
+    if (build := config.getoption("--build")) != ROOT / "build":
+        os.environ["SOFTPOD_LIBRARY_DIR"] = str(build.resolve())
+
+
 class Program:
     """Runs one executable, by default in the test's own folder."""
 

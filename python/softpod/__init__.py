@@ -1,12 +1,107 @@
-"""A software TPU pod: runs TensorFlow TPU programs on CPUs."""
+"""A software TPU pod: runs TensorFlow TPU programs on CPUs.
 
-from typing import Any
+`install` gives TensorFlow a TPU; see docs/drop-in.md. `Session` runs a saved program with no
+TensorFlow; see docs/python.md.
+"""
 
-__all__ = ["install"]
+import importlib
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from softpod._errors import (
+    AbortedError,
+    AlreadyExistsError,
+    CancelledError,
+    DataLossError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnavailableError,
+    UnimplementedError,
+)
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "Cancellation",
+    "CancelledError",
+    "DataLossError",
+    "DeadlineExceededError",
+    "Error",
+    "FailedPreconditionError",
+    "InternalError",
+    "InvalidArgumentError",
+    "Model",
+    "NotFoundError",
+    "OutOfRangeError",
+    "PermissionDeniedError",
+    "Profile",
+    "ProfileEntry",
+    "ResourceExhaustedError",
+    "Session",
+    "Signature",
+    "Step",
+    "TensorSpec",
+    "UnavailableError",
+    "UnimplementedError",
+    "install",
+]
 
 
-def install(**options: Any) -> None:
-    """Gives TensorFlow a TPU in this process. Call it before TensorFlow runs its first op."""
-    from softpod import dropin  # It imports TensorFlow, which nothing else here needs.
+def install(
+    cores: int = 8,
+    threads: int | None = None,
+    precision: str = "float32",
+    map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
+) -> None:
+    """Gives TensorFlow a TPU in this process. Call it before TensorFlow runs its first op.
 
-    dropin.install(**options)
+    `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
+    products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
+    folders, as in {"gs://bucket": "data"}.
+    """
+    from softpod import dropin
+
+    dropin.install(cores, threads, precision, map_paths)
+
+
+# NumPy reads its environment as it is imported, and a script under `python -m softpod` may yet set
+# that. So the names that need it are imported at their first use.
+_MODULES = {
+    "Cancellation": "_cancellation",
+    "Model": "_model",
+    "Profile": "_profile",
+    "ProfileEntry": "_profile",
+    "Session": "_session",
+    "Signature": "_model",
+    "Step": "_step",
+    "TensorSpec": "_model",
+}
+
+if TYPE_CHECKING:
+    from softpod._cancellation import Cancellation
+    from softpod._model import Model, Signature, TensorSpec
+    from softpod._profile import Profile, ProfileEntry
+    from softpod._session import Session
+    from softpod._step import Step
+
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.import_module("softpod._capi").sp.version().decode()
+        if name not in _MODULES:
+            raise AttributeError(f"module 'softpod' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"softpod.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

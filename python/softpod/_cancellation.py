@@ -1,0 +1,127 @@
+"""Stops a run: on request, or for Ctrl-C."""
+
+import _thread
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import threading
+from collections.abc import Callable
+
+from softpod._capi import Leaf, check, sp
+
+
+class Flag(Leaf):
+    """Stops one run."""
+
+    def __init__(self) -> None:
+        super().__init__(sp.cancel_free)
+        check(sp.cancel_create(ctypes.byref(self.pointer)))
+
+    def request(self) -> None:
+        sp.cancel_request(self.pointer)
+
+
+class Cancellation:
+    """Makes every run that is given it raise CancelledError, once any thread calls `cancel`."""
+
+    def __init__(self) -> None:
+        self._cancelled = False
+        self._flags: set[Flag] = set()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled
+
+    def cancel(self) -> None:
+        """Stops the runs that are under way, and all later ones. It does not wait for them."""
+        self._cancelled = True
+        for flag in self._flags.copy():
+            flag.request()
+
+    def _attach(self, flag: Flag) -> None:
+        self._flags.add(flag)
+        if self._cancelled:
+            flag.request()
+
+    def _detach(self, flag: Flag) -> None:
+        self._flags.discard(flag)
+
+
+class _SignalWatcher:
+    """Cancels the main thread's run at Ctrl-C.
+
+    Python runs a handler only once the main thread is back from C. But it writes each signal's
+    number to the wakeup descriptor at once, so a run borrows that, and a thread reads it.
+    """
+
+    def __init__(self) -> None:
+        self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._unread = self._poller()
+        self._flag: Flag | None = None
+        self._lender = -1  # The application's own descriptor, such as an event loop's.
+        _thread.start_new_thread(self._watch, ())  # Thread.start does not survive Ctrl-C.
+
+    def run(self, work: Callable[[], int | None], flag: Flag) -> int | None:
+        if self._unread.poll(0):
+            self._read()  # They were meant for an earlier run.
+        self._flag = flag
+        lender = signal.set_wakeup_fd(self._writer, warn_on_full_buffer=False)
+        try:
+            if lender != self._writer:
+                self._lender = lender
+            return work()
+        finally:
+            signal.set_wakeup_fd(self._lender)
+
+    def close_in_child(self) -> None:
+        os.close(self._reader)
+        os.close(self._writer)
+
+    def _poller(self) -> "select.poll":
+        poller = select.poll()
+        poller.register(self._reader, select.POLLIN)
+        return poller
+
+    def _read(self) -> bytes:
+        numbers = b""
+        with contextlib.suppress(OSError):
+            numbers = os.read(self._reader, 4096)
+            if self._lender >= 0:
+                os.write(self._lender, numbers)
+        return numbers
+
+    def _watch(self) -> None:
+        poller, warned = self._poller(), None
+        while poller.poll()[0][1] == select.POLLIN:
+            flag = self._flag
+            if signal.SIGINT not in self._read() or flag is None:
+                continue
+            # A program's own handler may want the step finished, unless the user insists.
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler or flag is warned:
+                flag.request()
+            warned = flag
+
+
+_watcher: _SignalWatcher | None = None
+
+
+def run_interruptibly(work: Callable[[], int | None], flag: Flag) -> int | None:
+    """Calls `work`. If this is the main thread, Ctrl-C meanwhile raises `flag`."""
+    global _watcher
+    if threading.get_ident() != threading.main_thread().ident:
+        return work()
+    if _watcher is None:
+        _watcher = _SignalWatcher()
+    return _watcher.run(work, flag)
+
+
+def _forget_watcher() -> None:
+    global _watcher
+    if _watcher is not None:
+        _watcher.close_in_child()
+    _watcher = None
+
+
+os.register_at_fork(after_in_child=_forget_watcher)

@@ -1,0 +1,243 @@
+"""softpod.h, for ctypes."""
+
+import ctypes
+import functools
+import operator
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
+
+from softpod._errors import InvalidArgumentError, error_of
+from softpod._native import library_path
+
+Path = str | os.PathLike[str]
+
+Names = POINTER(c_char_p)
+OnCompile = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_char_p)
+OnSharding = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
+TraceWriter = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
+
+
+class Bytes(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t))
+
+
+class TensorSpec(ctypes.Structure):
+    _fields_ = (("dtype", c_int), ("rank", c_int), ("dims", POINTER(c_int64)))
+
+
+class PathMapping(ctypes.Structure):
+    _fields_ = (("url", c_char_p), ("folder", c_char_p))
+
+
+class ModelOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("tags", c_char_p),
+        ("path_mappings", POINTER(PathMapping)),
+        ("path_mapping_count", c_size_t),
+    )
+
+
+class Signature(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("input_count", c_size_t),
+        ("input_keys", Names),
+        ("input_tensors", Names),
+        ("output_count", c_size_t),
+        ("output_keys", Names),
+        ("output_tensors", Names),
+        ("input_specs", POINTER(TensorSpec)),
+        ("output_specs", POINTER(TensorSpec)),
+    )
+
+
+class SessionOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("cores", c_int),
+        ("threads", c_int),
+        ("on_compile", OnCompile),
+        ("on_compile_context", c_void_p),
+        ("path_mappings", POINTER(PathMapping)),
+        ("path_mapping_count", c_size_t),
+        ("writable_folders", Names),
+        ("writable_folder_count", c_size_t),
+        ("one_step_at_a_time", c_int),
+        ("disabled_optimisations", c_char_p),
+        ("precision", c_int),
+        ("map_checkpoints", c_int),
+        ("hosts", c_void_p),
+        ("fixed_sum_order", c_int),
+        ("on_sharding", OnSharding),
+        ("on_sharding_context", c_void_p),
+    )
+
+
+class StepSpec(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("feeds", Names),
+        ("feed_count", c_size_t),
+        ("fetches", Names),
+        ("fetch_count", c_size_t),
+        ("targets", Names),
+        ("target_count", c_size_t),
+    )
+
+
+class ProfileEntry(ctypes.Structure):
+    _fields_ = (
+        ("work", c_int),
+        ("action", c_char_p),
+        ("scope", c_char_p),
+        ("shapes", c_char_p),
+        ("node_count", c_size_t),
+        ("nodes", Names),
+        ("ops", Names),
+        ("program", c_int64),
+        ("position", c_int64),
+        ("calls", c_int64),
+        ("nanoseconds", c_int64),
+        ("fastest", c_int64),
+        ("flops", c_double),
+        ("bytes", c_double),
+    )
+
+
+class Profile(ctypes.Structure):
+    _fields_ = (
+        ("entry_count", c_size_t),
+        ("entries", POINTER(POINTER(ProfileEntry))),
+        ("input_nanoseconds", c_int64),
+        ("slice_count", c_size_t),
+        ("dropped_slice_count", c_size_t),
+    )
+
+
+# Each prototype is a result and then the parameters.
+_STATUS = c_void_p
+_BRIEF: dict[str, tuple[Any, ...]] = {
+    "version": (c_char_p,),
+    "status_code": (c_int, _STATUS),
+    "status_message": (c_char_p, _STATUS),
+    "status_free": (None, _STATUS),
+    "tensor_lend": (_STATUS, c_int, c_int, c_void_p, c_void_p, c_void_p),
+    "tensor_release": (None, c_void_p),
+    "tensor_dtype": (c_int, c_void_p),
+    "tensor_rank": (c_int, c_void_p),
+    "tensor_dims": (POINTER(c_int64), c_void_p),
+    "tensor_data": (c_void_p, c_void_p),
+    "model_signature_count": (c_size_t, c_void_p),
+    "model_signature": (POINTER(Signature), c_void_p, c_size_t),
+    "model_find_signature": (_STATUS, c_void_p, c_char_p, c_void_p),
+    "cancel_create": (_STATUS, c_void_p),
+    "cancel_free": (None, c_void_p),
+    "session_core_count": (c_int, c_void_p),
+    "session_compile_count": (c_int64, c_void_p),
+    "step_feed_type": (TensorSpec, c_void_p, c_size_t),
+    "work_name": (c_char_p, c_int),
+}
+# These let go of the GIL.
+_LONG: dict[str, tuple[Any, ...]] = {
+    "tensor_copy_from": (_STATUS, c_int, c_int, c_void_p, c_void_p, c_void_p),
+    "model_load": (_STATUS, c_char_p, POINTER(ModelOptions), c_void_p),
+    "model_free": (None, c_void_p),
+    "cancel_request": (None, c_void_p),
+    "session_create": (_STATUS, c_void_p, POINTER(SessionOptions), c_void_p),
+    "session_free": (None, c_void_p),
+    "session_restore": (_STATUS, c_void_p, c_char_p),
+    "session_save": (_STATUS, c_void_p, c_char_p),
+    "session_launch_count": (c_int64, c_void_p, c_int),
+    "session_start_profile": (_STATUS, c_void_p, c_size_t),
+    "session_stop_profile": (_STATUS, c_void_p, c_void_p),
+    "step_create": (_STATUS, c_void_p, POINTER(StepSpec), c_void_p),
+    "step_free": (None, c_void_p),
+    "step_run": (_STATUS, c_void_p, c_void_p, c_void_p, c_void_p),
+    "profile_free": (None, c_void_p),
+    "profile_write_trace": (_STATUS, c_void_p, TraceWriter, c_void_p),
+}
+
+
+class _Library:
+    """sp.step_run is sp_step_run. The library is loaded at the first use of any function."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _BRIEF and name not in _LONG:
+            raise AttributeError(name)
+        loader, prototypes = (ctypes.PyDLL, _BRIEF) if name in _BRIEF else (ctypes.CDLL, _LONG)
+        function = loader(str(library_path("libsoftpod.so")))[f"sp_{name}"]
+        function.restype, *function.argtypes = prototypes[name]
+        setattr(self, name, function)
+        return function
+
+
+sp = _Library()
+
+
+def check(status: int | None) -> None:
+    """Raises the status, if it is one, and frees it."""
+    if status:
+        code, message = sp.status_code(status), sp.status_message(status)
+        sp.status_free(status)
+        raise error_of(code, message.decode(errors="backslashreplace"))
+
+
+class Leaf:
+    """Owns an object that depends on no other, from the moment that C stores it in `pointer`."""
+
+    # Python discards a KeyboardInterrupt that arrives in a finaliser. So this one, which runs many
+    # times in every step, runs no Python code: the property yields the C function, already bound.
+    __del__ = property(operator.attrgetter("_free"))
+    _free: Callable[[], object] = tuple  # In case __init__ is interrupted.
+
+    def __init__(self, free: Callable[[c_void_p], None]) -> None:
+        self.pointer = c_void_p()
+        self._free = functools.partial(free, self.pointer)
+
+
+class Handle:
+    """Owns an object that must be freed before `parent`, and by the process that made it."""
+
+    def __init__(self, address: int, free: Callable[[int], None], parent: object = None) -> None:
+        self.address = address
+        self.free = weakref.finalize(self, _free_unless_forked, free, address, os.getpid(), parent)
+        self.free.atexit = False  # Other threads may still be using it.
+
+
+def _free_unless_forked(free: Callable[[int], None], address: int, pid: int, _: object) -> None:
+    if os.getpid() == pid:
+        free(address)
+
+
+def create(function: Callable[..., int | None], *arguments: object) -> int:
+    """Calls a function whose last parameter receives an object, and returns its address."""
+    out = c_void_p()
+    check(function(*arguments, ctypes.byref(out)))
+    return out.value or 0
+
+
+def encode(text: Path) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise InvalidArgumentError(f"{text!r} has a null character")
+    return encoded
+
+
+def listed(items: Path | Iterable[Path]) -> tuple[Any, ...]:
+    """Lets one name or path stand for a list of one."""
+    return (items,) if isinstance(items, str | os.PathLike) else tuple(items)
+
+
+def names(items: Iterable[Path]) -> tuple[Any, int]:
+    """An array of strings, and its length."""
+    encoded = [encode(item) for item in items]
+    return (c_char_p * len(encoded))(*encoded), len(encoded)
+
+
+def path_mappings(folders: Mapping[str, Path] | None) -> tuple[Any, int]:
+    pairs = [PathMapping(encode(url), encode(folder)) for url, folder in (folders or {}).items()]
+    return (PathMapping * len(pairs))(*pairs), len(pairs)

@@ -1,0 +1,107 @@
+"""Models, and what they declare."""
+
+import ctypes
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from softpod import _arrays, _capi
+from softpod._capi import Handle, Path, sp
+from softpod._errors import FailedPreconditionError
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor of the graph. None is a dtype that no array has, an unknown rank or size."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...] | None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The tensors that a signature's keys stand for."""
+
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]
+
+
+def _read_spec(name: bytes, spec: _capi.TensorSpec) -> TensorSpec:
+    sizes = (spec.dims[axis] for axis in range(spec.rank))
+    shape = None if spec.rank < 0 else tuple(None if size < 0 else size for size in sizes)
+    return TensorSpec(os.fsdecode(name), _arrays.dtype_of(spec.dtype), shape)
+
+
+def _read_specs(count: int, keys: Any, names: Any, specs: Any) -> Mapping[str, TensorSpec]:
+    return MappingProxyType(
+        {os.fsdecode(keys[i]): _read_spec(names[i], specs[i]) for i in range(count)}
+    )
+
+
+def _read_signatures(model: int) -> Mapping[str, Signature]:
+    found = (sp.model_signature(model, i)[0] for i in range(sp.model_signature_count(model)))
+    return MappingProxyType(
+        {
+            os.fsdecode(s.name): Signature(
+                _read_specs(s.input_count, s.input_keys, s.input_tensors, s.input_specs),
+                _read_specs(s.output_count, s.output_keys, s.output_tensors, s.output_specs),
+            )
+            for s in found
+        }
+    )
+
+
+class Model:
+    """A GraphDef, MetaGraph, SavedModel or MLIR file, as it was read. Sessions may share one.
+
+    `tags` pick a SavedModel's meta graph. `map_paths` serves URLs from folders, as in
+    {"gs://bucket": "data"}, for `path` and for the model's sessions.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        tags: str | Iterable[str] = (),
+        map_paths: Mapping[str, Path] | None = None,
+    ) -> None:
+        self._path = os.fspath(path)
+        self._map_paths = dict(map_paths or {})
+        options = _capi.ModelOptions(
+            ctypes.sizeof(_capi.ModelOptions),
+            _capi.encode(",".join(_capi.listed(tags))) or None,
+            *_capi.path_mappings(map_paths),
+        )
+        address = _capi.create(sp.model_load, _capi.encode(path), options)
+        self._handle: Handle | None = Handle(address, sp.model_free)
+        self._signatures = _read_signatures(address)
+
+    @property
+    def signatures(self) -> Mapping[str, Signature]:
+        return self._signatures
+
+    def close(self) -> None:
+        """Frees the model, as soon as its sessions are closed too."""
+        self._handle = None
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"softpod.Model({self._path!r})"
+
+    def __reduce__(self) -> str:
+        raise TypeError("a softpod.Model cannot be copied or pickled; load it again")
+
+    def _borrow(self) -> Handle:
+        if (handle := self._handle) is None:
+            raise FailedPreconditionError(f"the model {self._path} is closed")
+        return handle
