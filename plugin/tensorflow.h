@@ -39,6 +39,7 @@ typedef void tf_kernel_deleter(void *kernel);
   X(TF_Status *, NewStatus, (void)) \
   X(void, DeleteStatus, (TF_Status *)) \
   X(void, SetStatus, (TF_Status *, sp_code, const char *)) \
+  X(void, SetStatusFromIOError, (TF_Status *, int, const char *)) \
   X(sp_code, GetCode, (const TF_Status *)) \
   X(const char *, Message, (const TF_Status *)) \
   \
