@@ -1,7 +1,6 @@
 """Host work inside a cluster: outside compilation, printing, summaries, tables and Python."""
 
 import logging
-import os
 import subprocess
 import sys
 
@@ -34,7 +33,9 @@ def run(strategy, step):
 
 def summaries_in(folder):
     (path,) = folder.iterdir()
-    events = map(tf.compat.v1.Event.FromString, tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
+    events = map(
+        tf.compat.v1.Event.FromString, tf.data.TFRecordDataset(str(path)).as_numpy_iterator()
+    )
     return [(e.step, v.tag, tf.make_ndarray(v.tensor)) for e in events for v in e.summary.value]
 
 
@@ -47,7 +48,9 @@ def soft_placement():
 
 @pytest.fixture
 def table():
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1, 3], [10.0, 30.0]), -1.0)
+    return tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer([1, 3], [10.0, 30.0]), -1.0
+    )
 
 
 def test_each_replica_prints_in_order(strategy, capfd):
@@ -111,17 +114,28 @@ def test_pythons_exception_reaches_the_caller_and_changes_no_variable(strategy):
     assert count.numpy() == 0
 
 
-def test_gradients_pass_through_py_function(strategy):
+def test_gradients_pass_through_the_host(strategy):
+    def in_numpy(function, x):
+        return tf.ensure_shape(tf.numpy_function(function, [x], tf.float32), [])
+
+    @tf.custom_gradient
     def sine(x):
-        return tf.ensure_shape(tf.py_function(tf.sin, [x], tf.float32), [])
+        return in_numpy(np.sin, x), lambda upstream: upstream * in_numpy(np.cos, x)
 
     def step(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            y = outside(sine, 2 * x)
-        return tf.ensure_shape(tape.gradient(y, x), [])
+            y = outside(lambda x: sine(x * x), x / 4)
+        return tape.gradient(y, x)
 
-    np.testing.assert_allclose(run(strategy, step), 2 * np.cos(2 * IDS), atol=1e-6)
+    np.testing.assert_allclose(run(strategy, step), IDS / 8 * np.cos(IDS**2 / 16), atol=1e-6)
+
+
+def test_py_function_may_run_ops_of_its_own(strategy):
+    def step(x):
+        return tf.ensure_shape(tf.py_function(lambda x: tf.square(x) + 1, [x], tf.float32), [])
+
+    np.testing.assert_array_equal(run(strategy, step), IDS**2 + 1)
 
 
 def test_tables_serve_loops_and_branches(strategy, table):
@@ -160,7 +174,9 @@ def test_an_iterator_and_its_optionals_stay_tensorflows(strategy):
 @pytest.mark.parametrize("marked", [False, True])
 def test_a_summary_has_the_step_that_the_cluster_then_advances(strategy, tmp_path, marked):
     with strategy.scope():
-        count = tf.Variable(4, dtype=tf.int64, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA)
+        count = tf.Variable(
+            4, dtype=tf.int64, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA
+        )
 
     def report(x):
         tf.summary.write("loss", x + 0.5, step=count)
@@ -254,9 +270,39 @@ def test_a_map_sees_each_tile(partitioned):
     assert seen == [0, 4, 64, 100]
 
 
+def test_a_map_may_branch_and_print_inside_a_function(partitioned, capfd):
+    def report(tile):
+        tf.print("sum", tf.reduce_sum(tile), output_stream=sys.stdout)
+        return tf.cond(tile[0] > 1, lambda: -tile, lambda: tile)
+
+    @tf.function
+    def step(x):
+        tiles = partitioned.experimental_split_to_logical_devices(x + [0.0, 1.0, 2.0, 3.0], [4])
+        return experimental_map_outside_compilation(report, tiles)
+
+    assert run(partitioned, step).tolist() == [[0, 1, -2, -3]]
+    assert capfd.readouterr().out.splitlines() == [f"sum {i}" for i in range(4)]
+
+
 def test_a_map_needs_a_split_argument(partitioned):
     with pytest.raises(ValueError, match="experimental_split_to_logical_devices"):
         run(partitioned, lambda x: experimental_map_outside_compilation(tf.square, x))
+
+
+def test_a_session_calls_python_but_keeps_its_resources_to_itself(topology):
+    def negate(x):
+        return tf.ensure_shape(tf.numpy_function(np.negative, [x], tf.int32), [])
+
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        table = tf.compat.v1.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer([1], [7]), 0
+        )
+        negated = tf.compat.v1.tpu.rewrite(lambda x: outside(negate, x + 1), [tf.constant(4)])
+        found = tf.compat.v1.tpu.rewrite(lambda x: outside(table.lookup, x), [tf.constant(1)])
+        session.run([tf.compat.v1.tpu.initialize_system(), table.initializer])
+        assert session.run(negated) == [-5]
+        with pytest.raises(tf.errors.OpError, match="Session, softpod cannot reach it"):
+            session.run(found)
 
 
 SCARCE_THREADS = """
@@ -273,5 +319,5 @@ print(strategy.reduce("SUM", strategy.run(step), None).numpy())
 def test_one_inter_op_thread_and_asynchronous_execution_are_enough(tmp_path):
     (tmp_path / "script.py").write_text(SCARCE_THREADS)
     command = [sys.executable, "-m", "softpod", str(tmp_path / "script.py")]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.stdout.split() == ["24"], done.stderr

@@ -32,7 +32,16 @@ _PLUMBING = re.compile(
 )
 # softpod has these too, but would miss a notebook's output and TensorFlow's file systems.
 _INPUT_AND_OUTPUT = frozenset(
-    "Print PrintV2 ReadFile WriteFile MatchingFiles SaveV2 RestoreV2 MergeV2Checkpoints".split()
+    [
+        "Print",
+        "PrintV2",
+        "ReadFile",
+        "WriteFile",
+        "MatchingFiles",
+        "SaveV2",
+        "RestoreV2",
+        "MergeV2Checkpoints",
+    ]
 )
 # TensorFlow calls these stateful, but an extra run to learn their shapes does no harm.
 _HARMLESS = re.compile(r"^LookupTable(Find|Size|Export)|^Random|^Timestamp$|^RestoreV2$")
@@ -96,7 +105,9 @@ def _is_for_tensorflow(op: str) -> bool:
         return False
     if any(argument.is_ref for argument in (*signature.input_arg, *signature.output_arg)):
         return False
-    wanted = op in _INPUT_AND_OUTPUT or op not in plugin.supported_ops() or _uses_foreign_objects(op)
+    wanted = (
+        op in _INPUT_AND_OUTPUT or op not in plugin.supported_ops() or _uses_foreign_objects(op)
+    )
     return wanted and any(
         kernel.device_type in ("CPU", "DEFAULT")
         for kernel in kernels.get_registered_kernels_for_op(op).kernel

@@ -53,7 +53,9 @@ def _tile_counts(node: Node) -> tuple[int, ...]:
     stated = attrs.get("_XlaSharding") if node.op == "XlaSharding" else None
     sharding = OpSharding.FromString(stated.s if stated else b"")
     counts = tuple(sharding.tile_assignment_dimensions)
-    return counts[: len(counts) - sharding.replicate_on_last_tile_dim - len(sharding.last_tile_dims)]
+    return counts[
+        : len(counts) - sharding.replicate_on_last_tile_dim - len(sharding.last_tile_dims)
+    ]
 
 
 class _Map:
