@@ -198,7 +198,7 @@ def test_histograms_and_images_are_tensorflows(strategy, tmp_path):
     pixels = np.arange(12, dtype=np.uint8).reshape(1, 2, 2, 3)
 
     def step(x):
-        tf.summary.histogram("spread", x + [0.0, 1.0, 1.0, 4.0], step=0, buckets=2)
+        tf.summary.histogram("spread", x + np.array([0, 1, 1, 4]), step=0, buckets=2)
         tf.summary.image("picture", pixels + tf.cast(x, tf.uint8), step=0)
         return x
 
@@ -277,7 +277,7 @@ def test_a_map_may_branch_and_print_inside_a_function(partitioned, capfd):
 
     @tf.function
     def step(x):
-        tiles = partitioned.experimental_split_to_logical_devices(x + [0.0, 1.0, 2.0, 3.0], [4])
+        tiles = partitioned.experimental_split_to_logical_devices(x + IDS[:4], [4])
         return experimental_map_outside_compilation(report, tiles)
 
     assert run(partitioned, step).tolist() == [[0, 1, -2, -3]]

@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from tensorflow.compiler.xla.xla_data_pb2 import OpSharding
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -20,20 +19,20 @@ def unroll_maps(program: GraphDef) -> None:
     functions = {function.signature.name: function for function in program.library.function}
     library = Library(functions.get)
     if _has_maps(program.node):
-        _unroll(Body.of_graph(program.node, library), program.node)
+        unrolled = GraphDef()
+        _unroll(Body.of_graph(program.node, library)).write_nodes(unrolled.node)
+        del program.node[:]
+        program.node.extend(unrolled.node)
     for function in functions.values():
         if _has_maps(function.node_def):
-            body = Body.of_function(function, library)
-            _unroll(body, function.node_def)
-            for argument, port in zip(function.signature.output_arg, body.results, strict=True):
-                function.ret[argument.name] = body.function_name(port)
+            function.CopyFrom(_unroll(Body.of_function(function, library)).to_function())
 
 
 def _has_maps(nodes: Iterable[NodeDef]) -> bool:
     return any(_MAP in node.attr for node in nodes)
 
 
-def _unroll(body: Body, definitions: Any) -> None:
+def _unroll(body: Body) -> Body:
     maps = defaultdict(list)
     for node in body.nodes.values():
         if (mark := node.definition.attr.get(_MAP)) and mark.b:
@@ -41,10 +40,7 @@ def _unroll(body: Body, definitions: Any) -> None:
         node.definition.attr.pop(_MAP, None)
     for members in maps.values():
         _Map(body, members).unroll()
-    unrolled = GraphDef()
-    body.write_nodes(unrolled.node)
-    del definitions[:]
-    definitions.extend(unrolled.node)
+    return body
 
 
 def _tile_counts(node: Node) -> tuple[int, ...]:
