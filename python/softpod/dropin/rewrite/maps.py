@@ -10,7 +10,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.types_pb2 import DT_INT32
 
 from softpod.dropin.rewrite.body import Body, Node, Port, make_node
-from softpod.dropin.rewrite.library import Library
+from softpod.dropin.rewrite.library import Library, callees
 
 _MAP = "_xla_map_outside_compilation"
 
@@ -37,6 +37,8 @@ def _unroll(body: Body) -> Body:
     for node in body.nodes.values():
         if (mark := node.definition.attr.get(_MAP)) and mark.b:
             maps[node.text_attr("_xla_outside_compilation")].append(node)
+            if callees(node.definition):  # It was traced with the shapes of whole tensors.
+                node.definition.attr.pop("output_shapes", None)
         node.definition.attr.pop(_MAP, None)
     for members in maps.values():
         _Map(body, members).unroll()
