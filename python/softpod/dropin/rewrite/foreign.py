@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 
+from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.types_pb2 import DT_RESOURCE, DT_VARIANT
@@ -195,13 +196,13 @@ def _make_foreign(body: Body, node: Node) -> None:
     attrs["Tout"].list.type.extend(output_types)
     attrs["output_shapes"].list.shape.extend(shapes)
     if body.function is not None:
-        _rename_outputs(body, node)
+        _rename_outputs(body, body.function, node)
 
 
-def _rename_outputs(body: Body, node: Node) -> None:
+def _rename_outputs(body: Body, function: FunctionDef, node: Node) -> None:
     for i in range(len(body.output_types(node))):
         for reader, position in body.readers.get((node.name, i), ()):
             reader.definition.input[position] = f"{node.name}:outputs:{i}"
-    for argument, (name, i) in zip(body.function.signature.output_arg, body.results, strict=True):
+    for argument, (name, i) in zip(function.signature.output_arg, body.results, strict=True):
         if name == node.name:
-            body.function.ret[argument.name] = f"{name}:outputs:{i}"
+            function.ret[argument.name] = f"{name}:outputs:{i}"
