@@ -5,11 +5,13 @@
 
 #include "completion.h"
 #include "kernels.h"
+#include "step_watch.h"
 
 typedef struct job {
   struct job *next;
   void *kernel;
   TF_OpKernelContext *context;
+  step_watch *watch;
   completion done;
 } job;
 
@@ -35,7 +37,8 @@ static job *await_job(void) {
 static void *work(void *unused) {
   for (;;) {
     job *j = await_job();
-    launch(j->kernel, j->context, NULL);
+    launch(j->kernel, j->context, cancel_of(j->watch));
+    end_step_watch(j->watch);
     complete(&j->done);
     free(j);
     pthread_mutex_lock(&queue.mutex);
@@ -72,10 +75,13 @@ void compute_blocking_launch(void *kernel, TF_OpKernelContext *context,
                              TF_AsyncOpKernelDoneCallback *done) {
   TF_Status *status = tf.NewStatus();
   job *j = malloc(sizeof *j);
-  if (j ? reserve_worker(status) : tf_out_of_memory(status)) {
-    *j = (job){NULL, kernel, context, take_completion(done)};
+  if (!j) tf_out_of_memory(status);
+  step_watch *watch = j ? start_step_watch(context, status) : NULL;
+  if (watch && reserve_worker(status)) {
+    *j = (job){NULL, kernel, context, watch, take_completion(done)};
     enqueue(j);
   } else {
+    end_step_watch(watch);
     free(j);
     tf.OpKernelContext_Failure(context, status);
     tf.RunAsyncOpKernelDoneCallback(done);

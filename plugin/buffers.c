@@ -217,11 +217,9 @@ static void take_back(void *data, size_t size, void *context) {
   free(b);
 }
 
-static void keep(void *data, size_t size, void *context) { (void)data, (void)size, (void)context; }
-
 // Wrapping what was borrowed could build a chain, one link for each trip between the two sides.
 static TF_Tensor *reshape_lender(const loan *l, const array_type *type, TF_Status *status) {
-  TF_Tensor *reshaped = tf.NewTensor(type->dtype, &(int64_t){0}, 1, NULL, 0, keep, NULL);
+  TF_Tensor *reshaped = tf_empty_tensor(type->dtype);
   tf.TensorBitcastFrom(l->lender, type->dtype, reshaped, type->dims, type->rank, status);
   if (tf_ok(status)) return reshaped;
   tf.DeleteTensor(reshaped);

@@ -34,6 +34,12 @@ const char *tf_find_functions(void) {
   return NULL;
 }
 
+static void keep(void *data, size_t size, void *context) { (void)data, (void)size, (void)context; }
+
+TF_Tensor *tf_empty_tensor(sp_dtype dtype) {
+  return tf.NewTensor(dtype, &(int64_t){0}, 1, NULL, 0, keep, NULL);
+}
+
 bool tf_fail(TF_Status *status, sp_code code, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

@@ -25,6 +25,16 @@ typedef struct TF_TString {
   uint64_t opaque[3];
 } TF_TString;
 
+// Its functions' parameters are in step_watch.c.
+struct tf_send;
+struct tf_receive;
+typedef struct TF_RendezvousThunk {
+  void *self;
+  void (*send)(void *self, struct tf_send *parameters);
+  void (*receive)(void *self, struct tf_receive *parameters);
+  void (*abort)(void *self, const TF_Status *status);
+} TF_RendezvousThunk;
+
 typedef void tf_deallocator(void *data, size_t size, void *context);
 typedef void tf_shape_function(TF_ShapeInferenceContext *context, TF_Status *status);
 typedef void *tf_kernel_maker(TF_OpKernelConstruction *construction);
@@ -92,6 +102,7 @@ typedef void tf_kernel_deleter(void *kernel);
   X(void, GetInput, (TF_OpKernelContext *, int, TF_Tensor **, TF_Status *)) \
   X(sp_dtype, ExpectedOutputDataType, (TF_OpKernelContext *, int)) \
   X(void, SetOutput, (TF_OpKernelContext *, int, const TF_Tensor *, TF_Status *)) \
+  X(TF_RendezvousThunk, GetRendezvous, (TF_OpKernelContext *)) \
   X(void, OpKernelContext_Failure, (TF_OpKernelContext *, TF_Status *)) \
   X(void, RunAsyncOpKernelDoneCallback, (TF_AsyncOpKernelDoneCallback *))
 
@@ -121,6 +132,9 @@ extern struct tfe_functions { TFE_FUNCTIONS(X) } tfe;
 void *tf_symbol(const char *name);
 // Fills `tf` and `tfe`. Returns NULL, or the name of a function that it cannot find.
 const char *tf_find_functions(void);
+
+// A vector of no elements, which the caller deletes.
+TF_Tensor *tf_empty_tensor(sp_dtype dtype);
 
 static inline bool tf_ok(const TF_Status *status) { return tf.GetCode(status) == SP_OK; }
 

@@ -2,6 +2,7 @@
 
 #include "eval/eval.h"
 #include "passes/rewriter.h"
+#include "runtime/versions.h"
 
 // A smaller variable is copied as cheaply as a patch is handed over.
 enum { LEAST_PATCHED_BYTES = 16 << 10, STACK_BYTES = 2048 };
@@ -113,13 +114,17 @@ static bool claim(const group *g) {
   return false;
 }
 
-static sp_status *write_into(const group *g, sp_tensor *target, sp_pool *pool) {
+// `source` has the old value, and may be the target.
+static sp_status *write_into(const group *g, sp_tensor *source, sp_tensor *target, sp_pool *pool) {
   sp_tensor *old;
-  SP_TRY(sp_tensor_fetch(g->old, &old));
+  SP_TRY(sp_tensor_fetch(source, &old));
   const void *operands[] = {old->data, operand_of(g, 0)->data, operand_of(g, 1)->data};
   sp_status *status = sp_eval_into(g->patch->update, operands, target->data, pool);
   sp_tensor_release(old);
   if (status) return status;
+  if (target != g->old)
+    sp_remember_version(target, g->patch->update,
+                        (sp_tensor *[]){g->old, operand_of(g, 0), operand_of(g, 1)});
   for (int i = 0; i < g->count; i++) {
     sp_tensor **result = &g->replicas[i].results[g->patch->results[0]];
     sp_tensor_release(*result);
@@ -134,9 +139,9 @@ static sp_status *claim_or_copy(patcher *p, const group *g) {
     unlock(g, g->count);
     return sp_out_of_memory();
   }
-  sp_tensor *copy;
-  SP_TRY(sp_tensor_create(&g->old->type, &copy));
-  sp_status *status = write_into(g, copy, p->pool);
+  sp_tensor *copy = sp_recycle_version(g->old, p->pool), *source = copy ? copy : g->old;
+  if (!copy) SP_TRY(sp_tensor_create(&g->old->type, &copy));
+  sp_status *status = write_into(g, source, copy, p->pool);
   sp_tensor_release(copy);
   return status;
 }
@@ -170,7 +175,7 @@ sp_status *sp_apply_patches(const sp_cluster *cluster, const sp_launch_arguments
     status = prepare_argument(&p, cluster, i);
   for (int i = 0; i < p.claimed.count; i++) {
     const group *g = &p.claimed.items[i];
-    if (!status) status = write_into(g, g->old, pool);
+    if (!status) status = write_into(g, g->old, g->old, pool);
     unlock(g, g->count);
   }
   sp_arena_free(&p.scratch);

@@ -2,7 +2,8 @@
 //
 // Where a variable's new value is a scatter or dynamic_update_slice of its old one, the program
 // returns that instruction's other operands instead, and the launch applies it once everything else
-// has succeeded. It does so in place if nothing else holds the tensor, and otherwise in a copy.
+// has succeeded. It does so in place if nothing else holds the tensor, and otherwise in a copy,
+// which may be the previous version brought up to date (see versions.h).
 #pragma once
 
 #include "runtime/launch_arguments.h"

@@ -217,6 +217,39 @@ def test_waiting_launches_do_not_hold_up_the_launch_that_they_wait_for():
     assert exchange().numpy().tolist() == np.repeat(range(8), 8).tolist()
 
 
+def test_a_waiting_launch_ends_when_another_node_of_its_step_fails():
+    taker = dequeuer(0)
+
+    @tf.function(experimental_attributes={"_disable_acd": True})
+    def doomed(x):
+        return taker()[0] + tf.debugging.check_numerics(tf.py_function(abs, [x], F32), "starved")
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="starved"):
+        doomed(tf.constant(np.nan))
+    enqueuer(1)([5.0])
+    assert float(doomed(tf.constant(1.0))) == 6
+
+
+def test_a_table_with_sparse_updates_takes_turns_between_two_buffers():
+    def build(row, *handles):
+        def body(handle, row):
+            return [tf.raw_ops.ResourceScatterAdd(resource=handle, indices=row, updates=1.0)]
+
+        return cluster(body, handles, [row, row])
+
+    program = Program(build, [tf.int32], [F32, F32], [0, 1])
+    tables, wanted = [tf.Variable(ramp(512, 16)) for _ in range(2)], ramp(512, 16)
+    for step in range(6):
+        program([[step, 7]], tables)
+        wanted[[step, 7]] += 1
+        # A mark survives only in memory that is reused without a copy.
+        mark = ctypes.c_float.from_address(address(tables[0].value()) + 511 * 16 * 4)
+        assert (mark.value == -1) == (step in (3, 5))
+        if step == 1:
+            mark.value = -1
+        np.testing.assert_array_equal(tables[1].numpy()[:511], wanted[:511])
+
+
 def test_a_failure_keeps_its_code_and_text_and_changes_no_variable():
     variable = tf.Variable(ramp(3))
     program = accumulator()

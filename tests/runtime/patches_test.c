@@ -137,6 +137,46 @@ TEST(a_fetched_table_never_changes) {
   close_tables(&f);
 }
 
+// A mark in a row that no update touches survives only in memory that is reused without a copy.
+TEST(a_table_whose_current_value_is_always_held_is_not_copied) {
+  enum { MARKED = 100, STEPS = 6 };
+  fixture f = open_tables(ZEROS, (sp_session_options){0});
+  for (int step = 0; step < STEPS; step++) {
+    sp_tensor *held = fetch(&f, "w0/read");
+    assert_ok(update(&f, "update", step, step));
+    for (int row = 0; row < STEPS; row++) assert_true(row_of(held, row) == (row < step));
+    assert_true(row_of(held, ROWS - 1) == step);
+    assert_true(row_of(held, MARKED) == (step > 1 && step % 2));
+    if (step == 1) ((float *)held->data)[MARKED * WIDTH + WIDTH - 1] = 1;
+    sp_tensor_release(held);
+  }
+  close_tables(&f);
+}
+
+TEST(every_version_that_is_held_stays_as_it_was) {
+  enum { STEPS = 5 };
+  fixture f = open_tables(ZEROS, (sp_session_options){0});
+  sp_tensor *versions[STEPS];
+  for (int step = 0; step < STEPS; step++) {
+    versions[step] = fetch(&f, "w0/read");
+    assert_ok(update(&f, "update", 3, 3));
+  }
+  close_tables(&f);
+  for (int step = 0; step < STEPS; step++) assert_true(row_of(versions[step], 3) == step);
+  sp_tensor_release_all(versions, STEPS);
+}
+
+TEST(a_change_in_place_between_two_held_versions_is_not_lost) {
+  fixture f = open_tables(ZEROS, (sp_session_options){0});
+  for (int step = 0; step < 8; step++) {
+    sp_tensor *held = step % 3 == 2 ? NULL : fetch(&f, "w0/read");
+    assert_ok(update(&f, "update", 3, 3));
+    sp_tensor_release(held);
+    assert_true(read_row(&f, "w0/read", 3) == step + 1);
+  }
+  close_tables(&f);
+}
+
 TEST(replicas_that_shared_a_table_part_when_their_changes_differ) {
   fixture f = open_tables(ZEROS, (sp_session_options){0});
   assert_ok(update(&f, "update", 3, 3));
@@ -182,6 +222,9 @@ int main(void) {
       cmocka_unit_test(
           a_table_that_nothing_else_holds_changes_in_place_unless_that_is_switched_off),
       cmocka_unit_test(a_fetched_table_never_changes),
+      cmocka_unit_test(a_table_whose_current_value_is_always_held_is_not_copied),
+      cmocka_unit_test(every_version_that_is_held_stays_as_it_was),
+      cmocka_unit_test(a_change_in_place_between_two_held_versions_is_not_lost),
       cmocka_unit_test(replicas_that_shared_a_table_part_when_their_changes_differ),
       cmocka_unit_test(a_launch_that_fails_after_its_update_changes_nothing),
       cmocka_unit_test(a_concurrent_reader_sees_whole_values),
