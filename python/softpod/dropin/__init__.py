@@ -71,7 +71,7 @@ def _patch_tensorflow(options: Options) -> None:
 
 def _collect_patches(options: Options) -> Patches:
     # These import TensorFlow, which must wait until the script has set up its environment.
-    from softpod.dropin import devices, functions, input, python_calls, strategy, system
+    from softpod.dropin import devices, functions, input, overheads, python_calls, strategy, system
 
     patches = Patches()
     cloud.add_patches(patches)
@@ -81,4 +81,5 @@ def _collect_patches(options: Options) -> Patches:
     functions.add_patches(patches)
     python_calls.add_patches(patches)
     input.add_patches(patches)
+    overheads.add_patches(patches)
     return patches

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from tensorflow.python.framework.errors_impl import NotFoundError, OpError
 
-from softpod.dropin import devices, errors
+from softpod.dropin import devices, errors, overheads
 from softpod.dropin.patching import Patches
 from softpod.dropin.rewrite import Copies, Copy, Rewriter
 from softpod.dropin.rewrite.aliases import Aliases, find_aliases, handle_parameters
@@ -72,7 +73,8 @@ def _call_function(
     if aliases := _aliases_among(context, text, inputs):
         copy = _copy_of(context, text, aliases) or copy
     try:
-        results = original(context, copy.name.encode(), inputs, output_count)
+        with overheads.light_optimisation(context) if copy.launches else nullcontext():
+            results = original(context, copy.name.encode(), inputs, output_count)
     except OpError as error:
         errors.point_at_source(error, context, _library_of(context), text)
         raise

@@ -46,6 +46,7 @@ def _rounds(dataset: Any, replicas: int, options: Any) -> Any:
     """The dataset of the rounds of `dataset`."""
     spec = dataset.element_spec
 
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def box(*parts: Any) -> Any:
         # A dataset spreads a plain tuple over its function's arguments.
         return _box(spec, parts if type(spec) is tuple else parts[0])
