@@ -121,7 +121,9 @@ def report(keras: str, runs: dict[str, list[dict[str, float]]]) -> None:
 
     for contender in runs:
         times = f"{cell(contender, 'fit')} | {cell(contender, 'epoch')}"
-        print(f"| {keras} | {contender} | {times} | {median(contender, 'accuracy'):.4f} |", flush=True)
+        print(
+            f"| {keras} | {contender} | {times} | {median(contender, 'accuracy'):.4f} |", flush=True
+        )
 
 
 def main() -> None:

@@ -54,7 +54,9 @@ def test_static_shapes_stay_static_and_a_short_round_ends_the_data(strategy):
         return step
 
     iterator = iter(dataset)
-    assert rows(take(iterator))[-1] == [14, 15]
+    step = take(iterator)
+    assert rows(step)[-1] == [14, 15]
+    assert tuple(value.device for value in step.values) == strategy.extended.worker_devices
     with pytest.raises(tf.errors.OutOfRangeError):
         take(iterator)
 
@@ -194,8 +196,12 @@ def test_tf1_runs_steps_on_an_iterator_and_can_restart_it(resolver, topology, st
         )
         for _ in range(2):
             session.run(iterator.initializer)
-            last = session.run(strategy.experimental_local_results(context.last_step_outputs["total"]))
-            assert np.ravel(last).tolist() == [CORES * (steps_per_run - 1) + i for i in range(CORES)]
+            last = session.run(
+                strategy.experimental_local_results(context.last_step_outputs["total"])
+            )
+            assert np.ravel(last).tolist() == [
+                CORES * (steps_per_run - 1) + i for i in range(CORES)
+            ]
 
 
 def test_tf1_gives_empty_batches_and_then_ends(resolver, topology):

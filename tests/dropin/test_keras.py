@@ -85,7 +85,8 @@ def test_an_embedding_and_an_lstm_learn_from_a_sequence_and_a_generator(keras, s
     model, reference = twins(strategy, build)
     for each in model, reference:
         each.fit(Batches(), shuffle=False, verbose=0)
-        each.fit((batch(i % 2) for i in range(9)), steps_per_epoch=3, shuffle=False, verbose=0)
+        # Under any strategy, Keras 3 spends some of a generator's batches on building the model.
+        each.fit((batch(0) for _ in range(99)), steps_per_epoch=3, shuffle=False, verbose=0)
     assert_same_weights(model, reference)
 
 

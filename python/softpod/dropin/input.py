@@ -9,6 +9,7 @@ Each element is boxed in an optional, whatever its type and shape, and a *round*
 boxes, one for each replica in order. Only the last round can be short.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,8 +76,18 @@ def _box(spec: Any, value: Any) -> Any:
     return tf.raw_ops.OptionalFromValue(components=structure.to_tensor_list(spec, value))
 
 
-def _unbox(spec: Any, boxes: Any, count: int) -> list[Any]:
-    return [optional_ops._OptionalImpl(box, spec).get_value() for box in tf.unstack(boxes, count)]
+def _unbox(spec: Any, boxes: Any, cores: Sequence[str]) -> list[Any]:
+    """An element for each of `cores`, which a graph places there as TensorFlow would."""
+    layout = {
+        "output_types": structure.get_flat_tensor_types(spec),
+        "output_shapes": structure.get_flat_tensor_shapes(spec),
+    }
+    elements = []
+    for box, core in zip(tf.unstack(boxes, len(cores)), cores, strict=True):
+        with contextlib.nullcontext() if tf.executing_eagerly() else tf.device(core):
+            parts = tf.raw_ops.OptionalGetValue(optional=box, **layout)
+        elements.append(structure.from_tensor_list(spec, parts))
+    return elements
 
 
 def _fill(boxes: Any, filler: Any, replicas: int) -> Any:
@@ -85,28 +96,28 @@ def _fill(boxes: Any, filler: Any, replicas: int) -> Any:
     return tf.dynamic_stitch(places, [tf.stack([filler] * replicas), boxes])
 
 
-def _next_whole_round(rounds: Any, spec: Any, replicas: int) -> list[Any]:
+def _next_whole_round(rounds: Any, spec: Any, cores: Sequence[str]) -> list[Any]:
     """An element for each replica, or OUT_OF_RANGE if there are too few."""
     boxes = rounds.get_next()
-    if boxes.shape != [replicas]:
-        # A short round is the last, so asking for another raises the error.
-        whole = tf.equal(tf.size(boxes), replicas)
-        return _unbox(spec, tf.cond(whole, lambda: boxes, rounds.get_next), replicas)
-    return _unbox(spec, boxes, replicas)
+    if boxes.shape == [len(cores)]:
+        return _unbox(spec, boxes, cores)
+    # A short round is the last, so asking for another raises the error.
+    whole = tf.equal(tf.size(boxes), len(cores))
+    return _unbox(spec, tf.cond(whole, lambda: boxes, rounds.get_next), cores)
 
 
-def _unbox_or_empty(spec: Any, boxes: Any, replicas: int) -> list[Any]:
+def _unbox_or_empty(spec: Any, boxes: Any, cores: Sequence[str]) -> list[Any]:
     """A round's elements, with an empty batch for each replica that it does not reach."""
     if (count := boxes.shape[0]) is not None:
-        missing = range(count, replicas)
-        return _unbox(spec, boxes, count) + [input_lib._dummy_tensor_fn(spec) for _ in missing]
+        empties = [input_lib._dummy_tensor_fn(spec) for _ in cores[count:]]
+        return _unbox(spec, boxes, cores[:count]) + empties
     empty = input_lib._dummy_tensor_fn(spec)
     either = tf.nest.map_structure(
         lambda part, value: part.most_specific_common_supertype([tf.type_spec_from_value(value)]),
         spec,
         empty,
     )
-    return _unbox(either, _fill(boxes, _box(either, empty), replicas), replicas)
+    return _unbox(either, _fill(boxes, _box(either, empty), len(cores)), cores)
 
 
 class _IteratorSpec(input_lib.DistributedIteratorSpec):  # type: ignore[misc]
@@ -137,7 +148,7 @@ class _Iterator(input_lib.DistributedIterator):  # type: ignore[misc]
             options=source._options,
             replica_order=source._replica_order,
         )
-        self._replicas = len(self._input_workers.compute_devices_for_worker(0))
+        self._cores = self._input_workers.compute_devices_for_worker(0)
         self._replica_spec = tf.nest.map_structure(
             lambda spec: input_lib._replace_per_replica_spec(spec, 0), self._element_spec
         )
@@ -174,16 +185,16 @@ class _Iterator(input_lib.DistributedIterator):  # type: ignore[misc]
     def _get_next_no_partial_batch_handling(self, name: str | None = None) -> Any:
         with self._on_host():
             rounds = self._iterators[0]
-            return self._regroup(_next_whole_round(rounds, self._replica_spec, self._replicas))
+            return self._regroup(_next_whole_round(rounds, self._replica_spec, self._cores))
 
     def _deal(self, boxes: Any) -> Any:
-        return self._regroup(_unbox_or_empty(self._replica_spec, boxes, self._replicas))
+        return self._regroup(_unbox_or_empty(self._replica_spec, boxes, self._cores))
 
     def _regroup(self, elements: list[Any]) -> Any:
         if self._replica_order is not None:
             elements = self._reorder_replicas(elements)
         if tf.executing_eagerly():
-            devices.say_on_cores(elements, self._input_workers.compute_devices_for_worker(0))
+            devices.say_on_cores(elements, self._cores)
         return input_lib._create_per_replica(elements, self._strategy)
 
     def _in_replica(self) -> bool:
@@ -220,10 +231,10 @@ def _iterate_over(field: str) -> Callable[..., Any]:
 class _V1Iterator:
     """Takes the place of TF1's MultiDeviceIterator."""
 
-    def __init__(self, dataset: Any, replicas: int, options: Any) -> None:
+    def __init__(self, dataset: Any, cores: Sequence[str], options: Any) -> None:
         self.element_spec = dataset.element_spec
-        self._replicas = replicas
-        self._dataset = _rounds(dataset, replicas, options)
+        self._cores = cores
+        self._dataset = _rounds(dataset, len(cores), options)
         if tf.executing_eagerly():
             self._rounds = iter(self._dataset)
         else:
@@ -239,19 +250,20 @@ class _V1Iterator:
         )
 
     def get_next(self) -> list[Any]:
-        return _next_whole_round(self._rounds, self.element_spec, self._replicas)
+        return _next_whole_round(self._rounds, self.element_spec, self._cores)
 
     def get_next_as_optional(self) -> list[Any]:
         boxes = self._rounds.get_next_as_optional()
+        replicas = len(self._cores)
         none = tf.raw_ops.OptionalNone()
         filled = tf.cond(
             boxes.has_value(),
-            lambda: _fill(boxes.get_value(), none, self._replicas),
-            lambda: tf.stack([none] * self._replicas),
+            lambda: _fill(boxes.get_value(), none, replicas),
+            lambda: tf.stack([none] * replicas),
         )
         return [
             optional_ops._OptionalImpl(box, self.element_spec)
-            for box in tf.unstack(filled, self._replicas)
+            for box in tf.unstack(filled, replicas)
         ]
 
 

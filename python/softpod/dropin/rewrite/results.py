@@ -1,5 +1,6 @@
 """Works out on which core a TPU would leave each of a function's results."""
 
+import re
 from collections.abc import Mapping
 
 from google.protobuf.message import DecodeError
@@ -7,9 +8,11 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.tpu.topology_pb2 import TopologyProto
 
+_CORE = re.compile(r"\bTPU:(\d+)$")
+
 
 def result_cores(function: FunctionDef) -> dict[int, int]:
-    """From the position of each result that a replica gives to that replica's first core."""
+    """From the position of each result that a core makes to that core, or its replica's first."""
     nodes = {node.name: node for node in function.node_def}
     replicas = {
         _cluster(node): _first_cores(node)
@@ -24,6 +27,8 @@ def result_cores(function: FunctionDef) -> dict[int, int]:
             known = replicas.get(_cluster(source), []) if source is not None else []
             if replica < len(known):
                 cores[position] = known[replica]
+        elif node is not None and (placed := _CORE.search(node.device)):
+            cores[position] = int(placed[1])
     return cores
 
 
