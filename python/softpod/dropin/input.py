@@ -272,6 +272,6 @@ def _make_v1_iterator(original: Callable[..., None], self: Any) -> None:
     names = self._devices
     if "TPU" in names[0] or len(set(names)) < len(names):
         with tf.device(self._worker):
-            self._iterator = _V1Iterator(self._dataset, len(names), self._options)
+            self._iterator = _V1Iterator(self._dataset, names, self._options)
     else:
         original(self)
