@@ -102,17 +102,56 @@ static sp_status *refuse_shape(const sp_cluster *cluster, int replica, const sp_
                   replica / cores, sp_type_text(own).text, sp_type_text(first).text);
 }
 
+static bool is_uneven(const sp_host_call *call, const sp_cluster_argument *argument) {
+  sp_tensor *const *given = &call->inputs[argument->first_input];
+  for (int i = 1; i < input_count_of(call->node->cluster, argument); i++)
+    if (!sp_same_type(&given[i]->type, &given[0]->type)) return true;
+  return false;
+}
+
+// `carries` has a flag for each node, which is set if the node hands the argument on.
+static bool reaches_a_core(const sp_cluster *cluster, bool *carries) {
+  const sp_graph *body = &cluster->body;
+  for (int i = 0; i < body->nodes.count; i++) {
+    const sp_node *node = body->nodes.items[i];
+    for (int j = 0; j < node->inputs.count; j++) {
+      if (!carries[node->inputs.items[j].node->id]) continue;
+      if (sp_node_is(node, "Identity")) carries[node->id] = true;
+      else if (!sp_runs_outside(node, false, cluster->soft_placement)) return true;
+    }
+  }
+  for (int i = 0; i < body->results.count; i++)
+    if (carries[body->results.items[i].node->id]) return true;
+  return false;
+}
+
+// The replicas' shapes may differ if only outside compilation reads them, as with a sparse tensor.
+static sp_status *keep_on_host_if_uneven(const sp_host_call *call, int index, bool *stays) {
+  const sp_cluster *cluster = call->node->cluster;
+  const sp_cluster_argument *argument = &cluster->arguments.items[index];
+  if (cluster->placement.spmd_cores || argument->tiling.piece_count != 1 ||
+      !is_uneven(call, argument))
+    return NULL;
+  bool *carries = calloc((size_t)cluster->body.nodes.count, sizeof *carries);
+  if (!carries) return sp_out_of_memory();
+  carries[cluster->body.parameters.items[index]->id] = true;
+  *stays = !reaches_a_core(cluster, carries);
+  free(carries);
+  return NULL;
+}
+
 static sp_status *deal_argument(const sp_host_call *call, const sp_cluster_argument *argument,
-                                const sp_launch_arguments *arguments, sp_tensor **values,
+                                const sp_launch_arguments *arguments, bool stays_on_host,
                                 size_t stride) {
   int replicas = call->node->cluster->placement.replica_count;
   for (int piece = 0; piece < argument->tiling.piece_count; piece++) {
-    sp_tensor **column = &values[argument->first_parameter + piece];
+    sp_tensor **column = &arguments->values[argument->first_parameter + piece];
     sp_tensor *first = *column =
-        value_of_input(call, arguments, sp_input_of_piece(argument, 0, piece));
+        stays_on_host ? arguments->random_state
+                      : value_of_input(call, arguments, sp_input_of_piece(argument, 0, piece));
     for (int replica = 1; replica < replicas; replica++) {
       sp_tensor *value =
-          argument->per_replica
+          argument->per_replica && !stays_on_host
               ? value_of_input(call, arguments, sp_input_of_piece(argument, replica, piece))
               : first;
       column[(size_t)replica * stride] = value;
@@ -152,8 +191,9 @@ sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state,
     } else {
       facts->stays_on_host = !sp_dtype_in(first->type.dtype, SP_PLAIN);
       forget_variables(cluster, argument, out);
+      if (!facts->stays_on_host) status = keep_on_host_if_uneven(call, i, &facts->stays_on_host);
     }
-    if (!status) status = deal_argument(call, argument, out, out->values, stride);
+    if (!status) status = deal_argument(call, argument, out, facts->stays_on_host, stride);
     if (status) return sp_at_node(status, argument->source);
   }
   for (size_t replica = 0; replica < (size_t)cluster->placement.replica_count; replica++)

@@ -160,3 +160,24 @@ def test_a_function_reads_the_copy_on_the_core_that_it_is_called_on(strategy):
         for core, want in [(0, 1), (3, 31)]:
             with tf.device(CORE(core)):
                 assert read() == want
+
+
+def test_replicas_shapes_may_differ_only_if_no_core_reads_them(strategy):
+    uneven = strategy.experimental_distribute_values_from_function(
+        lambda context: tf.ragged.constant([[1.0] * context.replica_id_in_sync_group, [5.0]])
+    )
+
+    def on_host(rows):
+        return 2 * tf.compat.v1.tpu.outside_compilation(lambda: tf.reduce_sum(rows.values))
+
+    @tf.function
+    def good(rows):
+        return strategy.run(on_host, (rows,))
+
+    @tf.function
+    def bad(rows):
+        return strategy.run(lambda rows: on_host(rows) + tf.reduce_max(rows.values), (rows,))
+
+    assert [total.numpy() for total in good(uneven).values] == [2 * (n + 5) for n in range(8)]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="every replica's shape must be"):
+        bad(uneven)
