@@ -102,44 +102,6 @@ static sp_status *refuse_shape(const sp_cluster *cluster, int replica, const sp_
                   replica / cores, sp_type_text(own).text, sp_type_text(first).text);
 }
 
-static bool is_uneven(const sp_host_call *call, const sp_cluster_argument *argument) {
-  sp_tensor *const *given = &call->inputs[argument->first_input];
-  for (int i = 1; i < input_count_of(call->node->cluster, argument); i++)
-    if (!sp_same_type(&given[i]->type, &given[0]->type)) return true;
-  return false;
-}
-
-// `carries` has a flag for each node, which is set if the node hands the argument on.
-static bool reaches_a_core(const sp_cluster *cluster, bool *carries) {
-  const sp_graph *body = &cluster->body;
-  for (int i = 0; i < body->nodes.count; i++) {
-    const sp_node *node = body->nodes.items[i];
-    for (int j = 0; j < node->inputs.count; j++) {
-      if (!carries[node->inputs.items[j].node->id]) continue;
-      if (sp_node_is(node, "Identity")) carries[node->id] = true;
-      else if (!sp_runs_outside(node, false, cluster->soft_placement)) return true;
-    }
-  }
-  for (int i = 0; i < body->results.count; i++)
-    if (carries[body->results.items[i].node->id]) return true;
-  return false;
-}
-
-// The replicas' shapes may differ if only outside compilation reads them, as with a sparse tensor.
-static sp_status *keep_on_host_if_uneven(const sp_host_call *call, int index, bool *stays) {
-  const sp_cluster *cluster = call->node->cluster;
-  const sp_cluster_argument *argument = &cluster->arguments.items[index];
-  if (cluster->placement.spmd_cores || argument->tiling.piece_count != 1 ||
-      !is_uneven(call, argument))
-    return NULL;
-  bool *carries = calloc((size_t)cluster->body.nodes.count, sizeof *carries);
-  if (!carries) return sp_out_of_memory();
-  carries[cluster->body.parameters.items[index]->id] = true;
-  *stays = !reaches_a_core(cluster, carries);
-  free(carries);
-  return NULL;
-}
-
 static sp_status *deal_argument(const sp_host_call *call, const sp_cluster_argument *argument,
                                 const sp_launch_arguments *arguments, bool stays_on_host,
                                 size_t stride) {
@@ -189,9 +151,8 @@ sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state,
     if (sp_variable_in(first)) {
       status = read_variables(call, argument, out, facts);
     } else {
-      facts->stays_on_host = !sp_dtype_in(first->type.dtype, SP_PLAIN);
+      facts->stays_on_host = out->only_for_host[i] || !sp_dtype_in(first->type.dtype, SP_PLAIN);
       forget_variables(cluster, argument, out);
-      if (!facts->stays_on_host) status = keep_on_host_if_uneven(call, i, &facts->stays_on_host);
     }
     if (!status) status = deal_argument(call, argument, out, facts->stays_on_host, stride);
     if (status) return sp_at_node(status, argument->source);
@@ -205,6 +166,28 @@ void sp_release_arguments(const sp_host_call *call, sp_launch_arguments *argumen
   sp_tensor_release_all(arguments->snapshots, call->node->inputs.count);
 }
 
+// What only outside compilation reads never goes to a core, so its shape may differ between
+// replicas, as a sparse tensor's does. NULL without memory.
+static const bool *find_arguments_for_host(const sp_cluster *cluster, sp_arena *arena) {
+  enum { HOST = 1, CORE = 2 };
+  const sp_graph *body = &cluster->body;
+  uint8_t *readers = SP_NEW(arena, uint8_t, body->nodes.count);
+  bool *for_host = SP_NEW(arena, bool, cluster->arguments.count);
+  if (!readers || !for_host) return NULL;
+  for (int i = 0; i < body->results.count; i++) readers[body->results.items[i].node->id] = CORE;
+  for (int i = body->nodes.count - 1; i >= 0; i--) {
+    const sp_node *node = body->nodes.items[i];
+    uint8_t place = sp_runs_outside(node, false, cluster->soft_placement) ? HOST : CORE;
+    if (sp_node_is(node, "Identity")) place = readers[node->id];
+    for (int j = 0; j < node->inputs.count; j++) readers[node->inputs.items[j].node->id] |= place;
+  }
+  for (int i = 0; i < cluster->arguments.count; i++)
+    for_host[i] = readers[body->parameters.items[i]->id] == HOST &&
+                  cluster->arguments.items[i].layout.tiling.piece_count == 1 &&
+                  !cluster->paddings.count;
+  return for_host;
+}
+
 sp_launch_arguments *sp_launch_arguments_create(const sp_node *node) {
   sp_launch_arguments *a = calloc(1, sizeof *a);
   if (!a) return NULL;
@@ -215,7 +198,9 @@ sp_launch_arguments *sp_launch_arguments_create(const sp_node *node) {
   a->snapshots = SP_NEW(&a->arena, sp_tensor *, node->inputs.count);
   a->values = SP_NEW(&a->arena, sp_tensor *, replicas * stride);
   a->facts = SP_NEW(&a->arena, sp_argument_facts, node->cluster->arguments.count);
-  if (!a->replicas || !a->variables || !a->snapshots || !a->values || !a->facts) {
+  a->only_for_host = find_arguments_for_host(node->cluster, &a->arena);
+  if (!a->only_for_host || !a->replicas || !a->variables || !a->snapshots || !a->values ||
+      !a->facts) {
     sp_launch_arguments_free(a);
     return NULL;
   }

@@ -16,6 +16,7 @@ typedef struct sp_launch_arguments {
   sp_arena arena;
   sp_tensor **values; // By replica and parameter.
   sp_argument_facts *facts;
+  const bool *only_for_host; // By argument.
   bool knows_aliases; // Those among `variables`, which still holds the last launch's addresses.
   sp_tensor *random_state;
   sp_rehearser rehearser;

@@ -161,6 +161,15 @@ def test_a_function_reads_the_copy_on_the_core_that_it_is_called_on(strategy):
             with tf.device(CORE(core)):
                 assert read() == want
 
+        @tf.function
+        def read_two():
+            with tf.device(CORE(0)):
+                first = read()
+            with tf.device(CORE(3)):
+                return first, read()
+
+        assert read_two() == (1, 31)
+
 
 def test_replicas_shapes_may_differ_only_if_no_core_reads_them(strategy):
     uneven = strategy.experimental_distribute_values_from_function(
@@ -181,3 +190,16 @@ def test_replicas_shapes_may_differ_only_if_no_core_reads_them(strategy):
     assert [total.numpy() for total in good(uneven).values] == [2 * (n + 5) for n in range(8)]
     with pytest.raises(tf.errors.InvalidArgumentError, match="every replica's shape must be"):
         bad(uneven)
+
+
+def test_outside_compilation_can_take_its_results_shape_from_an_argument(strategy):
+    sparse = tf.SparseTensor([[0, 1], [1, 2]], [3.0, 4.0], dense_shape=[2, 3])
+
+    def step(rows):
+        return 2 * tf.compat.v1.tpu.outside_compilation(tf.sparse.to_dense, rows)
+
+    @tf.function
+    def train(rows):
+        return strategy.run(step, (rows,))
+
+    np.testing.assert_array_equal(train(sparse).values[7], [[0, 6, 0], [0, 0, 8]])

@@ -34,7 +34,7 @@ def add_patches(patches: Patches, options: Options) -> None:
     patches.wrap(f"{_CONTEXT}:Context.get_device_details", _details)
     patches.wrap(f"{_CONTEXT}:Context._set_device", _set_device)
     patches.wrap(f"{_CONTEXT}:_EagerDeviceContext.__enter__", _seeing_the_core)
-    patches.wrap(f"{_TRACING}:make_function_context", _seeing_the_core)
+    patches.wrap(f"{_TRACING}:make_function_context", _tracing_for_each_core)
     patches.wrap_in_place("tensorflow.python.distribute.device_util:current", _seeing_the_core)
     patches.wrap(
         "tensorflow.python.ops.resource_variable_ops:_variable_handle_from_shape_and_dtype",
@@ -110,6 +110,14 @@ def _seeing_the_core(original: Callable[..., Any], *args: Any, **kwargs: Any) ->
         return original(*args, **kwargs)
     finally:
         ctx._set_device(ctx.device_name, ctx.device_spec)
+
+
+def _tracing_for_each_core(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Under a strategy the device is part of a trace's key, because it chooses variables' copies."""
+    key = original(*args, **kwargs)
+    if key.context.device_functions and key.context.parent_graph is None and (core := current_core()):
+        return key._replace(context=key.context._replace(device_functions=(core,)))
+    return key
 
 
 def _create_handle(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
