@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,5 +31,11 @@ def checked_options(
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be 'float32' or 'tpu', not {precision!r}")
     # Absolute, because a script may change its working directory.
-    folders = {url: str(Path(folder).absolute()) for url, folder in (map_paths or {}).items()}
+    folders = {_prefix(url): str(Path(path).absolute()) for url, path in (map_paths or {}).items()}
     return Options(cores, threads, precision, folders)
+
+
+def _prefix(url: str) -> str:
+    if not re.match("gs://[^/]", url):
+        raise ValueError(f"cannot map '{url}'; expected gs://BUCKET or gs://BUCKET/FOLDER")
+    return url.rstrip("/")
