@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from softpod.dropin import cloud, plugin
+from softpod.dropin import cloud, paths, plugin
 from softpod.dropin.importing import after_import
 from softpod.dropin.options import Options, checked_options
 from softpod.dropin.patching import Patches, UnknownLayoutError
@@ -66,12 +66,23 @@ def _patch_tensorflow(options: Options) -> None:
         ) from None
     patches.check(version)
     plugin.load(options)  # It can fail too, and must then leave TensorFlow as it was.
+    paths.serve(options.map_paths)
     patches.apply(version)
 
 
 def _collect_patches(options: Options) -> Patches:
     # These import TensorFlow, which must wait until the script has set up its environment.
-    from softpod.dropin import devices, functions, input, overheads, python_calls, strategy, system
+    from softpod.dropin import (
+        devices,
+        functions,
+        input,
+        overheads,
+        python_calls,
+        raw_ops,
+        sessions,
+        strategy,
+        system,
+    )
 
     patches = Patches()
     cloud.add_patches(patches)
@@ -82,4 +93,7 @@ def _collect_patches(options: Options) -> Patches:
     python_calls.add_patches(patches)
     input.add_patches(patches)
     overheads.add_patches(patches)
+    sessions.add_patches(patches, options)
+    raw_ops.add_patches(patches)
+    paths.add_patches(patches, options)
     return patches

@@ -42,6 +42,16 @@ def point_at_source(error: Any, context: Any, library: Library, function: str) -
         error._message = f"Graph execution error:\n\n{_where(context, *culprit)}\n{reason}"
 
 
+def tag_failing_node(error: Any, graph: Any) -> None:
+    """Blames the user's node in place of its launch. A session then finds the op and its line."""
+    error._message = _COPY_SUFFIX.sub("", error.message)
+    if _LAUNCH_TAG.search(error.message):
+        reason = _CLUSTER.sub("", _LAUNCH_TAG.sub("", error.message)).strip()
+        known = {op.name for op in graph.get_operations()}
+        tags = [f"\n\t [[{{{{node {name}}}}}]]" for name in _NODE.findall(reason) if name in known]
+        error._message = reason + "".join(tags[:1])
+
+
 def _innermost(
     library: Library, functions: list[Any], names: list[str], launch: str
 ) -> tuple[str, str] | None:

@@ -9,6 +9,7 @@ from tensorflow.python.client import session
 from tensorflow.python.distribute import device_util
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, ops
+from tensorflow.python.ops import gen_tpu_ops
 from tensorflow.python.platform import tf_logging
 from tensorflow.python.tpu import topology, tpu_strategy_util, tpu_system_metadata
 
@@ -48,7 +49,7 @@ def serialized_topology(cores: int) -> bytes:
 
 
 class _System:
-    """The runtime is always ready, so this runs no op and spares TensorFlow's full collection."""
+    """Spares TensorFlow's clearing of its caches and its full collection, which nothing needs."""
 
     def __init__(self, cores: int) -> None:
         self._cores = cores
@@ -64,6 +65,8 @@ class _System:
                 "The TPU system has already been initialized. softpod keeps its variables, "
                 "but a real TPU would lose them."
             )
+        with context.eager_mode():
+            gen_tpu_ops.configure_distributed_tpu()  # An op may have shut the system down.
         if cluster_resolver is not None:
             cluster_resolver.set_tpu_topology(self._topology)
         result = topology.Topology(serialized=self._topology)

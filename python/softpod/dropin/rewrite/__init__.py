@@ -68,7 +68,11 @@ class Rewriter:
         body = Body.of_graph(nodes, self._library)
         launch_regions(body, self._uses)
         body.write_nodes(out.node)
-        self._adapt(out.node, {n.name for n in body.nodes.values() if n.op == "VarHandleOp"})
+        self.adapt_nodes(out.node, out)
+
+    def adapt_nodes(self, nodes: Iterable[NodeDef], graph: GraphDef) -> None:
+        """Rewrites in place some nodes of `graph`, none of which is TPU work itself."""
+        self._adapt(nodes, {node.name for node in graph.node if node.op == "VarHandleOp"})
 
     def _copy(self, function: FunctionDef, aliases: Aliases, suffix: str) -> Copy | None:
         launches = any(map(is_tpu_work, function.node_def))

@@ -43,6 +43,11 @@ def graph_name(port: Port) -> str:
     return f"{port[0]}:{port[1]}" if port[1] else port[0]
 
 
+def node_name(text: str) -> str:
+    """The node of "name", "name:1" or "^name"."""
+    return text.removeprefix("^").partition(":")[0]
+
+
 def graph_inputs(inputs: Iterable[Port], controls: Iterable[str]) -> list[str]:
     return [*map(graph_name, inputs), *("^" + name for name in controls)]
 

@@ -28,9 +28,11 @@ QUEUE_OPS = frozenset(
 )
 # Outside a cluster, each of these is a region by itself.
 SYSTEM_OPS = QUEUE_OPS | {
+    "AssignVariableXlaConcatND",
     "ConfigureAndInitializeGlobalTPU",
     "ConfigureDistributedTPU",
     "DTensorSetGlobalTPUArray",
+    "ReadVariableXlaSplitND",
     "ShutdownDistributedTPU",
     "ShutdownTPUSystem",
     "TPUAnnotateTensorsWithDynamicShape",
@@ -38,7 +40,9 @@ SYSTEM_OPS = QUEUE_OPS | {
     "TPUOrdinalSelector",
     "TPUPartitionedCall",
     "TPURoundRobin",
+    "XlaConcatND",
     "XlaSharding",
+    "XlaSplitND",
     "_TPUReplicate",
 }
 COMPILATION_RESULT = "TPUCompilationResult"
