@@ -61,7 +61,7 @@ def install(
     precision: str = "float32",
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
 ) -> None:
-    """Gives TensorFlow a TPU in this process. Call it before TensorFlow runs its first op.
+    """Gives TensorFlow a TPU in this process, now or when it is imported.
 
     `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
     products and convolutions round their operands to bfloat16. `map_paths` serves URLs from

@@ -64,7 +64,9 @@ def test_any_name_finds_the_same_tpu(arguments):
     assert tf.distribute.TPUStrategy(resolver).num_replicas_in_sync == 8
 
 
-@pytest.mark.parametrize("variable", ["TPU_NAME", "COLAB_TPU_ADDR", "KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS"])
+@pytest.mark.parametrize(
+    "variable", ["TPU_NAME", "COLAB_TPU_ADDR", "KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS"]
+)
 def test_the_environment_cannot_name_another_tpu(variable, monkeypatch):
     monkeypatch.setenv(variable, "tpu.invalid:8470")
     assert tf.distribute.TPUStrategy(Resolver.connect()).num_replicas_in_sync == 8

@@ -47,13 +47,17 @@ def test_softpod_executes_each_step_on_each_core(strategy):
 
 
 @pytest.mark.parametrize(
-    "kind", [tf.distribute.experimental.TPUStrategy, tf.compat.v1.distribute.experimental.TPUStrategy]
+    "kind",
+    [tf.distribute.experimental.TPUStrategy, tf.compat.v1.distribute.experimental.TPUStrategy],
 )
 def test_the_older_strategies_run(resolver, topology, kind):
     strategy = kind(resolver)
     with strategy.scope():
         weight = tf.Variable(3.0)
-    got = run(strategy, lambda: weight * tf.distribute.get_replica_context().all_reduce("SUM", tf.ones([])))
+    got = run(
+        strategy,
+        lambda: weight * tf.distribute.get_replica_context().all_reduce("SUM", tf.ones([])),
+    )
     np.testing.assert_array_equal(got, [24] * 8)
 
 
@@ -97,7 +101,9 @@ def test_an_assignment_chooses_the_cores_and_their_copies(resolver, topology, st
         assert copy.device == CORE(core)
         copy.assign(10 * core)
     places = topology.device_coordinates[0]
-    some = tf.distribute.TPUStrategy(resolver, DeviceAssignment(topology, [[places[5]], [places[2]]]))
+    some = tf.distribute.TPUStrategy(
+        resolver, DeviceAssignment(topology, [[places[5]], [places[2]]])
+    )
     before = launches()
     results = some.run(tf.function(lambda: weight + 1)).values
     assert [(r.numpy(), r.device) for r in results] == [(51, CORE(5)), (21, CORE(2))]
@@ -122,7 +128,9 @@ def test_a_replica_can_span_logical_devices(resolver, topology):
         with tf.distribute.get_replica_context().experimental_logical_device(1):
             return y + second
 
-    np.testing.assert_array_equal(run(strategy, step, powers_of_two(strategy))[:, 0], [8, 11, 17, 29])
+    np.testing.assert_array_equal(
+        run(strategy, step, powers_of_two(strategy))[:, 0], [8, 11, 17, 29]
+    )
 
 
 @pytest.mark.parametrize("shape", [[1, 1, 1, 2], [1, 2, 1, 2]])

@@ -56,7 +56,13 @@ def test_the_topology_is_the_one_that_the_runtime_reports(topology):
 
 @pytest.mark.parametrize(
     ("cores", "shape"),
-    [(1, [1, 1, 1, 1]), (3, [1, 1, 1, 1]), (4, [1, 2, 1, 2]), (8, [2, 2, 1, 2]), (32, [2, 2, 1, 2])],
+    [
+        (1, [1, 1, 1, 1]),
+        (3, [1, 1, 1, 1]),
+        (4, [1, 2, 1, 2]),
+        (8, [2, 2, 1, 2]),
+        (32, [2, 2, 1, 2]),
+    ],
 )
 def test_replicas_can_tile_the_topology(cores, shape):
     topology = tf.tpu.experimental.Topology(system.serialized_topology(cores))

@@ -115,7 +115,11 @@ def _seeing_the_core(original: Callable[..., Any], *args: Any, **kwargs: Any) ->
 def _tracing_for_each_core(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Under a strategy the device is part of a trace's key, because it chooses variables' copies."""
     key = original(*args, **kwargs)
-    if key.context.device_functions and key.context.parent_graph is None and (core := current_core()):
+    if (
+        key.context.device_functions
+        and key.context.parent_graph is None
+        and (core := current_core())
+    ):
         return key._replace(context=key.context._replace(device_functions=(core,)))
     return key
 
