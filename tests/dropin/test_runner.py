@@ -1,4 +1,4 @@
-"""`python -m softpod`, `install` and the pytest plugin, in processes that load no real TensorFlow."""
+"""`python -m softpod`, `install` and the pytest plugin, with no real TensorFlow."""
 
 import os
 import signal

@@ -113,7 +113,7 @@ def _seeing_the_core(original: Callable[..., Any], *args: Any, **kwargs: Any) ->
 
 
 def _tracing_for_each_core(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Under a strategy the device is part of a trace's key, because it chooses variables' copies."""
+    """Under a strategy the device is part of a trace's key, since it picks a variable's copy."""
     key = original(*args, **kwargs)
     if (
         key.context.device_functions
