@@ -81,7 +81,7 @@ static sp_status *run(sp_model *model, bool has_callback, const char *target, le
 static const char *const Y[] = {"y:0", "y:1"};
 
 static void check_answers(sp_model *model, const char *target, ledger *book, float y0, float y1) {
-  sp_tensor *y[2];
+  sp_tensor *y[2] = {0};
   assert_ok(run(model, true, target, book, Y, y));
   assert_near(number_in(y[0]), y0, 0);
   assert_near(number_in(y[1]), y1, 0);
@@ -143,7 +143,7 @@ TEST(a_fetched_object_outlives_its_session) {
   const char *const nodes[] = {
       INPUT_NODES, NODE("same", "Identity", "input: 'ledger' " TYPE("T", "DT_RESOURCE"))};
   ledger book = {0};
-  sp_tensor *results[2];
+  sp_tensor *results[2] = {0};
   assert_ok(run(LOAD_NODES(nodes), true, NULL, &book, (const char *[]){"same", "x0"}, results));
   assert_ptr_equal(sp_tensor_unwrap(results[0]), &book);
   assert_null(sp_tensor_unwrap(results[1]));

@@ -289,6 +289,22 @@ def test_a_map_needs_a_split_argument(partitioned):
         run(partitioned, lambda x: experimental_map_outside_compilation(tf.square, x))
 
 
+def test_a_session_calls_python_but_keeps_its_resources_to_itself(topology):
+    def negate(x):
+        return tf.ensure_shape(tf.numpy_function(np.negative, [x], tf.int32), [])
+
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        table = tf.compat.v1.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer([1], [7]), 0
+        )
+        negated = tf.compat.v1.tpu.rewrite(lambda x: outside(negate, x + 1), [tf.constant(4)])
+        found = tf.compat.v1.tpu.rewrite(lambda x: outside(table.lookup, x), [tf.constant(1)])
+        session.run([tf.compat.v1.tpu.initialize_system(), table.initializer])
+        assert session.run(negated) == [-5]
+        with pytest.raises(tf.errors.OpError, match="Session, softpod cannot reach it"):
+            session.run(found)
+
+
 SCARCE_THREADS = """
 import tensorflow as tf
 tf.config.set_soft_device_placement(True)

@@ -32,18 +32,8 @@ _PLUMBING = re.compile(
     r"|TPUReplicatedInput|TPUReplicatedOutput|_Arg|_Retval"
 )
 # softpod has these too, but would miss a notebook's output and TensorFlow's file systems.
-_INPUT_AND_OUTPUT = frozenset(
-    [
-        "Print",
-        "PrintV2",
-        "ReadFile",
-        "WriteFile",
-        "MatchingFiles",
-        "SaveV2",
-        "RestoreV2",
-        "MergeV2Checkpoints",
-    ]
-)
+_INPUT_AND_OUTPUT = {"Print", "PrintV2", "ReadFile", "WriteFile", "MatchingFiles"}
+_INPUT_AND_OUTPUT |= {"SaveV2", "RestoreV2", "MergeV2Checkpoints"}
 # TensorFlow calls these stateful, but an extra run to learn their shapes does no harm.
 _HARMLESS = re.compile(r"^LookupTable(Find|Size|Export)|^Random|^Timestamp$|^RestoreV2$")
 
@@ -61,9 +51,8 @@ class _Place(enum.IntEnum):
 def send_to_tensorflow(program: GraphDef) -> bool:
     """Changes the nodes that TensorFlow must run, and says whether there were any."""
     functions = {function.signature.name: function for function in program.library.function}
-    if not any(
-        map(_is_source, itertools.chain(program.node, *(f.node_def for f in functions.values())))
-    ):
+    nodes = itertools.chain(program.node, *(f.node_def for f in functions.values()))
+    if not any(map(_is_source, nodes)):
         return False
     library = Library(functions.get)
     bodies = {name: Body.of_function(function, library) for name, function in functions.items()}
