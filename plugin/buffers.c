@@ -31,6 +31,14 @@ static struct {
 } table = {PTHREAD_MUTEX_INITIALIZER, first_buckets, FIRST_BUCKETS,
            .ring = {.earlier = &table.ring, .later = &table.ring}};
 
+static void lock_table(void) { pthread_mutex_lock(&table.mutex); }
+static void unlock_table(void) { pthread_mutex_unlock(&table.mutex); }
+
+// The child of a fork may free the tensors that it inherits, so the lock must reach it free.
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(lock_table, unlock_table, unlock_table);
+}
+
 // ---- The table, whose mutex the caller holds ----
 
 static buffer **bucket_of(const void *address) {
@@ -108,12 +116,12 @@ static size_t size_of(const sp_tensor *tensor) {
 // softpod has finished with the loan's tensor.
 static void repay(void *context) {
   loan *l = context;
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   take_out(l);
   TF_Tensor *lender = l->lender;
   l->lender = NULL;
   bool is_unused = !l->users;
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   tf.DeleteTensor(lender);
   if (is_unused) free(l);
 }
@@ -123,7 +131,7 @@ static void lapse_and_unlock(loan *l) {
   sp_tensor *tensor = l->tensor, *stand_in = l->stand_in;
   l->tensor = l->stand_in = NULL;
   leave_ring(l);
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   sp_tensor_release(stand_in);
   sp_tensor_release(tensor);
 }
@@ -142,22 +150,22 @@ static sp_tensor *start_loan(TF_Tensor *lender, const array_type *type, loan **u
     return NULL;
   }
   *l = (loan){NULL, address, size_of(tensor), sp_tensor_retain(tensor), .users = 1, lender};
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   add(l);
   join_ring(l);
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   *use = l;
   return tensor;
 }
 
 sp_tensor *borrow_buffer(TF_Tensor *tensor, const array_type *type, loan **use, TF_Status *status) {
   const void *address = tf.TensorData(tensor);
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   buffer *b = find(address, type);
   sp_tensor *known = b ? sp_tensor_retain(b->stand_in ? b->stand_in : b->tensor) : NULL;
   *use = b && b->lender ? b : NULL;
   if (*use) b->users++;
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   if (!known) return start_loan(tensor, type, use, status);
   tf.DeleteTensor(tensor);
   return known;
@@ -165,27 +173,27 @@ sp_tensor *borrow_buffer(TF_Tensor *tensor, const array_type *type, loan **use, 
 
 void end_loan(loan *use) {
   if (!use) return;
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   bool is_unused = !--use->users, is_repaid = !use->lender;
   if (is_unused && use->tensor) lapse_and_unlock(use);
-  else pthread_mutex_unlock(&table.mutex);
+  else unlock_table();
   if (is_unused && is_repaid) free(use);
 }
 
 void sweep_loans(void) {
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   for (int live = 0; live < LIVE_LOANS_PER_SWEEP && table.ring.later != &table.ring;) {
     loan *l = table.ring.later;
     if (tf.TensorMaybeMove(l->lender)) { // It is the buffer's only holder.
       lapse_and_unlock(l);
-      pthread_mutex_lock(&table.mutex);
+      lock_table();
     } else {
       leave_ring(l);
       join_ring(l);
       live++;
     }
   }
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
 }
 
 void offer_stand_in(const TF_Tensor *tensor, sp_tensor *other) {
@@ -193,11 +201,11 @@ void offer_stand_in(const TF_Tensor *tensor, sp_tensor *other) {
   size_t size = size_of(other);
   if (tf.TensorByteSize(tensor) < size || memcmp(address, sp_tensor_data(other), size) != 0) return;
   array_type type = type_of(other);
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   buffer *b = find(address, &type);
   sp_tensor *unwanted = b ? b->stand_in : NULL;
   if (b) b->stand_in = sp_tensor_retain(other);
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   sp_tensor_release(unwanted);
 }
 
@@ -207,10 +215,10 @@ void offer_stand_in(const TF_Tensor *tensor, sp_tensor *other) {
 static void take_back(void *data, size_t size, void *context) {
   (void)data, (void)size;
   buffer *b = context;
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   bool is_unused = !--b->users;
   if (is_unused) take_out(b);
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   if (!is_unused) return;
   sp_tensor_release(b->stand_in);
   sp_tensor_release(b->tensor);
@@ -246,21 +254,21 @@ static buffer *start_lending(sp_tensor *tensor) {
     address = memcpy(room + (round_up((uintptr_t)room) - (uintptr_t)room), address, size);
   }
   *b = (buffer){NULL, address, size, sp_tensor_retain(tensor), .users = 1};
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   add(b);
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   return b;
 }
 
 TF_Tensor *lend_buffer(sp_tensor *tensor, TF_Status *status) {
   const void *address = sp_tensor_data(tensor);
   array_type type = type_of(tensor);
-  pthread_mutex_lock(&table.mutex);
+  lock_table();
   const loan *l = find_loan(address, size_of(tensor));
   TF_Tensor *borrowed = l ? reshape_lender(l, &type, status) : NULL;
   buffer *b = l ? NULL : find(address, &type);
   if (b) b->users++;
-  pthread_mutex_unlock(&table.mutex);
+  unlock_table();
   if (l) return borrowed;
 
   if (!b) b = start_lending(tensor);

@@ -71,7 +71,7 @@ static void execute(TFE_Op *op, const sp_foreign_call *call, TF_Status *status) 
   if (!tf_ok(status)) count = 0;
   for (int i = 0; i < count; i++) {
     TF_Tensor *tensor = tf_ok(status) ? tfe.TensorHandleResolve(results[i], status) : NULL;
-    if (tensor) call->outputs[i] = tensor_from_tensorflow(tensor, NULL, status);
+    if (tensor) call->outputs[i] = tensor_from_tensorflow(tensor, status);
     delete_handle(results[i]);
   }
   free((void *)results);

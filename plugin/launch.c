@@ -24,14 +24,16 @@ static bool take_input(const run *r, int index) {
   TF_Tensor *given = input_of(r, index);
   if (!given) return false;
   loan *last = f->loans[index];
-  sp_tensor *tensor = f->inputs[index] = tensor_from_tensorflow(given, &f->loans[index], r->status);
+  bool is_value = index >= r->program->attrs.feeds.count;
+  sp_tensor *tensor = is_value ? value_from_tensorflow(given, &f->loans[index], r->status)
+                               : argument_from_tensorflow(given, &f->loans[index], r->status);
+  f->inputs[index] = tensor;
   end_loan(last);
   if (!tensor) return false;
 
   crossing *c = crossing_of(f, tensor);
   if (!c->tensor) *c = (crossing){tensor, index};
-  if (index >= r->program->attrs.feeds.count)
-    return tf_check(sp_variable_set(f->feeds[index], tensor), r->status);
+  if (is_value) return tf_check(sp_variable_set(f->feeds[index], tensor), r->status);
   f->feeds[index] = tensor;
   return true;
 }

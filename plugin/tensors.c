@@ -4,7 +4,7 @@
 
 #include "foreign.h"
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, MOST_COPIED_BYTES = 512 };
 
 bool is_numeric(sp_dtype dtype) {
   return sp_dtype_size(dtype) && dtype != SP_STRING && dtype != SP_RESOURCE && dtype != SP_VARIANT;
@@ -49,8 +49,15 @@ static sp_tensor *copy_strings(const TF_Tensor *tensor, const array_type *type, 
   return copy;
 }
 
-sp_tensor *tensor_from_tensorflow(TF_Tensor *tensor, loan **use, TF_Status *status) {
-  if (use) *use = NULL;
+// A small argument may decide a shape, and so become part of a compiled program's key. It is copied
+// because it may be a NumPy array that a Session was fed, and that its owner will change.
+static bool is_worth_borrowing(const TF_Tensor *tensor, const array_type *type, bool is_value) {
+  if (type->dtype == SP_STRING || is_empty(type)) return false;
+  return is_value || tf.TensorByteSize(tensor) > MOST_COPIED_BYTES;
+}
+
+static sp_tensor *convert(TF_Tensor *tensor, bool is_value, loan **use, TF_Status *status) {
+  *use = NULL;
   sp_dtype dtype = tf.TensorType(tensor);
   if (!is_numeric(dtype) && dtype != SP_STRING) {
     sp_tensor *foreign = foreign_from_tensorflow(tensor, status);
@@ -59,17 +66,28 @@ sp_tensor *tensor_from_tensorflow(TF_Tensor *tensor, loan **use, TF_Status *stat
   }
 
   array_type type;
-  sp_tensor *result = NULL;
   bool fits = read_type(tensor, &type, status);
-  if (fits && dtype != SP_STRING && !is_empty(&type)) {
-    loan *brief = NULL;
-    result = borrow_buffer(tensor, &type, use ? use : &brief, status);
-    end_loan(brief);
-    return result;
-  }
-  if (fits)
-    result = is_empty(&type) ? copy_from(&type, NULL, status) : copy_strings(tensor, &type, status);
+  if (fits && is_worth_borrowing(tensor, &type, is_value))
+    return borrow_buffer(tensor, &type, use, status);
+  sp_tensor *copy = NULL;
+  if (fits && dtype == SP_STRING) copy = copy_strings(tensor, &type, status);
+  else if (fits) copy = copy_from(&type, tf.TensorData(tensor), status);
   tf.DeleteTensor(tensor);
+  return copy;
+}
+
+sp_tensor *argument_from_tensorflow(TF_Tensor *tensor, loan **use, TF_Status *status) {
+  return convert(tensor, false, use, status);
+}
+
+sp_tensor *value_from_tensorflow(TF_Tensor *tensor, loan **use, TF_Status *status) {
+  return convert(tensor, true, use, status);
+}
+
+sp_tensor *tensor_from_tensorflow(TF_Tensor *tensor, TF_Status *status) {
+  loan *use;
+  sp_tensor *result = convert(tensor, false, &use, status);
+  end_loan(use);
   return result;
 }
 

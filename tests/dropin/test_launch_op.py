@@ -138,6 +138,18 @@ def test_a_launch_sees_each_change_that_the_host_makes_to_a_weight():
             assert [float(y[0, 0]) for y in program([tf.ones((4, 256))], weights)] == wanted
 
 
+def test_a_fed_array_that_decides_a_shape_may_change_between_runs():
+    program = Program(lambda dims: cluster(lambda dims: [tf.ones(dims)], [dims]), [tf.int32])
+    room = np.zeros(32, np.int32)
+    dims = room[-room.ctypes.data % 64 // 4 :][:1]  # TensorFlow does not copy an aligned array.
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        fed = tf.compat.v1.placeholder(tf.int32, [1])
+        (ones,) = program([fed])
+        for size in (2, 3):
+            dims[0] = size
+            assert session.run(ones, {fed: dims}).shape == (size,)
+
+
 def test_equal_copies_of_a_weight_that_is_only_read_become_one_tensor():
     """Then nothing compares them again. An unchanged value comes back as the first such input."""
 
