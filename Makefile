@@ -3,7 +3,12 @@
 #   make                  build/softpod and build/libsoftpod.so
 #   make mpi              the same, with Open MPI for pods of several hosts; see docs/hosts.md
 #   make demo             train a CNN on Fashion-MNIST, on 8 TPU cores
+#   make wheel            a self-contained wheel, in dist/; see docs/install.md
+#   make deb              a Debian package, in dist/
+#   make install          install under PREFIX, by default /usr/local
 #   make test             all the tests
+#   make test-drop-in     only those of the drop-in; TENSORFLOW=2.21.0 tries another version
+#   make test-packages    install each kind of package, and train with it
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
@@ -16,7 +21,7 @@
 #   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
 #   make bench-hosts      time training on two hosts, beside TensorFlow; see docs/scaling.md
 #   make ops-page         regenerate docs/ops.md
-#   make clean            remove build/
+#   make clean            remove build/ and dist/
 #
 # Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
 
@@ -24,8 +29,12 @@ JOBS ?= $(shell nproc)
 PYTHON ?= python3
 CMAKE_FLAGS ?=
 INSTALL_PACKAGES ?= scripts/install-packages
+PREFIX ?= /usr/local
+TENSORFLOW ?=
 
 VENV := build/venv
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+PRODUCTS := softpod softpod_shared softpod_tensorflow
 
 # For the benchmarks. A Python that is named is used as it is; an empty JAX or ORT is left out.
 TF_PYTHON ?= build/peers/tf/bin/python
@@ -47,6 +56,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
 .PHONY: bench-drop-in
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
+.PHONY: wheel deb install test-drop-in test-packages
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -57,16 +67,29 @@ endef
 
 define run_tests
 	cd $1 && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(VENV)/bin/python -m pytest --quiet --numprocesses=$(JOBS) --build=$1
+	$(VENV)/bin/python -m pytest --quiet --numprocesses=$(JOBS) --build=$1 $2
 endef
+
+# $(call run_drop_in_tests,ENVIRONMENT)
+define run_drop_in_tests
+	$1/bin/python $(DROP_IN_TESTS) tests/dropin
+	TF_USE_LEGACY_KERAS=1 $1/bin/python $(DROP_IN_TESTS) $(KERAS_TESTS)
+endef
+DROP_IN_TESTS = -m pytest --quiet --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
+KERAS_TESTS = $(wildcard tests/dropin/test_keras*.py) tests/dropin/test_examples.py
+WITH_TENSORFLOW := $(addprefix $(VENV)/,test.installed oracle.installed tf-keras.installed)
+
+# Python is not built with ASan, so the runtime must come first; and Python never frees everything.
+PRELOAD_ASAN = ASAN_OPTIONS=detect_leaks=0 \
+  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6"
 
 all:
 	@$(INSTALL_PACKAGES) build
-	$(call build,build,,softpod softpod_shared softpod_tensorflow)
+	$(call build,build,,$(PRODUCTS))
 
 mpi:
 	@$(INSTALL_PACKAGES) build mpi
-	$(call build,build,,softpod softpod_shared softpod_tensorflow)
+	$(call build,build,,$(PRODUCTS))
 
 demo:
 	@$(INSTALL_PACKAGES) build demo
@@ -79,8 +102,38 @@ ops-page: all
 with-tests: $(VENV)/test.installed
 	$(call build,build,-DSOFTPOD_TESTS=ON)
 
-test: with-tests
+test: with-tests $(WITH_TENSORFLOW)
+	@$(INSTALL_PACKAGES) demo
 	$(call run_tests,build)
+	$(call run_drop_in_tests,$(VENV))
+
+test-drop-in: all $(if $(TENSORFLOW),build/tensorflow/$(TENSORFLOW).installed,$(WITH_TENSORFLOW))
+	@$(INSTALL_PACKAGES) demo
+	$(call run_drop_in_tests,$(if $(TENSORFLOW),build/tensorflow/$(TENSORFLOW),$(VENV)))
+
+build/tensorflow/%.installed: scripts/requirements-test.txt
+	@$(INSTALL_PACKAGES) oracle
+	$(PYTHON) -m venv build/tensorflow/$*
+	build/tensorflow/$*/bin/python $(PIP_INSTALL) tensorflow-cpu==$* $$(grep ^pytest $<)
+	build/tensorflow/$*/bin/python $(PIP_INSTALL) --no-deps 'tf-keras==$(basename $*).*'
+	@touch $@
+
+test-packages: all $(WITH_TENSORFLOW) $(VENV)/wheel.installed
+	@$(INSTALL_PACKAGES) deb demo
+	$(VENV)/bin/python -m pytest --quiet tests/packages
+
+wheel: $(VENV)/wheel.installed
+	rm -rf build/wheel/unbundled
+	SKBUILD_BUILD_DIR=build/wheel $(VENV)/bin/python -m pip wheel --disable-pip-version-check \
+	  --no-deps --wheel-dir build/wheel/unbundled .
+	$(VENV)/bin/python scripts/bundle_wheel.py build/wheel/unbundled/*.whl dist
+
+deb: all
+	@$(INSTALL_PACKAGES) deb
+	cd build && cpack -D CPACK_OUTPUT_FILE_PREFIX='$(CURDIR)/dist'
+
+install: all
+	cmake --install build --prefix '$(PREFIX)'
 
 differential: all $(VENV)/oracle.installed
 	$(VENV)/bin/python tests/differential/run.py --softpod build/softpod
@@ -117,7 +170,7 @@ bench-hosts: all $(call environments,$(TF_PYTHON))
 build/peers/%.installed: bench/compare/requirements-%.txt
 	@$(INSTALL_PACKAGES) oracle
 	$(PYTHON) -m venv build/peers/$*
-	build/peers/$*/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	build/peers/$*/bin/python $(PIP_INSTALL) --requirement $<
 	@touch $@
 
 lint: with-tests $(VENV)/lint.installed
@@ -135,17 +188,19 @@ asan: SANITIZERS := address,undefined
 tsan: SANITIZERS := thread
 asan tsan: $(VENV)/test.installed
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS))
-	$(call run_tests,build/$@)
+	$(call run_tests,build/$@,--ignore=tests/python)
+	$(if $(filter asan,$@),$(PRELOAD_ASAN) $(VENV)/bin/python -m pytest --quiet --build=build/$@ tests/python)
 
 emulated-avx512: $(VENV)/test.installed
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
 	$(call run_tests,build/$@)
 
+$(VENV)/tf-keras.installed: private PIP_INSTALL += --no-deps
 $(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages
 	@$(INSTALL_PACKAGES) build test $*
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	$(VENV)/bin/python $(PIP_INSTALL) --requirement $<
 	@touch $@
 
 clean:
-	rm -rf build
+	rm -rf build dist

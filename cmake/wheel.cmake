@@ -1,0 +1,7 @@
+# What pip's build adds to python/softpod. The MPI module is left out, since it works only with the
+# MPI that it was built for.
+
+# A wheel cannot hold symbolic links, so the library has one name.
+set_property(TARGET softpod_shared PROPERTY SOVERSION)
+install(TARGETS softpod_shared softpod_tensorflow LIBRARY DESTINATION softpod/lib)
+install(TARGETS softpod RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
