@@ -186,10 +186,12 @@ sanitize: asan tsan
 
 asan: SANITIZERS := address,undefined
 tsan: SANITIZERS := thread
+asan: $(WITH_TENSORFLOW)
 asan tsan: $(VENV)/test.installed
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS))
 	$(call run_tests,build/$@,--ignore=tests/python)
-	$(if $(filter asan,$@),$(PRELOAD_ASAN) $(VENV)/bin/python -m pytest --quiet --build=build/$@ tests/python)
+	$(if $(filter asan,$@),$(PRELOAD_ASAN) $(VENV)/bin/python -m pytest --quiet --build=build/$@ \
+	  tests/python tests/dropin/test_launch_op.py)
 
 emulated-avx512: $(VENV)/test.installed
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
