@@ -30,7 +30,13 @@ def misaligned(values, offset):
 
 class OnlyDLPack:
     def __init__(self, values):
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+        self.values = values
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()
 
 
 @pytest.mark.parametrize("name", DTYPES)
@@ -150,7 +156,8 @@ def test_results_share_the_tensor_and_cannot_change_it(start):
     session.run(feeds={"x": GRID}, targets="store")
     first, second = session.run("value"), session.run("value")
     assert np.shares_memory(first, second)
-    assert np.shares_memory(first, np.from_dlpack(second))
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+        assert np.shares_memory(first, np.from_dlpack(second))
     assert memoryview(first).readonly
     with pytest.raises(ValueError, match="WRITEABLE"):
         first.flags.writeable = True
