@@ -47,3 +47,16 @@ def test_a_variables_copies_keep_their_names(strategy):
     with strategy.scope():
         variable = tf.Variable(1.0, name="v")
     assert [copy.name for copy in variable.values[:2]] == ["v:0", "v/replica_1:0"]
+
+
+def test_only_small_pure_maps_leave_the_pool():
+    def uses_pool(function):
+        dataset = tf.data.Dataset.range(3).map(function)
+        assert list(dataset.as_numpy_iterator()) == [0, 2, 4]
+        graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
+        (node,) = (node for node in graph.node if node.op == "MapDataset")
+        return node.attr["use_inter_op_parallelism"].b
+
+    assert not uses_pool(lambda i: 2 * i)
+    assert uses_pool(lambda i: tf.cond(i > 0, lambda: 2 * i, lambda: i))
+    assert uses_pool(lambda i: sum([0 * i] * 40, 2 * i))

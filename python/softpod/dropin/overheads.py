@@ -1,4 +1,4 @@
-"""Trims what TensorFlow spends before a first step on a variable's many copies, and on the host."""
+"""Trims what TensorFlow itself spends around a TPU's steps, without changing what it traces."""
 
 import contextlib
 import functools
@@ -11,13 +11,16 @@ from tensorflow.core.protobuf.config_pb2 import ConfigProto
 from tensorflow.python.eager import context
 from tensorflow.python.framework import dtypes, op_callbacks, ops
 from tensorflow.python.ops import handle_data_util
+from tensorflow.python.types.core import ConcreteFunction
 
 from softpod.dropin import devices
 from softpod.dropin.patching import Patches
+from softpod.dropin.rewrite.library import callees
 
 _OPS = "tensorflow.python.framework.ops"
 _CAPTURES = "tensorflow.core.function.capture.capture_container:FunctionCaptures"
 _REPLICA_SUFFIX = re.compile(r"/replica_\d+/?$")
+_SMALL_MAP_OPS = 32
 
 
 def add_patches(patches: Patches) -> None:
@@ -30,6 +33,7 @@ def add_patches(patches: Patches) -> None:
     )
     patches.wrap(f"{_CAPTURES}._create_placeholder_helper", _capture)
     patches.wrap("tensorflow.python.ops.gen_resource_variable_ops:var_handle_op", _create_handle)
+    patches.wrap("tensorflow.python.ops.gen_dataset_ops:map_dataset", _map_dataset)
 
 
 def _capture(
@@ -69,6 +73,27 @@ def _create_handle(original: Callable[..., Any], *args: Any, **kwargs: Any) -> A
     if context.executing_eagerly() and kwargs.get("debug_name") and devices.current_core():
         kwargs["debug_name"] = _REPLICA_SUFFIX.sub("/", kwargs["debug_name"])
     return original(*args, **kwargs)
+
+
+def _map_dataset(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Runs a small function on the thread that wants its result.
+
+    Handing each element to a pool takes longer than the function does, and keeps the pool's threads
+    spinning on CPUs that the cores need.
+    """
+    if context.executing_eagerly() and _is_small(kwargs.get("f")):
+        kwargs["use_inter_op_parallelism"] = False
+    return original(*args, **kwargs)
+
+
+def _is_small(function: Any) -> bool:
+    """Whether it is a few pure ops, with no branch, loop or call."""
+    if not isinstance(function, ConcreteFunction):
+        return False
+    nodes = function.graph.get_operations()
+    return len(nodes) <= _SMALL_MAP_OPS and not any(
+        op._is_stateful or callees(op.node_def) or "CPU" not in (op.device or "CPU") for op in nodes
+    )
 
 
 @contextlib.contextmanager
