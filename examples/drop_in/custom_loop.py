@@ -1,6 +1,6 @@
 """Trains an MLP on Fashion-MNIST with a custom loop on a TPU, one step to each call.
 
-With the default flags, expect an accuracy of at least 0.84.
+With the default flags, expect an accuracy of at least 0.83.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Trains an MLP on Fashion-MNIST on a TPU, 50 steps to each call, with a checkpoint after each.
 
 Run it again with more --steps, and it resumes. With the default flags, expect an accuracy of at
-least 0.84.
+least 0.83.
 """
 
 import argparse

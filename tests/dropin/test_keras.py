@@ -92,9 +92,13 @@ def test_an_embedding_and_an_lstm_learn_from_a_sequence_and_a_generator(keras, s
 
 def test_batch_norm_in_bfloat16_follows_the_replicas_statistics(keras, strategy):
     def build():
-        dense = keras.layers.Dense(8, use_bias=False, dtype="mixed_bfloat16")
-        norm = keras.layers.BatchNormalization(momentum=0.5, dtype="mixed_bfloat16")
-        return classifier(keras, [keras.Input((6,)), dense, norm])
+        keras.mixed_precision.set_global_policy("mixed_bfloat16")
+        try:
+            dense = keras.layers.Dense(8, use_bias=False)
+            norm = keras.layers.BatchNormalization(momentum=0.5)
+            return classifier(keras, [keras.Input((6,)), dense, norm])
+        finally:
+            keras.mixed_precision.set_global_policy("float32")
 
     # Every replica gets the same rows, so its statistics are those of the whole batch.
     rows = np.tile(X[:5], (8, 1)), np.tile(Y[:5], 8)
@@ -102,6 +106,15 @@ def test_batch_norm_in_bfloat16_follows_the_replicas_statistics(keras, strategy)
     for each in model, reference:
         each.fit(tf.data.Dataset.from_tensors(rows).unbatch().batch(40, True).repeat(2), verbose=0)
     assert_same_weights(model, reference, rtol=0.03, atol=0.01)
+
+
+def test_jit_compile_may_be_asked_for(keras, strategy):
+    model, reference = twins(
+        strategy, lambda: classifier(keras, [keras.Input((6,))], jit_compile=True)
+    )
+    for each in model, reference:
+        each.fit(X, Y, 40, verbose=0)
+    assert_same_weights(model, reference)
 
 
 def test_dropout_draws_a_new_mask_each_step_and_only_in_training(keras, strategy):

@@ -100,7 +100,7 @@ def _is_small(function: Any) -> bool:
 def light_optimisation(ctx: Any) -> Iterator[None]:
     """Has grappler only simplify the edges of the functions called meanwhile.
 
-    The graph around a launch is large and does little, so the other passes cost more than they save.
+    The graph around a launch is large and does little, so other passes cost more than they save.
     """
     usual = ctx.function_call_options
     ctx.function_call_options = _light_options(usual.config_proto_serialized, usual.executor_type)
