@@ -15,9 +15,11 @@ bool is_numeric(sp_dtype dtype) {
 static bool read_type(const TF_Tensor *tensor, array_type *out, TF_Status *status) {
   out->dtype = tf.TensorType(tensor);
   out->rank = tf.NumDims(tensor);
-  if (out->rank > MOST_DIMS)
-    return tf_fail(status, SP_UNIMPLEMENTED, "a tensor has rank %d, but softpod's limit is %d",
-                   out->rank, MOST_DIMS);
+  if (out->rank > MOST_DIMS) {
+    tf_fail(status, SP_UNIMPLEMENTED, "a tensor has rank %d, but softpod's limit is %d", out->rank,
+            MOST_DIMS);
+    return false;
+  }
   for (int i = 0; i < out->rank; i++) out->dims[i] = tf.Dim(tensor, i);
   return true;
 }

@@ -49,7 +49,9 @@ def load(options: Options) -> None:
     global _loaded_with
     if _loaded_with == options:
         return
-    paths = [(url.encode(), os.fsencode(folder)) for url, folder in options.map_paths.items()]
+    paths = [
+        _PathMapping(url.encode(), os.fsencode(folder)) for url, folder in options.map_paths.items()
+    ]
     message = ctypes.create_string_buffer(_MESSAGE_BYTES)
     code = library().softpod_tensorflow_load(
         options.cores,
