@@ -12,6 +12,7 @@ SP_API sp_code softpod_tensorflow_load(int cores, int threads, sp_precision prec
                                        const sp_path_mapping *mappings, size_t mapping_count,
                                        char *message, size_t message_size);
 SP_API void softpod_tensorflow_use_eager_context(TFE_Context *context);
+SP_API int softpod_tensorflow_is_in_foreign_call(void);
 // For launch counts and profiles.
 SP_API sp_session *softpod_tensorflow_session(void);
 SP_API int64_t softpod_tensorflow_run_count(void);
@@ -50,6 +51,7 @@ sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision,
 }
 
 void softpod_tensorflow_use_eager_context(TFE_Context *context) { use_eager_context(context); }
+int softpod_tensorflow_is_in_foreign_call(void) { return is_in_foreign_call(); }
 sp_session *softpod_tensorflow_session(void) { return system_session(); }
 int64_t softpod_tensorflow_run_count(void) { return run_count(); }
 int64_t softpod_tensorflow_compile_count(void) { return compilation_count(); }

@@ -36,8 +36,11 @@ TF_Tensor *foreign_to_tensorflow(const sp_tensor *tensor, TF_Status *status) {
 // ---- Calls ----
 
 static _Atomic(TFE_Context *) eager_context;
+static _Thread_local bool is_calling;
 
 void use_eager_context(TFE_Context *context) { eager_context = context; }
+
+bool is_in_foreign_call(void) { return is_calling; }
 
 static bool add_input(TFE_Op *op, sp_tensor *input, TF_Status *status) {
   TF_Tensor *tensor = tensor_to_tensorflow(input, status);
@@ -99,7 +102,9 @@ sp_status *call_tensorflow(void *unused, const sp_foreign_call *call) {
   if (!context || !call->request_count)
     return sp_status_create(SP_FAILED_PRECONDITION, "softpod's drop-in did not make this call");
   TF_Status *status = tf.NewStatus();
+  is_calling = true;
   run_at_once(context, call, status);
+  is_calling = false;
   if (tf.GetCode(status) == SP_NOT_FOUND && takes_a_resource(call))
     tf_fail(status, SP_NOT_FOUND,
             "%s\nIf the resource belongs to a tf.compat.v1.Session, softpod cannot reach it from "

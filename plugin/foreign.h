@@ -14,3 +14,5 @@ void use_eager_context(TFE_Context *context);
 // A session's on_foreign_call, for the requests that dropin/rewrite/foreign.py writes. It waits for
 // TensorFlow's inter-op threads, so it must not run on one: such a program is a blocking launch.
 sp_status *call_tensorflow(void *unused, const sp_foreign_call *call);
+// Whether this thread is inside call_tensorflow, and so may be holding up cores.
+bool is_in_foreign_call(void);

@@ -98,6 +98,18 @@ def test_a_result_of_unknown_shape_is_refused_before_python_runs(strategy):
     assert not seen
 
 
+def test_a_step_inside_a_step_is_refused_and_does_not_hang(strategy):
+    def another_step(x):
+        return run(strategy, tf.negative)
+
+    def step(x):
+        tf.numpy_function(another_step, [x], [])
+        return x
+
+    with pytest.raises(tf.errors.OpError, match="cannot start another step"):
+        run(strategy, step)
+
+
 def test_pythons_exception_reaches_the_caller_and_changes_no_variable(strategy):
     with strategy.scope():
         count = tf.Variable(0.0, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA)

@@ -5,15 +5,19 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from tensorflow.python.framework.errors_impl import NotFoundError, OpError
+from tensorflow.python.framework.errors_impl import FailedPreconditionError, NotFoundError, OpError
 
-from softpod.dropin import devices, errors, overheads
+from softpod.dropin import devices, errors, overheads, plugin
 from softpod.dropin.patching import Patches
 from softpod.dropin.rewrite import Copies, Copy, Rewriter
 from softpod.dropin.rewrite.aliases import Aliases, find_aliases, handle_parameters
 from softpod.dropin.rewrite.library import Library
 
 _CONTEXT = "tensorflow.python.eager.context:Context"
+_NESTED_LAUNCH = (
+    "Python that a TPU step calls cannot start another step, which would wait for ever for the "
+    "first one's cores; run it before or after that step"
+)
 
 # Both go by the context's function_scope_id, and then by the original's name.
 _copies: dict[int, Copies] = {}
@@ -70,6 +74,8 @@ def _call_function(
     text = name.decode()
     if (copy := _copy_of(context, text)) is None:
         return original(context, name, inputs, output_count)
+    if copy.launches and plugin.is_in_foreign_call():
+        raise FailedPreconditionError(None, None, _NESTED_LAUNCH)
     if aliases := _aliases_among(context, text, inputs):
         copy = _copy_of(context, text, aliases) or copy
     try:

@@ -76,6 +76,11 @@ def use_eager_context(capsule: object) -> None:
     library().softpod_tensorflow_use_eager_context(pointer)
 
 
+def is_in_foreign_call() -> bool:
+    """Whether a program has called this thread's Python, and is waiting for it."""
+    return bool(library().softpod_tensorflow_is_in_foreign_call())
+
+
 def launch_count(core: int | None = None) -> int:
     """How many programs softpod has run for TensorFlow; or how many clusters have run on `core`."""
     if core is None:
