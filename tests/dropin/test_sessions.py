@@ -182,6 +182,19 @@ def test_a_cluster_runs_in_a_loop_of_the_host(session, control_flow):
     assert session.run(tf.while_loop(lambda i, x: i < 3, body, [0, 2.0])[1]) == 256
 
 
+def test_an_array_may_be_refilled_while_its_old_contents_wait_in_an_infeed(session):
+    size = 4096
+    memory = np.zeros(size + 16, np.float32)
+    batch = memory[-memory.ctypes.data % 64 // 4 :][:size]  # Aligned, so TensorFlow shares it.
+    fed = tf.placeholder(tf.float32, [size])
+    enqueue = tf.raw_ops.InfeedEnqueue(input=fed, shape=[size], device_ordinal=0)
+    taken = tf.tpu.rewrite(lambda: tf.raw_ops.InfeedDequeue(dtype=tf.float32, shape=[size]))
+    for value in (1, 2):
+        batch[:] = value
+        session.run(enqueue, {fed: batch})
+    assert [session.run(taken)[0].max() for _ in range(2)] == [1, 2]
+
+
 def test_a_timeout_ends_a_wait_for_infeed(session):
     waiting = tf.tpu.rewrite(lambda: tf.raw_ops.InfeedDequeue(dtype=tf.float32, shape=[]))
     with pytest.raises(tf.errors.DeadlineExceededError):

@@ -67,13 +67,15 @@ class _Chain:
 def _launch_chain(body: Body, region: Region, program: Program) -> _Chain:
     chain = _Chain(body, region)
     arguments = list(program.feeds)
+    if any(node.op.startswith("InfeedEnqueue") for node in region.owned):
+        arguments = [_copied(body, chain, port) for port in arguments]
     controls = list(dict.fromkeys(program.controls))
     values: list[Port] = []
     if program.variables:
         gate = chain.add("inputs", "IdentityN" if arguments else "NoOp")
         gate.inputs, gate.controls, controls = arguments, controls, []
         if arguments:
-            gate.definition.attr["T"].list.type.extend(map(body.dtype, arguments))
+            gate.definition.attr["T"].list.type.extend(map(body.dtype, program.feeds))
         values = _read_variables(chain, program.variables, gate)
 
     launch = chain.add("launch", "SoftpodBlockingLaunch" if program.may_wait else "SoftpodLaunch")
@@ -91,6 +93,14 @@ def _launch_chain(body: Body, region: Region, program: Program) -> _Chain:
             assignments.append(assign.name)
         chain.add("assigned", "NoOp").controls = assignments
     return chain
+
+
+def _copied(body: Body, chain: _Chain, port: Port) -> Port:
+    """A queue keeps a tensor after the step, when a fed array's owner may be refilling it."""
+    copy = chain.add(f"copy_{len(chain.nodes)}", "DeepCopy")
+    copy.inputs = [port]
+    copy.definition.attr["T"].type = body.dtype(port)
+    return copy.name, 0
 
 
 def _read_variables(chain: _Chain, variables: list[Variable], gate: Node) -> list[Port]:
