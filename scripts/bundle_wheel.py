@@ -17,6 +17,17 @@ from pathlib import Path
 COMPILED_IN = {"uthash-dev"}
 COMMON_LICENCE = re.compile(r"/usr/share/common-licenses/[\w.+-]*\w")
 
+# auditwheel moves the program beside its libraries, and leaves a launcher on PATH. Its own would
+# miss a package from `pip install --user`, and pass on the signals that Python ignores.
+LAUNCHER = """#!python
+import importlib.util, os, signal, sys
+
+(package,) = importlib.util.find_spec("softpod").submodule_search_locations
+for number in signal.SIGPIPE, signal.SIGXFSZ:
+    signal.signal(number, signal.SIG_DFL)
+os.execv(package + ".scripts/softpod", sys.argv)
+"""
+
 
 def run(*command: str | Path) -> str:
     # auditwheel looks for patchelf, which is installed beside it.
@@ -56,6 +67,8 @@ def bundle(wheel: Path, folder: Path) -> None:
         repaired.unlink()
         (tree,) = (scratch / "tree").iterdir()
         add_licences(tree)
+        (launcher,) = tree.glob("*.data/scripts/softpod")
+        launcher.write_text(LAUNCHER)
         run(sys.executable, "-m", "wheel", "pack", "--dest-dir", scratch, tree)
         (packed,) = scratch.glob("*.whl")
         print(packed.replace(folder / packed.name))

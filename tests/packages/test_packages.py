@@ -189,6 +189,11 @@ def test_the_wheel_trains_with_numpy_alone(wheel, wheel_home):
     assert_package_trains(wheel_home / "bin/python", wheel_home)
 
 
+def test_the_wheels_program_runs_from_any_folder_of_packages(wheel, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", "elsewhere", wheel)
+    assert VERSION in run("elsewhere/bin/softpod", "--version", PYTHONPATH=tmp_path / "elsewhere")
+
+
 def test_the_wheel_needs_only_the_c_runtime_of_the_system(wheel_home):
     files = [
         path for path in wheel_home.glob("lib/*/site-packages/softpod*/**/*") if path.is_file()
