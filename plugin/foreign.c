@@ -90,12 +90,6 @@ static void run_at_once(TFE_Context *context, const sp_foreign_call *call, TF_St
   tfe.DeleteExecutor(executor);
 }
 
-static bool takes_a_resource(const sp_foreign_call *call) {
-  for (size_t i = 0; i < call->input_count; i++)
-    if (sp_tensor_dtype(call->inputs[i]) == SP_RESOURCE) return true;
-  return false;
-}
-
 sp_status *call_tensorflow(void *unused, const sp_foreign_call *call) {
   (void)unused;
   TFE_Context *context = eager_context;
@@ -105,11 +99,6 @@ sp_status *call_tensorflow(void *unused, const sp_foreign_call *call) {
   is_calling = true;
   run_at_once(context, call, status);
   is_calling = false;
-  if (tf.GetCode(status) == SP_NOT_FOUND && takes_a_resource(call))
-    tf_fail(status, SP_NOT_FOUND,
-            "%s\nIf the resource belongs to a tf.compat.v1.Session, softpod cannot reach it from "
-            "a cluster; use it before or after the cluster.",
-            tf.Message(status));
   sp_status *outcome =
       tf_ok(status) ? NULL : sp_status_create(tf.GetCode(status), tf.Message(status));
   tf.DeleteStatus(status);

@@ -29,8 +29,8 @@ static bool has_dots(const char *name) {
 }
 
 // Copies the names, with `head` in place of their first `cut` bytes.
-static int copy_names(const glob_t *found, size_t folder_length, size_t cut,
-                      const char *head, char ***out) {
+static int copy_names(const glob_t *found, size_t folder_length, size_t cut, const char *head,
+                      char ***out) {
   char **names = calloc(found->gl_pathc + 1, sizeof *names);
   if (!names) return -1;
   int count = 0;
@@ -51,8 +51,7 @@ static int copy_names(const glob_t *found, size_t folder_length, size_t cut,
 
 // Lists what `pattern` matches under `folder`. With no `head`, names are
 // relative and folders end in a slash, as Cloud Storage lists them.
-static int list(const char *folder, const char *pattern, const char *head,
-                char ***names) {
+static int list(const char *folder, const char *pattern, const char *head, char ***names) {
   char *whole = pattern_under(folder, pattern);
   if (!whole) return -1;
   glob_t found = {0};
@@ -61,33 +60,28 @@ static int list(const char *folder, const char *pattern, const char *head,
   size_t length = strlen(folder);
   int count = outcome == GLOB_NOSPACE
                   ? -1
-                  : copy_names(&found, length, head ? length : length + 1,
-                               head ? head : "", names);
+                  : copy_names(&found, length, head ? length : length + 1, head ? head : "", names);
   globfree(&found);
   if (count < 0) errno = ENOMEM;
   return count;
 }
 
-int gcs_children(const gcs_handle *system, const char *path, char ***names,
-                 TF_Status *status) {
+int gcs_children(const gcs_handle *system, const char *path, char ***names, TF_Status *status) {
   (void)system;
   char *local = gcs_locate(path, status);
   if (!local) return -1;
-  for (size_t end = strlen(local); end && local[end - 1] == '/';)
-    local[--end] = '\0';
+  for (size_t end = strlen(local); end && local[end - 1] == '/';) local[--end] = '\0';
   int count = list(local, "/*", NULL, names);
   if (count < 0) gcs_fail(path, status);
   free(local);
   return count;
 }
 
-int gcs_matches(const gcs_handle *system, const char *pattern, char ***names,
-                TF_Status *status) {
+int gcs_matches(const gcs_handle *system, const char *pattern, char ***names, TF_Status *status) {
   (void)system;
   const gcs_mount *mount = gcs_find_mount(pattern, status);
   if (!mount) return -1;
-  int count = list(mount->folder, pattern + strlen(mount->prefix),
-                   mount->prefix, names);
+  int count = list(mount->folder, pattern + strlen(mount->prefix), mount->prefix, names);
   if (count < 0) gcs_fail(pattern, status);
   return count;
 }

@@ -301,7 +301,7 @@ def test_a_map_needs_a_split_argument(partitioned):
         run(partitioned, lambda x: experimental_map_outside_compilation(tf.square, x))
 
 
-def test_a_session_calls_python_but_keeps_its_resources_to_itself(topology):
+def test_a_session_calls_python_and_uses_its_own_resources(topology):
     def negate(x):
         return tf.ensure_shape(tf.numpy_function(np.negative, [x], tf.int32), [])
 
@@ -313,8 +313,7 @@ def test_a_session_calls_python_but_keeps_its_resources_to_itself(topology):
         found = tf.compat.v1.tpu.rewrite(lambda x: outside(table.lookup, x), [tf.constant(1)])
         session.run([tf.compat.v1.tpu.initialize_system(), table.initializer])
         assert session.run(negated) == [-5]
-        with pytest.raises(tf.errors.OpError, match="Session, softpod cannot reach it"):
-            session.run(found)
+        assert session.run(found) == [7]
 
 
 SCARCE_THREADS = """

@@ -1,12 +1,14 @@
 """TF1's TPU programs, under Session.run."""
 
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
+from tensorflow.python.ops import summary_ops_v2
 from tensorflow.python.tpu import tpu_feed, training_loop
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -221,6 +223,45 @@ def test_a_wait_runs_only_in_the_branch_that_is_taken(session, control_flow):
     x = tf.placeholder(tf.float32, [])
     y = tf.cond(x > 0, relay, lambda: -x)
     assert [session.run(y, {x: value}) for value in (-1, 2, -3)] == [1, 2, 3]
+
+
+def test_a_cluster_uses_its_sessions_table_and_iterator(session):
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1, 2], [10, 20]), -1)
+    iterator = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensor_slices([100, 200]))
+
+    def on_host(key):
+        return table.lookup(key) + iterator.get_next()
+
+    (y,) = tf.tpu.rewrite(lambda x: 2 * tf.tpu.outside_compilation(on_host, x + 1), [1])
+    session.run([tf.tables_initializer(), iterator.initializer])
+    assert [session.run(y), session.run(y)] == [240, 440]
+    with pytest.raises(tf.errors.OutOfRangeError):
+        session.run(y)
+
+
+def test_a_cluster_writes_its_sessions_summaries(session, tmp_path):
+    writer = summary_ops_v2.create_file_writer_v2(str(tmp_path))
+
+    def on_host(x):
+        with writer.as_default():
+            return summary_ops_v2.write("x", x, step=7)
+
+    written = tf.tpu.rewrite(lambda x: tf.tpu.outside_compilation(on_host, x * x), [3.0])
+    session.run(writer.init())
+    session.run(written)
+    session.run(writer.flush())
+    (path,) = tmp_path.iterdir()
+    events = tf.train.summary_iterator(str(path))
+    assert [tf.make_ndarray(value.tensor) for e in events for value in e.summary.value] == [9]
+
+
+def test_a_session_that_is_dropped_is_freed_at_once():
+    session = tf.Session()
+    x, y = doubled()
+    session.run(y, {x: MATRIX})
+    reference = weakref.ref(session)
+    del session
+    assert reference() is None
 
 
 def test_a_monitored_session_saves_and_resumes(resolver, tmp_path):

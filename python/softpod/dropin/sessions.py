@@ -47,6 +47,8 @@ def add_patches(patches: Patches, options: Options) -> None:
         f"{_MODULE}:_DeviceAttributes",
         f"{_MODULE}:_FetchHandler",
         "tensorflow.python.framework.ops:Graph._session_run_lock",
+        "tensorflow.python.ops.script_ops:EagerFunc",
+        "tensorflow.python.ops.script_ops:_py_funcs",
     )
 
 
@@ -60,7 +62,7 @@ def _open(
     graph = ops.get_default_graph() if graph is None else graph
     if not isinstance(graph, ops.Graph) or not isinstance(target, str | bytes | None):
         return original(session, target, graph, config)  # It explains the mistake.
-    session._shadow = Shadow(graph)
+    session._shadow = Shadow(graph, session)
     original(session, "", session._shadow.graph, _local(config))
     session._graph = graph
     session._target = None if target is None else compat.as_bytes(target)

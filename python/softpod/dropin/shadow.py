@@ -1,9 +1,11 @@
 """The graph that a session really runs, which stands in for the user's under the same names."""
 
 import threading
+import weakref
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -15,6 +17,7 @@ from softpod.dropin.rewrite.body import node_name
 from softpod.dropin.rewrite.cancelling import make_launches_cancellable
 from softpod.dropin.rewrite.library import Library
 from softpod.dropin.rewrite.regions import is_tpu_work
+from softpod.dropin.session_calls import SessionCalls
 
 
 class Shadow:
@@ -23,9 +26,11 @@ class Shadow:
     A session's nodes can never change, and a cluster that no run has needed may be half built.
     """
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, session: Any) -> None:
         self.graph = ops.Graph()
         self._source = source
+        self._session = weakref.proxy(session)  # A session closes when it is dropped.
+        self._calls = SessionCalls(self._run)
         self._lock = threading.Lock()
         self._operations: dict[str, Any] = {}
         self._fetches: dict[str, list[bytes]] = {}  # Of each launch.
@@ -59,7 +64,20 @@ class Shadow:
             for function in (*functions.values(), *self._copied)
             if function.signature.name not in self._functions
         )
+        self._calls.redirect(addition)
         return addition
+
+    def _run(self, feeds: dict[str, bytes], fetches: list[str], targets: list[str]) -> list[bytes]:
+        def output(name: str) -> Any:
+            return c_api_util.tf_output(self._operations[name], 0)
+
+        values = {output(name): np.array(value, object) for name, value in feeds.items()}
+        operations = [self._operations[name] for name in targets]
+        return list(
+            self._session._call_tf_sessionrun(
+                None, values, list(map(output, fetches)), operations, None
+            )
+        )
 
     def _missing(self, names: Iterable[str], graph: GraphDef) -> list[NodeDef]:
         nodes = {node.name: node for node in graph.node}
