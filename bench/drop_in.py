@@ -51,7 +51,7 @@ def load(folder: Path, split: str, count: int) -> Any:
     return dataset.map(lambda x, y: (tf.cast(x, tf.float32) / 255, tf.cast(y, tf.int32)))
 
 
-def make_model() -> Any:
+def make_model(steps_per_execution: int) -> Any:
     from tensorflow import keras
 
     keras.utils.set_random_seed(1)
@@ -70,7 +70,7 @@ def make_model() -> Any:
         optimizer=keras.optimizers.Adam(0.003),
         loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
-        steps_per_execution=10,
+        steps_per_execution=steps_per_execution,
     )
     return model
 
@@ -79,7 +79,7 @@ def measure(arguments: argparse.Namespace) -> dict[str, float]:
     from tensorflow import keras
 
     with make_strategy(arguments.child, arguments.mirrored_replicas).scope():
-        model = make_model()
+        model = make_model(1 if arguments.single_steps else 10)
     train = load(arguments.data, "train", 12800).shuffle(2048)
     train = train.batch(128, drop_remainder=True).prefetch(2)
 
@@ -101,8 +101,16 @@ def run_child(contender: str, keras: str, arguments: argparse.Namespace) -> dict
         command += ["-m", "softpod", f"--cores={arguments.cores}"]
     command += [__file__, f"--child={contender}", f"--data={arguments.data}"]
     command += [f"--mirrored-replicas={arguments.mirrored_replicas}"]
-    settings = {"PYTHONPATH": str(ROOT / "python"), "TF_USE_LEGACY_KERAS": KERAS_VERSIONS[keras]}
-    child = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    command += ["--single-steps"] * arguments.single_steps
+    path = os.pathsep.join(filter(None, [str(ROOT / "python"), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "TF_USE_LEGACY_KERAS": KERAS_VERSIONS[keras]}
+
+    child = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if contender == "mirrored" and "must feed a value for placeholder" in child.stderr:
+        # A fault of some versions of Keras 3, with several steps to an execution.
+        print(f"MirroredStrategy fails with {keras}, so it takes single steps", file=sys.stderr)
+        command.append("--single-steps")
+        child = subprocess.run(command, env=environment, capture_output=True, text=True)
     if child.returncode:
         sys.exit(f"{contender} failed with {keras}:\n{child.stderr}")
     figures: dict[str, float] = json.loads(child.stdout.splitlines()[-1])
@@ -132,6 +140,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each; the median is shown")
     parser.add_argument("--cores", type=int, default=8, help="softpod's TPU cores")
     parser.add_argument("--mirrored-replicas", type=int, default=4)
+    parser.add_argument("--single-steps", action="store_true", help="1 to an execution, not 10")
     parser.add_argument("--keras", nargs="+", choices=KERAS_VERSIONS, default=list(KERAS_VERSIONS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--child", choices=CONTENDERS, help=argparse.SUPPRESS)
