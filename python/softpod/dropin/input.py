@@ -86,7 +86,7 @@ def _unbox(spec: Any, boxes: Any, cores: Sequence[str]) -> list[Any]:
     for box, core in zip(tf.unstack(boxes, len(cores)), cores, strict=True):
         with contextlib.nullcontext() if tf.executing_eagerly() else tf.device(core):
             parts = tf.raw_ops.OptionalGetValue(optional=box, **layout)
-        elements.append(structure.from_tensor_list(spec, parts))
+        elements.append(structure.from_compatible_tensor_list(spec, parts))
     return elements
 
 
