@@ -1,0 +1,61 @@
+// The scheduler runs the calls of all versions: it queues them, batches them and ends them at their
+// deadlines. This is what the rest of the server needs of it, beside service.h.
+#pragma once
+
+#include "service.h"
+
+typedef struct sv_scheduler sv_scheduler;
+
+// TensorFlow Serving's BatchingParameters. Zero is a value here, and no default.
+typedef struct sv_batching {
+  int64_t max_batch_size, batch_timeout_micros, max_enqueued_batches, num_batch_threads;
+  bool enable_large_batch_splitting, pad_variable_length_inputs;
+  int64_t max_execution_batch_size; // Used only with splitting.
+  size_t allowed_batch_size_count;
+  const int64_t *allowed_batch_sizes;
+} sv_batching;
+
+// What an empty --batching_parameters_file means.
+sv_batching sv_default_batching(void);
+
+typedef struct sv_scheduler_options {
+  const sp_session *system;    // Any session on the shared TPU system. It outlives the scheduler.
+  const sv_batching *batching; // NULL for none. It is copied.
+  int threads;                 // That compute; 0 for as many as there are CPUs.
+  int max_queued_calls;        // For each version; 0 for the default.
+} sv_scheduler_options;
+
+// INVALID_ARGUMENT if the batching parameters contradict each other.
+SP_MUST_USE sp_status *sv_scheduler_create(const sv_scheduler_options *options, sv_scheduler **out);
+// Refuses new calls with UNAVAILABLE, runs unfilled batches at once, and returns when every call
+// has ended. Those that are left at `deadline`, by sp_now(), are stopped with UNAVAILABLE.
+void sv_scheduler_drain(sv_scheduler *scheduler, int64_t deadline);
+// Free its versions first. Accepts NULL.
+void sv_scheduler_free(sv_scheduler *scheduler);
+
+// ---- Versions ----
+
+typedef struct sv_version_options {
+  const char *name; // It is copied.
+  int64_t number;
+  const sp_model *model; // It outlives the version.
+  sp_session_options session;
+  // Called when the last reference is released, on any thread, so it must not block. Its job is to
+  // have sv_version_free called elsewhere. May be NULL.
+  void (*on_unused)(void *context);
+  void *context;
+} sv_version_options;
+
+// Creates the version's session. *out has one reference.
+SP_MUST_USE sp_status *sv_version_create(sv_scheduler *scheduler, const sv_version_options *options,
+                                         sv_version **out);
+// For a version that nobody else holds. Accepts NULL.
+void sv_version_free(sv_version *version);
+void *sv_version_context(const sv_version *version);
+
+// Runs a warm-up request on this thread, and then again at every allowed batch size, the server's
+// and those of the model's BatchFunctions. It needs no sv_call_clear. `cancel` may be NULL.
+SP_MUST_USE sp_status *sv_warm_up(const sv_call *call, sp_cancel *cancel);
+// The same with made-up inputs, for each signature that no request has warmed and whose shapes are
+// known but for the batch size. A model may refuse such inputs, so failures are ignored.
+void sv_warm_up_signatures(sv_version *version, sp_cancel *cancel);
