@@ -16,6 +16,8 @@ import os, signal, sys, threading, time
 import softpod
 from python_support import await_launch
 
+# A shell's background job inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 session = softpod.Session(sys.argv[1], threads=2)
 
 def interrupt(times=1):
