@@ -78,6 +78,7 @@ endef
 DROP_IN_TESTS = -m pytest --quiet --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 KERAS_TESTS = $(wildcard tests/dropin/test_keras*.py) tests/dropin/test_examples.py
 WITH_TENSORFLOW := $(addprefix $(VENV)/,test.installed oracle.installed tf-keras.installed)
+WITH_SERVING_CLIENT := $(addprefix $(VENV)/,test.installed oracle.installed serving-api.installed)
 
 # Python is not built with ASan, so the runtime must come first; and Python never frees everything.
 PRELOAD_ASAN = ASAN_OPTIONS=detect_leaks=0 \
@@ -102,7 +103,7 @@ ops-page: all
 with-tests: $(VENV)/test.installed
 	$(call build,build,-DSOFTPOD_TESTS=ON)
 
-test: with-tests $(WITH_TENSORFLOW)
+test: with-tests $(WITH_TENSORFLOW) $(WITH_SERVING_CLIENT)
 	@$(INSTALL_PACKAGES) demo
 	$(call run_tests,build)
 	$(call run_drop_in_tests,$(VENV))
@@ -187,17 +188,17 @@ sanitize: asan tsan
 asan: SANITIZERS := address,undefined
 tsan: SANITIZERS := thread
 asan: $(WITH_TENSORFLOW)
-asan tsan: $(VENV)/test.installed
+asan tsan: $(WITH_SERVING_CLIENT)
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS))
 	$(call run_tests,build/$@,--ignore=tests/python)
 	$(if $(filter asan,$@),$(PRELOAD_ASAN) $(VENV)/bin/python -m pytest --quiet --build=build/$@ \
 	  tests/python tests/dropin/test_launch_op.py)
 
-emulated-avx512: $(VENV)/test.installed
+emulated-avx512: $(WITH_SERVING_CLIENT)
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
 	$(call run_tests,build/$@)
 
-$(VENV)/tf-keras.installed: private PIP_INSTALL += --no-deps
+$(VENV)/tf-keras.installed $(VENV)/serving-api.installed: private PIP_INSTALL += --no-deps
 $(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages
 	@$(INSTALL_PACKAGES) build test $*
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
