@@ -34,7 +34,7 @@ TENSORFLOW ?=
 
 VENV := build/venv
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
-PRODUCTS := softpod softpod_shared softpod_tensorflow
+PRODUCTS := softpod softpod_serve softpod_shared softpod_tensorflow
 
 # For the benchmarks. A Python that is named is used as it is; an empty JAX or ORT is left out.
 TF_PYTHON ?= build/peers/tf/bin/python
@@ -49,7 +49,7 @@ CHART ?= $(RESULTS:.json=.svg)
 
 # The marks of the virtual environments that these Pythons need.
 environments = $(patsubst %/bin/python,%.installed,$(filter build/peers/%,$1))
-C_FILES = $(shell find include src cli plugin examples tests $(wildcard bench) -name '*.[ch]')
+C_FILES = $(shell find include src cli server plugin examples tests $(wildcard bench) -name '*.[ch]')
 PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory

@@ -21,17 +21,20 @@ ROWS = [
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
 FRONTS = ["cli", "examples", "plugin", "python"]  # These use the public header only.
+# The server runs models through the public header, but shares these with the library and the CLI.
+SERVER = "server"
+SHARED_WITH_SERVER = ["src/base", "src/tensor", "src/proto", "src/io", "src/graph", "cli"]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
 def folder_of(path: Path) -> str:
-    return path.parts[0] if path.parts[0] in FRONTS else "/".join(path.parts[:2])
+    return path.parts[0] if path.parts[0] in (*FRONTS, SERVER) else "/".join(path.parts[:2])
 
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:
     """The project's file that `source` means by `name`, or None for a system header."""
     written = name.replace(".pb-c.h", ".proto")
-    for base in (source.parent, Path("src"), Path("include")):
+    for base in (source.parent, Path("src"), Path("include"), Path(SERVER), Path()):
         path = Path(os.path.normpath(base / written))
         if (root / path).is_file():
             return path
@@ -41,14 +44,17 @@ def resolve(root: Path, source: Path, name: str) -> Path | None:
 def may_include(folder: str, other: str) -> bool:
     if other in (folder, PUBLIC):
         return True
+    if folder == SERVER:
+        return other in SHARED_WITH_SERVER
     return folder in ROW_OF and other in ROW_OF and ROW_OF[other] < ROW_OF[folder]
 
 
 def violations(root: Path) -> Iterator[str]:
-    files = [file for top in ("include", "src", *FRONTS) for file in (root / top).rglob("*")]
+    tops = ("include", "src", SERVER, *FRONTS)
+    files = [file for top in tops for file in (root / top).rglob("*")]
     for source in sorted(f.relative_to(root) for f in files if f.suffix in (".c", ".h", ".inc")):
         folder = folder_of(source)
-        if folder not in ROW_OF and folder not in FRONTS:
+        if folder not in ROW_OF and folder not in (*FRONTS, SERVER):
             yield f"{source}: {folder} has no row; give it one in {Path(__file__).name}"
             continue
         for number, line in enumerate((root / source).read_text("utf-8").splitlines(), 1):

@@ -9,9 +9,15 @@ target_compile_definitions(test_support PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOU
 target_link_libraries(test_support PUBLIC softpod_static internal PkgConfig::CMOCKA)
 
 file(GLOB TEST_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+if(NOT TARGET server)
+  list(FILTER TEST_SOURCES EXCLUDE REGEX "^serve(r)?/")
+endif()
 foreach(source ${TEST_SOURCES})
   string(REGEX REPLACE "^(.*)/(.*)\\.c$" "\\1_\\2" name ${source})
   add_executable(${name} ${source})
+  if(source MATCHES "^serve(r)?/")
+    target_link_libraries(${name} PRIVATE server)
+  endif()
   target_link_libraries(${name} PRIVATE test_support)
   if(source MATCHES "^(kernels|cpu)/")
     # A set that the CPU lacks is reported as skipped; see skip_unless_isa_is_available.

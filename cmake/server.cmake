@@ -1,0 +1,25 @@
+# softpod-serve, which `softpod serve` becomes. Nothing else links against the HTTP libraries.
+pkg_check_modules(HTTP_LIBRARIES IMPORTED_TARGET libmicrohttpd>=0.9.71 libnghttp2)
+if(NOT HTTP_LIBRARIES_FOUND)
+  message(STATUS "Without libmicrohttpd and nghttp2, there is no `softpod serve`")
+  add_custom_target(softpod_serve)
+  return()
+endif()
+
+file(GLOB SERVER_SCHEMAS CONFIGURE_DEPENDS server/proto/*.proto)
+compile_schemas(SERVER_PROTO_SOURCES server/proto ${SERVER_SCHEMAS})
+add_custom_target(server_protos DEPENDS ${SERVER_PROTO_SOURCES})
+
+file(GLOB_RECURSE SERVER_SOURCES CONFIGURE_DEPENDS server/*.c)
+list(REMOVE_ITEM SERVER_SOURCES ${PROJECT_SOURCE_DIR}/server/main.c)
+add_library(server STATIC ${SERVER_SOURCES} ${SERVER_PROTO_SOURCES}
+                          cli/flags.c cli/names.c cli/report.c cli/text.c)
+target_include_directories(server PUBLIC ${PROJECT_SOURCE_DIR})
+# Only for names in quotes, so that its limits.h does not hide the system's.
+target_compile_options(server PUBLIC -iquote${PROJECT_SOURCE_DIR}/server)
+target_link_libraries(server PUBLIC softpod_static internal PkgConfig::HTTP_LIBRARIES)
+add_dependencies(server protos server_protos)
+
+add_executable(softpod_serve server/main.c)
+set_target_properties(softpod_serve PROPERTIES OUTPUT_NAME softpod-serve)
+target_link_libraries(softpod_serve PRIVATE server)

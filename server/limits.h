@@ -1,0 +1,21 @@
+// The default of every limit of the server. docs/serving.md lists them, with their flags.
+#pragma once
+
+// ---- Models ----
+
+enum {
+  SV_POLL_SECONDS = 1,
+  SV_DRAIN_SECONDS = 30,
+  SV_MAX_CONFIG_BYTES = 16 << 20,
+  SV_MAX_WARMUP_RECORDS = 1000,
+  SV_MAX_VERSION_FILES = 1 << 16, // That are watched for changes.
+  SV_MAX_ENDED_VERSIONS = 64,     // That GetModelStatus remembers, for each model.
+};
+
+// ---- Scheduling ----
+
+// ---- REST ----
+
+// ---- JSON ----
+
+// ---- gRPC ----
