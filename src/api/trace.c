@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/quote.h"
 #include "base/recording.h"
-#include "base/text.h"
 
 enum { CORES = 1, HOST, INPUT };
 enum { MOST_NAMED_NODES = 16, CHUNK_BYTES = 1 << 16 };
@@ -27,30 +27,8 @@ typedef struct {
 
 // ---- Strings ----
 
-// The size of the UTF-8 character at the start of a terminated string; 0 if it is malformed.
-static size_t character_size(const uint8_t *text) {
-  static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-  if (text[0] < 0x80) return 1;
-  if (text[0] < 0xc0 || text[0] >= 0xf8) return 0;
-  size_t size = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-  uint32_t code = text[0] & (0x7fU >> size);
-  for (size_t i = 1; i < size; i++) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  return code >= least[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? size : 0;
-}
-
-// The inside of a JSON string. A byte that is not UTF-8 becomes the replacement character.
 static void put_escaped(sp_text *text, const char *string) {
-  while (*string) {
-    size_t size = character_size((const uint8_t *)string);
-    if (!size) sp_text_format(text, "\\ufffd");
-    else if ((uint8_t)*string < ' ' || *string == '"' || *string == '\\')
-      sp_text_format(text, "\\u%04x", *string);
-    else sp_text_append(text, string, size);
-    string += size ? size : 1;
-  }
+  sp_text_escape_json(text, (sp_bytes){string, strlen(string)});
 }
 
 static void put_field(sp_text *text, const char *key, const char *value) {
