@@ -18,4 +18,9 @@ enum {
 
 // ---- JSON ----
 
+enum {
+  SV_MAX_JSON_NESTING = 64,
+  SV_MAX_JSON_EMPTY_LISTS = 1 << 24, // In an output without elements.
+};
+
 // ---- gRPC ----

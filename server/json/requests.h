@@ -11,9 +11,9 @@ typedef enum { SP_JSON_ROWS, SP_JSON_COLUMNS } sp_json_form;
 typedef struct sp_json_request {
   const char *signature_name; // "" if the body has none.
 
-  // Private: the body, and where the values of its members begin.
+  // Private: the body, and where it and the values of its members begin.
   sp_bytes body;
-  const char *instances, *inputs, *context, *examples;
+  const char *root, *instances, *inputs, *context, *examples;
 } sp_json_request;
 
 // Checks the syntax of `body`, which needs no terminator. *out refers to the body and the arena.

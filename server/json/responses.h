@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "json/requests.h"
+#include "server/json/requests.h"
 
 // INVALID_ARGUMENT if rows are asked for and the outputs do not share their first dimension.
 SP_MUST_USE sp_status *sp_json_write_outputs(sp_text *out, sp_json_form form, size_t count,
