@@ -161,11 +161,11 @@ sp_status *sp_json_write_classes(sp_text *out, const sp_tensor *labels, const sp
   return sp_text_check(out);
 }
 
-sp_status *sp_json_write_regressions(sp_text *out, const sp_tensor *values) {
+sp_status *sp_json_write_regressions(sp_text *out, const float *values, size_t count) {
   sp_json_put(out, "{\"results\":[");
-  for (int64_t i = 0; i < sp_tensor_element_count(values); i++) {
+  for (size_t i = 0; i < count; i++) {
     if (i) sp_json_put(out, ",");
-    sp_json_put_float(out, ((const float *)values->data)[i]);
+    sp_json_put_float(out, values[i]);
   }
   sp_json_put(out, "]}");
   return sp_text_check(out);

@@ -12,8 +12,7 @@ SP_MUST_USE sp_status *sp_json_write_outputs(sp_text *out, sp_json_form form, si
 // `labels` is string[examples, classes] and `scores` float32 of that shape. One may be NULL.
 SP_MUST_USE sp_status *sp_json_write_classes(sp_text *out, const sp_tensor *labels,
                                              const sp_tensor *scores);
-// `values` is float32, with an element for each example.
-SP_MUST_USE sp_status *sp_json_write_regressions(sp_text *out, const sp_tensor *values);
+SP_MUST_USE sp_status *sp_json_write_regressions(sp_text *out, const float *values, size_t count);
 
 // {"error": MESSAGE}. Check it with sp_text_check.
 void sp_json_write_error(sp_text *out, const char *message);
