@@ -17,6 +17,8 @@
 #   make bench-kernels    time its kernels beside oneDNN
 #   make bench-models     time the training of Keras models beside TensorFlow
 #   make bench-drop-in    time Model.fit on softpod's TPU, beside TensorFlow; see docs/drop-in.md
+#   make bench-serve      time softpod serve, beside softpod bench and a bare echo; see docs/serving.md
+#   make soak-serve       a minute of load and version swaps on softpod serve; SANITIZER=tsan or asan
 #   make bench-scaling    time compiling as graphs grow
 #   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
 #   make bench-hosts      time training on two hosts, beside TensorFlow; see docs/scaling.md
@@ -31,8 +33,11 @@ CMAKE_FLAGS ?=
 INSTALL_PACKAGES ?= scripts/install-packages
 PREFIX ?= /usr/local
 TENSORFLOW ?=
+SANITIZER ?=
 
 VENV := build/venv
+SANITIZERS_asan := address,undefined
+SANITIZERS_tsan := thread
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PRODUCTS := softpod softpod_serve softpod_shared softpod_tensorflow
 
@@ -54,7 +59,7 @@ PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildc
 
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
-.PHONY: bench-drop-in
+.PHONY: bench-drop-in bench-serve soak-serve
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
 .PHONY: wheel deb install test-drop-in test-packages
 .NOTPARALLEL:
@@ -158,6 +163,17 @@ bench-drop-in: all $(call environments,$(TF_PYTHON))
 	@$(INSTALL_PACKAGES) demo
 	$(TF_PYTHON) bench/drop_in.py $(BENCH_FLAGS)
 
+bench-serve: all $(WITH_SERVING_CLIENT)
+	@$(INSTALL_PACKAGES) wrk
+	$(call build,build,,bench_echo)
+	@PYTHONPATH=tests/serve:bench/compare $(VENV)/bin/python bench/serve/speed.py $(WORKLOADS) \
+	  $(BENCH_FLAGS)
+
+soak-serve: $(WITH_SERVING_CLIENT)
+	$(call build,build/$(SANITIZER),-DSOFTPOD_SANITIZE=$(SANITIZERS_$(SANITIZER)),softpod softpod_serve)
+	@PYTHONPATH=tests/serve $(VENV)/bin/python bench/serve/soak.py --build build/$(SANITIZER) \
+	  $(BENCH_FLAGS)
+
 bench-scaling: all
 	$(PYTHON) bench/scaling.py $(WORKLOADS) $(BENCH_FLAGS)
 
@@ -185,11 +201,9 @@ lint: with-tests $(VENV)/lint.installed
 
 sanitize: asan tsan
 
-asan: SANITIZERS := address,undefined
-tsan: SANITIZERS := thread
 asan: $(WITH_TENSORFLOW)
 asan tsan: $(WITH_SERVING_CLIENT)
-	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS))
+	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_SANITIZE=$(SANITIZERS_$@))
 	$(call run_tests,build/$@,--ignore=tests/python)
 	$(if $(filter asan,$@),$(PRELOAD_ASAN) $(VENV)/bin/python -m pytest --quiet --build=build/$@ \
 	  tests/python tests/dropin/test_launch_op.py)

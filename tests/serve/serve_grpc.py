@@ -76,10 +76,9 @@ def to_array(proto: Any) -> NDArray[Any]:
     if proto.tensor_content:
         return np.frombuffer(proto.tensor_content, dtype).reshape(shape)
     field = TYPES[dtype][1]
-    stored = {"half_val": np.dtype(np.uint16), "scomplex_val": np.dtype(np.float32)}.get(field)
-    values = list(getattr(proto, field))
-    array = np.array(values, dtype) if stored is None else np.array(values, stored).view(dtype)
-    return array.reshape(shape)
+    stored = {"half_val": "uint16", "scomplex_val": "float32"}.get(field)
+    array = np.array(list(getattr(proto, field)), stored or dtype)
+    return (array.view(dtype) if stored else array).reshape(shape)
 
 
 def example(**features: Any) -> Any:
@@ -96,6 +95,11 @@ def predict_request(model: str, inputs: dict[str, NDArray[Any]], **spec: Any) ->
     """`spec` is the rest of the ModelSpec: signature_name, version_label, version={"value": 1}."""
     tensors = {name: to_proto(array) for name, array in inputs.items()}
     return predict_pb2.PredictRequest(model_spec={"name": model, **spec}, inputs=tensors)
+
+
+def predict_outputs(serialized: bytes) -> dict[str, NDArray[Any]]:
+    outputs = predict_pb2.PredictResponse.FromString(serialized).outputs
+    return {name: to_array(tensor) for name, tensor in outputs.items()}
 
 
 class Client:

@@ -1,0 +1,203 @@
+"""Time `softpod serve` beside its two ceilings, in interleaved rounds. See docs/serving.md.
+
+bert: the benchmark's BERT through each front, beside `softpod bench`.
+half-plus-two: REST requests a second under wrk, beside a bare libmicrohttpd echo.
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from measure import prepare
+from numpy.typing import NDArray
+
+from serve_grpc import Client, predict_outputs, predict_request
+from serve_support import HANG_SECONDS, HOST, MODELS, Server
+
+T = TypeVar("T")
+Call = Callable[[], bytes]
+
+PREDICT_PATH = "/v1/models/model:predict"
+TINY_REQUEST = '{"instances": [1.0, 2.0, 5.0]}'
+WRK_CONNECTIONS = 64
+WARMUP_CALLS = 2
+
+
+def take_turns(contestants: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
+    """Every other round runs backwards, so that a drift in the machine's speed favours nobody."""
+    results: dict[str, list[T]] = {name: [] for name in contestants}
+    for turn in range(rounds):
+        for name in list(contestants)[:: -1 if turn % 2 else 1]:
+            results[name].append(contestants[name]())
+    return results
+
+
+def summary(values: list[float], style: str) -> str:
+    return f"{statistics.median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
+
+
+@dataclass
+class Timing:
+    rate: float
+    median_ms: float
+
+
+def time_bench(build: Path, folder: Path, callers: int, seconds: float) -> Timing:
+    args = json.loads((folder / "program.json").read_text())["args"]
+    flags = ["--json", f"--callers={callers}", f"--seconds={seconds}", f"--warmup={WARMUP_CALLS}"]
+    figures = json.loads(
+        subprocess.check_output([build / "softpod", "bench", *args, *flags], cwd=folder)
+    )
+    return Timing(figures["steps_per_second"], figures["latency_ms"]["p50"])
+
+
+def time_calls(calls: list[Call], seconds: float) -> Timing:
+    """Like `softpod bench`: each caller begins a call as soon as its last one ends."""
+
+    def repeat(call: Call) -> list[float]:
+        latencies = []
+        while (begun := time.perf_counter()) < start + seconds:
+            call()
+            latencies.append(time.perf_counter() - begun)
+        return latencies
+
+    with ThreadPoolExecutor(len(calls)) as threads:
+        list(threads.map(lambda call: call(), calls * WARMUP_CALLS))
+        start = time.perf_counter()
+        latencies = [latency for each in threads.map(repeat, calls) for latency in each]
+        rate = len(latencies) / (time.perf_counter() - start)
+    return Timing(rate, 1000 * statistics.median(latencies))
+
+
+def grpc_call(server: Server, x: NDArray[Any], stack: ExitStack) -> Call:
+    """A call ends when the whole reply is in. Decoding it is the client's own business."""
+    channel = stack.enter_context(Client(server.grpc_port)).channel
+    method = channel.unary_unary("/tensorflow.serving.PredictionService/Predict")
+    return partial(method, predict_request("model", {"x": x}).SerializeToString(), HANG_SECONDS)
+
+
+def rest_call(server: Server, x: NDArray[Any], stack: ExitStack) -> Call:
+    connection, body = server.connect(), json.dumps({"inputs": x.tolist()})
+    stack.callback(connection.close)
+
+    def call() -> bytes:
+        reply = connection.ask("POST", PREDICT_PATH, body)
+        assert reply.status == 200, reply.body
+        return reply.body
+
+    return call
+
+
+def check_bert(folder: Path, over_grpc: Call, over_rest: Call) -> None:
+    """The model answers with the sum of all its results so far."""
+    first = predict_outputs(over_grpc())["result"]
+    second = json.loads(over_rest())["outputs"]
+    with np.load(folder / "expect.npz") as expected:
+        np.testing.assert_allclose(first, expected["1"], atol=1e-3)
+        np.testing.assert_allclose(second, expected["2"], atol=1e-3)
+
+
+def report_bert(callers: int, results: dict[str, list[Timing]]) -> None:
+    print(f"\nBERT, {callers} at a time: the median of the rounds, and their range")
+    for name, timings in results.items():
+        line = f"{name:14} {summary([t.rate for t in timings], '.2f')} requests/s"
+        line += f", {summary([t.median_ms for t in timings], '.2f')} ms"
+        if name != "softpod bench":
+            pairs = list(zip(timings, results["softpod bench"], strict=True))
+            line += f"\n{'':14} {summary([a.rate / b.rate for a, b in pairs], '.1%')} of its rate"
+            line += f", {summary([a.median_ms - b.median_ms for a, b in pairs], '+.2f')} ms"
+        print(line)
+
+
+def bert(options: argparse.Namespace) -> None:
+    folder = prepare("serve-bert", options.cache.resolve(), sys.executable)
+    with np.load(folder / "batch.npz") as batch:
+        x = batch["x"]
+    for callers in options.callers:
+        with ExitStack() as stack:
+            server = stack.enter_context(
+                Server(options.build, folder / "model", "--model_name=model")
+            )
+            over_grpc = [grpc_call(server, x, stack) for _ in range(callers)]
+            over_rest = [rest_call(server, x, stack) for _ in range(callers)]
+            check_bert(folder, over_grpc[0], over_rest[0])
+            contestants = {
+                "gRPC": partial(time_calls, over_grpc, options.seconds),
+                "softpod bench": partial(
+                    time_bench, options.build, folder, callers, options.seconds
+                ),
+                "REST": partial(time_calls, over_rest, options.seconds),
+            }
+            report_bert(callers, take_turns(contestants, options.rounds))
+
+
+def wrk(port: int, script: Path, seconds: float) -> float:
+    flags = ["-t1", f"-c{WRK_CONNECTIONS}", f"-d{max(1, round(seconds))}", f"-s{script}"]
+    output = subprocess.check_output(
+        ["wrk", *flags, f"http://{HOST}:{port}{PREDICT_PATH}"], text=True
+    )
+    if re.search("Non-2xx|Socket errors", output):
+        sys.exit(output)
+    return float(output.partition("Requests/sec:")[2].split()[0])
+
+
+def half_plus_two(options: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        script = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "post.lua"
+        script.write_text(f"wrk.method = 'POST'\nwrk.body = '{TINY_REQUEST}'\n")
+        server = stack.enter_context(Server(options.build, options.tiny, "--model_name=model"))
+        assert server.post(PREDICT_PATH, TINY_REQUEST).json == {"predictions": [2.5, 3.0, 4.5]}
+        # It prints its port, and ends when its input does.
+        echo = stack.enter_context(
+            subprocess.Popen(
+                options.build / "bench_echo", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+        )
+        assert echo.stdout
+        ports = {"softpod serve": server.rest_port, "bare echo": int(echo.stdout.readline())}
+        contestants = {
+            name: partial(wrk, port, script, options.seconds) for name, port in ports.items()
+        }
+        rates = take_turns(contestants, options.rounds)
+    print(
+        f"\nhalf-plus-two, {WRK_CONNECTIONS} connections: the median of the rounds, and their range"
+    )
+    for name, each in rates.items():
+        print(f"{name:14} {summary(each, ',.0f')} requests/s")
+    print(f"{'ratio':14} {summary([a / b for a, b in zip(*rates.values(), strict=True)], '.2f')}")
+
+
+WORKLOADS = {"bert": bert, "half-plus-two": half_plus_two}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default all")
+    parser.add_argument("--build", type=lambda text: Path(text).resolve(), default="build")
+    parser.add_argument("--cache", type=Path, default="build/bench-cache")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=2, help="for each contestant in a round")
+    parser.add_argument("--callers", type=int, nargs="+", default=[1, 4], help="for BERT")
+    parser.add_argument("--tiny", default=MODELS / "half_plus_n/2", help="another half-plus-two")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    for name in options.workloads or WORKLOADS:
+        WORKLOADS[name](options)
+
+
+if __name__ == "__main__":
+    main()
