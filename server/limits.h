@@ -14,7 +14,22 @@ enum {
 
 // ---- Scheduling ----
 
+// ---- Each front ----
+
+enum {
+  SV_MAX_CONNECTIONS = 4096,
+  SV_MAX_BODY_BYTES = 128 << 20,
+  SV_MAX_BUFFERED_BYTES = 1 << 30,
+  SV_CLIENT_TIMEOUT_MS = 60000,
+};
+
 // ---- REST ----
+
+enum {
+  SV_MAX_REST_THREADS = 64,
+  SV_MAX_HEADER_BYTES = 16 << 10, // With the request line.
+  SV_MIN_CLIENT_BYTES_PER_SECOND = 8 << 10,
+};
 
 // ---- JSON ----
 
