@@ -18,7 +18,7 @@
 #include "hostops/tables.h"
 #include "io/crc32c.h"
 #include "io/output.h"
-#include "proto/wire.h"
+#include "proto/encode.h"
 #include "runtime/paths.h"
 
 enum { EVENT_TIME = 1, EVENT_STEP = 2, EVENT_VERSION = 3, EVENT_SUMMARY = 5, SUMMARY_VALUE = 1 };
@@ -28,32 +28,21 @@ enum { SHAPE_DIM = 2, DIM_SIZE = 1 };
 
 // ---- Messages ----
 
-static void put_varint(sp_text *out, uint64_t value) {
-  do {
-    char byte = (char)((value & 0x7f) | (value > 0x7f ? 0x80 : 0));
-    sp_text_append(out, &byte, 1);
-  } while (value >>= 7);
-}
-
 static void put_int(sp_text *out, uint32_t number, int64_t value) {
-  put_varint(out, number << 3 | SP_WIRE_VARINT);
-  put_varint(out, (uint64_t)value);
+  sp_put_varint(out, number << 3 | SP_WIRE_VARINT);
+  sp_put_varint(out, (uint64_t)value);
 }
 
 static void put_field(sp_text *out, uint32_t number, sp_wire_type type, const void *data,
                       size_t size) {
-  put_varint(out, number << 3 | type);
-  if (type == SP_WIRE_DELIMITED) put_varint(out, size);
+  sp_put_varint(out, number << 3 | type);
+  if (type == SP_WIRE_DELIMITED) sp_put_varint(out, size);
   sp_text_append(out, data, size);
-}
-
-static void put_bytes(sp_text *out, uint32_t number, sp_bytes bytes) {
-  put_field(out, number, SP_WIRE_DELIMITED, bytes.data, bytes.size);
 }
 
 // Frees `message`.
 static void put_message(sp_text *out, uint32_t number, sp_text *message) {
-  put_bytes(out, number, (sp_bytes){sp_text_string(message), message->size});
+  sp_put_bytes_field(out, number, (sp_bytes){sp_text_string(message), message->size});
   out->failed |= message->failed;
   sp_text_free(message);
 }
@@ -69,9 +58,9 @@ static void put_tensor(sp_text *out, uint32_t number, const sp_tensor *tensor) {
   put_int(&proto, TENSOR_DTYPE, type->dtype);
   put_message(&proto, TENSOR_SHAPE, &shape);
   if (type->dtype != SP_STRING)
-    put_bytes(&proto, TENSOR_CONTENT, (sp_bytes){tensor->data, sp_type_bytes(type)});
+    sp_put_bytes_field(&proto, TENSOR_CONTENT, (sp_bytes){tensor->data, sp_type_bytes(type)});
   for (int64_t i = 0; type->dtype == SP_STRING && i < sp_type_elements(type); i++)
-    put_bytes(&proto, TENSOR_STRING, sp_string_at(tensor, i));
+    sp_put_bytes_field(&proto, TENSOR_STRING, sp_string_at(tensor, i));
   put_message(out, number, &proto);
 }
 
@@ -83,7 +72,7 @@ static sp_status *put_scalars(sp_text *summary, const sp_tensor *tags, const sp_
   for (int64_t i = 0; i < sp_type_elements(&tags->type); i++) {
     sp_text value = {0};
     float number = (float)sp_tensor_real(numbers, i);
-    put_bytes(&value, VALUE_TAG, sp_string_at(tags, i));
+    sp_put_bytes_field(&value, VALUE_TAG, sp_string_at(tags, i));
     put_field(&value, VALUE_NUMBER, SP_WIRE_32_BITS, &number, sizeof number);
     put_message(summary, SUMMARY_VALUE, &value);
   }
@@ -291,9 +280,9 @@ static sp_status *write_tensor(const sp_host_call *call, event_writer *writer, s
   SP_TRY(sp_string_argument(call, 3, &tag));
   SP_TRY(sp_string_argument(call, 4, &metadata));
   sp_text value = {0};
-  put_bytes(&value, VALUE_TAG, tag);
+  sp_put_bytes_field(&value, VALUE_TAG, tag);
   put_tensor(&value, VALUE_TENSOR, tensor);
-  if (metadata.size) put_bytes(&value, VALUE_METADATA, metadata);
+  if (metadata.size) sp_put_bytes_field(&value, VALUE_METADATA, metadata);
   put_message(summary, SUMMARY_VALUE, &value);
   return append_summary(call, writer, summary);
 }
