@@ -15,7 +15,7 @@ __attribute__((constructor)) static void fill_meanings(void) {
   meanings['='] = PADDING;
 }
 
-void sp_json_encode_base64(sp_text *out, sp_bytes bytes) {
+void sv_json_encode_base64(sp_text *out, sp_bytes bytes) {
   const uint8_t *in = (const uint8_t *)bytes.data;
   for (size_t at = 0; at < bytes.size;) {
     char chunk[256];
@@ -32,7 +32,7 @@ void sp_json_encode_base64(sp_text *out, sp_bytes bytes) {
   }
 }
 
-bool sp_json_decode_base64(sp_bytes text, char *out, size_t *size) {
+bool sv_json_decode_base64(sp_bytes text, char *out, size_t *size) {
   char *next = out;
   uint32_t group = 0;
   size_t held = 0, padding = 0;

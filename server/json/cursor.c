@@ -2,10 +2,10 @@
 
 #include "server/json/base64.h"
 
-const char *sp_json_kind_name(const char *value) {
+const char *sv_json_kind_name(const char *value) {
   static const char *const names[] = {"Null",  "False",  "True",  "Object",
                                       "Array", "String", "Number"};
-  return names[sp_json_kind_at(value)];
+  return names[sv_json_kind_at(value)];
 }
 
 // ---- Skipping ----
@@ -37,10 +37,10 @@ static const char *value_end(const char *at, sp_bytes body) {
 }
 
 static const char *skip_colon(const char *key_end) {
-  return sp_json_skip_space(sp_json_skip_space(key_end) + 1);
+  return sv_json_skip_space(sv_json_skip_space(key_end) + 1);
 }
 
-void sp_json_skip(sp_json_cursor *c) { c->at = value_end(c->at, c->body); }
+void sv_json_skip(sv_json_cursor *c) { c->at = value_end(c->at, c->body); }
 
 // ---- Strings ----
 
@@ -49,11 +49,11 @@ static uint32_t take_escape(const char **at) {
   const char *escape = *at;
   *at += 2;
   if (escape[1] != 'u') return (uint32_t)meanings[strchr(letters, escape[1]) - letters];
-  int32_t unit = sp_json_hex_value(escape + 2);
+  int32_t unit = sv_json_hex_value(escape + 2);
   *at += 4;
-  if (!sp_json_is_high_surrogate(unit)) return (uint32_t)unit;
+  if (!sv_json_is_high_surrogate(unit)) return (uint32_t)unit;
   *at += 6;
-  return (uint32_t)(0x10000 + ((unit & 0x3ff) << 10 | (sp_json_hex_value(escape + 8) & 0x3ff)));
+  return (uint32_t)(0x10000 + ((unit & 0x3ff) << 10 | (sv_json_hex_value(escape + 8) & 0x3ff)));
 }
 
 static char *put_utf8(char *out, uint32_t code) {
@@ -64,7 +64,7 @@ static char *put_utf8(char *out, uint32_t code) {
   return out;
 }
 
-sp_status *sp_json_take_string(sp_json_cursor *c, sp_bytes *out) {
+sp_status *sv_json_take_string(sv_json_cursor *c, sp_bytes *out) {
   const char *at = c->at + 1, *end = string_end(c->at) - 1;
   c->at = end + 1;
   *out = (sp_bytes){at, (size_t)(end - at)};
@@ -80,46 +80,46 @@ sp_status *sp_json_take_string(sp_json_cursor *c, sp_bytes *out) {
   return NULL;
 }
 
-sp_status *sp_json_take_key(sp_json_cursor *c, sp_bytes *out) {
-  SP_TRY(sp_json_take_string(c, out));
+sp_status *sv_json_take_key(sv_json_cursor *c, sp_bytes *out) {
+  SP_TRY(sv_json_take_string(c, out));
   c->at = skip_colon(c->at);
   return NULL;
 }
 
-bool sp_json_string_is(const char *string, const char *word) {
+bool sv_json_string_is(const char *string, const char *word) {
   const char *at = string + 1;
   for (; *word && *at != '"'; word++)
     if ((*at == '\\' ? take_escape(&at) : (uint8_t)*at++) != (uint8_t)*word) return false;
   return !*word && *at == '"';
 }
 
-bool sp_json_is_base64(const char *value) {
+bool sv_json_is_base64(const char *value) {
   if (*value != '{') return false;
-  const char *key = sp_json_skip_space(value + 1);
-  if (*key != '"' || !sp_json_string_is(key, "b64")) return false;
+  const char *key = sv_json_skip_space(value + 1);
+  if (*key != '"' || !sv_json_string_is(key, "b64")) return false;
   const char *text = skip_colon(string_end(key));
-  return *text == '"' && *sp_json_skip_space(string_end(text)) == '}';
+  return *text == '"' && *sv_json_skip_space(string_end(text)) == '}';
 }
 
-sp_status *sp_json_take_bytes(sp_json_cursor *c, sp_bytes *out) {
-  if (*c->at == '"') return sp_json_take_string(c, out);
+sp_status *sv_json_take_bytes(sv_json_cursor *c, sp_bytes *out) {
+  if (*c->at == '"') return sv_json_take_string(c, out);
   const char *value = c->at;
   sp_bytes text;
-  c->at = skip_colon(string_end(sp_json_skip_space(value + 1)));
-  SP_TRY(sp_json_take_string(c, &text));
-  c->at = sp_json_skip_space(c->at) + 1;
+  c->at = skip_colon(string_end(sv_json_skip_space(value + 1)));
+  SP_TRY(sv_json_take_string(c, &text));
+  c->at = sv_json_skip_space(c->at) + 1;
 
   char *bytes = SP_NEW(c->arena, char, text.size * 3 / 4);
   if (!bytes) return sp_out_of_memory();
   out->data = bytes;
-  if (sp_json_decode_base64(text, bytes, &out->size)) return NULL;
-  return sp_json_error(c, value, "Unable to base64 decode");
+  if (sv_json_decode_base64(text, bytes, &out->size)) return NULL;
+  return sv_json_error(c, value, "Unable to base64 decode");
 }
 
 // ---- Errors ----
 
 // Consumes `message`.
-static sp_status *locate(const sp_json_cursor *c, const char *at, sp_status *message) {
+static sp_status *locate(const sv_json_cursor *c, const char *at, sp_status *message) {
   if (sp_status_code(message) != SP_INVALID_ARGUMENT) return message;
   sp_status *status = sp_error(SP_INVALID_ARGUMENT, "%s at offset: %td", sp_status_message(message),
                                at - c->body.data);
@@ -127,7 +127,7 @@ static sp_status *locate(const sp_json_cursor *c, const char *at, sp_status *mes
   return status;
 }
 
-sp_status *sp_json_error(const sp_json_cursor *c, const char *at, const char *format, ...) {
+sp_status *sv_json_error(const sv_json_cursor *c, const char *at, const char *format, ...) {
   va_list args;
   va_start(args, format);
   sp_status *message = sp_error_va(SP_INVALID_ARGUMENT, format, args);
@@ -135,7 +135,7 @@ sp_status *sp_json_error(const sp_json_cursor *c, const char *at, const char *fo
   return locate(c, at, message);
 }
 
-sp_status *sp_json_value_error(const sp_json_cursor *c, const char *value, const char *format,
+sp_status *sv_json_value_error(const sv_json_cursor *c, const char *value, const char *format,
                                ...) {
   va_list args;
   va_start(args, format);
@@ -143,8 +143,8 @@ sp_status *sp_json_value_error(const sp_json_cursor *c, const char *value, const
   va_end(args);
   sp_bytes text = {value, (size_t)(value_end(value, c->body) - value)};
   sp_status *status =
-      sp_error(sp_status_code(message), "JSON Value: %.*s%s %s", SP_JSON_QUOTED(text),
-               text.size > SP_JSON_MOST_QUOTED ? "..." : "", sp_status_message(message));
+      sp_error(sp_status_code(message), "JSON Value: %.*s%s %s", SV_JSON_QUOTED(text),
+               text.size > SV_JSON_MOST_QUOTED ? "..." : "", sp_status_message(message));
   sp_status_free(message);
   return locate(c, value, status);
 }

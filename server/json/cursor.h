@@ -5,81 +5,81 @@
 #include "base/arena.h"
 #include "server/json/characters.h"
 
-typedef struct sp_json_cursor {
+typedef struct sv_json_cursor {
   const char *at;
   sp_bytes body;
   sp_arena *arena; // For strings that differ from their text.
-} sp_json_cursor;
+} sv_json_cursor;
 
 typedef enum {
-  SP_JSON_NULL,
-  SP_JSON_FALSE,
-  SP_JSON_TRUE,
-  SP_JSON_OBJECT,
-  SP_JSON_LIST,
-  SP_JSON_STRING,
-  SP_JSON_NUMBER,
-} sp_json_kind;
+  SV_JSON_NULL,
+  SV_JSON_FALSE,
+  SV_JSON_TRUE,
+  SV_JSON_OBJECT,
+  SV_JSON_LIST,
+  SV_JSON_STRING,
+  SV_JSON_NUMBER,
+} sv_json_kind;
 
-static inline sp_json_kind sp_json_kind_at(const char *value) {
-  if (sp_json_is_digit(*value) | (*value == '-')) return SP_JSON_NUMBER;
+static inline sv_json_kind sv_json_kind_at(const char *value) {
+  if (sv_json_is_digit(*value) | (*value == '-')) return SV_JSON_NUMBER;
   switch (*value) {
-  case 'n': return SP_JSON_NULL;
-  case 'f': return SP_JSON_FALSE;
-  case 't': return SP_JSON_TRUE;
-  case '{': return SP_JSON_OBJECT;
-  case '[': return SP_JSON_LIST;
-  case '"': return SP_JSON_STRING;
-  default: return SP_JSON_NUMBER;
+  case 'n': return SV_JSON_NULL;
+  case 'f': return SV_JSON_FALSE;
+  case 't': return SV_JSON_TRUE;
+  case '{': return SV_JSON_OBJECT;
+  case '[': return SV_JSON_LIST;
+  case '"': return SV_JSON_STRING;
+  default: return SV_JSON_NUMBER;
   }
 }
 
 // As TensorFlow Serving's messages have it, such as "Array".
-const char *sp_json_kind_name(const char *value);
+const char *sv_json_kind_name(const char *value);
 
-static inline const char *sp_json_skip_space(const char *at) {
-  while (sp_json_is_space(*at)) at++;
+static inline const char *sv_json_skip_space(const char *at) {
+  while (sv_json_is_space(*at)) at++;
   return at;
 }
 
 // The items of a list, or the members of an object, are visited like this:
 //
-//   for (bool more = sp_json_enter(c); more; more = sp_json_next(c)) take or skip one
-static inline bool sp_json_enter(sp_json_cursor *c) {
-  c->at = sp_json_skip_space(c->at + 1);
+//   for (bool more = sv_json_enter(c); more; more = sv_json_next(c)) take or skip one
+static inline bool sv_json_enter(sv_json_cursor *c) {
+  c->at = sv_json_skip_space(c->at + 1);
   if (*c->at != ']' && *c->at != '}') return true;
   c->at++;
   return false;
 }
 
-static inline bool sp_json_next(sp_json_cursor *c) {
-  const char *mark = sp_json_skip_space(c->at);
-  c->at = *mark == ',' ? sp_json_skip_space(mark + 1) : mark + 1;
+static inline bool sv_json_next(sv_json_cursor *c) {
+  const char *mark = sv_json_skip_space(c->at);
+  c->at = *mark == ',' ? sv_json_skip_space(mark + 1) : mark + 1;
   return *mark == ',';
 }
 
 // These move past what they read. Strings live as long as the body and the arena.
-void sp_json_skip(sp_json_cursor *c);
-SP_MUST_USE sp_status *sp_json_take_string(sp_json_cursor *c, sp_bytes *out);
-SP_MUST_USE sp_status *sp_json_take_key(sp_json_cursor *c, sp_bytes *out);
+void sv_json_skip(sv_json_cursor *c);
+SP_MUST_USE sp_status *sv_json_take_string(sv_json_cursor *c, sp_bytes *out);
+SP_MUST_USE sp_status *sv_json_take_key(sv_json_cursor *c, sp_bytes *out);
 
 // Whether the string at `string` says `word`, which is ASCII, however it is escaped.
-bool sp_json_string_is(const char *string, const char *word);
+bool sv_json_string_is(const char *string, const char *word);
 
 // Whether the value is {"b64": STRING}.
-bool sp_json_is_base64(const char *value);
-// Takes a string, or a value for which sp_json_is_base64 holds.
-SP_MUST_USE sp_status *sp_json_take_bytes(sp_json_cursor *c, sp_bytes *out);
+bool sv_json_is_base64(const char *value);
+// Takes a string, or a value for which sv_json_is_base64 holds.
+SP_MUST_USE sp_status *sv_json_take_bytes(sv_json_cursor *c, sp_bytes *out);
 
 // INVALID_ARGUMENT: "MESSAGE at offset: N".
-SP_FAILURE SP_PRINTF(3, 4) sp_status *sp_json_error(const sp_json_cursor *c, const char *at,
+SP_FAILURE SP_PRINTF(3, 4) sp_status *sv_json_error(const sv_json_cursor *c, const char *at,
                                                     const char *format, ...);
 // The same, after "JSON Value: " and the start of the value.
-SP_FAILURE SP_PRINTF(3, 4) sp_status *sp_json_value_error(const sp_json_cursor *c,
+SP_FAILURE SP_PRINTF(3, 4) sp_status *sv_json_value_error(const sv_json_cursor *c,
                                                           const char *value, const char *format,
                                                           ...);
 
 // The arguments of "%.*s" for the start of a client's text.
-enum { SP_JSON_MOST_QUOTED = 256 };
-#define SP_JSON_QUOTED(bytes)                                                                      \
-  (int)((bytes).size < SP_JSON_MOST_QUOTED ? (bytes).size : SP_JSON_MOST_QUOTED), (bytes).data
+enum { SV_JSON_MOST_QUOTED = 256 };
+#define SV_JSON_QUOTED(bytes)                                                                      \
+  (int)((bytes).size < SV_JSON_MOST_QUOTED ? (bytes).size : SV_JSON_MOST_QUOTED), (bytes).data

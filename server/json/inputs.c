@@ -14,7 +14,7 @@ typedef struct {
 } input;
 
 typedef struct {
-  sp_json_cursor cursor;
+  sv_json_cursor cursor;
   input *inputs; // Sorted by name.
   size_t count;
 } reader;
@@ -36,7 +36,7 @@ static const input *find_missing(const reader *r, int64_t value_count) {
   return NULL;
 }
 
-static bool has_names(const char *value) { return *value == '{' && !sp_json_is_base64(value); }
+static bool has_names(const char *value) { return *value == '{' && !sv_json_is_base64(value); }
 
 // Consumes `status`, and adds the input's name.
 static sp_status *blame(sp_status *status, const input *in) {
@@ -46,24 +46,24 @@ static sp_status *blame(sp_status *status, const input *in) {
   return named;
 }
 
-static sp_status *compare_shapes(const sp_json_cursor *c, const char *value, const sp_type *want,
+static sp_status *compare_shapes(const sv_json_cursor *c, const char *value, const sp_type *want,
                                  const sp_type *got) {
   if (sp_same_dims(want, got)) return NULL;
   if (sp_type_elements(want) != sp_type_elements(got))
-    return sp_json_error(c, value, "Expecting tensor size: %" PRId64 " but got: %" PRId64,
+    return sv_json_error(c, value, "Expecting tensor size: %" PRId64 " but got: %" PRId64,
                          sp_type_elements(want), sp_type_elements(got));
   sp_shape wanted = sp_shape_of(want), given = sp_shape_of(got);
-  return sp_json_error(c, value, "Expecting shape %s but got: %s", sp_shape_text(&wanted).text,
+  return sv_json_error(c, value, "Expecting shape %s but got: %s", sp_shape_text(&wanted).text,
                        sp_shape_text(&given).text);
 }
 
 // Reads the input's value for row `row`, which is 0 for a column.
 static sp_status *take_value(reader *r, input *in, int64_t row) {
-  sp_json_cursor *c = &r->cursor;
+  sv_json_cursor *c = &r->cursor;
   const char *value = c->at;
-  if (in->value_count++ > row) return sp_json_error(c, value, "Duplicate key: '%s'", in->name.data);
+  if (in->value_count++ > row) return sv_json_error(c, value, "Duplicate key: '%s'", in->name.data);
   sp_type type = in->type;
-  sp_status *status = sp_json_take_elements(c, row ? &type : &in->type, &in->elements);
+  sp_status *status = sv_json_take_elements(c, row ? &type : &in->type, &in->elements);
   if (!status && row) status = compare_shapes(c, value, &in->type, &type);
   return status ? blame(status, in) : NULL;
 }
@@ -77,7 +77,7 @@ static sp_status *row_error(sp_status *status, int64_t row, const sp_bytes *key)
   sp_status *outer = sp_error(
       code == SP_UNIMPLEMENTED ? SP_INVALID_ARGUMENT : code,
       "Failed to process element: %" PRId64 "%s%.*s of 'instances' list. Error: %s: %s", row,
-      key ? " key: " : "", SP_JSON_QUOTED(name), sp_code_name(code), sp_status_message(status));
+      key ? " key: " : "", SV_JSON_QUOTED(name), sp_code_name(code), sp_status_message(status));
   sp_status_free(status);
   return outer;
 }
@@ -87,42 +87,42 @@ static sp_status *missing_key_error(const reader *r, const char *object, int64_t
   for (size_t i = 0; i < r->count; i++)
     sp_text_format(&names, "%s%s", i ? "," : "", r->inputs[i].name.data);
   sp_bytes text = {object, (size_t)(r->cursor.at - object)};
-  sp_status *status = sp_json_error(&r->cursor, object,
+  sp_status *status = sv_json_error(&r->cursor, object,
                                     "Failed to process element: %" PRId64 " of 'instances' list. "
                                     "JSON object: %.*s keys must be equal to: %s",
-                                    row, SP_JSON_QUOTED(text), sp_text_string(&names));
+                                    row, SV_JSON_QUOTED(text), sp_text_string(&names));
   sp_text_free(&names);
   return blame(status, find_missing(r, row + 1));
 }
 
 static sp_status *take_named_row(reader *r, int64_t row) {
-  sp_json_cursor *c = &r->cursor;
+  sv_json_cursor *c = &r->cursor;
   const char *object = c->at;
   if (!has_names(object))
-    return sp_json_error(c, object,
+    return sv_json_error(c, object,
                          "Expecting object but got list at item %" PRId64 " of input list", row);
-  for (bool more = sp_json_enter(c); more; more = sp_json_next(c)) {
+  for (bool more = sv_json_enter(c); more; more = sv_json_next(c)) {
     const char *member = c->at;
     sp_bytes key;
-    SP_TRY(sp_json_take_key(c, &key));
+    SP_TRY(sv_json_take_key(c, &key));
     input *in = find_input(r, key);
     sp_status *status =
         in ? take_value(r, in, row)
-           : sp_json_error(c, member, "JSON object: does not have named input: %.*s",
-                           SP_JSON_QUOTED(key));
+           : sv_json_error(c, member, "JSON object: does not have named input: %.*s",
+                           SV_JSON_QUOTED(key));
     if (status) return row_error(status, row, &key);
   }
   return find_missing(r, row + 1) ? missing_key_error(r, object, row) : NULL;
 }
 
 static sp_status *take_plain_row(reader *r, int64_t row) {
-  sp_json_cursor *c = &r->cursor;
+  sv_json_cursor *c = &r->cursor;
   if (r->count > 1)
     return sp_error(SP_INVALID_ARGUMENT,
                     "instances is a plain list, but expecting list of objects as multiple input "
                     "tensors required as per tensorinfo_map");
   if (has_names(c->at))
-    return sp_json_error(
+    return sv_json_error(
         c, c->at, "Expecting value/list but got object at item %" PRId64 " of input list", row);
   sp_status *status = take_value(r, r->inputs, row);
   return status ? row_error(status, row, NULL) : NULL;
@@ -141,14 +141,14 @@ static sp_status *add_batch_dimension(input *in) {
 }
 
 static sp_status *take_rows(reader *r, const char *root) {
-  sp_json_cursor *c = &r->cursor;
+  sv_json_cursor *c = &r->cursor;
   if (*c->at != '[')
-    return sp_json_value_error(c, root, "Expecting 'instances' to be an list/array");
-  if (!sp_json_enter(c)) return sp_json_value_error(c, root, "No values in 'instances' array");
+    return sv_json_value_error(c, root, "Expecting 'instances' to be an list/array");
+  if (!sv_json_enter(c)) return sv_json_value_error(c, root, "No values in 'instances' array");
   bool are_named = has_names(c->at);
   int64_t row = 0;
   do SP_TRY(are_named ? take_named_row(r, row++) : take_plain_row(r, row++));
-  while (sp_json_next(c));
+  while (sv_json_next(c));
   for (size_t i = 0; i < r->count; i++) SP_TRY(add_batch_dimension(&r->inputs[i]));
   return NULL;
 }
@@ -156,19 +156,19 @@ static sp_status *take_rows(reader *r, const char *root) {
 // ---- Columns ----
 
 static sp_status *take_columns(reader *r) {
-  sp_json_cursor *c = &r->cursor;
+  sv_json_cursor *c = &r->cursor;
   if (!has_names(c->at)) {
     if (r->count == 1) return take_value(r, r->inputs, 0);
     return sp_error(SP_INVALID_ARGUMENT,
                     "inputs is a plain value/list, but expecting an object as multiple input "
                     "tensors required as per tensorinfo_map");
   }
-  for (bool more = sp_json_enter(c); more; more = sp_json_next(c)) {
+  for (bool more = sv_json_enter(c); more; more = sv_json_next(c)) {
     sp_bytes key;
-    SP_TRY(sp_json_take_key(c, &key));
+    SP_TRY(sv_json_take_key(c, &key));
     input *in = find_input(r, key);
     if (in) SP_TRY(take_value(r, in, 0));
-    else sp_json_skip(c); // Unlike a row, this object may hold more than the signature needs.
+    else sv_json_skip(c); // Unlike a row, this object may hold more than the signature needs.
   }
   const input *missing = find_missing(r, 1);
   if (!missing) return NULL;
@@ -178,9 +178,9 @@ static sp_status *take_columns(reader *r) {
 
 // ---- Requests ----
 
-static sp_status *take_inputs(reader *r, const sp_json_request *request) {
+static sp_status *take_inputs(reader *r, const sv_json_request *request) {
   if (request->instances && request->inputs)
-    return sp_json_value_error(&r->cursor, request->root,
+    return sv_json_value_error(&r->cursor, request->root,
                                "Not formatted correctly expecting only one of 'inputs' or "
                                "'instances' keys to exist");
   r->cursor.at = request->instances ? request->instances : request->inputs;
@@ -188,19 +188,24 @@ static sp_status *take_inputs(reader *r, const sp_json_request *request) {
   return request->instances ? take_rows(r, request->root) : take_columns(r);
 }
 
-static sp_status *make_tensors(reader *r, sp_tensor **tensors) {
+static sp_status *make_tensors(reader *r, sv_call *call) {
+  sv_named_tensor *made = SP_NEW(r->cursor.arena, sv_named_tensor, r->count);
+  if (!made) return sp_out_of_memory();
   for (size_t i = 0; i < r->count; i++) {
-    sp_status *status =
-        sp_json_make_tensor(&r->inputs[i].type, &r->inputs[i].elements, &tensors[i]);
+    input *in = &r->inputs[i];
+    made[i].name = in->name;
+    sp_status *status = sv_json_make_tensor(&in->type, &in->elements, &made[i].tensor);
     if (!status) continue;
-    sp_tensor_release_all(tensors, (int)i);
-    return blame(status, &r->inputs[i]);
+    while (i--) sp_tensor_release(made[i].tensor);
+    return blame(status, in);
   }
+  call->inputs = made;
+  call->input_count = r->count;
   return NULL;
 }
 
-sp_status *sp_json_read_inputs(const sp_json_request *request, const sp_signature *signature,
-                               sp_arena *arena, sp_tensor **inputs, sp_json_form *form) {
+sp_status *sv_json_read_inputs(const sv_json_request *request, const sp_signature *signature,
+                               sp_arena *arena, sv_call *call, sv_json_form *form) {
   if (!signature->input_count)
     return sp_error(SP_INVALID_ARGUMENT, "Failed to get input map for signature: %s",
                     signature->name);
@@ -213,8 +218,8 @@ sp_status *sp_json_read_inputs(const sp_json_request *request, const sp_signatur
     r.inputs[i].type.dtype = signature->input_specs[i].dtype;
   }
   sp_status *status = take_inputs(&r, request);
-  if (!status) status = make_tensors(&r, inputs);
+  if (!status) status = make_tensors(&r, call);
   for (size_t i = 0; i < r.count; i++) sp_text_free(&r.inputs[i].elements);
-  *form = request->instances ? SP_JSON_ROWS : SP_JSON_COLUMNS;
+  *form = request->instances ? SV_JSON_ROWS : SV_JSON_COLUMNS;
   return status;
 }

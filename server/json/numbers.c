@@ -13,30 +13,30 @@
 
 static bool continues_as_real(char c) { return c == '.' || (c | 0x20) == 'e'; }
 
-bool sp_json_is_integer(const char *number) {
+bool sv_json_is_integer(const char *number) {
   const char *digits = number + (*number == '-'), *at = digits;
-  while (sp_json_is_digit(*at)) at++;
+  while (sv_json_is_digit(*at)) at++;
   return at > digits && !continues_as_real(*at);
 }
 
-static sp_json_fit take_integer(sp_json_cursor *c, sp_dtype dtype, void *element) {
+static sv_json_fit take_integer(sv_json_cursor *c, sp_dtype dtype, void *element) {
   bool is_negative = *c->at == '-', overflows = false;
   const char *digits = c->at + is_negative, *at = digits;
   uint64_t magnitude = 0;
-  for (; sp_json_is_digit(*at); at++) {
+  for (; sv_json_is_digit(*at); at++) {
     overflows |= __builtin_mul_overflow(magnitude, 10, &magnitude);
     overflows |= __builtin_add_overflow(magnitude, *at - '0', &magnitude);
   }
-  if (at == digits || continues_as_real(*at)) return SP_JSON_NOT_AN_INTEGER;
+  if (at == digits || continues_as_real(*at)) return SV_JSON_NOT_AN_INTEGER;
 
   uint64_t most = UINT64_MAX >> (64 - 8 * sp_dtype_size(dtype));
   if (sp_dtype_in(dtype, SP_SIGNED)) most = most / 2 + is_negative;
   else if (is_negative) most = 0;
-  if (overflows || magnitude > most) return SP_JSON_OUT_OF_RANGE;
+  if (overflows || magnitude > most) return SV_JSON_OUT_OF_RANGE;
   uint64_t value = is_negative ? -magnitude : magnitude;
   memcpy(element, &value, sizeof value); // The low bytes come first.
   c->at = at;
-  return SP_JSON_FITS;
+  return SV_JSON_FITS;
 }
 
 // ---- Decimals ----
@@ -51,7 +51,7 @@ typedef struct {
 
 // The value of the first `count` characters of `word`, which are from 1 to 8 digits.
 static inline uint64_t digits_value(uint64_t word, int count) {
-  word = (word ^ SP_JSON_EIGHT('0')) << (64 - 8 * count);
+  word = (word ^ SV_JSON_EIGHT('0')) << (64 - 8 * count);
   word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
   word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
   return (uint32_t)(word * 10000 + (word >> 32));
@@ -61,13 +61,13 @@ static inline const char *take_digits(const char *at, const char *end, decimal *
   static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
   while (end - at >= 8) {
     uint64_t word = sp_load_u64(at);
-    int count = sp_json_leading_digits(word);
+    int count = sv_json_leading_digits(word);
     if (count) number->digits = number->digits * tens[count] + digits_value(word, count);
     number->count += count;
     at += count;
     if (count < 8) return at;
   }
-  for (; sp_json_is_digit(*at); at++, number->count++)
+  for (; sv_json_is_digit(*at); at++, number->count++)
     number->digits = number->digits * 10 + (uint64_t)(*at - '0');
   return at;
 }
@@ -75,7 +75,7 @@ static inline const char *take_digits(const char *at, const char *end, decimal *
 static const char *take_exponent(const char *at, decimal *number) {
   bool is_negative = *at == '-';
   int64_t value = 0;
-  for (at += is_negative || *at == '+'; sp_json_is_digit(*at); at++)
+  for (at += is_negative || *at == '+'; sv_json_is_digit(*at); at++)
     if (value < HUGE_EXPONENT) value = value * 10 + (*at - '0');
   if (value >= HUGE_EXPONENT) number->count += MOST_DIGITS; // It is not the whole exponent.
   number->exponent += is_negative ? -value : value;
@@ -99,16 +99,16 @@ static inline bool round_quickly(decimal number, int precision, int most_exponen
   enum { MOST_ERROR = 4 }; // In the last place of `product`.
   *bits = 0;
   if (!number.count) return true;
-  if (number.count > MOST_DIGITS || !number.digits || number.exponent < SP_JSON_LEAST_POWER ||
-      number.exponent > SP_JSON_GREATEST_POWER)
+  if (number.count > MOST_DIGITS || !number.digits || number.exponent < SV_JSON_LEAST_POWER ||
+      number.exponent > SV_JSON_GREATEST_POWER)
     return false;
 
   int zeros = __builtin_clzll(number.digits);
-  sp_json_wide power = sp_json_powers_of_ten()[number.exponent] >> 64;
+  sv_json_wide power = sv_json_powers_of_ten()[number.exponent] >> 64;
   uint64_t product = (uint64_t)(power * (number.digits << zeros) >> 64);
   int shortfall = !(product >> 63);
   product <<= shortfall;
-  int exponent = sp_json_binary_exponent((int)number.exponent) + 64 - zeros - shortfall;
+  int exponent = sv_json_binary_exponent((int)number.exponent) + 64 - zeros - shortfall;
   if (exponent <= 1 - most_exponent || exponent >= most_exponent - 1) return false;
 
   uint64_t half = UINT64_C(1) << (63 - precision), rest = product & (2 * half - 1);
@@ -120,24 +120,24 @@ static inline bool round_quickly(decimal number, int precision, int most_exponen
 }
 
 // Also reads NaN and the infinities.
-static sp_json_fit take_real_slowly(sp_json_cursor *c, bool is_double, void *element) {
+static sv_json_fit take_real_slowly(sv_json_cursor *c, bool is_double, void *element) {
   static locale_t _Atomic plain; // The C library has it ready, so making it cannot fail.
   if (!plain) plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   char *end;
   double wide = is_double ? strtod_l(c->at, &end, plain) : strtof_l(c->at, &end, plain);
-  if (isinf(wide) && sp_json_is_digit(end[-1])) return SP_JSON_OUT_OF_RANGE;
+  if (isinf(wide) && sv_json_is_digit(end[-1])) return SV_JSON_OUT_OF_RANGE;
   float narrow = is_double ? 0 : (float)wide;
   if (is_double) memcpy(element, &wide, sizeof wide);
   else memcpy(element, &narrow, sizeof narrow);
   c->at = end;
-  return SP_JSON_FITS;
+  return SV_JSON_FITS;
 }
 
-__attribute__((always_inline)) static inline sp_json_fit take_real(sp_json_cursor *c,
+__attribute__((always_inline)) static inline sv_json_fit take_real(sv_json_cursor *c,
                                                                    bool is_double, void *element) {
   bool is_negative = *c->at == '-';
   const char *at = c->at + is_negative;
-  if (!sp_json_is_digit(*at)) return take_real_slowly(c, is_double, element);
+  if (!sv_json_is_digit(*at)) return take_real_slowly(c, is_double, element);
   decimal number = {0};
   at = take_decimal(at, c->body.data + c->body.size, &number);
   uint64_t bits;
@@ -147,7 +147,7 @@ __attribute__((always_inline)) static inline sp_json_fit take_real(sp_json_curso
   bits |= (uint64_t)is_negative << (is_double ? 63 : 31);
   memcpy(element, &bits, sizeof bits);
   c->at = at;
-  return SP_JSON_FITS;
+  return SV_JSON_FITS;
 }
 
 // An inexact result is odd, so that rounding it again to fewer bits is like rounding once.
@@ -158,20 +158,20 @@ static float round_to_odd(double value) {
   return sp_f32_from_bits(fabsf(nearest) > fabs(value) ? bits - 1 : bits + 1);
 }
 
-static sp_json_fit take_half(sp_json_cursor *c, sp_dtype dtype, void *element) {
-  sp_json_cursor ahead = *c;
+static sv_json_fit take_half(sv_json_cursor *c, sp_dtype dtype, void *element) {
+  sv_json_cursor ahead = *c;
   double value;
-  if (take_real(&ahead, true, &value) != SP_JSON_FITS) return SP_JSON_OUT_OF_RANGE;
+  if (take_real(&ahead, true, &value) != SV_JSON_FITS) return SV_JSON_OUT_OF_RANGE;
   float narrow = round_to_odd(value);
   uint16_t half = dtype == SP_F16 ? sp_f32_to_f16(narrow) : sp_f32_to_bf16(narrow);
   if (isinf(dtype == SP_F16 ? sp_f16_to_f32(half) : sp_bf16_to_f32(half)) && !isinf(value))
-    return SP_JSON_OUT_OF_RANGE;
+    return SV_JSON_OUT_OF_RANGE;
   memcpy(element, &half, sizeof half);
   c->at = ahead.at;
-  return SP_JSON_FITS;
+  return SV_JSON_FITS;
 }
 
-sp_json_fit sp_json_take_number(sp_json_cursor *c, sp_dtype dtype, void *element) {
+sv_json_fit sv_json_take_number(sv_json_cursor *c, sp_dtype dtype, void *element) {
   switch (dtype) {
   case SP_F32: return take_real(c, false, element);
   case SP_F64: return take_real(c, true, element);

@@ -4,7 +4,7 @@
 #include "server/json/syntax.h"
 
 typedef struct {
-  sp_json_request *request;
+  sv_json_request *request;
   const char *signature_name;
 } members;
 
@@ -18,9 +18,9 @@ static sp_status *note_member(void *context, const char *key, const char *value)
                {"examples", &m->request->examples},
                {"context", &m->request->context}};
   for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
-    if (!sp_json_string_is(key, known[i].name)) continue;
+    if (!sv_json_string_is(key, known[i].name)) continue;
     if (*known[i].value)
-      return sp_json_error(&(sp_json_cursor){.body = m->request->body}, key, "Duplicate key: '%s'",
+      return sv_json_error(&(sv_json_cursor){.body = m->request->body}, key, "Duplicate key: '%s'",
                            known[i].name);
     *known[i].value = value;
     break;
@@ -28,22 +28,21 @@ static sp_status *note_member(void *context, const char *key, const char *value)
   return NULL;
 }
 
-static sp_status *take_signature_name(sp_json_cursor *c, const char **out) {
+static sp_status *take_signature_name(sv_json_cursor *c, sp_bytes *out) {
   const char *value = c->at;
   if (*value != '"')
-    return sp_json_value_error(
+    return sv_json_value_error(
         c, value, "not formatted correctly. 'signature_name' key must be a string value.");
-  sp_bytes name;
-  SP_TRY(sp_json_take_string(c, &name));
-  *out = sp_arena_string(c->arena, name.data, name.size);
-  return *out ? NULL : sp_out_of_memory();
+  SP_TRY(sv_json_take_string(c, out));
+  out->data = sp_arena_string(c->arena, out->data, out->size);
+  return out->data ? NULL : sp_out_of_memory();
 }
 
-sp_status *sp_json_open_request(sp_bytes body, sp_arena *arena, sp_json_request *out) {
-  *out = (sp_json_request){.signature_name = "", .body = body};
+sp_status *sv_json_open_request(sp_bytes body, sp_arena *arena, sv_json_request *out) {
+  *out = (sv_json_request){.signature_name = {"", 0}, .body = body};
   members m = {out};
-  SP_TRY(sp_json_check_syntax(body, note_member, &m, &out->root));
-  sp_json_cursor c = {m.signature_name, body, arena};
-  if (*out->root != '{') return sp_json_value_error(&c, out->root, "Is not object");
+  SP_TRY(sv_json_check_syntax(body, note_member, &m, &out->root));
+  sv_json_cursor c = {m.signature_name, body, arena};
+  if (*out->root != '{') return sv_json_value_error(&c, out->root, "Is not object");
   return c.at ? take_signature_name(&c, &out->signature_name) : NULL;
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
   const char *start, *end;
-  sp_json_member_visitor *visit;
+  sv_json_member_visitor *visit;
   void *context;
   sp_status *status;
 } checker;
@@ -25,7 +25,7 @@ static bool begins_with(const checker *c, const char *at, const char *word) {
 }
 
 static inline const char *skip_space(const checker *c, const char *at) {
-  while (sp_json_is_space(peek(c, at))) at++;
+  while (sv_json_is_space(peek(c, at))) at++;
   return at;
 }
 
@@ -33,10 +33,10 @@ static inline const char *skip_space(const checker *c, const char *at) {
 
 static inline const char *skip_digits(const checker *c, const char *at) {
   for (; c->end - at >= 8; at += 8) {
-    int count = sp_json_leading_digits(sp_load_u64(at));
+    int count = sv_json_leading_digits(sp_load_u64(at));
     if (count < 8) return at + count;
   }
-  while (sp_json_is_digit(peek(c, at))) at++;
+  while (sv_json_is_digit(peek(c, at))) at++;
   return at;
 }
 
@@ -50,16 +50,16 @@ static const char *check_word(checker *c, const char *at) {
 
 static inline const char *check_number_or_word(checker *c, const char *start) {
   const char *at = start + (peek(c, start) == '-');
-  if (!sp_json_is_digit(peek(c, at))) return check_word(c, start);
+  if (!sv_json_is_digit(peek(c, at))) return check_word(c, start);
   at = *at == '0' ? at + 1 : skip_digits(c, at);
   if (peek(c, at) == '.') {
-    if (!sp_json_is_digit(peek(c, ++at))) return fail(c, at, "Miss fraction part in number.");
+    if (!sv_json_is_digit(peek(c, ++at))) return fail(c, at, "Miss fraction part in number.");
     at = skip_digits(c, at);
   }
   if ((peek(c, at) | 0x20) != 'e') return at;
   at++;
   if (peek(c, at) == '+' || peek(c, at) == '-') at++;
-  if (!sp_json_is_digit(peek(c, at))) return fail(c, at, "Miss exponent in number.");
+  if (!sv_json_is_digit(peek(c, at))) return fail(c, at, "Miss exponent in number.");
   return skip_digits(c, at);
 }
 
@@ -67,7 +67,7 @@ static inline const char *check_number_or_word(checker *c, const char *start) {
 
 // The UTF-16 unit of a \u escape; -1 if there is none.
 static int32_t escaped_unit(const checker *c, const char *at) {
-  return c->end - at >= 6 && at[0] == '\\' && at[1] == 'u' ? sp_json_hex_value(at + 2) : -1;
+  return c->end - at >= 6 && at[0] == '\\' && at[1] == 'u' ? sv_json_hex_value(at + 2) : -1;
 }
 
 static const char *check_escape(checker *c, const char *at) {
@@ -76,18 +76,18 @@ static const char *check_escape(checker *c, const char *at) {
   if (letter != 'u') return fail(c, at, "Invalid escape character in string.");
   int32_t unit = escaped_unit(c, at);
   if (unit < 0) return fail(c, at, "Incorrect hex digit after \\u escape in string.");
-  if (!sp_json_is_high_surrogate(unit) && !sp_json_is_low_surrogate(unit)) return at + 6;
-  if (sp_json_is_high_surrogate(unit) && sp_json_is_low_surrogate(escaped_unit(c, at + 6)))
+  if (!sv_json_is_high_surrogate(unit) && !sv_json_is_low_surrogate(unit)) return at + 6;
+  if (sv_json_is_high_surrogate(unit) && sv_json_is_low_surrogate(escaped_unit(c, at + 6)))
     return at + 12;
   return fail(c, at, "The surrogate pair in string is invalid.");
 }
 
 // Whether none of eight characters is a quote, a backslash or a control character.
 static bool is_plain(uint64_t word) {
-  uint64_t borrows = ((word ^ SP_JSON_EIGHT('"')) - SP_JSON_EIGHT(1)) |
-                     ((word ^ SP_JSON_EIGHT('\\')) - SP_JSON_EIGHT(1)) |
-                     (word - SP_JSON_EIGHT(' '));
-  return !(borrows & ~word & SP_JSON_EIGHT(0x80));
+  uint64_t borrows = ((word ^ SV_JSON_EIGHT('"')) - SV_JSON_EIGHT(1)) |
+                     ((word ^ SV_JSON_EIGHT('\\')) - SV_JSON_EIGHT(1)) |
+                     (word - SV_JSON_EIGHT(' '));
+  return !(borrows & ~word & SV_JSON_EIGHT(0x80));
 }
 
 // A string tensor holds any bytes, so the text need not be UTF-8.
@@ -172,7 +172,7 @@ static const char *check_document(checker *c) {
   return root;
 }
 
-sp_status *sp_json_check_syntax(sp_bytes text, sp_json_member_visitor *visit, void *context,
+sp_status *sv_json_check_syntax(sp_bytes text, sv_json_member_visitor *visit, void *context,
                                 const char **root) {
   if (!text.size) return sp_error(SP_INVALID_ARGUMENT, "JSON Parse error: The document is empty");
   checker c = {text.data, text.data + text.size, visit, context};

@@ -4,8 +4,8 @@
 #include "base/status.h"
 
 // Receives the first characters of a key and of its value, both of which have been checked.
-typedef sp_status *sp_json_member_visitor(void *context, const char *key, const char *value);
+typedef sp_status *sv_json_member_visitor(void *context, const char *key, const char *value);
 
 // Visits each member if the text is an object. *root is where its value begins.
-SP_MUST_USE sp_status *sp_json_check_syntax(sp_bytes text, sp_json_member_visitor *visit,
+SP_MUST_USE sp_status *sv_json_check_syntax(sp_bytes text, sv_json_member_visitor *visit,
                                             void *context, const char **root);

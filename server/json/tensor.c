@@ -8,7 +8,7 @@
 enum { UNKNOWN = -1 };
 
 typedef struct {
-  sp_json_cursor *cursor;
+  sv_json_cursor *cursor;
   sp_type *type; // Each size is learnt from the first list at its level.
   sp_text *elements;
   size_t element_size;
@@ -17,7 +17,7 @@ typedef struct {
   char staged[512];
 } reader;
 
-const char *sp_json_dtype_name(sp_dtype dtype) {
+const char *sv_json_dtype_name(sp_dtype dtype) {
   switch (dtype) {
   case SP_F16: return "half";
   case SP_F32: return "float";
@@ -31,32 +31,32 @@ const char *sp_json_dtype_name(sp_dtype dtype) {
 static sp_status *type_error(const reader *r) {
   const char *value = r->cursor->at;
   if (r->type->dtype == SP_STRING && *value == '{')
-    return sp_json_value_error(r->cursor, value, "not formatted correctly for base64 data");
-  return sp_json_value_error(r->cursor, value, "Type: %s is not of expected type: %s",
-                             sp_json_kind_name(value), sp_json_dtype_name(r->type->dtype));
+    return sv_json_value_error(r->cursor, value, "not formatted correctly for base64 data");
+  return sv_json_value_error(r->cursor, value, "Type: %s is not of expected type: %s",
+                             sv_json_kind_name(value), sv_json_dtype_name(r->type->dtype));
 }
 
 static sp_status *take_number(reader *r, void *element) {
-  sp_json_cursor *c = r->cursor;
-  sp_json_fit fit = sp_json_take_number(c, r->type->dtype, element);
-  if (fit == SP_JSON_FITS) return NULL;
-  return sp_json_value_error(
-      c, c->at, "Type: Number is not of expected type: %s (%s)", sp_json_dtype_name(r->type->dtype),
-      fit == SP_JSON_OUT_OF_RANGE ? "out of range" : "write it with digits alone");
+  sv_json_cursor *c = r->cursor;
+  sv_json_fit fit = sv_json_take_number(c, r->type->dtype, element);
+  if (fit == SV_JSON_FITS) return NULL;
+  return sv_json_value_error(
+      c, c->at, "Type: Number is not of expected type: %s (%s)", sv_json_dtype_name(r->type->dtype),
+      fit == SV_JSON_OUT_OF_RANGE ? "out of range" : "write it with digits alone");
 }
 
-static sp_status *take_other(reader *r, sp_json_kind kind, char *element) {
-  sp_json_cursor *c = r->cursor;
+static sp_status *take_other(reader *r, sv_json_kind kind, char *element) {
+  sv_json_cursor *c = r->cursor;
   sp_dtype dtype = r->type->dtype;
-  if (dtype == SP_BOOL && (kind == SP_JSON_TRUE || kind == SP_JSON_FALSE)) {
-    *element = (char)(kind == SP_JSON_TRUE);
-    sp_json_skip(c);
+  if (dtype == SP_BOOL && (kind == SV_JSON_TRUE || kind == SV_JSON_FALSE)) {
+    *element = (char)(kind == SV_JSON_TRUE);
+    sv_json_skip(c);
     return NULL;
   }
-  if (dtype != SP_STRING || (kind != SP_JSON_STRING && !sp_json_is_base64(c->at)))
+  if (dtype != SP_STRING || (kind != SV_JSON_STRING && !sv_json_is_base64(c->at)))
     return type_error(r);
   sp_bytes bytes;
-  SP_TRY(sp_json_take_bytes(c, &bytes));
+  SP_TRY(sv_json_take_bytes(c, &bytes));
   memcpy(element, &bytes, sizeof bytes);
   return NULL;
 }
@@ -67,53 +67,53 @@ static void flush(reader *r) {
 }
 
 static inline sp_status *take_element(reader *r) {
-  sp_json_kind kind = sp_json_kind_at(r->cursor->at);
-  if (kind == SP_JSON_LIST)
-    return sp_json_error(r->cursor, r->cursor->at,
+  sv_json_kind kind = sv_json_kind_at(r->cursor->at);
+  if (kind == SV_JSON_LIST)
+    return sv_json_error(r->cursor, r->cursor->at,
                          "Encountered list at unexpected level: %d expected < %d", r->type->rank,
                          r->type->rank);
   if (sizeof r->staged - r->staged_size < sizeof(sp_bytes)) flush(r);
   char *element = r->staged + r->staged_size;
   r->staged_size += r->element_size;
-  if (kind == SP_JSON_NUMBER && r->is_numeric) return take_number(r, element);
+  if (kind == SV_JSON_NUMBER && r->is_numeric) return take_number(r, element);
   return take_other(r, kind, element);
 }
 
 // ---- Lists ----
 
 static sp_status *take_list(reader *r, int level) {
-  sp_json_cursor *c = r->cursor;
+  sv_json_cursor *c = r->cursor;
   const char *list = c->at;
   if (*list != '[')
-    return sp_json_value_error(
+    return sv_json_value_error(
         c, list, "found at incorrect level: %d in the JSON DOM. Expected at level: %d", level + 1,
         r->type->rank);
   bool is_innermost = level + 1 == r->type->rank;
   int64_t count = 0, *size = &r->type->dims[level];
-  for (bool more = sp_json_enter(c); more; more = sp_json_next(c), count++)
+  for (bool more = sv_json_enter(c); more; more = sv_json_next(c), count++)
     SP_TRY(is_innermost ? take_element(r) : take_list(r, level + 1));
   if (*size == UNKNOWN) *size = count;
   if (count == *size) return NULL;
-  return sp_json_error(c, list,
+  return sv_json_error(c, list,
                        "Encountered list at unexpected size: %" PRId64
                        " at level: %d expected size: %" PRId64,
                        count, level, *size);
 }
 
-static sp_status *find_rank(const sp_json_cursor *c, sp_type *type) {
+static sp_status *find_rank(const sv_json_cursor *c, sp_type *type) {
   type->rank = 0;
-  for (const char *at = c->at; *at == '['; at = sp_json_skip_space(at + 1)) {
+  for (const char *at = c->at; *at == '['; at = sv_json_skip_space(at + 1)) {
     if (type->rank == SP_MAX_RANK)
-      return sp_json_error(c, at, "A tensor may have at most %d dimensions", SP_MAX_RANK);
+      return sv_json_error(c, at, "A tensor may have at most %d dimensions", SP_MAX_RANK);
     type->dims[type->rank++] = UNKNOWN;
   }
   return NULL;
 }
 
-sp_status *sp_json_take_elements(sp_json_cursor *c, sp_type *type, sp_text *elements) {
+sp_status *sv_json_take_elements(sv_json_cursor *c, sp_type *type, sp_text *elements) {
   if (!sp_dtype_in(type->dtype, SP_REALS | SP_BOOLS | SP_STRINGS))
     return sp_error(SP_UNIMPLEMENTED, "Conversion of JSON Value to type: %s",
-                    sp_json_dtype_name(type->dtype));
+                    sv_json_dtype_name(type->dtype));
   SP_TRY(find_rank(c, type));
   reader r; // An initialiser would clear the staging area, once for every instance.
   r.cursor = c;
@@ -127,7 +127,7 @@ sp_status *sp_json_take_elements(sp_json_cursor *c, sp_type *type, sp_text *elem
   return sp_text_check(elements);
 }
 
-sp_status *sp_json_make_tensor(const sp_type *type, sp_text *elements, sp_tensor **out) {
+sp_status *sv_json_make_tensor(const sp_type *type, sp_text *elements, sp_tensor **out) {
   if (type->dtype == SP_STRING)
     return sp_tensor_copy_from(type->dtype, type->rank, type->dims, elements->data, out);
   SP_TRY(sp_tensor_borrow(type->dtype, type->rank, type->dims, elements->data, free, elements->data,

@@ -7,10 +7,10 @@
 
 // Appends the elements of the value at the cursor to `elements`, and sets the rank and dimensions
 // of `type`, whose dtype is given. Strings point into the body and the arena.
-SP_MUST_USE sp_status *sp_json_take_elements(sp_json_cursor *c, sp_type *type, sp_text *elements);
+SP_MUST_USE sp_status *sv_json_take_elements(sv_json_cursor *c, sp_type *type, sp_text *elements);
 
 // The tensor may take over the memory of `elements`. The caller frees them in any case.
-SP_MUST_USE sp_status *sp_json_make_tensor(const sp_type *type, sp_text *elements, sp_tensor **out);
+SP_MUST_USE sp_status *sv_json_make_tensor(const sp_type *type, sp_text *elements, sp_tensor **out);
 
 // TensorFlow's name, such as "float".
-const char *sp_json_dtype_name(sp_dtype dtype);
+const char *sv_json_dtype_name(sp_dtype dtype);

@@ -29,73 +29,30 @@ static unsigned http_code(sp_code code) {
 
 // ---- Calls ----
 
-static sp_status *read_inputs(sv_exchange *e, const sp_json_request *request) {
+static sp_status *read_inputs(sv_exchange *e, const sv_json_request *request) {
   sv_call *call = &e->call;
   const sp_signature *signature;
   SP_TRY(sv_find_version(e->service, &e->route.spec, &call->version));
   SP_TRY(sv_find_signature(call->version, SV_PREDICT, call->signature_name, &signature));
-
-  size_t count = signature->input_count;
-  sp_tensor **tensors = SP_NEW(&e->arena, sp_tensor *, count);
-  sv_named_tensor *inputs = SP_NEW(&e->arena, sv_named_tensor, count);
-  if (!tensors || !inputs) return sp_out_of_memory();
-  SP_TRY(sp_json_read_inputs(request, signature, &e->arena, tensors, &e->form));
-  for (size_t i = 0; i < count; i++) {
-    const char *key = signature->input_keys[i];
-    inputs[i] = (sv_named_tensor){{key, strlen(key)}, tensors[i]};
-  }
-  call->inputs = inputs;
-  call->input_count = count;
-  return NULL;
+  return sv_json_read_inputs(request, signature, &e->arena, call, &e->form);
 }
 
-static sp_status *read_examples(sv_exchange *e, const sp_json_request *request) {
-  sp_json_examples examples;
-  SP_TRY(sp_json_read_examples(request, &e->arena, &examples));
-  e->call.examples = examples.items;
-  e->call.example_count = examples.count;
-  e->call.shared_example = examples.context;
-  e->call.has_shared_example = examples.context.size > 0;
+static sp_status *read_examples(sv_exchange *e, const sv_json_request *request) {
+  SP_TRY(sv_json_read_examples(request, &e->arena, &e->call));
   return sv_find_version(e->service, &e->route.spec, &e->call.version);
 }
 
 static sp_status *read_call(sv_exchange *e, sp_bytes body) {
-  sp_json_request request;
-  SP_TRY(sp_json_open_request(body, &e->arena, &request));
+  sv_json_request request;
+  SP_TRY(sv_json_open_request(body, &e->arena, &request));
   e->call.method = e->route.method;
-  e->call.signature_name = (sp_bytes){request.signature_name, strlen(request.signature_name)};
+  e->call.signature_name = request.signature_name;
   return e->route.method == SV_PREDICT ? read_inputs(e, &request) : read_examples(e, &request);
 }
 
-static sp_status *write_outputs(sv_exchange *e) {
-  size_t count = e->call.output_count;
-  const char **keys = SP_NEW(&e->arena, const char *, count);
-  sp_tensor **tensors = SP_NEW(&e->arena, sp_tensor *, count);
-  if (!keys || !tensors) return sp_out_of_memory();
-  for (size_t i = 0; i < count; i++) {
-    const sv_named_tensor *output = &e->call.outputs[i];
-    keys[i] = sp_arena_string(&e->arena, output->name.data, output->name.size);
-    if (!keys[i]) return sp_out_of_memory();
-    tensors[i] = output->tensor;
-  }
-  return sp_json_write_outputs(&e->reply.body, e->form, count, keys, tensors);
-}
-
-static sp_status *write_regressions(sv_exchange *e) {
-  sp_tensor *values;
-  SP_TRY(sp_tensor_lend(SP_F32, 1, &(int64_t){e->call.example_count}, e->call.values, &values));
-  sp_status *status = sp_json_write_regressions(&e->reply.body, values);
-  sp_tensor_release(values);
-  return status;
-}
-
 static sp_status *write_outcome(sv_exchange *e) {
-  const sv_call *call = &e->call;
-  if (call->status) return sp_status_copy(call->status);
-  if (call->method == SV_PREDICT) return write_outputs(e);
-  if (call->method == SV_CLASSIFY)
-    return sp_json_write_classes(&e->reply.body, call->classes, call->scores);
-  return write_regressions(e);
+  if (e->call.status) return sp_status_copy(e->call.status);
+  return sv_json_write_outcome(&e->reply.body, &e->call, e->form);
 }
 
 // A client that is slow to read must not keep a version loaded.
@@ -196,7 +153,7 @@ void sv_exchange_fail(sv_exchange *e, sp_status *status) {
   e->failure = status;
   sp_text_free(&e->reply.body);
   e->reply = (sv_reply){http_code(sp_status_code(status)), json_type};
-  sp_json_write_error(&e->reply.body, sp_status_message(status));
+  sv_json_write_error(&e->reply.body, sp_status_message(status));
   if (e->reply.body.failed) sp_text_free(&e->reply.body);
 }
 

@@ -20,7 +20,7 @@ typedef struct sv_exchange {
   sp_arena arena;
   sv_resource resource;
   sv_route route;
-  sp_json_form form;
+  sv_json_form form;
   sv_call call;
   sp_status *failure;
   sv_reply reply;

@@ -98,7 +98,7 @@ bool sv_queue_reply(struct MHD_Connection *connection, const sv_reply *reply,
 
 void sv_send_refusal(int socket, unsigned code, const sp_status *reason, bool allows_cors) {
   sp_text body = {0}, text = {0};
-  sp_json_write_error(&body, sp_status_message(reason));
+  sv_json_write_error(&body, sp_status_message(reason));
   header headers[MOST_HEADERS];
   sv_reply_options options = {.allows_cors = allows_cors, .closes = true};
   int count = list_headers("application/json", options, headers);

@@ -18,12 +18,12 @@ static double double_from_bits(uint64_t bits) {
 }
 
 // The padding varies where the reader stops taking eight characters at once.
-static sp_json_fit take(const char *number, sp_dtype dtype, uint64_t *bits) {
+static sv_json_fit take(const char *number, sp_dtype dtype, uint64_t *bits) {
   char body[1200];
   int size = snprintf(body, sizeof body, "%s%*s", number, (int)(1 + strlen(number) % 9), "}");
-  sp_json_cursor cursor = {body, {body, (size_t)size}};
-  sp_json_fit fit = sp_json_take_number(&cursor, dtype, bits);
-  assert_ptr_equal(cursor.at, body + (fit == SP_JSON_FITS ? strlen(number) : 0));
+  sv_json_cursor cursor = {body, {body, (size_t)size}};
+  sv_json_fit fit = sv_json_take_number(&cursor, dtype, bits);
+  assert_ptr_equal(cursor.at, body + (fit == SV_JSON_FITS ? strlen(number) : 0));
   *bits &= UINT64_MAX >> (64 - 8 * sp_dtype_size(dtype));
   return fit;
 }
@@ -32,10 +32,10 @@ static void check_reading(const char *number) {
   uint64_t bits = 0;
   float narrow = strtof(number, NULL);
   assert_int_equal(take(number, SP_F32, &bits),
-                   isinf(narrow) ? SP_JSON_OUT_OF_RANGE : SP_JSON_FITS);
+                   isinf(narrow) ? SV_JSON_OUT_OF_RANGE : SV_JSON_FITS);
   if (!isinf(narrow) && bits != sp_f32_bits(narrow)) fail_msg("float %s", number);
   double wide = strtod(number, NULL);
-  assert_int_equal(take(number, SP_F64, &bits), isinf(wide) ? SP_JSON_OUT_OF_RANGE : SP_JSON_FITS);
+  assert_int_equal(take(number, SP_F64, &bits), isinf(wide) ? SV_JSON_OUT_OF_RANGE : SV_JSON_FITS);
   if (!isinf(wide) && memcmp(&bits, &wide, sizeof bits) != 0) fail_msg("double %s", number);
 }
 
@@ -124,9 +124,9 @@ TEST(each_type_takes_its_whole_range_and_no_more) {
   };
   for (int i = 0; i < SP_LENGTH(cases); i++) {
     uint64_t bits = 0;
-    assert_int_equal(take(cases[i].last, cases[i].dtype, &bits), SP_JSON_FITS);
+    assert_int_equal(take(cases[i].last, cases[i].dtype, &bits), SV_JSON_FITS);
     assert_int_equal(bits, cases[i].bits);
-    assert_int_equal(take(cases[i].beyond, cases[i].dtype, &bits), SP_JSON_OUT_OF_RANGE);
+    assert_int_equal(take(cases[i].beyond, cases[i].dtype, &bits), SV_JSON_OUT_OF_RANGE);
   }
 }
 
@@ -141,7 +141,7 @@ TEST(halves_are_not_rounded_twice) {
                {SP_BF16, "257.0000001", 0x4381},  {SP_BF16, "-1e-300", 0x8000}};
   for (int i = 0; i < SP_LENGTH(cases); i++) {
     uint64_t bits = 0;
-    assert_int_equal(take(cases[i].number, cases[i].dtype, &bits), SP_JSON_FITS);
+    assert_int_equal(take(cases[i].number, cases[i].dtype, &bits), SV_JSON_FITS);
     assert_int_equal(bits, cases[i].bits);
   }
 }
@@ -165,8 +165,8 @@ static int significant_digits(const char *number) {
 static void check_writing(double value, bool is_double) {
   if (!isfinite(value) || value == 0) return;
   sp_text text = {0};
-  if (is_double) sp_json_put_double(&text, value);
-  else sp_json_put_float(&text, (float)value);
+  if (is_double) sv_json_put_double(&text, value);
+  else sv_json_put_float(&text, (float)value);
   if (read_back(text.data, is_double) != value) fail_msg("%a became %s", value, text.data);
   assert_non_null(strpbrk(text.data, ".e"));
 
@@ -211,8 +211,8 @@ TEST(floats_are_laid_out_as_tensorflow_serving_does) {
                           -0.0f, 12345670.f, 1e38f, NAN,   INFINITY, -INFINITY};
   sp_text text = {0};
   for (int i = 0; i < SP_LENGTH(values); i++) {
-    sp_json_put_float(&text, values[i]);
-    sp_json_put(&text, " ");
+    sv_json_put_float(&text, values[i]);
+    sv_json_put(&text, " ");
   }
   assert_string_equal(text.data, "9e+06 999999.0 0.5 0.0003 3e-05 555557.5 3.0 -0.0 12345670.0 "
                                  "1e+38 NaN Infinity -Infinity ");
