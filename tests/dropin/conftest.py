@@ -1,11 +1,14 @@
 """These tests share one process, which has a TPU of eight cores."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from softpod import dropin
 
+# For the tests that start a Python of their own.
+os.environ["PYTHONPATH"] = str(Path(dropin.__file__).parents[2])
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 dropin.install(cores=8)
 

@@ -1,10 +1,8 @@
 """A TPUStrategy's iterators deal out what TensorFlow's own would."""
 
-import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -236,7 +234,6 @@ def test_an_iterator_can_die_in_a_function_with_one_inter_op_thread(tmp_path):
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
     result = subprocess.run(
         [sys.executable, "-m", "softpod", tmp_path / "script.py"],
-        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[2] / "python")},
         capture_output=True,
         text=True,
         timeout=120,

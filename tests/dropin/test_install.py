@@ -1,11 +1,7 @@
 """Installing before and after TensorFlow starts, which takes a process each."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
-
-import softpod
 
 STEP = """
 strategy = tf.distribute.TPUStrategy(tf.distribute.cluster_resolver.TPUClusterResolver("local"))
@@ -15,9 +11,8 @@ print(float(strategy.run(total).values[-1]))
 
 
 def output_of(*arguments):
-    env = {**os.environ, "PYTHONPATH": str(Path(softpod.__file__).parents[1])}
     command = [sys.executable, *arguments]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 

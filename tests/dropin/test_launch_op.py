@@ -351,8 +351,5 @@ def test_loading_without_tensorflow_names_what_is_missing():
         "from softpod.dropin import options, plugin\n"
         "plugin.load(options.checked_options(8, None, 'float32', None))"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(plugin.__file__).parents[2])}
-    run = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, env=environment, check=False
-    )
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert "no TensorFlow library that exports TF_NewStatus" in run.stderr

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import softpod
 from softpod.dropin.options import checked_options
 
 OFFLINE = ["unshare", "--map-root-user", "--net"]
@@ -20,10 +19,9 @@ def run_offline():
         pytest.skip("cannot make a network namespace")
 
     def run(*arguments, **environment):
-        package = Path(softpod.__file__).parents[1]
         result = subprocess.run(
             [*OFFLINE, sys.executable, *map(str, arguments)],
-            env={**os.environ, "PYTHONPATH": str(package), **environment},
+            env=os.environ | environment,
             capture_output=True,
             text=True,
             timeout=300,

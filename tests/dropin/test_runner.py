@@ -6,11 +6,8 @@ import subprocess
 import sys
 import textwrap
 import zipfile
-from pathlib import Path
 
 import pytest
-
-import softpod
 
 REPORT = """
     import sys
@@ -32,11 +29,7 @@ def write(tmp_path):
 @pytest.fixture
 def python(tmp_path):
     def python(*args):
-        env = {
-            **os.environ,
-            "PYTHONPATH": str(Path(softpod.__file__).parents[1]),
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        }
+        env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         command = [sys.executable, *args]
         done = subprocess.run(
             command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=60
