@@ -42,6 +42,7 @@ static sv_json_decimal shortest(uint64_t bits, int precision, int least_exponent
   uint64_t low = scale((4 * significand - 2 + is_lopsided) << shift, power) + excludes_ends;
   uint64_t high = scale((4 * significand + 2) << shift, power) - excludes_ends;
   uint64_t digits = roundest_between(low, scale(4 * significand << shift, power), high);
+  for (; digits % 10000 == 0; digits /= 10000) k += 4;
   for (; digits % 10 == 0; digits /= 10) k++;
   return (sv_json_decimal){digits, k};
 }

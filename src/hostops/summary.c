@@ -33,10 +33,8 @@ static void put_int(sp_text *out, uint32_t number, int64_t value) {
   sp_put_varint(out, (uint64_t)value);
 }
 
-static void put_field(sp_text *out, uint32_t number, sp_wire_type type, const void *data,
-                      size_t size) {
-  sp_put_varint(out, number << 3 | type);
-  if (type == SP_WIRE_DELIMITED) sp_put_varint(out, size);
+static void put_fixed(sp_text *out, uint32_t number, const void *data, size_t size) {
+  sp_put_varint(out, number << 3 | (size == 4 ? SP_WIRE_32_BITS : SP_WIRE_64_BITS));
   sp_text_append(out, data, size);
 }
 
@@ -73,7 +71,7 @@ static sp_status *put_scalars(sp_text *summary, const sp_tensor *tags, const sp_
     sp_text value = {0};
     float number = (float)sp_tensor_real(numbers, i);
     sp_put_bytes_field(&value, VALUE_TAG, sp_string_at(tags, i));
-    put_field(&value, VALUE_NUMBER, SP_WIRE_32_BITS, &number, sizeof number);
+    put_fixed(&value, VALUE_NUMBER, &number, sizeof number);
     put_message(summary, SUMMARY_VALUE, &value);
   }
   return NULL;
@@ -199,7 +197,7 @@ static sp_status *append_event(const event_writer *writer, int64_t step, uint32_
   clock_gettime(CLOCK_REALTIME, &now);
   double seconds = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
   sp_text event = {0}, record = {0};
-  put_field(&event, EVENT_TIME, SP_WIRE_64_BITS, &seconds, sizeof seconds);
+  put_fixed(&event, EVENT_TIME, &seconds, sizeof seconds);
   put_int(&event, EVENT_STEP, step);
   put_message(&event, number, content);
 
