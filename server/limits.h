@@ -21,14 +21,14 @@ enum {
   SV_MAX_BODY_BYTES = 128 << 20,
   SV_MAX_BUFFERED_BYTES = 1 << 30,
   SV_CLIENT_TIMEOUT_MS = 60000,
+  SV_MAX_HEADER_BYTES = 16 << 10, // With the request line.
+  SV_MIN_CLIENT_BYTES_PER_SECOND = 8 << 10,
 };
 
 // ---- REST ----
 
 enum {
   SV_MAX_REST_THREADS = 64,
-  SV_MAX_HEADER_BYTES = 16 << 10, // With the request line.
-  SV_MIN_CLIENT_BYTES_PER_SECOND = 8 << 10,
 };
 
 // ---- JSON ----
@@ -39,3 +39,16 @@ enum {
 };
 
 // ---- gRPC ----
+
+enum {
+  SV_GRPC_MAX_STREAMS = 256,      // Of a connection.
+  SV_GRPC_WINDOW_BYTES = 1 << 25, // What a client may send without waiting.
+  SV_GRPC_MAX_QUEUED_FRAMES = 8 * SV_GRPC_MAX_STREAMS,
+  SV_GRPC_RESET_BURST = 1000,
+  SV_GRPC_RESETS_PER_SECOND = 200,
+  SV_GRPC_IDLE_RATIO = 10, // A channel without calls lasts this many client timeouts.
+  SV_GRPC_GRACE_MS = 1000, // The longest round trip that the end of a connection waits for.
+  // A decoded message may take the ratio times the limit on bodies, plus the slack.
+  SV_GRPC_DECODED_RATIO = 2,
+  SV_GRPC_DECODED_SLACK = 1 << 20,
+};

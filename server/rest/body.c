@@ -1,11 +1,5 @@
 #include "server/rest/body.h"
 
-#define ZLIB_CONST
-#include <stdlib.h>
-#include <zlib.h>
-
-#include "server/rest/gzip.h"
-
 static sp_status *too_large(const sv_body *body) {
   return sp_error(SP_OUT_OF_RANGE,
                   "the request's body is larger than %lld bytes%s; send less, or raise "
@@ -19,16 +13,11 @@ sp_status *sv_body_begin(sv_body *body, uint64_t size, bool is_gzip) {
   if (size && !sv_budget_has_room(body->claim->budget, (int64_t)size))
     return sv_budget_error(body->claim->budget);
   if (!is_gzip) return NULL;
-  z_stream *inflater = calloc(1, sizeof *inflater);
-  if (!inflater || inflateInit2(inflater, SV_GZIP_WINDOW) != Z_OK) {
-    free(inflater);
-    return sp_out_of_memory();
-  }
-  body->inflater = inflater;
-  return NULL;
+  return sv_inflater_create("the request's body is not valid gzip", &body->inflater);
 }
 
-static sp_status *store(sv_body *body, sp_bytes bytes) {
+static sp_status *store(void *context, sp_bytes bytes) {
+  sv_body *body = context;
   int64_t size = (int64_t)(body->text.size + bytes.size);
   if (size > body->limit) return too_large(body);
   if (sv_claim_set(body->claim, size) > body->claim->budget->limit - size)
@@ -37,40 +26,18 @@ static sp_status *store(sv_body *body, sp_bytes bytes) {
   return sp_text_check(&body->text);
 }
 
-static sp_status *inflate_and_store(sv_body *body, sp_bytes bytes) {
-  z_stream *stream = body->inflater;
-  stream->next_in = (const Bytef *)bytes.data;
-  stream->avail_in = (uInt)bytes.size; // At most a connection's buffer.
-  do {
-    char piece[1 << 15];
-    stream->next_out = (Bytef *)piece;
-    stream->avail_out = sizeof piece;
-    int result = inflate(stream, Z_NO_FLUSH);
-    if (result == Z_MEM_ERROR) return sp_out_of_memory();
-    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
-      return sp_error(SP_INVALID_ARGUMENT, "the request's body is not valid gzip: %s",
-                      stream->msg ? stream->msg : "corrupt data");
-    SP_TRY(store(body, (sp_bytes){piece, sizeof piece - stream->avail_out}));
-    body->is_within_gzip_member = result != Z_STREAM_END;
-    if (result == Z_STREAM_END) inflateReset(stream); // Another member may follow.
-  } while (stream->avail_in || (body->is_within_gzip_member && !stream->avail_out));
-  return NULL;
-}
-
 sp_status *sv_body_append(sv_body *body, sp_bytes bytes) {
   body->received += (int64_t)bytes.size;
   if (body->received > body->limit) return too_large(body);
-  return body->inflater ? inflate_and_store(body, bytes) : store(body, bytes);
+  return body->inflater ? sv_inflate(body->inflater, bytes, store, body) : store(body, bytes);
 }
 
 sp_status *sv_body_end(const sv_body *body) {
-  if (!body->is_within_gzip_member) return NULL;
-  return sp_error(SP_INVALID_ARGUMENT, "the request's body is not valid gzip: it ends too soon");
+  return body->inflater ? sv_inflater_finish(body->inflater) : NULL;
 }
 
 void sv_body_free(sv_body *body) {
-  if (body->inflater) inflateEnd(body->inflater);
-  free(body->inflater);
+  sv_inflater_free(body->inflater);
   body->inflater = NULL;
   sp_text_free(&body->text);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "server/net/inflate.h"
 #include "server/rest/budget.h"
 
 // Set `limit` and `claim`, and zero the rest.
@@ -10,8 +11,7 @@ typedef struct sv_body {
   sv_claim *claim;
   sp_text text;
   int64_t received;
-  struct z_stream_s *inflater;
-  bool is_within_gzip_member;
+  sv_inflater *inflater;
 } sv_body;
 
 // Each fails with OUT_OF_RANGE for a body over the limit, UNAVAILABLE when the budget is spent, and

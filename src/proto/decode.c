@@ -2,6 +2,7 @@
 // So a guard walks the bytes first, and refuses all that protobuf-c would refuse or misread.
 #include "proto/decode.h"
 
+#include "proto/bounded.h"
 #include "proto/reflect.h"
 #include "proto/wire.h"
 
@@ -40,9 +41,19 @@ static const char *value_problem(const ProtobufCFieldDescriptor *field, sp_wire_
   return NULL;
 }
 
-// Offsets in errors count from `origin`.
+// What protobuf-c allocates for one occurrence of a field, which is NULL if unknown.
+static size_t memory_of(const ProtobufCFieldDescriptor *field, sp_wire_field wire) {
+  enum { RECORD = 96, MESSAGE = 384 }; // A map's entry may come with a second, empty message.
+  if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) return RECORD + MESSAGE;
+  if (!field || wire_type_of(field->type) != SP_WIRE_VARINT) return RECORD + wire.value.size;
+  size_t numbers = 0;
+  for (size_t i = 0; i < wire.value.size; i++) numbers += !(wire.value.data[i] & 0x80);
+  return RECORD + numbers * sizeof(uint64_t);
+}
+
+// Offsets in errors count from `origin`. Adds to *memory.
 static sp_status *check_message(const ProtobufCMessageDescriptor *descriptor, sp_bytes rest,
-                                const char *origin, int depth) {
+                                const char *origin, int depth, size_t *memory) {
   if (depth > SP_PROTO_MAX_DEPTH)
     return sp_error(SP_DATA_LOSS, "byte %td: messages nest deeper than the limit of %d",
                     rest.data - origin, SP_PROTO_MAX_DEPTH);
@@ -55,6 +66,7 @@ static sp_status *check_message(const ProtobufCMessageDescriptor *descriptor, sp
       return sp_error(SP_DATA_LOSS, "byte %td: %s in %s", offset, problem, descriptor->short_name);
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(descriptor, wire.number);
+    *memory += memory_of(field, wire);
     if (!field) continue;
 
     bool is_message = field->type == PROTOBUF_C_TYPE_MESSAGE;
@@ -65,7 +77,7 @@ static sp_status *check_message(const ProtobufCMessageDescriptor *descriptor, sp
     if (problem)
       return sp_error(SP_DATA_LOSS, "byte %td: %s.%s %s", offset, descriptor->short_name,
                       field->name, problem);
-    if (is_message) SP_TRY(check_message(field->descriptor, wire.value, origin, depth + 1));
+    if (is_message) SP_TRY(check_message(field->descriptor, wire.value, origin, depth + 1, memory));
   }
   return NULL;
 }
@@ -87,12 +99,18 @@ static void leave_to_arena(void *context, void *memory) {
   (void)memory;
 }
 
-sp_status *sp_proto_decode(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
-                           sp_arena *arena, void *out) {
+sp_status *sp_proto_decode_within(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
+                                  size_t *allowance, sp_arena *arena, void *out) {
   if (bytes.size > SP_PROTO_MAX_BYTES)
     return sp_error(SP_DATA_LOSS, "a %s of %zu bytes is beyond the limit of %d",
                     descriptor->short_name, bytes.size, SP_PROTO_MAX_BYTES);
-  SP_TRY(check_message(descriptor, bytes, bytes.data, 0));
+  size_t memory = 0;
+  SP_TRY(check_message(descriptor, bytes, bytes.data, 0, &memory));
+  if (memory > *allowance)
+    return sp_error(SP_RESOURCE_EXHAUSTED,
+                    "a %s of %zu bytes would take %zu when decoded, beyond the limit of %zu",
+                    descriptor->short_name, bytes.size, memory, *allowance);
+  *allowance -= memory;
 
   arena_allocator context = {arena, false};
   ProtobufCAllocator allocator = {allocate, leave_to_arena, &context};
@@ -103,6 +121,12 @@ sp_status *sp_proto_decode(const ProtobufCMessageDescriptor *descriptor, sp_byte
   SP_TRY(sp_message_complete_maps(message, arena));
   memcpy(out, &message, sizeof message);
   return NULL;
+}
+
+sp_status *sp_proto_decode(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
+                           sp_arena *arena, void *out) {
+  size_t allowance = SIZE_MAX;
+  return sp_proto_decode_within(descriptor, bytes, &allowance, arena, out);
 }
 
 sp_status *sp_proto_encode(const void *message, sp_arena *arena, sp_bytes *out) {
