@@ -84,6 +84,10 @@ void flags_print(const flag *flags) {
   for (const flag *f = flags; f->name; f++) {
     if (!f->help) continue;
     int width = printf(f->implied ? "  --%s[=%s]" : "  --%s %s", f->name, f->value_name);
+    if (width >= HELP_COLUMN) {
+      putchar('\n');
+      width = 0;
+    }
     printf("%*s%s\n", HELP_COLUMN - width, "", f->help);
   }
 }

@@ -10,6 +10,7 @@
 #include "ops.h"
 #include "report.h"
 #include "run.h"
+#include "serve.h"
 
 typedef struct {
   const char *name;
@@ -19,6 +20,7 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "run a model's steps, and print or save the results", run_main},
+    {"serve", "serve SavedModels to TensorFlow Serving's clients", serve_main},
     {"bench", "measure the latency and throughput of a step", bench_main},
     {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},

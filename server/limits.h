@@ -5,6 +5,9 @@
 
 enum {
   SV_POLL_SECONDS = 1,
+  SV_SETTLE_MILLISECONDS = 250, // For which a new version's files must stay as they are.
+  SV_LOAD_RETRIES = 5,
+  SV_LOAD_RETRY_MICROSECONDS = 60000000,
   SV_DRAIN_SECONDS = 30,
   SV_MAX_CONFIG_BYTES = 16 << 20,
   SV_MAX_WARMUP_RECORDS = 1000,
@@ -28,6 +31,7 @@ enum {
 // ---- REST ----
 
 enum {
+  SV_REST_CALL_TIMEOUT_MS = 30000,
   SV_MAX_REST_THREADS = 64,
 };
 

@@ -57,7 +57,7 @@ SP_MUST_USE sp_status *sv_model_status(sv_service *service, const sv_model_spec 
                                        sp_arena *arena, ProtobufCMessage **out);
 SP_MUST_USE sp_status *sv_model_metadata(sv_service *service, const sv_model_spec *spec,
                                          sp_arena *arena, ProtobufCMessage **out);
-// Whether every model has a version that serves, and the server is not draining.
+// True from when every model first has a version that serves, until the server drains.
 bool sv_is_ready(sv_service *service);
 
 // ---- Calls ----

@@ -12,10 +12,13 @@ typedef struct sv_models sv_models;
 typedef struct sv_models_options {
   sv_scheduler *scheduler;
   sp_session_options session; // For every version, which is also confined to its folder.
+  const sp_path_map *urls;    // For base paths.
   const char *tags;           // NULL picks the TPU meta graph, if there is one.
   bool warm_up;
   int64_t warm_up_iterations;
   bool allow_labels_for_unavailable;
+  // A version that fails is tried again when its files change, and this often if they do not.
+  int64_t retries, retry_microseconds;
 
   // Either the models to serve, or a file that lists them.
   const sv_config *config;
@@ -26,10 +29,9 @@ typedef struct sv_models_options {
 
 // Reads the list of models and loads none.
 SP_MUST_USE sp_status *sv_models_create(const sv_models_options *options, sv_models **out);
-// Loads, swaps and unloads versions on this thread, until sv_models_stop. Calls `on_ready` once,
-// when every model first has a version that serves. It fails if some model never can.
-SP_MUST_USE sp_status *sv_models_run(sv_models *models, void (*on_ready)(void *context),
-                                     void *context);
+// Loads, swaps and unloads versions on this thread, until sv_models_stop. It fails only before the
+// server is first ready, when it finds that it never will be.
+SP_MUST_USE sp_status *sv_models_run(sv_models *models);
 // Abandons any loading, and makes sv_is_ready false. The versions go on serving.
 void sv_models_stop(sv_models *models);
 // For when nobody holds a version. Accepts NULL.

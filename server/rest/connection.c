@@ -106,7 +106,7 @@ static enum MHD_Result read_headers(sv_connection *c, const char *verb) {
   sv_exchange *e = &request->exchange;
   if (!e->target) return refuse(c, MHD_HTTP_SERVICE_UNAVAILABLE, sp_out_of_memory());
   e->verb = verb;
-  sv_exchange_route(e);
+  sv_exchange_route(e, c->front->options.metrics_path);
 
   unsigned code = 0;
   sp_status *status = sv_read_headers(c->http, &request->headers, &code);

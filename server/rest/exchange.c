@@ -127,8 +127,8 @@ static sp_status *write_reply(sv_exchange *e) {
 
 // ---- An exchange's life ----
 
-void sv_exchange_route(sv_exchange *e) {
-  e->resource = sv_find_resource(e->verb, e->target);
+void sv_exchange_route(sv_exchange *e, const char *metrics_path) {
+  e->resource = sv_find_resource(e->verb, e->target, metrics_path);
   if (e->resource != SV_API) return;
   sp_status *status = sv_parse_route(e->verb, e->target, &e->arena, &e->route);
   if (status) sv_exchange_fail(e, status);

@@ -27,7 +27,7 @@ typedef struct sv_exchange {
 } sv_exchange;
 
 // Finds the resource and the route. A bad one is reported in the reply.
-void sv_exchange_route(sv_exchange *exchange);
+void sv_exchange_route(sv_exchange *exchange, const char *metrics_path);
 // False if a call is under way, whose end must come before anything else. Either way the body is no
 // longer needed.
 bool sv_exchange_start(sv_exchange *exchange, sp_bytes body);

@@ -11,7 +11,8 @@ typedef struct sv_rest_options {
   int port;            // 0 picks a free one.
   int threads;         // 0 is one for each CPU.
   bool cors;
-  int64_t timeout_ms; // The deadline of a call; 0 is none.
+  const char *metrics_path; // In place of the usual ones, unless it is NULL. It may be "".
+  int64_t timeout_ms;       // The deadline of a call; 0 is none.
   int64_t client_timeout_ms;
   int64_t max_connections, max_body_bytes, max_buffered_bytes;
 } sv_rest_options;

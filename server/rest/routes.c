@@ -34,23 +34,21 @@ static bool is_known_verb(const char *verb) {
   return false;
 }
 
-sv_resource sv_find_resource(const char *verb, const char *target) {
-  static const struct {
-    const char *path;
-    sv_resource resource;
-  } pages[] = {
-      {"/healthz", SV_HEALTH},
-      {"/readyz", SV_READINESS},
-      {"/metrics", SV_METRICS},
-      {"/monitoring/prometheus/metrics", SV_METRICS},
-  };
+static bool is_page(const char *path, const char *page) {
+  size_t size = strcspn(path, "?");
+  return size && !strncmp(path, page, size) && !page[size];
+}
+
+sv_resource sv_find_resource(const char *verb, const char *target, const char *metrics_path) {
   if (!is_known_verb(verb)) return SV_UNKNOWN_VERB;
   const char *path = path_of(target);
   if (skip(&path, "/v1/")) return strcmp(verb, "OPTIONS") ? SV_API : SV_PREFLIGHT;
-  size_t size = strcspn(path, "?");
-  for (size_t i = 0; i < COUNT(pages); i++)
-    if (!strncmp(path, pages[i].path, size) && !pages[i].path[size]) return pages[i].resource;
-  return SV_NO_RESOURCE;
+  if (is_page(path, "/healthz")) return SV_HEALTH;
+  if (is_page(path, "/readyz")) return SV_READINESS;
+  bool is_metrics =
+      metrics_path ? is_page(path, metrics_path)
+                   : is_page(path, "/metrics") || is_page(path, "/monitoring/prometheus/metrics");
+  return is_metrics ? SV_METRICS : SV_NO_RESOURCE;
 }
 
 // Pieces of the target. One that is absent is empty.

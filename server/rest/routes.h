@@ -13,8 +13,9 @@ typedef enum sv_resource {
   SV_METRICS,
 } sv_resource;
 
-// `target` is as the request line has it: not decoded, and with its query.
-sv_resource sv_find_resource(const char *verb, const char *target);
+// `target` is as the request line has it: not decoded, and with its query. `metrics_path` is as in
+// sv_rest_options.
+sv_resource sv_find_resource(const char *verb, const char *target, const char *metrics_path);
 
 typedef struct sv_route {
   sv_method method;

@@ -11,6 +11,9 @@ static sp_status *restore(sp_session *session, const char *name, sp_arena *scrat
   const char *index = sp_arena_format(scratch, "%s.index", prefix);
   if (!index) return sp_out_of_memory();
   if (sp_is_folder(prefix) && !sp_is_file(index)) {
+    const char *list = sp_arena_format(scratch, "%s/checkpoint", prefix);
+    if (!list) return sp_out_of_memory();
+    SP_TRY(sp_path_to_read(session->runtime, sp_bytes_of(list), scratch, &list));
     SP_TRY(sp_find_latest_checkpoint(prefix, scratch, &name));
     SP_TRY(sp_path_to_read(session->runtime, sp_bytes_of(name), scratch, &prefix));
   }

@@ -4,6 +4,7 @@
 
 #include "graph/signature.h"
 #include "import/importer.h"
+#include "runtime/paths.h"
 #include "runtime/pod/checkpoints.h"
 #include "runtime/pod/homes.h"
 #include "runtime/variable.h"
@@ -124,7 +125,7 @@ sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, s
   census c;
   sp_bundle *bundle;
   SP_TRY(take_census(session, scratch, &c));
-  SP_TRY(sp_bundle_open(prefix, &bundle));
+  SP_TRY(sp_checkpoint_to_read(session->runtime, sp_bytes_of(prefix), scratch, &bundle));
   wish_list wanted = {0};
   sp_status *status = NULL;
   for (int i = 0; i < c.found.count && !status; i++)

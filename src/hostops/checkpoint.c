@@ -23,13 +23,11 @@ static sp_status *describe_output(sp_host_call *call, const sp_bundle *bundle, i
 static sp_status *restore_outputs(sp_host_call *call, sp_arena *scratch) {
   int count = call->node->output_count;
   sp_bytes prefix;
-  const char *path;
   SP_TRY(sp_string_argument(call, 0, &prefix));
-  SP_TRY(sp_path_to_read(call->context->runtime, prefix, scratch, &path));
   sp_wanted_tensor *wanted = SP_NEW(scratch, sp_wanted_tensor, count);
   if (!wanted) return sp_out_of_memory();
   sp_bundle *bundle;
-  SP_TRY(sp_bundle_open(path, &bundle));
+  SP_TRY(sp_checkpoint_to_read(call->context->runtime, prefix, scratch, &bundle));
   sp_status *status = NULL;
   for (int i = 0; i < count && !status; i++) status = describe_output(call, bundle, i, &wanted[i]);
   if (!status) status = sp_restore_tensors(call->context, prefix, bundle, wanted, count);

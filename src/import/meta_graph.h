@@ -4,11 +4,6 @@
 #include "import/model.h"
 #include "proto/saved_model.pb-c.h"
 
-// Picks the meta graph whose tags are exactly the comma-separated `tags`; if that is NULL, the
-// default of sp_model_options. The error lists the tags that there are.
-SP_MUST_USE sp_status *sp_choose_meta_graph(Sp__MetaGraphDef *const *graphs, size_t count,
-                                            const char *tags, const Sp__MetaGraphDef **out);
-
 // Sets the graph, the saver and the signatures.
 SP_MUST_USE sp_status *sp_import_meta_graph(sp_model *model, const Sp__MetaGraphDef *meta);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/tags.h"
 #include "import/format.h"
 #include "import/locate.h"
 #include "import/meta_graph.h"
@@ -46,16 +47,19 @@ static sp_status *import_graph(sp_model *model, const Sp__GraphDef *graph, const
 
 static sp_status *import_lone_meta_graph(sp_model *model, Sp__MetaGraphDef *only,
                                          const char *tags) {
-  const Sp__MetaGraphDef *meta;
-  SP_TRY(sp_choose_meta_graph(&only, 1, tags, &meta));
-  return sp_import_meta_graph(model, meta);
+  SP_TRY(sp_choose_by_tags(&(sp_tag_set){only->meta_info_def}, 1, tags, &(size_t){0}));
+  return sp_import_meta_graph(model, only);
 }
 
 static sp_status *import_saved_model(sp_model *model, const Sp__SavedModel *saved,
                                      const char *tags) {
-  const Sp__MetaGraphDef *meta;
+  size_t count = saved->n_meta_graphs, chosen;
+  sp_tag_set *sets = SP_NEW(&model->arena, sp_tag_set, count);
+  if (!sets) return sp_out_of_memory();
+  for (size_t i = 0; i < count; i++) sets[i] = saved->meta_graphs[i]->meta_info_def;
+  SP_TRY(sp_choose_by_tags(sets, count, tags, &chosen));
+  const Sp__MetaGraphDef *meta = saved->meta_graphs[chosen];
   const char *folder;
-  SP_TRY(sp_choose_meta_graph(saved->meta_graphs, saved->n_meta_graphs, tags, &meta));
   SP_TRY(sp_import_meta_graph(model, meta));
   SP_TRY(sp_locate_folder_of(model->path, &model->arena, &folder));
   return sp_import_loading_steps(model, meta, folder);

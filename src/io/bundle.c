@@ -19,6 +19,7 @@ struct sp_bundle {
   sp_table index; // The empty key has the header; each other has a BundleEntryProto.
   int shard_count;
   bool may_map;
+  sp_path_list folders;
 };
 
 // ---- Opening ----
@@ -78,10 +79,13 @@ static sp_status *read_index(sp_bundle *bundle, const char *given) {
   // A prefix may itself end as the name of a checkpoint's file does.
   const char *path = sp_arena_format(arena, "%s.index", given);
   if (!path) return sp_out_of_memory();
+  SP_TRY(sp_confine_path(bundle->folders, path, arena, &path));
   size_t size = sp_is_file(path) ? strlen(given) : sp_bundle_prefix_size(given);
   bundle->prefix = sp_arena_string(arena, given, size);
   path = bundle->prefix ? sp_arena_format(arena, "%s.index", bundle->prefix) : NULL;
   if (!path) return sp_out_of_memory();
+  SP_TRY(sp_confine_path(bundle->folders, bundle->prefix, arena, &(const char *){0}));
+  SP_TRY(sp_confine_path(bundle->folders, path, arena, &path));
 
   sp_bytes file;
   sp_status *status = sp_read_file(path, MAX_INDEX_BYTES, arena, &file);
@@ -92,8 +96,13 @@ static sp_status *read_index(sp_bundle *bundle, const char *given) {
 }
 
 sp_status *sp_bundle_open(const char *prefix, sp_bundle **out) {
+  return sp_bundle_open_within((sp_path_list){0}, prefix, out);
+}
+
+sp_status *sp_bundle_open_within(sp_path_list folders, const char *prefix, sp_bundle **out) {
   sp_bundle *bundle = calloc(1, sizeof *bundle);
   if (!bundle) return sp_out_of_memory();
+  bundle->folders = folders;
   sp_status *status = read_index(bundle, prefix);
   if (status) sp_bundle_close(bundle);
   else *out = bundle;
@@ -152,6 +161,7 @@ static sp_status *read_entry(const sp_bundle *bundle, const entry *stored, sp_ar
     return sp_error(SP_DATA_LOSS, "the index names data file %d of %d", shard, bundle->shard_count);
   const char *path = sp_bundle_shard_path(bundle->prefix, shard, bundle->shard_count, scratch);
   if (!path) return sp_out_of_memory();
+  SP_TRY(sp_confine_path(bundle->folders, path, scratch, &path));
   return sp_shard_read(path, stored->proto, &stored->type, bundle->may_map, out);
 }
 

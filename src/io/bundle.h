@@ -2,6 +2,7 @@
 // Several threads may read one bundle at once. Every error names the file.
 #pragma once
 
+#include "io/path.h"
 #include "io/table.h"
 #include "tensor/tensor.h"
 
@@ -10,6 +11,8 @@ typedef struct sp_bundle sp_bundle;
 // Reads the index. `prefix` may also be the name of the index or of a data file.
 // NOT_FOUND: there is no such checkpoint. UNIMPLEMENTED: it has the V1 format.
 SP_MUST_USE sp_status *sp_bundle_open(const char *prefix, sp_bundle **out);
+// The same, with each of its files subject to sp_confine_path. The folders outlive the bundle.
+SP_MUST_USE sp_status *sp_bundle_open_within(sp_path_list folders, const char *prefix, sp_bundle **out);
 // Accepts NULL.
 void sp_bundle_close(sp_bundle *bundle);
 

@@ -196,3 +196,27 @@ sp_status *sp_real_path(const char *path, sp_arena *arena, const char **out) {
   *out = sp_arena_string(arena, real, strlen(real));
   return *out ? NULL : sp_out_of_memory();
 }
+
+static bool is_within(sp_path_list folders, const char *real) {
+  for (int i = 0; i < folders.count; i++) {
+    const char *folder = folders.items[i];
+    size_t size = folder[1] ? strlen(folder) : 0;
+    if (!strncmp(real, folder, size) && (!real[size] || real[size] == '/')) return true;
+  }
+  return false;
+}
+
+// The refusal tells nothing of what is outside: neither where a link leads, nor if that exists.
+sp_status *sp_confine_path(sp_path_list folders, const char *path, sp_arena *arena,
+                           const char **out) {
+  const char *real = path;
+  sp_status *status = folders.count ? sp_real_path(path, arena, &real) : NULL;
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
+  if (!folders.count || (!status && is_within(folders, real))) {
+    *out = real;
+    return NULL;
+  }
+  sp_status_free(status);
+  return sp_error(SP_PERMISSION_DENIED, "the model may not read %s, which does not lead into %s%s",
+                  path, folders.items[0], folders.count > 1 ? " or its other folders" : "");
+}

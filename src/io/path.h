@@ -25,6 +25,10 @@ void sp_sort_paths(sp_path_list *paths);
 
 // The absolute path without ".", ".." or symbolic links. Its last parts need not exist.
 SP_MUST_USE sp_status *sp_real_path(const char *path, sp_arena *arena, const char **out);
+// The real path of something to read. PERMISSION_DENIED unless it is one of `folders`, which are
+// real paths, or lies under one. If there are no folders, it is `path` itself.
+SP_MUST_USE sp_status *sp_confine_path(sp_path_list folders, const char *path, sp_arena *arena,
+                                       const char **out);
 
 // What follows the last slash.
 const char *sp_base_name(const char *path);

@@ -27,6 +27,9 @@ SP_MUST_USE sp_status *sp_proto_decode(const ProtobufCMessageDescriptor *descrip
 // The same for the text format. DATA_LOSS gives the line and column.
 SP_MUST_USE sp_status *sp_proto_parse_text(const ProtobufCMessageDescriptor *descriptor,
                                            sp_bytes text, sp_arena *arena, void *out);
+// For files that people write: an unknown field is an error, except in a message that has no fields.
+SP_MUST_USE sp_status *sp_proto_parse_text_strictly(const ProtobufCMessageDescriptor *descriptor,
+                                                    sp_bytes text, sp_arena *arena, void *out);
 
 // `message` is any initialised message. The bytes live in the arena.
 SP_MUST_USE sp_status *sp_proto_encode(const void *message, sp_arena *arena, sp_bytes *out);

@@ -15,6 +15,7 @@ typedef struct {
   sp_arena *arena;
   sp_text scratch;
   int depth;
+  bool is_strict;
 } parser;
 
 static sp_status *parse_fields(parser *p, ProtobufCMessage *message, const char *closer);
@@ -202,10 +203,23 @@ static sp_status *claim_field(parser *p, ProtobufCMessage *message,
   return NULL;
 }
 
+static sp_status *check_unknown_field(parser *p, const ProtobufCMessage *message) {
+  if (!p->is_strict || !message || !message->descriptor->n_fields) return NULL;
+  const ProtobufCMessageDescriptor *descriptor = message->descriptor;
+  sp_text known = {0};
+  sp_text_format(&known, "a field of %s (", descriptor->short_name);
+  for (unsigned i = 0; i < descriptor->n_fields; i++)
+    sp_text_format(&known, "%s%s", descriptor->fields[i].name,
+                   i + 1 < descriptor->n_fields ? ", " : ")");
+  sp_status *status = sp_lexer_expected(&p->lexer, sp_text_string(&known));
+  sp_text_free(&known);
+  return status;
+}
+
 static sp_status *parse_named_field(parser *p, ProtobufCMessage *message, uint64_t *seen) {
   const ProtobufCFieldDescriptor *field =
       message ? sp_field_named(message->descriptor, p->lexer.token) : NULL;
-  if (field) SP_TRY(claim_field(p, message, field, seen));
+  SP_TRY(field ? claim_field(p, message, field, seen) : check_unknown_field(p, message));
   sp_lexer_advance(&p->lexer);
   return parse_values(p, message, field);
 }
@@ -228,6 +242,7 @@ static sp_status *parse_any_content(parser *p, Sp__Any *any) {
 
 // After "[": an extension's name, or the type of an Any's content.
 static sp_status *parse_bracketed_field(parser *p, ProtobufCMessage *message) {
+  SP_TRY(check_unknown_field(p, message));
   sp_lexer *lexer = &p->lexer;
   p->scratch.size = 0;
   do {
@@ -258,15 +273,25 @@ static sp_status *parse_fields(parser *p, ProtobufCMessage *message, const char 
   return NULL;
 }
 
-sp_status *sp_proto_parse_text(const ProtobufCMessageDescriptor *descriptor, sp_bytes text,
+static sp_status *parse_text(const ProtobufCMessageDescriptor *descriptor, sp_bytes text, bool is_strict,
                                sp_arena *arena, void *out) {
   void *message = sp_message_create(descriptor, arena);
   if (!message) return sp_out_of_memory();
-  parser p = {.lexer = sp_lexer_start(text), .arena = arena};
+  parser p = {.lexer = sp_lexer_start(text), .arena = arena, .is_strict = is_strict};
   sp_status *status = parse_fields(&p, message, NULL);
   sp_text_free(&p.scratch);
   if (status) return status;
   SP_TRY(sp_message_complete_maps(message, arena));
   memcpy(out, &message, sizeof message);
   return NULL;
+}
+
+sp_status *sp_proto_parse_text(const ProtobufCMessageDescriptor *descriptor, sp_bytes text,
+                               sp_arena *arena, void *out) {
+  return parse_text(descriptor, text, false, arena, out);
+}
+
+sp_status *sp_proto_parse_text_strictly(const ProtobufCMessageDescriptor *descriptor, sp_bytes text,
+                                        sp_arena *arena, void *out) {
+  return parse_text(descriptor, text, true, arena, out);
 }

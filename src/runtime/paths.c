@@ -4,30 +4,92 @@
 
 #include "runtime/runtime.h"
 
-static sp_status *allow_writing(sp_runtime *runtime, const char *name) {
-  if (!name || !*name) return sp_error(SP_INVALID_ARGUMENT, "a writable folder has no name");
-  const char *folder;
-  SP_TRY(sp_path_to_read(runtime, sp_bytes_of(name), &runtime->arena, &folder));
-  SP_TRY(sp_real_path(folder, &runtime->arena, &folder));
-  return SP_PUSH(&runtime->arena, &runtime->writable_folders, folder) ? NULL : sp_out_of_memory();
+static sp_status *resolve_folders(sp_runtime *runtime, const char *kind, const char *const *names,
+                                  size_t count, sp_path_list *out) {
+  for (size_t i = 0; i < count; i++) {
+    if (!names || !names[i] || !*names[i])
+      return sp_error(SP_INVALID_ARGUMENT, "a %s folder has no name", kind);
+    const char *folder;
+    SP_TRY(sp_local_path(&runtime->path_map, sp_bytes_of(names[i]), &runtime->arena, &folder));
+    SP_TRY(sp_real_path(folder, &runtime->arena, &folder));
+    if (!SP_PUSH(&runtime->arena, out, folder)) return sp_out_of_memory();
+  }
+  return NULL;
 }
 
 sp_status *sp_set_paths(sp_runtime *runtime, const sp_session_options *options) {
   SP_TRY(sp_path_map_create(options->path_mappings, options->path_mapping_count, &runtime->arena,
                             &runtime->path_map));
-  for (size_t i = 0; i < options->writable_folder_count; i++)
-    SP_TRY(allow_writing(runtime, options->writable_folders ? options->writable_folders[i] : NULL));
-  return NULL;
+  SP_TRY(resolve_folders(runtime, "readable", options->readable_folders,
+                         options->readable_folder_count, &runtime->readable_folders));
+  return resolve_folders(runtime, "writable", options->writable_folders,
+                         options->writable_folder_count, &runtime->writable_folders);
 }
+
+// ---- Reading ----
 
 sp_status *sp_path_to_read(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                            const char **out) {
-  return sp_local_path(&runtime->path_map, name, arena, out);
+  const char *path;
+  SP_TRY(sp_local_path(&runtime->path_map, name, arena, &path));
+  return sp_confine_path(runtime->readable_folders, path, arena, out);
+}
+
+sp_status *sp_checkpoint_to_read(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
+                                 sp_bundle **out) {
+  const char *prefix;
+  SP_TRY(sp_local_path(&runtime->path_map, name, arena, &prefix));
+  return sp_bundle_open_within(runtime->readable_folders, prefix, out);
+}
+
+// The folders before the first wildcard, or all of a pattern that has none.
+static sp_bytes fixed_start(sp_bytes pattern) {
+  size_t size = 0;
+  while (size < pattern.size && !strchr("*?[\\", pattern.data[size])) size++;
+  if (size == pattern.size) return pattern;
+  while (size && pattern.data[size - 1] != '/') size--;
+  return (sp_bytes){pattern.data, size};
+}
+
+// A match that goes out and comes back would still name what is outside, so each of its folders
+// after `start` counts.
+static sp_status *check_match(const sp_runtime *runtime, const char *match, size_t start) {
+  sp_arena scratch = {0};
+  sp_status *status = NULL;
+  for (size_t size = strlen(match), end = start + 1; end <= size && !status; end++)
+    if (end == size || match[end] == '/')
+      status = sp_path_to_read(runtime, (sp_bytes){match, end}, &scratch, &(const char *){0});
+  sp_arena_free(&scratch);
+  return status;
 }
 
 sp_status *sp_matching_files(const sp_runtime *runtime, sp_bytes pattern, sp_arena *arena,
                              sp_path_list *out) {
-  return sp_match_paths(&runtime->path_map, pattern, arena, out);
+  if (!runtime->readable_folders.count)
+    return sp_match_paths(&runtime->path_map, pattern, arena, out);
+  sp_bytes start = fixed_start(pattern);
+  sp_path_list found;
+  SP_TRY(sp_path_to_read(runtime, start, arena, &(const char *){0}));
+  SP_TRY(sp_match_paths(&runtime->path_map, pattern, arena, &found));
+  int kept = 0;
+  for (int i = 0; i < found.count; i++) {
+    sp_status *status = check_match(runtime, found.items[i], start.size);
+    if (status && sp_status_code(status) != SP_PERMISSION_DENIED) return status;
+    if (!status) found.items[kept++] = found.items[i];
+    sp_status_free(status);
+  }
+  found.count = kept;
+  *out = found;
+  return NULL;
+}
+
+// ---- Writing ----
+
+static sp_status *local_path_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
+                                      const char **out) {
+  SP_TRY(sp_local_path(&runtime->path_map, name, arena, out));
+  if (!runtime->readable_folders.count || runtime->writable_folders.count) return NULL;
+  return sp_error(SP_PERMISSION_DENIED, "the model may not write %s, or any other file", *out);
 }
 
 static sp_status *check_writable(const sp_runtime *runtime, const char *real) {
@@ -45,7 +107,7 @@ static sp_status *check_writable(const sp_runtime *runtime, const char *real) {
 sp_status *sp_path_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                             const char **out) {
   const char *path;
-  SP_TRY(sp_path_to_read(runtime, name, arena, &path));
+  SP_TRY(local_path_to_write(runtime, name, arena, &path));
   SP_TRY(sp_real_path(path, arena, &path));
   SP_TRY(check_writable(runtime, path));
   *out = path;
@@ -55,7 +117,7 @@ sp_status *sp_path_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *
 sp_status *sp_prefix_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                               const char **out) {
   const char *path;
-  SP_TRY(sp_path_to_read(runtime, name, arena, &path));
+  SP_TRY(local_path_to_write(runtime, name, arena, &path));
   const char *folder = sp_folder_name(path, arena);
   if (!folder) return sp_out_of_memory();
   SP_TRY(sp_real_path(folder, arena, &folder));

@@ -1,17 +1,20 @@
 // Every path that a graph reads or writes goes through here: the session maps its URLs to local
-// folders, and confines its writes. Results live in `arena`. Any thread may call these.
+// folders, and confines what it touches. Results live in `arena`. Any thread may call these.
 #pragma once
 
-#include "io/path.h"
+#include "io/bundle.h"
 #include "runtime/host.h"
 
 // Call this once, before any step runs.
 SP_MUST_USE sp_status *sp_set_paths(sp_runtime *runtime, const sp_session_options *options);
 
-// UNIMPLEMENTED for a URL that is not mapped.
+// UNIMPLEMENTED for a URL that is not mapped. PERMISSION_DENIED if the session has readable folders
+// and it lies outside them.
 SP_MUST_USE sp_status *sp_path_to_read(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                                        const char **out);
-// As sp_match_paths. Each match is a name for sp_path_to_read.
+// The same holds for each of the checkpoint's files. The caller closes *out.
+SP_MUST_USE sp_status *sp_checkpoint_to_read(const sp_runtime *runtime, sp_bytes name, sp_arena *arena, sp_bundle **out);
+// As sp_match_paths, without what cannot be read. Each match is a name for sp_path_to_read.
 SP_MUST_USE sp_status *sp_matching_files(const sp_runtime *runtime, sp_bytes pattern,
                                          sp_arena *arena, sp_path_list *out);
 

@@ -28,7 +28,7 @@ struct sp_runtime {
   atomic_bool has_warned_of_files;
   sp_resources resources;
   sp_path_map path_map;
-  sp_path_list writable_folders; // Real paths.
+  sp_path_list readable_folders, writable_folders; // Real paths.
   bool maps_checkpoints;
   int64_t earlier_losses; // The process's sp_mapping_losses when the session began.
 

@@ -17,7 +17,7 @@ from typing import Any, Self, TypeVar
 MODELS = Path(__file__).resolve().parents[1] / "data/serving"  # See make_serving.py there.
 HOST = "127.0.0.1"
 HANG_SECONDS = 120
-FREE_PORTS = ["--port=0", "--rest_api_port=0"]
+FREE_PORTS = ["--port=any", "--rest_api_port=any"]
 SANITIZER_OPTIONS = {f"{tool}_OPTIONS": "exitcode=99" for tool in ("ASAN", "UBSAN", "LSAN", "TSAN")}
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 

@@ -139,7 +139,7 @@ static sp_status *open_same(const sp_runtime *runtime, sp_bytes name, int64_t fi
   const char *path;
   sp_bundle *bundle;
   SP_TRY(sp_path_to_read(runtime, name, arena, &path));
-  SP_TRY(sp_bundle_open(path, &bundle));
+  SP_TRY(sp_checkpoint_to_read(runtime, name, arena, &bundle));
   if (!sp_arena_defer(arena, close_bundle, bundle)) return sp_out_of_memory();
   *out = bundle;
   if (fingerprint_of(bundle) == fingerprint) return NULL;

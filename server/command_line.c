@@ -1,0 +1,248 @@
+#include "command_line.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/numbers.h"
+#include "cli/flags.h"
+#include "cli/report.h"
+#include "server/limits.h"
+
+// ---- Flags of TensorFlow Serving's that mean nothing here ----
+
+static const char *const ignored[] = {
+    "enable_grpc_healthcheck_service",
+    "enable_per_model_batching_parameters",
+    "enable_profiler",
+    "enable_signature_method_name_check",
+    "flush_filesystem_caches",
+    "grpc_channel_arguments",
+    "grpc_max_threads",
+    "mixed_precision",
+    "num_load_threads",
+    "num_tflite_interpreters_per_pool",
+    "num_tflite_pools",
+    "num_unload_threads",
+    "per_process_gpu_memory_fraction",
+    "platform_config_file",
+    "prefer_tflite_model",
+    "remove_unused_fields_from_bundle_metagraph",
+    "rest_api_num_threads",
+    "skip_initialize_tpu",
+    "tensorflow_inter_op_parallelism",
+    "tensorflow_intra_op_parallelism",
+    "tensorflow_session_config_file",
+    "tensorflow_session_parallelism",
+    "thread_pool_factory_config_file",
+    "xla_cpu_compilation_enabled",
+    "xla_gpu_compilation_enabled",
+};
+
+static const struct {
+  const char *name, *reason;
+} refused[] = {
+    {"ssl_config_file", "softpod has no TLS; put a proxy that has it in front"},
+    {"use_alts_credentials", "softpod checks no credentials; put a proxy that does in front"},
+    {"grpc_socket_path", "softpod listens only on TCP; use --port"},
+};
+
+// ---- The table ----
+
+// What each of the switches was given.
+typedef struct {
+  const char *batching, *warm_up, *labels, *cors, *tensor_content, *version;
+} switch_values;
+
+enum { MOST_FLAGS = 40 };
+typedef struct {
+  flag items[MOST_FLAGS];
+} flag_table;
+
+#define SWITCH(where) .value_name = "BOOL", .text = (where), .implied = "true"
+
+static flag_table flags_of(sv_command_line *c, switch_values *s) {
+  return (flag_table){{
+      {"model_name", "NAME", "the model's name in requests", .text = &c->model_name},
+      {"model_base_path", "DIR", "a folder of versions", .text = &c->model_base_path},
+      {"model_config_file", "FILE", "several models, with policies and labels",
+       .text = &c->model_config_file},
+      {"saved_model_tags", "A,B", "which meta graph (default: the TPU's, if there is one)",
+       .text = &c->saved_model_tags},
+      {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
+       .list = &c->path_mappings, .is_pair = true},
+
+      {"host", "ADDRESS", "where to listen (default 127.0.0.1); 0.0.0.0 is everywhere",
+       .text = &c->host},
+      {"port", "PORT", "for gRPC (default 8500); 0 is off, and 'any' a free one", .text = &c->port},
+      {"rest_api_port", "PORT", "for REST (default 8501 with MODEL, else off)",
+       .text = &c->rest_api_port},
+      {"rest_api_timeout_in_ms", "MS", "the deadline of a REST call (default 30000)",
+       .number = &c->rest_timeout_ms, 0, INT32_MAX},
+      {"rest_api_enable_cors_support", .help = "let pages from any site call it", SWITCH(&s->cors)},
+      {"enable_serialization_as_tensor_content", .help = "gRPC replies with raw bytes",
+       SWITCH(&s->tensor_content)},
+      {"monitoring_config_file", "FILE", "where Prometheus finds the metrics",
+       .text = &c->monitoring_config_file},
+
+      {"cores", "N", "TPU cores (default 8)", .number = &c->cores, 1, 65536},
+      {"threads", "N", "threads that compute (default: one for each CPU)", .number = &c->threads, 1,
+       1024},
+      {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
+       .text = &c->precision},
+      {"enable_batching", .help = "run concurrent requests together", SWITCH(&s->batching)},
+      {"batching_parameters_file", "FILE", "the sizes and timeout of batches",
+       .text = &c->batching_parameters_file},
+
+      {"file_system_poll_wait_seconds", "S", "how often to look for versions (default 1); 0: once",
+       .number = &c->poll_seconds, 0, INT32_MAX},
+      {"model_config_file_poll_wait_seconds", "S", "how often to reread it (default 0: never)",
+       .number = &c->config_poll_seconds, 0, INT32_MAX},
+      {"allow_version_labels_for_unavailable_models",
+       .help = "a new label may name a version that does not serve", SWITCH(&s->labels)},
+      {"enable_model_warmup", .help = "compile before a version serves (default true)",
+       SWITCH(&s->warm_up)},
+      {"num_request_iterations_for_warmup", "N", "how often to run each warm-up request",
+       .number = &c->warm_up_iterations, 0, INT32_MAX},
+      {"max_num_load_retries", "N", "further attempts on unchanged files (default 5)",
+       .number = &c->retries, 0, INT32_MAX},
+      {"load_retry_interval_micros", "US", "the time between them (default: a minute)",
+       .number = &c->retry_microseconds, 0, INT64_MAX / 4000},
+
+      {"max_connections", "N", "for each port", .number = &c->max_connections, 1, INT32_MAX},
+      {"max_body_bytes", "N", "of one request", .number = &c->max_body_bytes, 1, INT32_MAX},
+      {"max_buffered_bytes", "N", "of all requests on a port", .number = &c->max_buffered_bytes, 1,
+       INT64_MAX / 4},
+      {"max_queued_calls", "N", "for each version", .number = &c->max_queued_calls, 1, INT32_MAX},
+      {"client_timeout_ms", "MS", "how long a slow client may take",
+       .number = &c->client_timeout_ms, 1, INT32_MAX},
+      {"drain_seconds", "S", "how long requests may go on after SIGTERM (default 30)",
+       .number = &c->drain_seconds, 0, INT32_MAX},
+      {"version", SWITCH(&s->version)},
+  }};
+}
+
+void sv_print_usage(void) {
+  puts("Usage: softpod serve MODEL [flags]\n"
+       "       softpod serve --model_name=NAME --model_base_path=DIR [flags]\n"
+       "       softpod serve --model_config_file=FILE [flags]\n\n"
+       "Serves SavedModels to TensorFlow Serving's REST and gRPC clients. MODEL is a SavedModel,\n"
+       "or a folder with one for each version.\n\n"
+       "Flags:");
+  flag_table flags = flags_of(&(sv_command_line){0}, &(switch_values){0});
+  flags_print(flags.items);
+}
+
+// ---- Spellings ----
+
+static bool is_true(const char *word) { return !strcasecmp(word, "true") || !strcmp(word, "1"); }
+static bool is_false(const char *word) { return !strcasecmp(word, "false") || !strcmp(word, "0"); }
+
+static bool names_flag(const char *word, const char *name) {
+  size_t size = strlen(name);
+  return !strncmp(word, "--", 2) && !strncmp(word + 2, name, size) &&
+         (!word[2 + size] || word[2 + size] == '=');
+}
+
+static const flag *find_flag(const flag *flags, const char *word) {
+  while (flags->name && !names_flag(word, flags->name)) flags++;
+  return flags->name ? flags : NULL;
+}
+
+static bool is_foreign(const char *word) {
+  for (int i = 0; i < SP_LENGTH(ignored); i++)
+    if (names_flag(word, ignored[i])) return true;
+  for (int i = 0; i < SP_LENGTH(refused); i++)
+    if (names_flag(word, refused[i].name)) return true;
+  return false;
+}
+
+static bool pass_over(const char *word, const char *value) {
+  if (value && (!*value || is_false(value))) return true;
+  for (int i = 0; i < SP_LENGTH(refused); i++)
+    if (names_flag(word, refused[i].name))
+      return FAIL_USAGE("--%s is not supported: %s", refused[i].name, refused[i].reason);
+  report(SP_OK, "ignoring %.*s, which has no meaning for softpod", (int)strcspn(word, "="), word);
+  return true;
+}
+
+// The next word, if it is the value of the flag before it.
+static const char *take_value(char *const **words, bool only_truth) {
+  const char *next = **words;
+  if (!next || !strncmp(next, "--", 2)) return NULL;
+  if (only_truth && !is_true(next) && !is_false(next)) return NULL;
+  ++*words;
+  return next;
+}
+
+static bool is_foreign_switch(const char *word) {
+  static const char *const starts[] = {"--enable_", "--flush_", "--prefer_", "--remove_",
+                                       "--skip_",   "--use_",   "--xla_"};
+  for (int i = 0; i < SP_LENGTH(starts); i++)
+    if (!strncmp(word, starts[i], strlen(starts[i]))) return true;
+  return false;
+}
+
+// Leaves the words that flags_parse knows. A launch script writes "--flag=" for a flag that it does
+// not mean, and may put a space before a switch's value.
+static bool respell(const flag *flags, char *const *words, sp_arena *arena, char **out) {
+  while (*words && strcmp(*words, "--") != 0) {
+    char *word = *words++;
+    const char *equals = strchr(word, '=');
+    const flag *known = find_flag(flags, word);
+    if (is_foreign(word)) {
+      if (!pass_over(word, equals ? equals + 1 : take_value(&words, is_foreign_switch(word))))
+        return false;
+    } else if (known && known->implied && !equals) {
+      const char *value = take_value(&words, true);
+      *out = sp_arena_format(arena, "%s=%s", word, value ? value : known->implied);
+      if (!*out++) return FAIL_NO_MEMORY();
+    } else if (!known || !known->text || known->implied || !equals || equals[1]) {
+      *out++ = word;
+    }
+  }
+  while (*words) *out++ = *words++;
+  return true;
+}
+
+static bool check_switches(const flag *flags) {
+  for (const flag *f = flags; f->name; f++)
+    if (f->implied && !is_true(*f->text) && !is_false(*f->text))
+      return FAIL_USAGE("--%s takes true or false, not '%s'", f->name, *f->text);
+  return true;
+}
+
+static bool parse(const flag *flags, char *const *words, sp_arena *arena, sv_command_line *out) {
+  size_t count = 0;
+  while (words[count]) count++;
+  char **respelt = SP_NEW(arena, char *, count + 1);
+  if (!respelt) return FAIL_NO_MEMORY();
+  name_list operands = {0};
+  bool ok = respell(flags, words, arena, respelt) && flags_parse(flags, respelt, &operands) &&
+            check_switches(flags);
+  if (ok && operands.count > 1)
+    ok = FAIL_USAGE("'%s' would be a second MODEL; list several in a --model_config_file",
+                    operands.items[1]);
+  if (ok && operands.count) out->model = operands.items[0];
+  free(operands.items);
+  return (sp_arena_defer(arena, free, out->path_mappings.items) || FAIL_NO_MEMORY()) && ok;
+}
+
+bool sv_parse_command_line(char *const *words, sp_arena *arena, sv_command_line *out) {
+  *out = (sv_command_line){.poll_seconds = SV_POLL_SECONDS,
+                           .retries = SV_LOAD_RETRIES,
+                           .retry_microseconds = SV_LOAD_RETRY_MICROSECONDS,
+                           .rest_timeout_ms = SV_REST_CALL_TIMEOUT_MS,
+                           .drain_seconds = SV_DRAIN_SECONDS};
+  switch_values s = {"false", .warm_up = "true", "false", "false", "false", "false"};
+  flag_table flags = flags_of(out, &s);
+  if (!parse(flags.items, words, arena, out)) return false;
+  out->enable_batching = is_true(s.batching);
+  out->enable_model_warmup = is_true(s.warm_up);
+  out->allow_labels_for_unavailable = is_true(s.labels);
+  out->enable_cors = is_true(s.cors);
+  out->uses_tensor_content = is_true(s.tensor_content);
+  out->version = is_true(s.version);
+  return true;
+}

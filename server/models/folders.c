@@ -1,0 +1,107 @@
+#include "models/folders.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fts.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "io/file.h"
+#include "server/limits.h"
+
+bool sv_version_of_name(const char *name, int64_t *out) {
+  if (!*name || name[strspn(name, "0123456789")]) return false;
+  errno = 0;
+  *out = strtoll(name, NULL, 10);
+  return !errno;
+}
+
+static int compare_numbers(const void *a, const void *b) {
+  int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+  return (x < y) - (x > y);
+}
+
+size_t sv_sort_numbers(int64_t *numbers, size_t count) {
+  qsort(numbers, count, sizeof *numbers, compare_numbers);
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++)
+    if (!kept || numbers[i] != numbers[kept - 1]) numbers[kept++] = numbers[i];
+  return kept;
+}
+
+// "7" and "007" are one version, and every listing must choose the same of them.
+static int compare_folders(const void *a, const void *b) {
+  const sv_version_folder *x = a, *y = b;
+  int order = compare_numbers(&x->number, &y->number);
+  return order ? order : strcmp(y->path, x->path);
+}
+
+static sp_status *read_listing(DIR *listing, const char *base, sp_arena *arena,
+                               sv_version_folders *out) {
+  for (;;) {
+    errno = 0;
+    const struct dirent *entry = readdir(listing);
+    if (!entry) return errno ? sp_errno_error(errno, "cannot list %s", base) : NULL;
+    sv_version_folder found;
+    if (!sv_version_of_name(entry->d_name, &found.number)) continue;
+    found.path = sp_arena_format(arena, "%s/%s", base, entry->d_name);
+    if (!found.path) return sp_out_of_memory();
+    if (entry->d_type != DT_DIR && !sp_is_folder(found.path)) continue;
+    if (!SP_PUSH(arena, out, found)) return sp_out_of_memory();
+  }
+}
+
+sp_status *sv_list_versions(const char *base, sp_arena *arena, sv_version_folders *out) {
+  DIR *listing = opendir(base);
+  if (!listing) return sp_errno_error(errno, "cannot list %s", base);
+  sp_status *status = read_listing(listing, base, arena, out);
+  closedir(listing);
+  if (status || !out->count) return status;
+
+  qsort(out->items, (size_t)out->count, sizeof *out->items, compare_folders);
+  int kept = 1;
+  for (int i = 1; i < out->count; i++)
+    if (out->items[i].number != out->items[kept - 1].number) out->items[kept++] = out->items[i];
+  out->count = kept;
+  return NULL;
+}
+
+static bool holds_file(const char *folder, const char *name) {
+  char path[PATH_MAX];
+  int size = snprintf(path, sizeof path, "%s/%s", folder, name);
+  return size > 0 && size < (int)sizeof path && sp_is_file(path);
+}
+
+bool sv_is_saved_model(const char *folder) {
+  return holds_file(folder, "saved_model.pb") || holds_file(folder, "saved_model.pbtxt");
+}
+
+// FNV-1a.
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+  return hash;
+}
+
+static uint64_t hash_entry(const FTSENT *entry) {
+  uint64_t hash = hash_bytes(0xcbf29ce484222325, entry->fts_path, strlen(entry->fts_path));
+  if (entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR) return hash;
+  const struct stat *info = entry->fts_statp;
+  const int64_t facts[] = {info->st_size,         (int64_t)info->st_ino, info->st_mtim.tv_sec,
+                           info->st_mtim.tv_nsec, info->st_ctim.tv_sec,  info->st_ctim.tv_nsec};
+  return hash_bytes(hash, facts, sizeof facts);
+}
+
+uint64_t sv_fingerprint(const char *folder) {
+  FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+                       NULL);
+  if (!walk) return 0;
+  uint64_t sum = 0; // Whatever the order of the listings.
+  const FTSENT *entry;
+  for (int seen = 0; seen < SV_MAX_VERSION_FILES && (entry = fts_read(walk)); seen++)
+    if (entry->fts_info != FTS_DP) sum += hash_entry(entry);
+  fts_close(walk);
+  return sum;
+}

@@ -1,0 +1,89 @@
+#include "models/inspect.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "graph/tags.h"
+#include "io/file.h"
+#include "io/path.h"
+#include "proto/decode.h"
+#include "server/proto/outline.pb-c.h"
+
+sp_status *sv_find_file(const char *folder, const char *name, sp_arena *arena, const char **out) {
+  const char *path = sp_arena_format(arena, "%s/%s", folder, name);
+  return path ? sp_confine_path((sp_path_list){&folder, 1, 1}, path, arena, out)
+              : sp_out_of_memory();
+}
+
+static sp_status *read_outline(const char *folder, sp_arena *scratch, Sv__Outline **out) {
+  const char *path;
+  SP_TRY(sv_find_file(folder, "saved_model.pb", scratch, &path));
+  bool is_text = !sp_is_file(path);
+  if (is_text) SP_TRY(sv_find_file(folder, "saved_model.pbtxt", scratch, &path));
+  if (!sp_is_file(path))
+    return sp_error(SP_NOT_FOUND, "%s holds no saved_model.pb or saved_model.pbtxt", folder);
+  sp_bytes content;
+  SP_TRY(sp_read_file(path, SP_PROTO_MAX_BYTES, scratch, &content));
+  SP_TRY(sp_refuse_lfs_pointer(path, content));
+  sp_status *status = is_text ? sp_proto_parse_text(&sv__outline__descriptor, content, scratch, out)
+                              : sp_proto_decode(&sv__outline__descriptor, content, scratch, out);
+  return sp_annotate(status, "reading %s", path);
+}
+
+static sp_status *choose(const Sv__Outline *outline, const char *tags, sp_arena *scratch,
+                         size_t *index) {
+  size_t count = outline->n_meta_graphs;
+  sp_tag_set *sets = SP_NEW(scratch, sp_tag_set, count);
+  if (!sets) return sp_out_of_memory();
+  for (size_t i = 0; i < count; i++) sets[i] = outline->meta_graphs[i]->meta_info_def;
+  return sp_choose_by_tags(sets, count, tags, index);
+}
+
+// A model without variables may have a saver and yet no checkpoint.
+static bool needs_checkpoint(const Sv__Outline__MetaGraph *meta) {
+  if (!meta->saver_def || !*meta->saver_def->restore_op_name || !meta->graph_def) return false;
+  for (size_t i = 0; i < meta->graph_def->n_node; i++) {
+    const char *op = meta->graph_def->node[i]->op;
+    if (!strcmp(op, "VarHandleOp") || !strcmp(op, "VariableV2") || !strcmp(op, "Variable"))
+      return true;
+  }
+  return false;
+}
+
+static sp_status *require(const char *folder, const char *name, sp_arena *scratch) {
+  if (!name) return sp_out_of_memory();
+  const char *path;
+  SP_TRY(sv_find_file(folder, name, scratch, &path));
+  return access(path, F_OK) ? sp_error(SP_NOT_FOUND, "%s lacks %s", folder, name) : NULL;
+}
+
+static sp_status *check_files(const char *folder, const Sv__Outline__MetaGraph *meta,
+                              sp_arena *scratch) {
+  if (needs_checkpoint(meta)) SP_TRY(require(folder, "variables/variables.index", scratch));
+  for (size_t i = 0; i < meta->n_asset_file_def; i++) {
+    const char *name = sp_arena_format(scratch, "assets/%s", meta->asset_file_def[i]->filename);
+    SP_TRY(require(folder, name, scratch));
+  }
+  return NULL;
+}
+
+static sp_status *inspect(const char *folder, const char *tags, sp_arena *scratch, sp_arena *arena,
+                          sp_bytes *signatures) {
+  Sv__Outline *outline;
+  size_t chosen = 0;
+  SP_TRY(read_outline(folder, scratch, &outline));
+  SP_TRY(sp_annotate(choose(outline, tags, scratch, &chosen), "%s", folder));
+  const Sv__Outline__MetaGraph *meta = outline->meta_graphs[chosen];
+  SP_TRY(check_files(folder, meta, scratch));
+  Sv__SignatureDefMap map = SV__SIGNATURE_DEF_MAP__INIT;
+  map.n_signature_def = meta->n_signature_def;
+  map.signature_def = meta->signature_def;
+  return sp_proto_encode(&map, arena, signatures);
+}
+
+sp_status *sv_inspect(const char *folder, const char *tags, sp_arena *arena, sp_bytes *signatures) {
+  sp_arena scratch = {0};
+  sp_status *status = inspect(folder, tags, &scratch, arena, signatures);
+  sp_arena_free(&scratch);
+  return status;
+}

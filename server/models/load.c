@@ -1,0 +1,70 @@
+#include "models/load.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cancel.h"
+#include "io/file.h"
+#include "models/inspect.h"
+#include "models/warm_up.h"
+
+static sp_status *read_model(const char *folder, const char *tags, sv_loaded *loaded) {
+  SP_TRY(sv_inspect(folder, tags, &loaded->arena, &loaded->signatures));
+  sp_model_options options = {sizeof options, .tags = tags};
+  SP_TRY(sp_model_load(folder, &options, &loaded->model));
+  if (sp_model_signature_count(loaded->model)) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT, "%s has no signature; export it with one", folder);
+}
+
+static sp_status *warm_up(const sv_models_options *options, const char *folder, sp_cancel *cancel,
+                          sv_loaded *loaded) {
+  const char *file;
+  SP_TRY(sv_find_file(folder, "assets.extra/tf_serving_warmup_requests", &loaded->arena, &file));
+  if (sp_is_file(file))
+    SP_TRY(sv_replay_requests(loaded->version, file, options->warm_up_iterations, cancel));
+  sv_warm_up_signatures(loaded->version, cancel);
+  return NULL;
+}
+
+static sp_status *load(const sv_models_options *options, sv_version_options version,
+                       const char *given, sp_cancel *cancel, sv_loaded *loaded) {
+  loaded->folder = sp_arena_string(&loaded->arena, given, strlen(given));
+  if (!loaded->folder) return sp_out_of_memory();
+  const char *folder;
+  SP_TRY(sp_real_path(given, &loaded->arena, &folder));
+  SP_TRY(read_model(folder, options->tags, loaded));
+  SP_TRY(sp_cancel_check(cancel));
+
+  version.model = loaded->model;
+  version.session = options->session;
+  version.session.readable_folders = &folder;
+  version.session.readable_folder_count = 1;
+  version.session.writable_folder_count = 0;
+  version.session.map_checkpoints = 0; // A server outlives its files.
+  SP_TRY(sv_version_create(options->scheduler, &version, &loaded->version));
+  if (options->warm_up) SP_TRY(warm_up(options, folder, cancel, loaded));
+  return sp_cancel_check(cancel);
+}
+
+sp_status *sv_load(const sv_models_options *options, const char *name, int64_t number,
+                   const char *folder, void (*on_unused)(void *loaded), sp_cancel *cancel,
+                   sv_loaded **out) {
+  sv_loaded *loaded = calloc(1, sizeof *loaded);
+  if (!loaded) return sp_out_of_memory();
+  sv_version_options version = {name, number, .on_unused = on_unused, .context = loaded};
+  sp_status *status = load(options, version, folder, cancel, loaded);
+  if (status) sv_unload(loaded);
+  else *out = loaded;
+  return status;
+}
+
+void sv_unload(sv_loaded *loaded) {
+  sv_version_free(loaded->version);
+  sp_model_free(loaded->model);
+  sp_arena_free(&loaded->arena);
+  free(loaded);
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
