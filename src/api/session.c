@@ -70,6 +70,8 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->on_sharding_context = options->on_sharding_context;
   runtime->on_foreign_call = options->on_foreign_call;
   runtime->on_foreign_call_context = options->on_foreign_call_context;
+  runtime->on_batch = options->on_batch;
+  runtime->on_batch_context = options->on_batch_context;
   runtime->settings.reports_partitions = options->on_sharding != NULL;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
@@ -113,4 +115,8 @@ int64_t sp_session_compile_count(const sp_session *session) {
 
 int64_t sp_session_launch_count(const sp_session *session, int core) {
   return sp_system_launches(session->runtime->system, core);
+}
+
+int64_t sp_session_busy_time(const sp_session *session, int core) {
+  return sp_system_busy_time(session->runtime->system, core);
 }

@@ -3,6 +3,7 @@
 #include "api/convert.h"
 #include "api/session.h"
 #include "base/recycle.h"
+#include "runtime/pace.h"
 #include "tensor/lent.h"
 
 struct sp_step {
@@ -10,6 +11,7 @@ struct sp_step {
   sp_arena arena;
   const sp_graph *graph;
   sp_shape *feed_shapes;
+  sp_pace pace;
 };
 
 static sp_status *check_names(const char *const *names, size_t count, const char *what) {
@@ -20,13 +22,14 @@ static sp_status *check_names(const char *const *names, size_t count, const char
   return NULL;
 }
 
-static sp_status *note_feed_shapes(sp_step *step) {
+static sp_status *note_feed_shapes(sp_step *step, bool any_batch_size) {
   const sp_nodes *parameters = &step->graph->parameters;
   step->feed_shapes = SP_NEW(&step->arena, sp_shape, parameters->count);
   if (!step->feed_shapes) return sp_out_of_memory();
   for (int i = 0; i < parameters->count; i++) {
     const sp_attr *shape = sp_find_attr(parameters->items[i], "shape");
     step->feed_shapes[i] = shape ? *shape->shapes : (sp_shape){.rank = -1};
+    if (any_batch_size) step->feed_shapes[i].dims[0] = -1;
   }
   return NULL;
 }
@@ -45,7 +48,8 @@ static sp_status *prepare(sp_step *step, const sp_step_spec *spec) {
           "such as '%s/Read/ReadVariableOp', or make it a target",
           spec->fetches[i], sp_dtype_name(dtype), step->graph->results.items[i].node->name);
   }
-  return note_feed_shapes(step);
+  SP_TRY(sp_find_pace(step->session->runtime, step->graph, &step->pace));
+  return note_feed_shapes(step, spec->any_batch_size);
 }
 
 sp_status *sp_step_create(sp_session *session, const sp_step_spec *given, sp_step **out) {
@@ -96,7 +100,7 @@ static sp_status *run_on_sound_memory(const sp_context *context, const sp_graph 
 }
 
 static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
-                      sp_cancel *cancel) {
+                      sp_cancel *cancel, bool warms_up) {
   const sp_nodes *parameters = &step->graph->parameters;
   size_t table_size = (size_t)parameters->count * sizeof(sp_tensor *) + 1;
   sp_tensor **arguments = sp_block_alloc(table_size);
@@ -113,7 +117,7 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
   sp_activity activity = {.working_threads = 1};
   sp_context context = {step->session->runtime, cancel,
                         .activity = step->session->one_step_at_a_time ? &activity : NULL,
-                        .serves_step = true};
+                        .serves_step = true, .warms_up = warms_up};
   if (!status) status = run_on_sound_memory(&context, step->graph, arguments, results);
   sp_tensor_release_all(arguments, accepted);
   sp_block_free(arguments, table_size);
@@ -123,10 +127,26 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
 sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
                        sp_cancel *cancel) {
   sp_recorder *recorder = step->session->runtime->recorder;
-  if (!sp_is_recording(recorder)) return run(step, feeds, results, cancel);
+  if (!sp_is_recording(recorder)) return run(step, feeds, results, cancel, false);
   sp_span span;
   sp_span_begin(&span, recorder, SP_WORK_STEP);
-  sp_status *status = run(step, feeds, results, cancel);
+  sp_status *status = run(step, feeds, results, cancel, false);
   sp_span_end_as(&span, "step", "", NULL, NULL);
   return status;
 }
+
+sp_status *sp_step_warm_up(sp_step *step, sp_tensor *const *feeds, sp_cancel *cancel) {
+  int count = step->graph->results.count;
+  sp_tensor **results = calloc((size_t)count + 1, sizeof(sp_tensor *));
+  if (!results) return sp_out_of_memory();
+  sp_status *status = run(step, feeds, results, cancel, true);
+  sp_tensor_release_all(results, count);
+  free(results);
+  return status;
+}
+
+int64_t sp_step_batch_capacity(const sp_step *step) { return step->pace.batch_capacity; }
+
+int sp_step_may_linger(const sp_step *step) { return step->pace.may_linger; }
+
+int sp_step_has_effects(const sp_step *step) { return step->pace.has_effects; }

@@ -20,6 +20,7 @@ typedef struct sp_context {
   int core;                        // In a host call: the first core of the replica that makes it.
   bool serves_step;                // Not an input pipeline. A profile and a pod care.
   const struct sp_call_site *site; // In a pod: the call, branch or loop that runs this graph.
+  bool warms_up;                   // See sp_step_warm_up.
 } sp_context;
 
 // Its caller adds the node's name to any error, and then releases the outputs that were set.

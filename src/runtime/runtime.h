@@ -38,6 +38,8 @@ struct sp_runtime {
   void *on_sharding_context;
   sp_status *(*on_foreign_call)(void *context, const sp_foreign_call *call);
   void *on_foreign_call_context;
+  void (*on_batch)(void *context, int64_t rows);
+  void *on_batch_context;
   atomic_int_least64_t compile_count;
 
   pthread_mutex_t preparing; // Guards the three fields below, which only grow.

@@ -10,7 +10,7 @@
 
 typedef struct {
   bool occupied;
-  int64_t launches;
+  int64_t launches, occupied_since, busy_time;
   int calls;          // That hold a reservation.
   int64_t queued;     // Their expected nanoseconds.
   int64_t busy_since; // When the first of them should have begun.
@@ -49,6 +49,15 @@ int64_t sp_system_launches(sp_system *system, int id) {
   int64_t launches = id >= 0 && id < system->core_count ? system->cores[id].launches : 0;
   pthread_mutex_unlock(&system->mutex);
   return launches;
+}
+
+int64_t sp_system_busy_time(sp_system *system, int id) {
+  if (id < 0 || id >= system->core_count) return 0;
+  pthread_mutex_lock(&system->mutex);
+  const core *c = &system->cores[id];
+  int64_t time = c->busy_time + (c->occupied ? sp_now() - c->occupied_since : 0);
+  pthread_mutex_unlock(&system->mutex);
+  return time;
 }
 
 static void set_shut_down(sp_system *system, bool is_shut_down) {
@@ -99,9 +108,12 @@ static bool all_are_free(sp_system *system, sp_core_set set) {
 }
 
 static void take_cores(sp_system *system, sp_core_set set) {
+  int64_t now = sp_now();
   for (int i = 0; i < set.count; i++) {
-    member_of(system, set, i)->occupied = true;
-    member_of(system, set, i)->launches++;
+    core *c = member_of(system, set, i);
+    c->occupied = true;
+    c->occupied_since = now;
+    c->launches++;
   }
 }
 
@@ -137,7 +149,12 @@ sp_status *sp_system_occupy(sp_system *system, sp_core_set cores, sp_cancel *can
 
 void sp_system_vacate(sp_system *system, sp_core_set cores) {
   pthread_mutex_lock(&system->mutex);
-  for (int i = 0; i < cores.count; i++) member_of(system, cores, i)->occupied = false;
+  int64_t now = sp_now();
+  for (int i = 0; i < cores.count; i++) {
+    core *c = member_of(system, cores, i);
+    c->occupied = false;
+    c->busy_time += now - c->occupied_since;
+  }
   pthread_cond_broadcast(&system->vacated);
   pthread_mutex_unlock(&system->mutex);
 }

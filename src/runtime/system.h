@@ -12,6 +12,8 @@ void sp_system_free(sp_system *system);
 
 int sp_system_cores(const sp_system *system);
 int64_t sp_system_launches(sp_system *system, int core);
+// In nanoseconds, with the launch that is under way.
+int64_t sp_system_busy_time(sp_system *system, int core);
 // Variables and compiled programs survive both.
 void sp_system_start(sp_system *system);
 void sp_system_shut_down(sp_system *system);

@@ -1,5 +1,6 @@
 // BatchFunction. There are no batch threads: the first caller of a batch waits for the others, runs
-// the function for all of them, and shares out the rows.
+// the function for all of them, and shares out the rows. If that fails, each caller tries alone, so
+// that only the culprit gets the error.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,36 +8,44 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "hostops/core/tables.h"
-#include "runtime/resources.h"
+#include "runtime/pace.h"
+#include "runtime/runtime.h"
 
-// Some rows of one call. It lives on its caller's stack, which stays until `done`.
+// Some rows of one call. Its caller stays for as long as it is in a batch.
 typedef struct task {
   struct task *next;
   const sp_host_call *call;
   int64_t first_row, rows;
+  int64_t due; // When it has waited long enough for company.
+  bool runs_alone;
   sp_tensor **results;
   sp_status *status;
+
+  struct batch *batch;
+  pthread_cond_t changed;
   bool done;
 } task;
 
-typedef struct {
+// It lives on the stack of its first task's caller.
+typedef struct batch {
+  struct batch *next;
   task *first, **end;
   int64_t rows;
+  bool is_open, is_running;
+  sp_cancel *stop; // Requested once any of its callers is cancelled.
 } batch;
 
 typedef struct {
   sp_object object;
+  sp_pace pace; // The function's.
   pthread_mutex_t mutex;
-  pthread_cond_t changed;
-  batch *open;
-  int64_t waiting, running; // Batches.
+  batch *waiting; // The oldest is first.
+  int64_t running;
 } batcher;
 
 static void destroy_batcher(sp_object *object) {
-  batcher *b = (batcher *)object;
-  pthread_cond_destroy(&b->changed);
-  pthread_mutex_destroy(&b->mutex);
-  free(b);
+  pthread_mutex_destroy(&((batcher *)object)->mutex);
+  free(object);
 }
 
 static const sp_object_class batcher_class = {"batching queue", destroy_batcher};
@@ -57,12 +66,13 @@ static sp_status *check_attributes(const sp_node *node) {
 }
 
 static sp_status *make_batcher(const sp_host_call *call, const char *name, sp_object **out) {
-  (void)call, (void)name;
-  batcher *b = calloc(1, sizeof *b);
+  (void)name;
+  sp_pace pace;
+  SP_TRY(sp_find_pace(call->context->runtime, sp_attr_func(call->node, "f"), &pace));
+  batcher *b = malloc(sizeof *b);
   if (!b) return sp_out_of_memory();
+  *b = (batcher){.pace = pace, .mutex = PTHREAD_MUTEX_INITIALIZER};
   sp_object_init(&b->object, &batcher_class);
-  pthread_mutex_init(&b->mutex, NULL);
-  pthread_cond_init(&b->changed, NULL);
   *out = &b->object;
   return NULL;
 }
@@ -80,6 +90,16 @@ static size_t row_bytes(const sp_type *type) {
 static bool have_same_rows(sp_type a, const sp_type *b) {
   a.dims[0] = b->dims[0];
   return sp_same_type(&a, b);
+}
+
+// Their rows must be alike, and the inputs that are not batched the same.
+static bool can_share_a_batch(const sp_host_call *a, const sp_host_call *b) {
+  for (int i = 0, batched = batched_input_count(a); i < a->node->inputs.count; i++) {
+    const sp_tensor *x = a->inputs[i], *y = b->inputs[i];
+    if (i < batched ? !have_same_rows(x->type, &y->type) : x != y && !sp_tensor_equal(x, y))
+      return false;
+  }
+  return true;
 }
 
 // A task's rows of some tensor.
@@ -138,95 +158,156 @@ static int64_t padded_size(const sp_node *node, int64_t rows) {
   return rows;
 }
 
-static sp_status *call_function(const batch *full, sp_tensor **arguments, sp_tensor **results) {
+static sp_status *call_function(const batch *full, int64_t padded, sp_tensor **arguments,
+                                sp_tensor **results) {
   const sp_host_call *call = full->first->call;
   const sp_node *node = call->node;
-  int64_t padded = padded_size(node, full->rows);
   for (int i = 0; i < node->inputs.count; i++) {
     if (i < batched_input_count(call))
       SP_TRY(join_rows(full->first, input_of, i, padded, &arguments[i]));
     else arguments[i] = sp_tensor_retain(call->inputs[i]);
   }
-  // Cancelling the first caller must not fail the others.
   sp_context context = *call->context;
-  if (full->first->next) context.cancel = NULL;
+  context.cancel = full->stop;
   SP_TRY(sp_run_graph(&context, sp_attr_func(node, "f"), arguments, node->inputs.count, results));
   for (int i = 0; i < node->output_count; i++) SP_TRY(share_out(full, padded, i, results[i]));
   return NULL;
 }
 
-static sp_status *run_batch(const batch *full) {
+// The tasks have results only on success.
+static sp_status *run_batch(const batch *full, int64_t padded) {
   const sp_node *node = full->first->call->node;
   int count = node->inputs.count + node->output_count;
   sp_tensor **tensors = calloc((size_t)count + 1, sizeof(sp_tensor *));
   if (!tensors) return sp_out_of_memory();
-  sp_status *status = call_function(full, tensors, tensors + node->inputs.count);
+  sp_status *status = call_function(full, padded, tensors, tensors + node->inputs.count);
   sp_tensor_release_all(tensors, count);
   free(tensors);
+  for (task *t = full->first; t && status; t = t->next)
+    sp_tensor_release_all(t->results, node->output_count);
   return status;
+}
+
+static sp_status *run_every_size(const task *model) {
+  const sp_attr *allowed = sp_attr_list(model->call->node, "allowed_batch_sizes");
+  for (int i = 0; model->rows && i < allowed->count; i++) {
+    task t = {.call = model->call, .rows = 1, .results = model->results};
+    SP_TRY(run_batch(&(batch){.first = &t, .stop = t.call->context->cancel}, allowed->ints[i]));
+    sp_tensor_release_all(t.results, t.call->node->output_count);
+  }
+  return NULL;
 }
 
 // ---- The queue. These run with the mutex held. ----
 
-static int64_t batch_capacity(const sp_node *node) {
-  const sp_attr *allowed = sp_attr_list(node, "allowed_batch_sizes");
-  return allowed->count ? allowed->ints[allowed->count - 1] : sp_attr_int(node, "max_batch_size");
+static bool is_cancelled(const task *t) { return sp_is_cancelled(t->call->context->cancel); }
+
+static void close_batch(batch *full) {
+  full->is_open = false;
+  pthread_cond_signal(&full->first->changed);
 }
 
-static void join(batcher *b, task *t) {
-  *b->open->end = t;
-  b->open->end = &t->next;
-  b->open->rows += t->rows;
-  if (b->open->rows < batch_capacity(t->call->node)) return;
-  b->open = NULL;
-  pthread_cond_broadcast(&b->changed);
+static void join(batch *open, task *t) {
+  t->next = NULL;
+  t->batch = open;
+  *open->end = t;
+  open->end = &t->next;
+  open->rows += t->rows;
+  if (t->runs_alone || open->rows >= sp_batch_capacity(t->call->node)) close_batch(open);
+}
+
+static void leave(task *t) {
+  task **link = &t->batch->first;
+  while (*link != t) link = &(*link)->next;
+  *link = t->next;
+  if (!t->next) t->batch->end = link;
+  t->batch->rows -= t->rows;
+  t->batch = NULL;
+}
+
+// A batch that is sure to end is worth finishing for the others. Any other is stopped.
+static void follow(batcher *b, batch *open, task *t) {
+  join(open, t);
+  while (t->batch) {
+    if (is_cancelled(t) && !open->is_running) {
+      leave(t);
+      return;
+    }
+    if (is_cancelled(t) && b->pace.may_linger) sp_cancel_request(open->stop);
+    pthread_cond_wait(&t->changed, &b->mutex);
+  }
+}
+
+static batch **link_to(batcher *b, const batch *target) {
+  batch **link = &b->waiting;
+  while (*link != target) link = &(*link)->next;
+  return link;
 }
 
 // The batch stays open after its timeout for as long as every batch thread is busy.
-static void await_turn(batcher *b, const batch *own, const sp_host_call *call) {
-  enum { LONGEST_MICROSECONDS = INT32_MAX, BILLION = 1000000000 };
-  int64_t timeout =
-      sp_clamp_i64(sp_attr_int(call->node, "batch_timeout_micros"), 0, LONGEST_MICROSECONDS);
-  int64_t deadline = sp_now() + 1000 * timeout;
-  struct timespec until = {deadline / BILLION, deadline % BILLION};
-  while (b->open == own && !sp_is_cancelled(call->context->cancel) &&
-         !pthread_cond_clockwait(&b->changed, &b->mutex, CLOCK_MONOTONIC, &until))
+static void await_turn(batcher *b, batch *own) {
+  enum { BILLION = 1000000000 };
+  task *t = own->first;
+  struct timespec until = {t->due / BILLION, t->due % BILLION};
+  *link_to(b, NULL) = own;
+  while (own->is_open && !is_cancelled(t) &&
+         !pthread_cond_clockwait(&t->changed, &b->mutex, CLOCK_MONOTONIC, &until))
     continue;
-  while (b->running >= sp_max_i64(sp_attr_int(call->node, "num_batch_threads"), 1))
-    pthread_cond_wait(&b->changed, &b->mutex);
-  if (b->open == own) b->open = NULL;
+  int64_t threads = sp_max_i64(sp_attr_int(t->call->node, "num_batch_threads"), 1);
+  while (b->running >= threads && !is_cancelled(t)) pthread_cond_wait(&t->changed, &b->mutex);
+  *link_to(b, own) = own->next;
 }
 
-static void lead(batcher *b, task *first) {
-  batch own = {NULL, &own.first};
-  b->open = &own;
-  pthread_cond_broadcast(&b->changed); // An earlier batch may have just been closed.
-  join(b, first);
-  b->waiting++;
-  await_turn(b, &own, first->call);
-  b->waiting--;
+static sp_status *run_in_turn(batcher *b, batch *own) {
+  const sp_host_call *call = own->first->call;
+  const sp_runtime *runtime = call->context->runtime;
+  if (own->first->next && !b->pace.may_linger) own->stop = NULL;
+  own->is_running = true;
   b->running++;
   pthread_mutex_unlock(&b->mutex);
-  sp_status *status = run_batch(&own);
+  if (runtime->on_batch && !call->context->warms_up)
+    runtime->on_batch(runtime->on_batch_context, own->rows);
+  sp_status *status = run_batch(own, padded_size(call->node, own->rows));
   pthread_mutex_lock(&b->mutex);
   b->running--;
-  for (task *t = own.first; t; t = t->next) {
-    t->status = sp_status_copy(status);
-    t->done = true;
-  }
-  sp_status_free(status);
-  pthread_cond_broadcast(&b->changed);
+  for (batch *other = b->waiting; other; other = other->next)
+    pthread_cond_signal(&other->first->changed);
+  return status;
 }
 
-static sp_status *submit(batcher *b, task *t) {
+// Tasks that it leaves undone try again.
+static void lead(batcher *b, task *first, sp_cancel *stop) {
+  batch own = {.end = &own.first, .is_open = true, .stop = stop};
+  join(&own, first);
+  await_turn(b, &own);
+  sp_status *status = is_cancelled(first) ? NULL : run_in_turn(b, &own);
+  for (task *t = first; t; t = t->next) {
+    t->done = own.is_running && (!status || !first->next);
+    t->runs_alone |= own.is_running;
+    t->batch = NULL;
+    pthread_cond_signal(&t->changed);
+  }
+  if (first->done) first->status = status;
+  else sp_status_free(status);
+}
+
+// Calls that cannot share a batch do not count against each other's max_enqueued_batches.
+static sp_status *attempt(batcher *b, task *t, sp_cancel *stop) {
   const sp_node *node = t->call->node;
-  int64_t most_waiting = sp_attr_int(node, "max_enqueued_batches");
-  if (b->open && b->open->rows + t->rows <= batch_capacity(node)) join(b, t);
-  else if (b->waiting < most_waiting) lead(b, t);
-  else
+  int64_t ahead = 0, most_ahead = sp_attr_int(node, "max_enqueued_batches");
+  for (batch *other = b->waiting; other && !t->runs_alone; other = other->next) {
+    if (other->first->runs_alone || !can_share_a_batch(other->first->call, t->call)) continue;
+    if (other->is_open && other->rows + t->rows <= sp_batch_capacity(node)) {
+      follow(b, other, t);
+      return t->status;
+    }
+    close_batch(other);
+    ahead++;
+  }
+  if (ahead >= most_ahead)
     return sp_error(SP_UNAVAILABLE, "the batching queue is full: max_enqueued_batches is %" PRId64,
-                    most_waiting);
-  while (!t->done) pthread_cond_wait(&b->changed, &b->mutex);
+                    most_ahead);
+  lead(b, t, stop);
   return t->status;
 }
 
@@ -249,22 +330,42 @@ static sp_status *count_rows(const sp_host_call *call, int64_t *out) {
                   sp_attr_int(node, "max_batch_size"));
 }
 
+static sp_status *run_task(batcher *b, task *t) {
+  enum { LONGEST_MICROSECONDS = INT32_MAX };
+  const sp_context *context = t->call->context;
+  int64_t timeout = sp_attr_int(t->call->node, "batch_timeout_micros");
+  t->due = sp_now() + 1000 * sp_clamp_i64(timeout, 0, LONGEST_MICROSECONDS);
+  t->runs_alone = context->warms_up;
+  if (context->warms_up && !t->first_row) SP_TRY(run_every_size(t));
+
+  sp_status *status = NULL;
+  sp_watcher watcher;
+  pthread_cond_init(&t->changed, NULL);
+  sp_cancel_watch(context->cancel, &watcher, &b->mutex, &t->changed);
+  while (!t->done && !status) {
+    sp_cancel stop;
+    sp_cancel_init(&stop, context->cancel);
+    pthread_mutex_lock(&b->mutex);
+    status = is_cancelled(t) ? sp_cancel_check(context->cancel) : attempt(b, t, &stop);
+    pthread_mutex_unlock(&b->mutex);
+    sp_cancel_destroy(&stop);
+  }
+  sp_cancel_unwatch(&watcher);
+  pthread_cond_destroy(&t->changed);
+  return status;
+}
+
 // A request that is larger than any batch goes in as several tasks, one after another.
 static sp_status *run_tasks(sp_host_call *call, batcher *b, task *tasks, int64_t count,
                             int64_t rows) {
-  int64_t capacity = batch_capacity(call->node);
+  int64_t capacity = sp_batch_capacity(call->node);
   sp_status *status = NULL;
-  sp_watcher watcher;
   sp_before_blocking(call->context);
-  sp_cancel_watch(call->context->cancel, &watcher, &b->mutex, &b->changed);
-  pthread_mutex_lock(&b->mutex);
   for (int64_t i = 0; i < count && !status; i++) {
     tasks[i].first_row = i * capacity;
     tasks[i].rows = sp_min_i64(capacity, rows - i * capacity);
-    status = submit(b, &tasks[i]);
+    status = run_task(b, &tasks[i]);
   }
-  pthread_mutex_unlock(&b->mutex);
-  sp_cancel_unwatch(&watcher);
 
   for (int64_t i = 0; i < count; i++) tasks[i].next = i + 1 < count ? &tasks[i + 1] : NULL;
   for (int i = 0; i < call->node->output_count && !status; i++) {
@@ -280,7 +381,7 @@ static sp_status *run_batch_function(sp_host_call *call) {
   SP_TRY(sp_private_resource(call, &batcher_class, make_batcher, &handle));
   SP_TRY(check_attributes(call->node));
   SP_TRY(count_rows(call, &rows));
-  int64_t count = sp_max_i64(sp_ceil_div(rows, batch_capacity(call->node)), 1);
+  int64_t count = sp_max_i64(sp_ceil_div(rows, sp_batch_capacity(call->node)), 1);
   sp_arena scratch = {0};
   task *tasks = SP_NEW(&scratch, task, count);
   sp_tensor **results = SP_NEW(&scratch, sp_tensor *, count * outputs);
