@@ -17,6 +17,17 @@ enum {
 
 // ---- Scheduling ----
 
+enum {
+  SV_MAX_QUEUED_CALLS = 256,         // For each model, unless the batching parameters say.
+  SV_MAX_WORKERS = 1024,             // Threads that run calls. They start as they are needed.
+  SV_MAX_CALLS_IN_BATCHES = 256,     // Of one signature, inside a model's BatchFunction.
+  SV_MAX_OUTPUT_FILTERS = 16,        // That are prepared for one signature. Others run all of it.
+  SV_QUICK_NANOSECONDS = 100000,     // A call that takes less runs on its network thread.
+  SV_MAX_EXPANDED_BYTES = 256 << 20, // That padding, or repeating a context, may add to inputs.
+  SV_MAX_COUNTED_MODELS = 1024,      // Names that have metrics of their own.
+  SV_MAX_LOGGED_BYTES = 1000,        // Of one failure's message.
+};
+
 // ---- Each front ----
 
 enum {

@@ -22,7 +22,7 @@ typedef struct sv_scheduler_options {
   const sp_session *system;    // Any session on the shared TPU system. It outlives the scheduler.
   const sv_batching *batching; // NULL for none. It is copied.
   int threads;                 // That compute; 0 for as many as there are CPUs.
-  int max_queued_calls;        // For each version; 0 for the default.
+  int max_queued_calls;        // For each model; 0 for the default.
 } sv_scheduler_options;
 
 // INVALID_ARGUMENT if the batching parameters contradict each other.
@@ -56,6 +56,6 @@ void *sv_version_context(const sv_version *version);
 // Runs a warm-up request on this thread, and then again at every allowed batch size, the server's
 // and those of the model's BatchFunctions. It needs no sv_call_clear. `cancel` may be NULL.
 SP_MUST_USE sp_status *sv_warm_up(const sv_call *call, sp_cancel *cancel);
-// The same with made-up inputs, for each signature that no request has warmed and whose shapes are
-// known but for the batch size. A model may refuse such inputs, so failures are ignored.
+// The same with zeros, for each signature that no request has warmed, that has no effects, and
+// whose shapes are known but for the batch size. A model may refuse zeros, so failures are ignored.
 void sv_warm_up_signatures(sv_version *version, sp_cancel *cancel);
