@@ -24,7 +24,7 @@ static uint64_t mix_tensor(uint64_t hash, const sp_tensor *tensor) {
   return hash;
 }
 
-uint64_t sv_fingerprint(const sv_job *job) {
+uint64_t sv_hash_inputs(const sv_job *job) {
   uint64_t hash = 0;
   for (size_t i = 0; i < job->plan->signature->input_count; i++)
     hash = mix_tensor(hash, job->feeds[i]);

@@ -10,7 +10,7 @@
 
 // Never 0. It covers what a run's cost may depend on: shapes, the rough size of strings, and
 // integers that are few enough to be a shape themselves.
-uint64_t sv_fingerprint(const sv_job *job);
+uint64_t sv_hash_inputs(const sv_job *job);
 
 bool sv_is_quick(const sv_job *job);
 // For a run that succeeded.

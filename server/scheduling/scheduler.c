@@ -60,7 +60,7 @@ static sp_status *accept_call(sv_scheduler *scheduler, sv_call *call) {
   SP_TRY(sv_make_job(call));
   call->job->task.arrival = now;
   call->job->task.deadline = call->deadline;
-  call->job->fingerprint = sv_fingerprint(call->job);
+  call->job->fingerprint = sv_hash_inputs(call->job);
   return NULL;
 }
 

@@ -35,7 +35,7 @@ static sp_status *run_allowed_sizes(const sv_job *job, sp_cancel *cancel) {
 
 static sp_status *run_job(sv_job *job, sp_cancel *cancel) {
   sv_plan *plan = job->plan;
-  uint64_t inputs = sv_fingerprint(job);
+  uint64_t inputs = sv_hash_inputs(job);
   if (job->task.rows && inputs != plan->warmed_inputs) SP_TRY(run_allowed_sizes(job, cancel));
   plan->warmed_inputs = inputs;
   // An ordinary run would sit out the BatchFunction's timeout.
