@@ -14,7 +14,7 @@
 enum { CHECK_MS = 50, MOST_EVENTS = 64 };
 
 struct sv_loop {
-  sv_front *front;
+  sv_rest_front *front;
   struct MHD_Daemon *daemon;
   pthread_t thread;
   int events, bell;
@@ -22,15 +22,15 @@ struct sv_loop {
   atomic_bool is_finishing;
 
   pthread_mutex_t lock;
-  sv_connection *posted, **posted_end; // Each is arriving, or its call has ended.
+  sv_client *posted, **posted_end; // Each is arriving, or its call has ended.
 
-  sv_connection *connections, *arriving;
+  sv_client *connections, *arriving;
   int64_t next_check;
 };
 
 // ---- From other threads ----
 
-static void post(sv_loop *loop, sv_connection *c) {
+static void post(sv_loop *loop, sv_client *c) {
   // The bell rings under the lock, because the loop may end as soon as it has the connection.
   pthread_mutex_lock(&loop->lock);
   bool was_empty = !loop->posted;
@@ -42,16 +42,16 @@ static void post(sv_loop *loop, sv_connection *c) {
 }
 
 static void on_call_done(sv_call *call) {
-  sv_connection *c = call->context;
+  sv_client *c = call->context;
   post(c->loop, c);
 }
 
 int sv_loop_connection_count(const sv_loop *loop) { return loop->connection_count; }
 
 sp_status *sv_loop_adopt(sv_loop *loop, sv_door *door, int socket) {
-  sv_connection *c = malloc(sizeof *c);
+  sv_client *c = malloc(sizeof *c);
   if (!c) return sp_out_of_memory();
-  *c = (sv_connection){
+  *c = (sv_client){
       .front = loop->front, .door = door, .socket = socket, .loop = loop, .on_done = on_call_done};
   loop->connection_count++;
   post(loop, c);
@@ -70,12 +70,12 @@ static bool watch(sv_loop *loop, int descriptor, uint32_t events, void *subject)
   return !epoll_ctl(loop->events, EPOLL_CTL_ADD, descriptor, &event);
 }
 
-static void forget(sv_loop *loop, sv_connection *c) {
+static void forget(sv_loop *loop, sv_client *c) {
   free(c);
   loop->connection_count--;
 }
 
-static void attach(sv_loop *loop, sv_connection *c) {
+static void attach(sv_loop *loop, sv_client *c) {
   c->next = loop->connections;
   if (c->next) c->next->previous = c;
   loop->connections = c;
@@ -83,7 +83,7 @@ static void attach(sv_loop *loop, sv_connection *c) {
   watch(loop, c->socket, EPOLLRDHUP | EPOLLONESHOT, c);
 }
 
-static void detach(sv_loop *loop, sv_connection *c) {
+static void detach(sv_loop *loop, sv_client *c) {
   epoll_ctl(loop->events, EPOLL_CTL_DEL, c->socket, NULL);
   if (c->next) c->next->previous = c->previous;
   *(c->previous ? &c->previous->next : &loop->connections) = c->next;
@@ -94,18 +94,18 @@ static void on_connection(void *context, struct MHD_Connection *http, void **con
   sv_loop *loop = context;
   if (event == MHD_CONNECTION_NOTIFY_STARTED) {
     attach(loop, loop->arriving);
-    sv_connection_open(loop->arriving, http);
+    sv_client_open(loop->arriving, http);
     *connection = loop->arriving;
     loop->arriving = NULL;
   } else {
     detach(loop, *connection);
-    sv_connection_close(*connection);
+    sv_client_close(*connection);
     forget(loop, *connection);
   }
 }
 
 // libmicrohttpd takes the socket in any case, and calls on_connection if it has the memory.
-static void admit(sv_loop *loop, sv_connection *c) {
+static void admit(sv_loop *loop, sv_client *c) {
   const struct sockaddr unknown = {.sa_family = AF_UNSPEC};
   loop->arriving = c;
   MHD_add_connection(loop->daemon, c->socket, &unknown, sizeof unknown);
@@ -119,15 +119,15 @@ static void answer_bell(sv_loop *loop) {
   eventfd_t rings;
   eventfd_read(loop->bell, &rings);
   pthread_mutex_lock(&loop->lock);
-  sv_connection *posted = loop->posted;
+  sv_client *posted = loop->posted;
   loop->posted = NULL;
   loop->posted_end = &loop->posted;
   pthread_mutex_unlock(&loop->lock);
 
-  for (sv_connection *c = posted, *next; c; c = next) {
+  for (sv_client *c = posted, *next; c; c = next) {
     next = c->next_posted;
     if (c->phase == SV_ARRIVING) admit(loop, c);
-    else sv_connection_resume(c);
+    else sv_client_resume(c);
   }
 }
 
@@ -143,7 +143,7 @@ static void await_events(sv_loop *loop) {
   bool has_rung = false;
   for (int i = 0; i < count; i++) {
     if (events[i].data.ptr == loop) has_rung = true;
-    else if (events[i].data.ptr) sv_connection_hang_up(events[i].data.ptr);
+    else if (events[i].data.ptr) sv_client_hang_up(events[i].data.ptr);
   }
   if (has_rung) answer_bell(loop);
 }
@@ -152,7 +152,7 @@ static void check_connections(sv_loop *loop) {
   int64_t now = sp_now();
   if (now < loop->next_check) return;
   loop->next_check = now + CHECK_MS * INT64_C(1000000);
-  for (sv_connection *c = loop->connections; c; c = c->next) sv_connection_check(c, now);
+  for (sv_client *c = loop->connections; c; c = c->next) sv_client_check(c, now);
 }
 
 static void *run_loop(void *argument) {
@@ -197,7 +197,7 @@ static sp_status *prepare(sv_loop *loop) {
   return NULL;
 }
 
-sp_status *sv_loop_start(sv_front *front, sv_loop **out) {
+sp_status *sv_loop_start(sv_rest_front *front, sv_loop **out) {
   sv_loop *loop = malloc(sizeof *loop);
   if (!loop) return sp_out_of_memory();
   *loop = (sv_loop){.front = front, .lock = PTHREAD_MUTEX_INITIALIZER, .posted_end = &loop->posted};

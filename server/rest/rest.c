@@ -9,7 +9,7 @@
 #include "server/rest/loop.h"
 
 struct sv_rest {
-  sv_front front;
+  sv_rest_front front;
   int port;
   sv_door *door;
   int loop_count;
@@ -78,7 +78,7 @@ sp_status *sv_rest_start(const sv_rest_options *given, sv_service *service, sv_r
   sv_rest_options options = with_defaults(*given);
   sv_rest *rest = calloc(1, sizeof *rest + (size_t)options.threads * sizeof *rest->loops);
   if (!rest) return sp_out_of_memory();
-  rest->front = (sv_front){service, options, {.limit = options.max_buffered_bytes}};
+  rest->front = (sv_rest_front){service, options, {.limit = options.max_buffered_bytes}};
   sp_status *status = start(rest);
   if (status) sv_rest_stop(rest, sp_now());
   else *out = rest;

@@ -1,4 +1,4 @@
-#include "server/rest/connection.h"
+#include "server/rest/client.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,7 +14,7 @@ static const int64_t millisecond = 1000000;
 // reply to leave.
 static const int64_t grace = 200 * millisecond;
 
-static int64_t patience(const sv_connection *c) {
+static int64_t patience(const sv_client *c) {
   return c->front->options.client_timeout_ms * millisecond;
 }
 
@@ -22,13 +22,13 @@ static int64_t time_to_transfer(size_t bytes) {
   return (int64_t)bytes * (1000 * millisecond / SV_MIN_CLIENT_BYTES_PER_SECOND);
 }
 
-static void enter(sv_connection *c, sv_phase phase) {
+static void enter(sv_client *c, sv_phase phase) {
   c->phase = phase;
   c->phase_start = sp_now();
   c->deadline = c->phase_start + patience(c);
 }
 
-static bool has_unread_input(const sv_connection *c) {
+static bool has_unread_input(const sv_client *c) {
   int size = 0;
   return !ioctl(c->socket, FIONREAD, &size) && size > 0;
 }
@@ -36,7 +36,7 @@ static bool has_unread_input(const sv_connection *c) {
 // ---- Replying ----
 
 // Ends the connection, since the rest of the request will not be read. Consumes `reason`.
-static enum MHD_Result refuse(sv_connection *c, unsigned code, sp_status *reason) {
+static enum MHD_Result refuse(sv_client *c, unsigned code, sp_status *reason) {
   sv_send_refusal(c->socket, code, reason, c->front->options.cors);
   sv_exchange_fail(&c->request.exchange, reason);
   sv_exchange_record(&c->request.exchange);
@@ -44,7 +44,7 @@ static enum MHD_Result refuse(sv_connection *c, unsigned code, sp_status *reason
   return MHD_NO;
 }
 
-static enum MHD_Result refuse_body(sv_connection *c, sp_status *reason) {
+static enum MHD_Result refuse_body(sv_client *c, sp_status *reason) {
   switch (sp_status_code(reason)) {
   case SP_OUT_OF_RANGE: return refuse(c, MHD_HTTP_CONTENT_TOO_LARGE, reason);
   case SP_INVALID_ARGUMENT: return refuse(c, MHD_HTTP_BAD_REQUEST, reason);
@@ -60,7 +60,7 @@ static bool claim_reply(sv_request *request) {
          size <= SV_MAX_HEADER_BYTES;
 }
 
-static enum MHD_Result reply(sv_connection *c) {
+static enum MHD_Result reply(sv_client *c) {
   sv_request *request = &c->request;
   sv_exchange *e = &request->exchange;
   if (request->is_cut_off && sp_status_code(e->call.status) == SP_CANCELLED)
@@ -86,8 +86,7 @@ static enum MHD_Result reply(sv_connection *c) {
 
 void *sv_on_request_line(void *unused, const char *target, struct MHD_Connection *http) {
   (void)unused;
-  sv_connection *c =
-      MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+  sv_client *c = MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
   enter(c, SV_READING_HEADERS);
   c->request = (sv_request){
       .exchange = {.service = c->front->service, .start = c->phase_start},
@@ -101,7 +100,7 @@ void *sv_on_request_line(void *unused, const char *target, struct MHD_Connection
   return c;
 }
 
-static enum MHD_Result read_headers(sv_connection *c, const char *verb) {
+static enum MHD_Result read_headers(sv_client *c, const char *verb) {
   sv_request *request = &c->request;
   sv_exchange *e = &request->exchange;
   if (!e->target) return refuse(c, MHD_HTTP_SERVICE_UNAVAILABLE, sp_out_of_memory());
@@ -119,14 +118,14 @@ static enum MHD_Result read_headers(sv_connection *c, const char *verb) {
 }
 
 // Bytes buy time, so a trickle runs out of it, but they cannot buy a long silence.
-static enum MHD_Result read_body(sv_connection *c, sp_bytes bytes) {
+static enum MHD_Result read_body(sv_client *c, sp_bytes bytes) {
   int64_t bought = c->deadline + time_to_transfer(bytes.size), most = sp_now() + patience(c);
   c->deadline = bought < most ? bought : most;
   sp_status *status = sv_body_append(&c->request.body, bytes);
   return status ? refuse_body(c, status) : MHD_YES;
 }
 
-static enum MHD_Result run(sv_connection *c) {
+static enum MHD_Result run(sv_client *c) {
   sv_body *body = &c->request.body;
   sv_exchange *e = &c->request.exchange;
   sp_status *status = sv_body_end(body);
@@ -151,7 +150,7 @@ enum MHD_Result sv_on_request_progress(void *unused, struct MHD_Connection *http
                                        const char *verb, const char *version, const char *bytes,
                                        size_t *size, void **connection) {
   (void)unused, (void)http, (void)path, (void)version;
-  sv_connection *c = *connection;
+  sv_client *c = *connection;
   sp_bytes piece = {bytes, *size};
   *size = 0;
   switch (c->phase) {
@@ -162,7 +161,7 @@ enum MHD_Result sv_on_request_progress(void *unused, struct MHD_Connection *http
   }
 }
 
-static void record_loss(sv_connection *c, bool has_timed_out) {
+static void record_loss(sv_client *c, bool has_timed_out) {
   sv_exchange *e = &c->request.exchange;
   if (c->phase == SV_RESUMED) {
     sv_exchange_fail(e, sp_error(SP_CANCELLED, "the client left before its answer was ready"));
@@ -178,7 +177,7 @@ static void record_loss(sv_connection *c, bool has_timed_out) {
 void sv_on_request_end(void *unused, struct MHD_Connection *http, void **connection,
                        enum MHD_RequestTerminationCode reason) {
   (void)unused, (void)http;
-  sv_connection *c = *connection;
+  sv_client *c = *connection;
   if (!c) return;
   *connection = NULL;
   record_loss(c, reason == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED);
@@ -190,36 +189,34 @@ void sv_on_request_end(void *unused, struct MHD_Connection *http, void **connect
 
 // ---- Events from the loop ----
 
-void sv_connection_open(sv_connection *c, struct MHD_Connection *http) {
+void sv_client_open(sv_client *c, struct MHD_Connection *http) {
   c->http = http;
   enter(c, SV_IDLE);
 }
 
-void sv_connection_resume(sv_connection *c) {
+void sv_client_resume(sv_client *c) {
   enter(c, SV_RESUMED);
   MHD_resume_connection(c->http);
 }
 
-void sv_connection_hang_up(sv_connection *c) {
+void sv_client_hang_up(sv_client *c) {
   c->has_hung_up = true;
   if (c->phase == SV_RUNNING) sv_cancel(&c->request.exchange.call);
 }
 
 // libmicrohttpd notices, and closes the connection.
-static void drop(sv_connection *c) { shutdown(c->socket, SHUT_RDWR); }
+static void drop(sv_client *c) { shutdown(c->socket, SHUT_RDWR); }
 
 // libmicrohttpd misses an end of input that comes together with the last bytes.
-static bool has_ended_input(const sv_connection *c) {
-  return c->has_hung_up && !has_unread_input(c);
-}
+static bool has_ended_input(const sv_client *c) { return c->has_hung_up && !has_unread_input(c); }
 
-static void check_idle(sv_connection *c, int64_t now) {
+static void check_idle(sv_client *c, int64_t now) {
   int64_t drain_start = c->front->drain_start;
   bool is_drained = drain_start && now > drain_start + grace && now > c->phase_start + grace;
   if (has_ended_input(c) || (is_drained && !has_unread_input(c))) drop(c);
 }
 
-static void check_reading(sv_connection *c, int64_t now, bool must_stop) {
+static void check_reading(sv_client *c, int64_t now, bool must_stop) {
   if (must_stop)
     refuse(c, MHD_HTTP_SERVICE_UNAVAILABLE,
            sp_error(SP_UNAVAILABLE, "the server is shutting down"));
@@ -231,7 +228,7 @@ static void check_reading(sv_connection *c, int64_t now, bool must_stop) {
   drop(c);
 }
 
-void sv_connection_check(sv_connection *c, int64_t now) {
+void sv_client_check(sv_client *c, int64_t now) {
   int64_t stop_deadline = c->front->stop_deadline;
   bool must_stop = stop_deadline && now > stop_deadline;
   if (c->phase == SV_READING_HEADERS || c->phase == SV_READING_BODY) {
@@ -246,7 +243,7 @@ void sv_connection_check(sv_connection *c, int64_t now) {
   }
 }
 
-void sv_connection_close(sv_connection *c) {
+void sv_client_close(sv_client *c) {
   if (c->phase != SV_REFUSED && !has_unread_input(c)) return;
   int copy = fcntl(c->socket, F_DUPFD_CLOEXEC, 0);
   if (copy >= 0) sv_door_see_off(c->door, copy);

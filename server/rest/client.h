@@ -8,13 +8,13 @@
 #include "server/rest/rest.h"
 
 // What all connections share.
-typedef struct sv_front {
+typedef struct sv_rest_front {
   sv_service *service;
   sv_rest_options options; // With the defaults filled in.
   sv_budget budget;
   // By sp_now(), and 0 until they are known.
   _Atomic int64_t drain_start, stop_deadline;
-} sv_front;
+} sv_rest_front;
 
 typedef enum sv_phase {
   SV_ARRIVING, // On its way to a loop.
@@ -35,13 +35,13 @@ typedef struct sv_request {
   bool is_cut_off; // The server is stopping, and has cancelled the call.
 } sv_request;
 
-typedef struct sv_connection {
-  sv_front *front;
+typedef struct sv_client {
+  sv_rest_front *front;
   sv_door *door;
   int socket;
   // The loop's.
   struct sv_loop *loop;
-  struct sv_connection *previous, *next, *next_posted;
+  struct sv_client *previous, *next, *next_posted;
   struct MHD_Connection *http;
   void (*on_done)(sv_call *call); // The call's context is the connection.
 
@@ -50,9 +50,9 @@ typedef struct sv_connection {
   bool has_hung_up;
   sv_request request;
   _Alignas(16) char scratch[2048]; // A small request's arena.
-} sv_connection;
+} sv_client;
 
-// libmicrohttpd's callbacks, for a connection whose socket context is an sv_connection.
+// libmicrohttpd's callbacks, for a connection whose socket context is an sv_client.
 void *sv_on_request_line(void *unused, const char *target, struct MHD_Connection *http);
 enum MHD_Result sv_on_request_progress(void *unused, struct MHD_Connection *http, const char *path,
                                        const char *verb, const char *version, const char *bytes,
@@ -60,12 +60,12 @@ enum MHD_Result sv_on_request_progress(void *unused, struct MHD_Connection *http
 void sv_on_request_end(void *unused, struct MHD_Connection *http, void **connection,
                        enum MHD_RequestTerminationCode reason);
 
-void sv_connection_open(sv_connection *connection, struct MHD_Connection *http);
+void sv_client_open(sv_client *client, struct MHD_Connection *http);
 // Its call has ended.
-void sv_connection_resume(sv_connection *connection);
+void sv_client_resume(sv_client *client);
 // The client has closed its end.
-void sv_connection_hang_up(sv_connection *connection);
+void sv_client_hang_up(sv_client *client);
 // Ends a connection that has run out of time. Call it regularly.
-void sv_connection_check(sv_connection *connection, int64_t now);
+void sv_client_check(sv_client *client, int64_t now);
 // libmicrohttpd is about to close the socket.
-void sv_connection_close(sv_connection *connection);
+void sv_client_close(sv_client *client);
