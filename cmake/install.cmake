@@ -26,6 +26,11 @@ set_target_properties(softpod softpod_shared PROPERTIES BUILD_WITH_INSTALL_RPATH
                                                         INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS softpod)
+if(TARGET server)
+  set_target_properties(softpod_serve PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                                                 INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS softpod_serve)
+endif()
 install(TARGETS softpod_shared EXPORT softpod INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/softpod TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)

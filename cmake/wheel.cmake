@@ -5,3 +5,6 @@
 set_property(TARGET softpod_shared PROPERTY SOVERSION)
 install(TARGETS softpod_shared softpod_tensorflow LIBRARY DESTINATION softpod/lib)
 install(TARGETS softpod RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+if(TARGET server)
+  install(TARGETS softpod_serve RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

@@ -69,6 +69,8 @@ def bundle(wheel: Path, folder: Path) -> None:
         add_licences(tree)
         (launcher,) = tree.glob("*.data/scripts/softpod")
         launcher.write_text(LAUNCHER)
+        # `softpod serve` finds the server beside itself, so that needs no launcher.
+        launcher.with_name("softpod-serve").unlink(missing_ok=True)
         run(sys.executable, "-m", "wheel", "pack", "--dest-dir", scratch, tree)
         (packed,) = scratch.glob("*.whl")
         print(packed.replace(folder / packed.name))

@@ -12,7 +12,7 @@ function(packages_needed_by result)
   set(${result} "${found}" PARENT_SCOPE)
 endfunction()
 
-packages_needed_by(libraries softpod libsoftpod.so)
+packages_needed_by(libraries softpod libsoftpod.so ${CPACK_SOFTPOD_SERVER})
 string(PREPEND CPACK_DEBIAN_PACKAGE_DEPENDS "${libraries}, ")
 
 if(CPACK_SOFTPOD_HAS_MPI)

@@ -12,12 +12,14 @@ from pathlib import Path
 
 import pytest
 
+from serve_support import MODELS, Server
+
 ROOT = Path(__file__).parents[2]
 HEADER = (ROOT / "include/softpod/softpod.h").read_text()
 VERSION = re.search(r'#define SP_VERSION "(.*)"', HEADER)[1]
 SOURCES = (
     "CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml", ".gitignore",
-    "cli", "cmake", "examples", "include", "plugin", "python", "src",
+    "cli", "cmake", "examples", "include", "plugin", "python", "server", "src",
 )  # fmt: skip
 HANG_SECONDS = 1800
 
@@ -92,6 +94,11 @@ def assert_program_trains(*program):
     assert_learned(run(*program, *TRAINING, "--final=accuracy"))
 
 
+def assert_program_serves(folder):
+    with Server(folder, MODELS / "half_plus_n/2") as server:
+        assert server.predict("half_plus_n", instances=[1, 4]) == {"predictions": [2.5, 4]}
+
+
 def assert_package_trains(python, home, **variables):
     printed = run(python, "-c", TRAIN_IN_PYTHON, **variables)
     assert printed.startswith(f"{VERSION} {home}/")
@@ -152,6 +159,7 @@ def built_by_pip(repository, tmp_path_factory):
 def test_pip_installs_from_git(built_by_pip, tmp_path):
     home = environment_with(built_by_pip, tmp_path / "venv")
     assert_program_trains(home / "bin/softpod")
+    assert_program_serves(home / "bin")
     assert_package_trains(home / "bin/python", home)
 
 
@@ -186,6 +194,7 @@ def test_the_wheel_trains_with_numpy_alone(wheel, wheel_home):
     installed = {path.name.partition("-")[0] for path in wheel_home.rglob("*.dist-info")}
     assert installed == {"numpy", "softpod"}
     assert_program_trains(wheel_home / "bin/softpod")
+    assert_program_serves(wheel_home / "bin")
     assert_package_trains(wheel_home / "bin/python", wheel_home)
 
 
@@ -199,7 +208,7 @@ def test_the_wheel_needs_only_the_c_runtime_of_the_system(wheel_home):
         path for path in wheel_home.glob("lib/*/site-packages/softpod*/**/*") if path.is_file()
     ]
     binaries = {path.name: path for path in files if path.read_bytes().startswith(b"\x7fELF")}
-    for name in ("softpod", "libsoftpod.so", "libsoftpod_tensorflow.so"):
+    for name in ("softpod", "softpod-serve", "libsoftpod.so", "libsoftpod_tensorflow.so"):
         found = re.findall(r"(\S+) => (\S+)", run("ldd", binaries[name]))
         assert len(found) > 5
         for library, path in found:
@@ -243,8 +252,8 @@ def deb_home(deb, tmp_path_factory):
 
 def test_the_deb_depends_on_the_libraries_that_it_loads_but_not_on_mpi(deb, deb_home):
     depends = re.findall(r"(?:^|, )([^ ,\n]+)", run("dpkg-deb", "--field", deb, "Depends"))
-    needed = re.findall(r"NEEDED +(lib\S+)", run("objdump", "-p", deb_home / "bin/softpod"))
-    assert len(needed) > 5
+    needed = re.findall(r"NEEDED +(lib\S+)", run("objdump", "-p", *(deb_home / "bin").iterdir()))
+    assert "libmicrohttpd" in " ".join(needed)
     for library in needed:
         owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{library}"), re.MULTILINE)
         assert set(owners) & set(depends), library
@@ -255,6 +264,7 @@ def test_the_deb_depends_on_the_libraries_that_it_loads_but_not_on_mpi(deb, deb_
 def test_the_deb_trains(deb_home):
     packages = deb_home / "lib/python3/dist-packages"
     assert_program_trains(deb_home / "bin/softpod")
+    assert_program_serves(deb_home / "bin")
     assert_package_trains(sys.executable, deb_home, PYTHONPATH=packages)
     assert_drop_in_trains(sys.executable, PYTHONPATH=packages)
     assert_pytest_finds_the_plugin(sys.executable, PYTHONPATH=packages)
@@ -278,6 +288,7 @@ def prefix(request, tmp_path_factory):
 
 def test_an_installed_tree_trains(prefix):
     assert_program_trains(prefix / "bin/softpod")
+    assert_program_serves(prefix / "bin")
     assert_package_trains(sys.executable, prefix, PYTHONPATH=prefix / "lib/python3/dist-packages")
 
 
