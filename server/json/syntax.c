@@ -12,13 +12,23 @@ typedef struct {
   sp_status *status;
 } checker;
 
-__attribute__((cold)) static const char *fail(checker *c, const char *at, const char *problem) {
-  c->status =
-      sp_error(SP_INVALID_ARGUMENT, "JSON Parse error: %s at offset: %td", problem, at - c->start);
-  return NULL;
+static inline char peek(const checker *c, const char *at) { return (char)(at < c->end ? *at : 0); }
+
+// For what other languages allow.
+static const char *advice(const checker *c, const char *at) {
+  char found = peek(c, at);
+  if (found == '/' || found == '#') return " (JSON has no comments)";
+  if (found == '\'' || found == '`') return " (JSON has only double quotes)";
+  while (at > c->start && sv_json_is_space(at[-1])) at--;
+  bool follows_comma = at > c->start && at[-1] == ',';
+  return follows_comma && (found == ']' || found == '}') ? " (remove the last comma)" : "";
 }
 
-static inline char peek(const checker *c, const char *at) { return (char)(at < c->end ? *at : 0); }
+__attribute__((cold)) static const char *fail(checker *c, const char *at, const char *problem) {
+  c->status = sp_error(SP_INVALID_ARGUMENT, "JSON Parse error: %s at offset: %td%s", problem,
+                       at - c->start, advice(c, at));
+  return NULL;
+}
 
 static bool begins_with(const checker *c, const char *at, const char *word) {
   return (size_t)(c->end - at) >= strlen(word) && !memcmp(at, word, strlen(word));

@@ -36,7 +36,7 @@ static void check_reading(const char *number) {
   if (!isinf(narrow) && bits != sp_f32_bits(narrow)) fail_msg("float %s", number);
   double wide = strtod(number, NULL);
   assert_int_equal(take(number, SP_F64, &bits), isinf(wide) ? SV_JSON_OUT_OF_RANGE : SV_JSON_FITS);
-  if (!isinf(wide) && memcmp(&bits, &wide, sizeof bits) != 0) fail_msg("double %s", number);
+  if (!isinf(wide) && bits != sp_load_u64(&wide)) fail_msg("double %s", number);
 }
 
 TEST(hard_numbers_are_rounded_correctly) {
