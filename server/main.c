@@ -59,9 +59,11 @@ static void drain(server *s, int64_t seconds) {
   if (s->service.models) sv_models_stop(s->service.models);
   if (s->rest) sv_rest_drain(s->rest);
   if (s->grpc) sv_grpc_drain(s->grpc);
-  if (s->service.scheduler) sv_scheduler_drain(s->service.scheduler, deadline);
+  // The scheduler goes on taking calls, because the fronts may be in the middle of reading some.
+  if (s->service.scheduler) sv_scheduler_hurry(s->service.scheduler);
   sv_rest_stop(s->rest, deadline);
   sv_grpc_stop(s->grpc, deadline);
+  if (s->service.scheduler) sv_scheduler_drain(s->service.scheduler, deadline);
 }
 
 // Creating a session cannot be cancelled, and may take any time. It writes nothing, so it is safe

@@ -254,7 +254,7 @@ static void stop_late_tasks(sv_queue *queue, int64_t now) {
 int64_t sv_expire(sv_queue *queue, int64_t now) {
   if (now >= queue->next_deadline) stop_late_tasks(queue, now);
   sv_batch *oldest;
-  while ((oldest = TAILQ_FIRST(&queue->filling)) && (oldest->due_at <= now || queue->is_draining))
+  while ((oldest = TAILQ_FIRST(&queue->filling)) && (oldest->due_at <= now || queue->is_hurrying))
     make_due(queue, oldest);
   return sp_min_i64(queue->next_deadline, oldest ? oldest->due_at : INT64_MAX);
 }

@@ -66,7 +66,8 @@ typedef struct sv_queue_options {
 } sv_queue_options;
 
 SP_MUST_USE sp_status *sv_queue_create(const sv_queue_options *options, sv_queue **out);
-// See sv_scheduler_drain.
+// See sv_scheduler_hurry and sv_scheduler_drain.
+void sv_queue_hurry(sv_queue *queue);
 void sv_queue_drain(sv_queue *queue, int64_t deadline);
 bool sv_queue_is_draining(const sv_queue *queue);
 // Stops the tasks that are left. Accepts NULL.

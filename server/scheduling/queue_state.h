@@ -20,6 +20,7 @@ struct sv_queue {
   atomic_bool is_draining;
   pthread_mutex_t mutex;
 
+  bool is_hurrying;
   sv_batches filling, assigned; // The oldest is first.
   int assigned_count;
   sv_tasks live;    // Waiting or running.

@@ -124,6 +124,8 @@ sp_status *sv_scheduler_create(const sv_scheduler_options *options, sv_scheduler
   return status;
 }
 
+void sv_scheduler_hurry(sv_scheduler *scheduler) { sv_queue_hurry(scheduler->queue); }
+
 void sv_scheduler_drain(sv_scheduler *scheduler, int64_t deadline) {
   sv_queue_drain(scheduler->queue, deadline);
 }

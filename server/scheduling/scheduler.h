@@ -27,6 +27,8 @@ typedef struct sv_scheduler_options {
 
 // INVALID_ARGUMENT if the batching parameters contradict each other.
 SP_MUST_USE sp_status *sv_scheduler_create(const sv_scheduler_options *options, sv_scheduler **out);
+// From now on, a batch does not wait to be filled.
+void sv_scheduler_hurry(sv_scheduler *scheduler);
 // Refuses new calls with UNAVAILABLE, runs unfilled batches at once, and returns when every call
 // has ended. Those that are left at `deadline`, by sp_now(), are stopped with UNAVAILABLE.
 void sv_scheduler_drain(sv_scheduler *scheduler, int64_t deadline);

@@ -132,10 +132,17 @@ sp_status *sv_queue_create(const sv_queue_options *options, sv_queue **out) {
 
 bool sv_queue_is_draining(const sv_queue *queue) { return queue->is_draining; }
 
+void sv_queue_hurry(sv_queue *queue) {
+  pthread_mutex_lock(&queue->mutex);
+  queue->is_hurrying = true;
+  pthread_cond_signal(&queue->timer_woken);
+  pthread_mutex_unlock(&queue->mutex);
+}
+
 void sv_queue_drain(sv_queue *queue, int64_t deadline) {
+  sv_queue_hurry(queue);
   pthread_mutex_lock(&queue->mutex);
   queue->is_draining = true;
-  pthread_cond_signal(&queue->timer_woken);
   while (queue->unfinished && sp_now() < deadline) wait_until(queue, &queue->emptied, deadline);
   for (sv_task *task = TAILQ_FIRST(&queue->live), *next; task; task = next) {
     next = TAILQ_NEXT(task, in_queue);
