@@ -81,10 +81,7 @@ sp_status *sp_listen(const char *host, int port, sp_listener *out) {
 int64_t sp_connections_allowed(int64_t wanted, int others) {
   enum { FRONTS = 2, KEPT_FOR_MODELS = 64 };
   struct rlimit files;
-  if (getrlimit(RLIMIT_NOFILE, &files)) return wanted;
-  if (!setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}))
-    files.rlim_cur = files.rlim_max;
-  if (files.rlim_cur > INT32_MAX) return wanted;
+  if (getrlimit(RLIMIT_NOFILE, &files) || files.rlim_cur > INT32_MAX) return wanted;
   int64_t share = ((int64_t)files.rlim_cur - KEPT_FOR_MODELS) / FRONTS - others;
   return share < 1 ? 1 : share < wanted ? share : wanted;
 }

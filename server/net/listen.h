@@ -14,7 +14,6 @@ typedef struct sp_listener {
 // UNAVAILABLE if the port is in use.
 SP_MUST_USE sp_status *sp_listen(const char *host, int port, sp_listener *out);
 
-// Raises the limit on open files as far as it goes, and returns how many of the `wanted`
-// connections fit in one front's share of it, beside `others` descriptors of that front; at
-// least 1.
+// How many of the `wanted` connections fit in one front's share of the limit on open files, beside
+// `others` descriptors of that front; at least 1.
 int64_t sp_connections_allowed(int64_t wanted, int others);

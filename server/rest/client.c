@@ -64,7 +64,7 @@ static enum MHD_Result reply(sv_client *c) {
   sv_request *request = &c->request;
   sv_exchange *e = &request->exchange;
   if (request->is_cut_off && sp_status_code(e->call.status) == SP_CANCELLED)
-    sv_exchange_fail(e, sp_error(SP_UNAVAILABLE, "the server is shutting down"));
+    sv_exchange_fail(e, sp_error(SP_UNAVAILABLE, "The server is shutting down"));
   sv_exchange_finish(e);
   sv_reply_options options = {
       .allows_cors = c->front->options.cors,
@@ -219,7 +219,7 @@ static void check_idle(sv_client *c, int64_t now) {
 static void check_reading(sv_client *c, int64_t now, bool must_stop) {
   if (must_stop)
     refuse(c, MHD_HTTP_SERVICE_UNAVAILABLE,
-           sp_error(SP_UNAVAILABLE, "the server is shutting down"));
+           sp_error(SP_UNAVAILABLE, "The server is shutting down"));
   else if (now > c->deadline)
     refuse(c, MHD_HTTP_REQUEST_TIMEOUT,
            sp_error(SP_DEADLINE_EXCEEDED, "the request came too slowly; send it faster, or raise "
