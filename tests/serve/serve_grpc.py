@@ -37,6 +37,7 @@ with tensorflow_messages_only():
         classification_pb2,
         get_model_metadata_pb2,
         get_model_status_pb2,
+        inference_pb2,  # noqa: F401
         model_service_pb2_grpc,
         predict_pb2,
         prediction_log_pb2,  # noqa: F401 (for the tests of warm-up)
