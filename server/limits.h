@@ -66,4 +66,5 @@ enum {
   // A decoded message may take the ratio times the limit on bodies, plus the slack.
   SV_GRPC_DECODED_RATIO = 2,
   SV_GRPC_DECODED_SLACK = 1 << 20,
+  SV_GRPC_MAX_FILL_BYTES = 32 << 20, // That a request's tensors gain by repeating last values.
 };

@@ -13,12 +13,15 @@ int64_t sv_front_extend_patience(const sv_front *front, int64_t patience, size_t
 }
 
 sp_status *sv_front_reserve(sv_front *front, size_t *share, size_t bytes) {
+  enum { STREAM_RECORD_BYTES = 1024 };
+  bytes += STREAM_RECORD_BYTES;
   size_t others = front->buffered_bytes - *share, limit = (size_t)front->options.max_buffered_bytes;
   // A lone call always has room, since trying it again could not help.
   if (others && bytes > *share && others + bytes > limit)
     return sp_error(SP_UNAVAILABLE,
-                    "the server is overloaded: its calls hold %zu bytes, and may hold %zu", others,
-                    limit);
+                    "the server is overloaded: its calls hold %zu of the %zu bytes that "
+                    "--max_buffered_bytes allows",
+                    others, limit);
   front->buffered_bytes = others + bytes;
   *share = bytes;
   return NULL;

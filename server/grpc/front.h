@@ -26,7 +26,7 @@ typedef struct sv_front {
   struct sv_stream *finished; // Streams whose calls have ended.
 
   // What passes to and from a socket. Every connection uses them in turn.
-  uint8_t input[256 << 10], output[256 << 10];
+  uint8_t input[256 << 10], output[64 << 10];
   size_t output_size;
 } sv_front;
 
@@ -35,6 +35,7 @@ int64_t sv_front_patience(const sv_front *front);
 // What `patience` becomes when the client has moved some bytes. A trickle earns too little.
 int64_t sv_front_extend_patience(const sv_front *front, int64_t patience, size_t bytes);
 
-// Changes a stream's share of the buffered bytes. UNAVAILABLE if the others leave no room for it.
+// Changes a stream's share of the buffered bytes to `bytes` and its own records. UNAVAILABLE if the
+// others leave no room for it.
 SP_MUST_USE sp_status *sv_front_reserve(sv_front *front, size_t *share, size_t bytes);
 void sv_front_release(sv_front *front, size_t *share);

@@ -66,15 +66,16 @@ static sp_status *write_spec(sv_rpc *rpc, Sv__ModelSpec **out) {
 static sp_status *read_inputs(sv_rpc *rpc, const Sv__PredictRequest *request) {
   sv_named_tensor *inputs = SP_NEW(&rpc->arena, sv_named_tensor, request->n_inputs);
   if (!inputs) return sp_out_of_memory();
-  size_t limit = (size_t)rpc->options->max_body_bytes, total = 0;
+  size_t limit = (size_t)rpc->options->max_body_bytes;
+  sv_tensor_tally tally = {0};
   for (size_t i = 0; i < request->n_inputs; i++) {
     const Sv__TensorEntry *entry = request->inputs[i];
     inputs[i].name = sp_bytes_of(entry->key);
     sp_status *status =
-        sv_tensor_from_proto(entry->value, limit, &total, &rpc->arena, &inputs[i].tensor);
+        sv_tensor_from_proto(entry->value, limit, &tally, &rpc->arena, &inputs[i].tensor);
     if (status) return sp_annotate(status, "input '%.200s'", entry->key);
   }
-  rpc->held_bytes += total;
+  rpc->held_bytes += tally.bytes;
   rpc->call.inputs = inputs;
   rpc->call.input_count = request->n_inputs;
   return NULL;

@@ -272,6 +272,7 @@ void sv_stream_end_headers(sv_stream *stream) {
   if (!stream->is_grpc) fail_with_http_status(stream, "415", not_grpc());
   else if (!stream->is_post) fail_with_http_status(stream, "405", not_grpc());
   else if (stream->refusal) sv_stream_fail(stream, sp_status_copy(stream->refusal));
+  else sv_stream_take_data(stream, (sp_bytes){"", 0}); // Even a silent stream takes its share.
 }
 
 void sv_stream_take_data(sv_stream *stream, sp_bytes data) {

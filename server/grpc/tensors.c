@@ -1,6 +1,7 @@
 #include "server/grpc/tensors.h"
 
 #include "graph/tensor_proto.h"
+#include "server/limits.h"
 
 // ---- Requests ----
 
@@ -15,17 +16,49 @@ static sp_status *type_of(const Sp__TensorProto *proto, sp_type *out) {
   return sp_type_make(dtype, shape.rank, shape.dims, out);
 }
 
-// A repeated string counts each time, since a batch or a model will copy it. A double cannot wrap.
-static double bytes_of(const Sp__TensorProto *proto, const sp_type *type) {
-  double bytes = (double)sp_type_bytes(type);
-  if (type->dtype != SP_STRING) return bytes;
-  if (proto->tensor_content.len) return bytes + (double)proto->tensor_content.len;
-  size_t remaining = (size_t)sp_type_elements(type), last = 0;
-  for (size_t i = 0; remaining && i < proto->n_string_val; i++, remaining--) {
-    last = proto->string_val[i].len;
-    bytes += (double)last;
+// Of the values in the list that `dtype` uses.
+static size_t listed_count(const Sp__TensorProto *proto, sp_dtype dtype) {
+  switch (dtype) {
+  case SP_F32: return proto->n_float_val;
+  case SP_F64: return proto->n_double_val;
+  case SP_F16:
+  case SP_BF16: return proto->n_half_val;
+  case SP_I64: return proto->n_int64_val;
+  case SP_U32: return proto->n_uint32_val;
+  case SP_U64: return proto->n_uint64_val;
+  case SP_BOOL: return proto->n_bool_val;
+  case SP_STRING: return proto->n_string_val;
+  case SP_C64: return proto->n_scomplex_val / 2;
+  default: return proto->n_int_val;
   }
-  return bytes + (double)remaining * (double)last;
+}
+
+// A repeated string counts each time, since a batch or a model will copy it.
+static sp_status *add_to_tally(const Sp__TensorProto *proto, const sp_type *type, size_t limit,
+                               sv_tensor_tally *tally) {
+  size_t count = (size_t)sp_type_elements(type), listed = listed_count(proto, type->dtype);
+  size_t text = 0, last = 0;
+  if (type->dtype == SP_STRING) {
+    text = proto->tensor_content.len;
+    for (size_t i = 0; i < listed; i++) text += proto->string_val[i].len;
+    if (listed) last = proto->string_val[listed - 1].len;
+  }
+  size_t missing = proto->tensor_content.len || listed > count ? 0 : count - listed;
+  size_t each = sp_dtype_size(type->dtype) + last;
+  if (missing > (SV_GRPC_MAX_FILL_BYTES - tally->filled_bytes) / each)
+    return sp_error(SP_RESOURCE_EXHAUSTED,
+                    "%s lists %zu of its %zu values, and repeating the last may add only %d bytes "
+                    "to a request; send them all",
+                    sp_type_text(type).text, listed, count, SV_GRPC_MAX_FILL_BYTES);
+  size_t bytes = sp_type_bytes(type) + text + missing * last;
+  if (bytes > limit - tally->bytes)
+    return sp_error(SP_RESOURCE_EXHAUSTED,
+                    "%s takes %zu bytes, and a request's tensors may take %zu in all; raise "
+                    "--max_body_bytes",
+                    sp_type_text(type).text, bytes, limit);
+  tally->filled_bytes += missing * each;
+  tally->bytes += bytes;
+  return NULL;
 }
 
 static sp_status *as_invalid_argument(sp_status *status) {
@@ -36,19 +69,14 @@ static sp_status *as_invalid_argument(sp_status *status) {
   return invalid;
 }
 
-sp_status *sv_tensor_from_proto(const Sp__TensorProto *proto, size_t limit, size_t *total,
+sp_status *sv_tensor_from_proto(const Sp__TensorProto *proto, size_t limit, sv_tensor_tally *tally,
                                 sp_arena *arena, sp_tensor **out) {
   sp_type type = {0};
   SP_TRY(as_invalid_argument(type_of(proto, &type)));
-  double bytes = bytes_of(proto, &type);
-  if (bytes > (double)(limit - *total))
-    return sp_error(SP_RESOURCE_EXHAUSTED,
-                    "%s takes %.0f bytes, and the tensors of a request may take %zu in all",
-                    sp_type_text(&type).text, bytes, limit);
+  SP_TRY(add_to_tally(proto, &type, limit, tally));
   sp_tensor *tensor;
   SP_TRY(as_invalid_argument(sp_tensor_from_proto(proto, &tensor)));
   if (!sp_arena_hold_tensor(arena, tensor)) return sp_out_of_memory();
-  *total += (size_t)bytes;
   *out = tensor;
   return NULL;
 }
