@@ -68,9 +68,12 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
   return 0;
 }
 
-// An answer that comes before the request's end tells the client to stop sending.
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context) {
   (void)context;
+  // The echo of a PING shows that a warning has arrived. Queued sooner, it would overtake that.
+  if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
+    return nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
+  // An answer that comes before the request's end tells the client to stop sending.
   int32_t id = frame->hd.stream_id;
   if (!ends_stream(frame) || nghttp2_session_get_stream_remote_close(session, id)) return 0;
   return nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR);
@@ -155,7 +158,6 @@ void sv_session_destroy(sv_connection *connection) {
 
 void sv_session_warn(sv_connection *connection) {
   nghttp2_submit_shutdown_notice(connection->session);
-  nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL);
   connection->state = SV_WARNED;
   connection->grace = connection->front->now + (int64_t)SV_GRPC_GRACE_MS * SV_MILLISECOND;
 }

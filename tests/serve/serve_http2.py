@@ -52,6 +52,7 @@ class Answer:
 
     @property
     def code(self) -> int:
+        assert "grpc-status" in self.headers, self
         return int(self.headers["grpc-status"])
 
     @property

@@ -106,7 +106,7 @@ def test_the_last_value_fills_the_shape(client, dims, sent, meant):
         (tensor("DT_FLOAT", 10**7, float_val=[1]), "RESOURCE_EXHAUSTED", "1 of its 10000000"),
         (tensor("DT_FLOAT", 2**36, tensor_content=b"x"), "RESOURCE_EXHAUSTED", "274877906944"),
         (tensor("DT_STRING", 2**20, string_val=[bytes(999)]), "RESOURCE_EXHAUSTED", "string["),
-        (tensor("DT_FLOAT", 2**62, 2**62), "INVALID_ARGUMENT", "elements"),
+        (tensor("DT_FLOAT", 2**62, 2**62), "RESOURCE_EXHAUSTED", "elements"),
         (tensor("DT_FLOAT", -1), "INVALID_ARGUMENT", "-1"),
         (tensor("DT_FLOAT", *[1] * 13), "INVALID_ARGUMENT", "rank 13"),
         (tensor("DT_FLOAT", 2, tensor_content=bytes(7)), "INVALID_ARGUMENT", "7 bytes"),
