@@ -76,6 +76,8 @@ def impatient(serve_for_module):
 @pytest.fixture
 def wire(small):
     with Wire(small.grpc_port) as connected:
+        connected.wait_for(SETTINGS)
+        connected.send(SETTINGS, ACK, 0)  # The server's large window holds from here on.
         yield connected
 
 
@@ -186,11 +188,12 @@ def test_full_buffers_are_unavailable_until_they_empty(wire):
     assert y_of(wire.call(body)) == x.tolist()
 
 
-def test_streams_beyond_the_announced_limit_are_refused(wire):
-    limit = dict(struct.iter_unpack(">HI", wire.wait_for(SETTINGS)))[MAX_CONCURRENT_STREAMS]
-    *accepted, extra = [wire.begin() for _ in range(limit + 1)]
-    assert wire.answer(extra).reset == 7  # REFUSED_STREAM
-    assert y_of(wire.answer(wire.write(accepted[-1], framed(ECHO)))) == X.tolist()
+def test_streams_beyond_the_announced_limit_are_refused(small):
+    with Wire(small.grpc_port) as wire:
+        limit = dict(struct.iter_unpack(">HI", wire.wait_for(SETTINGS)))[MAX_CONCURRENT_STREAMS]
+        *accepted, extra = [wire.begin() for _ in range(limit + 1)]
+        assert wire.answer(extra).reset == 7  # REFUSED_STREAM
+        assert y_of(wire.answer(wire.write(accepted[-1], framed(ECHO)))) == X.tolist()
 
 
 def test_a_flood_of_resets_ends_the_connection(wire):
