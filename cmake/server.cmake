@@ -1,5 +1,5 @@
 # softpod-serve, which `softpod serve` becomes. Nothing else links against the HTTP libraries.
-pkg_check_modules(HTTP_LIBRARIES IMPORTED_TARGET libmicrohttpd>=0.9.71 libnghttp2)
+pkg_check_modules(HTTP_LIBRARIES IMPORTED_TARGET libmicrohttpd>=0.9.75 libnghttp2)
 if(NOT HTTP_LIBRARIES_FOUND)
   message(STATUS "Without libmicrohttpd and nghttp2, there is no `softpod serve`")
   add_custom_target(softpod_serve)

@@ -8,6 +8,8 @@
 #include "server/limits.h"
 #include "server/rest/gzip.h"
 
+enum { SMALL_REPLY_BYTES = 16 << 10 };
+
 static const int64_t millisecond = 1000000;
 
 // A draining server waits this long for a request that may be on its way, and a stopping one for a
@@ -53,11 +55,11 @@ static enum MHD_Result refuse_body(sv_client *c, sp_status *reason) {
 }
 
 // The work is done by now, so a reply is dropped only when others have spent the whole budget, and
-// never one so small that the socket takes it at once.
+// never the metrics, which show why, or one so small that the socket takes it at once.
 static bool claim_reply(sv_request *request) {
   size_t size = request->exchange.reply.body.size;
   return sv_claim_set(&request->claim, (int64_t)size) < request->claim.budget->limit ||
-         size <= SV_MAX_HEADER_BYTES;
+         size <= SMALL_REPLY_BYTES || request->exchange.resource == SV_METRICS;
 }
 
 static enum MHD_Result reply(sv_client *c) {

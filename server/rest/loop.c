@@ -109,6 +109,7 @@ static void admit(sv_loop *loop, sv_client *c) {
   const struct sockaddr unknown = {.sa_family = AF_UNSPEC};
   loop->arriving = c;
   MHD_add_connection(loop->daemon, c->socket, &unknown, sizeof unknown);
+  if (loop->arriving) MHD_run(loop->daemon); // Version 1.0 puts it off until then.
   if (loop->arriving) forget(loop, c);
   loop->arriving = NULL;
 }

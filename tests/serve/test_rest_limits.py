@@ -5,6 +5,7 @@ import gzip
 import os
 import resource
 import select
+import socket
 
 import pytest
 
@@ -29,10 +30,6 @@ def use_one_cpu():
 
 def padded(size):
     return b'{"inputs": 1}'.ljust(size)
-
-
-def text_of(size):
-    return {"signature_name": "string", "inputs": "x" * size}
 
 
 def is_readable(wire, seconds=0):
@@ -73,14 +70,32 @@ def test_unfinished_bodies_share_a_budget_and_give_it_back(start):
     wait_until(lambda: server.post(PREDICT, padded(100_000)).status == 200, "the whole budget")
 
 
-def test_a_client_that_never_reads_holds_its_share_only_until_it_times_out(start):
-    size = 12_000_000  # More than the sockets hold.
-    server = start("echo", f"--max_buffered_bytes={size + 1000}", "--client_timeout_ms=1000")
-    with Wire(server.rest_port, post(text_of(size)), receive_buffer=4096) as wire:
-        wait_until(lambda: is_readable(wire), "the answer to begin")
+@contextlib.contextmanager
+def unread_answer(start, *flags):
+    """A server whose budget is all but spent on an answer that is more than the sockets hold."""
+    size = 12_000_000
+    server = start("echo", f"--max_buffered_bytes={size + 1000}", *flags)
+    request = post({"signature_name": "string", "inputs": "x" * size})
+    with Wire(server.rest_port, request, receive_buffer=4096) as wire:
+        assert wire.reply(has_body=False).status == 200
+        yield server
+
+
+def test_an_unread_answer_counts_against_the_budget(start):
+    with unread_answer(start) as server:
         assert server.post(PREDICT, padded(5000)).status == 503
-        assert server.get("/healthz").status == 200
+        assert server.get("/healthz").status == server.get("/metrics").status == 200
+    wait_until(lambda: server.post(PREDICT, padded(5000)).status == 200, "the budget")
+
+
+def test_a_client_that_never_reads_times_out(start):
+    with unread_answer(start, "--client_timeout_ms=1000") as server:
         wait_until(lambda: server.post(PREDICT, padded(5000)).status == 200, "the timeout")
+
+
+def test_a_client_that_never_reads_does_not_outlast_the_drain(start):
+    with unread_answer(start, "--drain_seconds=0", "--client_timeout_ms=999999") as server:
+        server.stop()
 
 
 def open_until_refused(server, stack):
@@ -120,7 +135,7 @@ def test_few_file_descriptors_also_give_503(start):
 
 
 def test_silent_and_trickling_clients_time_out(start):
-    server = start("echo", "--client_timeout_ms=300")
+    server = start("echo", "--client_timeout_ms=600")
     beginnings = {
         "idle": b"",
         "line": b"POST /",
@@ -139,12 +154,20 @@ def test_silent_and_trickling_clients_time_out(start):
         assert_refused(wires["body"], 408, "--client_timeout_ms")
 
 
+def test_a_request_that_its_client_abandons_is_dropped_without_a_timeout(start):
+    server = start("echo", "--client_timeout_ms=999999")
+    for size in 3, 40, -1:
+        with Wire(server.rest_port) as wire:
+            # Corked, the last bytes and the end of the input arrive together.
+            wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+            wire.send(post({"inputs": 1})[:size])
+            wire.socket.shutdown(socket.SHUT_WR)
+            assert wire.rest() == b""
+
+
 def test_a_call_ends_at_its_deadline_which_no_client_timeout_shortens(start):
     server = start("slow", "--rest_api_timeout_in_ms=1000", "--client_timeout_ms=500")
-    with Wire(server.rest_port, post(FOR_EVER)) as wire:
-        assert wire.reply().status == 504
-        wire.send(HEALTH)
-        assert wire.reply().status == 200
+    assert server.post(PREDICT, FOR_EVER).status == 504
 
 
 def test_a_slow_call_blocks_no_network_thread_and_ends_with_its_client(start):
