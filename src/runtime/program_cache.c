@@ -35,13 +35,15 @@ typedef struct entry {
   joint_executable joint;
   runnable separate;
   bool compared_remotely; // In its last launch.
+  atomic_bool is_final;   // It is compiled for a lone replica, and so will not change again.
 } entry;
 
 struct sp_program_cache {
   sp_runtime *runtime;
   const sp_cluster *cluster;
   atomic_uint_least64_t launches;
-  pthread_mutex_t mutex;
+  pthread_mutex_t mutex;   // Held while compiling.
+  pthread_mutex_t listing; // Changing the list takes both, and reading it either.
   entry *entries;
   int entry_count;
 };
@@ -60,6 +62,7 @@ static void destroy_cache(void *object) {
     cache->entries = gone->next;
     sp_object_release(&gone->object);
   }
+  pthread_mutex_destroy(&cache->listing);
   pthread_mutex_destroy(&cache->mutex);
 }
 
@@ -70,6 +73,7 @@ sp_status *sp_program_cache_create(sp_runtime *runtime, const sp_cluster *cluste
   cache->runtime = runtime;
   cache->cluster = cluster;
   pthread_mutex_init(&cache->mutex, NULL);
+  pthread_mutex_init(&cache->listing, NULL);
   return sp_arena_defer(arena, destroy_cache, cache) ? NULL : sp_out_of_memory();
 }
 
@@ -192,9 +196,8 @@ static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs
   entry **link = &cache->entries;
   while (*link && !fits(cache->cluster, *link, replicas, replica)) link = &(*link)->next;
   entry *found = *link;
-  if (found) {
-    *link = found->next;
-  } else {
+  if (found && found == cache->entries) return NULL;
+  if (!found) {
     found = calloc(1, sizeof *found);
     if (!found) return sp_out_of_memory();
     sp_object_init(&found->object, &entry_class);
@@ -208,10 +211,13 @@ static sp_status *find_or_lower(sp_program_cache *cache, const sp_cluster_inputs
     }
     cache->entry_count++;
   }
+  pthread_mutex_lock(&cache->listing);
+  if (*link) *link = found->next;
   found->next = cache->entries;
   cache->entries = found;
   if (cache->entry_count > SP_MOST_CACHED_PROGRAMS + cache->cluster->placement.replica_count)
     evict_oldest(cache);
+  pthread_mutex_unlock(&cache->listing);
   return NULL;
 }
 
@@ -351,12 +357,28 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
     out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
     if (cache->runtime->on_sharding) SP_TRY(explain(cache, e, code));
   }
+  if (count == 1 && !cache->runtime->pod) e->is_final = true;
   return NULL;
+}
+
+// So that a launch whose program exists need not wait while another's is compiled.
+static bool find_final(sp_program_cache *cache, const sp_cluster_inputs *inputs, sp_compiled *out) {
+  pthread_mutex_lock(&cache->listing);
+  entry *e = cache->entries;
+  while (e && !(e->is_final && fits(cache->cluster, e, inputs, 0))) e = e->next;
+  if (e)
+    *out = (sp_compiled){sp_object_retain(&e->object), &e->lowered, e->patches,
+                         e->joint.code.executable, .shared_parameters = e->joint.shared_parameters};
+  pthread_mutex_unlock(&cache->listing);
+  return e;
 }
 
 sp_status *sp_find_programs(sp_program_cache *cache, const sp_cluster_inputs *replicas,
                             sp_compiled *out) {
-  pthread_mutex_lock(&cache->mutex);
+  if (pthread_mutex_trylock(&cache->mutex)) {
+    if (find_final(cache, replicas, out)) return NULL;
+    pthread_mutex_lock(&cache->mutex);
+  }
   sp_status *status = find_locked(cache, replicas, out);
   pthread_mutex_unlock(&cache->mutex);
   return status;

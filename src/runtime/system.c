@@ -162,11 +162,18 @@ void sp_system_vacate(sp_system *system, sp_core_set cores) {
 // ---- The selector ----
 
 // Each call counts for at least a nanosecond, so a core that is late, or whose calls have never
-// been timed, still loses to an idle one and to one with a shorter queue.
+// been timed, still loses to an idle one and to one with a shorter queue. A core that is very
+// late may be in a long loop, and is expected to be as late again.
+static int64_t time_left(const core *c, int64_t now) {
+  enum { VERY_LATE = 1000000000 };
+  int64_t left = c->busy_since + c->queued - now;
+  return c->calls + (c->calls && left < -VERY_LATE ? -left : sp_max_i64(left, 0));
+}
+
 static int64_t time_until_idle(const sp_system *system, int first, int count, int64_t now) {
   int64_t longest = 0;
   for (const core *c = &system->cores[first]; c < &system->cores[first + count]; c++)
-    longest = sp_max_i64(longest, c->calls + sp_max_i64(c->busy_since + c->queued - now, 0));
+    longest = sp_max_i64(longest, time_left(c, now));
   return longest;
 }
 
