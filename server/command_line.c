@@ -114,7 +114,7 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
       {"max_body_bytes", "N", "of one request", .number = &c->max_body_bytes, 1, INT32_MAX},
       {"max_buffered_bytes", "N", "of all requests on a port", .number = &c->max_buffered_bytes, 1,
        INT64_MAX / 4},
-      {"max_queued_calls", "N", "for each version", .number = &c->max_queued_calls, 1, INT32_MAX},
+      {"max_queued_calls", "N", "for each model", .number = &c->max_queued_calls, 1, INT32_MAX},
       {"client_timeout_ms", "MS", "how long a slow client may take",
        .number = &c->client_timeout_ms, 1, INT32_MAX},
       {"drain_seconds", "S", "how long requests may go on after SIGTERM (default 30)",

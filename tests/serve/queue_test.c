@@ -189,7 +189,7 @@ TEST(a_cancelled_task_stops_its_batch_only_if_that_might_never_end) {
 TEST(draining_stops_what_is_left_at_its_deadline) {
   fixture f;
   begin(&f, 0, (sv_lane){0});
-  request r[] = {{.is_held = true}, {0}};
+  request r[] = {{.is_held = true}, {.is_held = true}};
   add(&f, r, 2);
   sv_queue_drain(f.queue, sp_now() + MILLISECOND);
   for (int i = 0; i < 2; i++) assert_true(r[i].endings == 1 && r[i].code == SP_UNAVAILABLE);

@@ -52,6 +52,26 @@ class Reply:
         return json.loads(self.body)
 
 
+class Metrics:
+    """A page of Prometheus's text format. A line that is not well formed is an error."""
+
+    LABEL = r'(\w+)="((?:[^"\\\n]|\\["\\n])*)"'
+
+    def __init__(self, text: str) -> None:
+        self.samples: list[tuple[str, dict[str, str], float]] = []
+        for line in text.removesuffix("\n").split("\n"):
+            if line.startswith(("# HELP ", "# TYPE ")):
+                continue
+            sample = re.fullmatch(rf"(\w+)\{{((?:{self.LABEL},?)*)\}} (?P<value>\S+)", line)
+            assert sample, line
+            labels = {k: json.loads(f'"{v}"') for k, v in re.findall(self.LABEL, sample[2])}
+            self.samples.append((sample[1], labels, float(sample["value"])))
+
+    def total(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have at least these labels."""
+        return sum(v for n, has, v in self.samples if n == name and labels.items() <= has.items())
+
+
 class Connection(http.client.HTTPConnection):
     """One keep-alive connection."""
 
@@ -168,6 +188,9 @@ class Server:
         )
         text, _, status = output.rpartition("\n")
         return int(status), json.loads(text)
+
+    def metrics(self) -> Metrics:
+        return Metrics(self.get("/metrics").body.decode())
 
     def states(self, model: str) -> dict[int, str]:
         """Each version's state, such as AVAILABLE."""
