@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/cancel.h"
 #include "io/file.h"
 #include "models/inspect.h"
@@ -64,6 +65,7 @@ void sv_unload(sv_loaded *loaded) {
   sp_model_free(loaded->model);
   sp_arena_free(&loaded->arena);
   free(loaded);
+  sp_buffer_trim();
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif

@@ -14,7 +14,7 @@
 
 // Whether the files keep this fingerprint for a moment. A copy that is under way seldom does.
 static bool has_settled(sv_models *models, const char *folder, uint64_t files) {
-  if (!models->has_polled) return true;
+  if (!models->has_polled || !models->options.poll_seconds) return true;
   return sv_wait_until(models, sp_now() + SV_SETTLE_MILLISECONDS * INT64_C(1000000)) &&
          sv_fingerprint(folder) == files;
 }
@@ -33,8 +33,8 @@ static sp_status *load_unchanged(sv_models *models, const sv_slot *slot, const c
 }
 
 static void report_failure(sv_models *models, const sv_slot *slot, const sp_status *failure) {
-  bool is_repeat = slot->retries && !strcmp(sp_status_message(failure),
-                                            sp_status_message(slot->failure));
+  bool is_repeat =
+      slot->retries && !strcmp(sp_status_message(failure), sp_status_message(slot->failure));
   if (is_repeat || sp_is_cancelled(&models->stopping)) return;
   sv_log(sp_status_code(failure), "cannot load version %" PRId64 " of %s: %s", slot->number,
          slot->entry->name, sp_status_message(failure));
@@ -69,7 +69,10 @@ static bool choose(sv_models *models, sv_entry *entry, sv_version_folder folder)
   sv_slot *slot = sv_ensure_slot(&models->registry, entry, folder.number);
   if (!slot) return false;
   slot->is_chosen = true;
-  if (slot->serving && !strcmp(slot->serving->folder, folder.path)) return true;
+  if (slot->serving && !strcmp(slot->serving->folder, folder.path)) {
+    if (slot->failure) sv_end_loading(&models->registry, slot, NULL);
+    return true;
+  }
   uint64_t files = sv_fingerprint(folder.path);
   if (is_worth_trying(models, slot, files) && has_settled(models, folder.path, files))
     load(models, slot, folder.path, files);
@@ -109,14 +112,31 @@ static sp_status *list_candidates(const sv_model_config *config, sp_arena *arena
                   config->base_path);
 }
 
+// Chooses up to `most` versions above `number` that serve although their folders have gone.
+// *cursor is a place among the slots.
+static size_t keep_newer(sv_entry *entry, int64_t number, size_t most, size_t *cursor) {
+  size_t kept = 0;
+  for (; *cursor < entry->slots.count && kept < most; ++*cursor) {
+    sv_slot *slot = entry->slots.items[*cursor];
+    if (slot->number <= number) break;
+    if (!slot->serving || slot->is_chosen) continue;
+    slot->is_chosen = true;
+    kept++;
+  }
+  return kept;
+}
+
 // Returns how many other versions go on serving, in place of those that cannot.
 static size_t choose_versions(sv_models *models, sv_entry *entry, sv_version_folders candidates) {
   const sv_model_config *config = entry->config;
-  size_t wanted = (size_t)candidates.count, serving = 0;
+  size_t count = (size_t)candidates.count, wanted = count, serving = 0, cursor = 0;
   if (config->policy == SV_LATEST && config->count < wanted) wanted = config->count;
-  for (int i = 0; i < candidates.count && serving < wanted; i++) {
+  for (size_t i = 0; i < count && serving < wanted; i++) {
     if (sp_is_cancelled(&models->stopping)) return SIZE_MAX;
-    serving += choose(models, entry, candidates.items[i]);
+    // Past those that are wanted, one has failed. That is no reason to go back to an older version.
+    if (i >= wanted)
+      serving += keep_newer(entry, candidates.items[i].number, wanted - serving, &cursor);
+    if (serving < wanted) serving += choose(models, entry, candidates.items[i]);
   }
   if (!serving) return SIZE_MAX;
   return config->policy == SV_ALL ? 0 : wanted - serving;
@@ -138,8 +158,8 @@ static bool serves(const sv_entry *entry, int64_t number) {
   return slot && slot->serving;
 }
 
-// A label moves only to a version that serves. Until then it keeps its old one, and keeps it loaded.
-// False if it has no version to name.
+// A label moves only to a version that serves. Until then it keeps its old one, and keeps it
+// loaded. False if it has no version to name.
 static bool place_label(const sv_models *models, const sv_entry *entry, sv_label *label,
                         sp_status **trouble) {
   const sv_label *old = sv_find_label(entry, sp_bytes_of(label->name));

@@ -125,12 +125,12 @@ static bool is_empty(const sv_slot *slot) { return !slot->serving && !slot->unlo
 
 void sv_prune_slots(sv_registry *registry, sv_entry *entry) {
   sv_table *slots = &entry->slots;
-  if (slots->count <= SV_MAX_ENDED_VERSIONS) return;
   pthread_mutex_lock(&registry->lock);
   size_t kept = 0, ended = 0;
   for (size_t i = 0; i < slots->count; i++) {
     sv_slot *slot = slots->items[i];
-    if (is_empty(slot) && !slot->is_chosen && ++ended > SV_MAX_ENDED_VERSIONS) free_slot(slot);
+    bool is_over = is_empty(slot) && !slot->is_chosen;
+    if (is_over && (!slot->was_tried || ++ended > SV_MAX_ENDED_VERSIONS)) free_slot(slot);
     else slots->items[kept++] = slot;
   }
   slots->count = kept;

@@ -67,7 +67,8 @@ sv_slot *sv_ensure_slot(sv_registry *registry, sv_entry *entry, int64_t number);
 void sv_begin_loading(sv_registry *registry, sv_slot *slot);
 // Takes `failure`, which may be NULL.
 void sv_end_loading(sv_registry *registry, sv_slot *slot, sp_status *failure);
-// Puts `loaded`, or nothing, in place of what served. That is unloaded once its requests have ended.
+// Puts `loaded`, or nothing, in place of what served. That is unloaded once its requests have
+// ended.
 void sv_serve(sv_registry *registry, sv_slot *slot, sv_loaded *loaded);
 // Takes the arena that the labels live in.
 void sv_set_labels(sv_registry *registry, sv_entry *entry, const sv_label *labels, size_t count,
@@ -76,7 +77,7 @@ void sv_set_labels(sv_registry *registry, sv_entry *entry, const sv_label *label
 // The callback for sv_load. Any thread may call it.
 void sv_note_unused(void *loaded);
 void sv_unload_unused(sv_registry *registry);
-// Forgets the oldest versions that have ended, beyond their limit.
+// Forgets the oldest versions that have ended, beyond their limit, and those that never began.
 void sv_prune_slots(sv_registry *registry, sv_entry *entry);
 // Forgets the models that are not listed, and of which nothing is loaded.
 void sv_prune_entries(sv_registry *registry);
