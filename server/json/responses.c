@@ -52,9 +52,15 @@ static void put_lists(sp_text *out, source *from, int axis) {
     return;
   }
   sv_json_put(out, "[");
-  for (int64_t i = 0; i < type->dims[axis]; i++) {
-    if (i) sv_json_put(out, ",");
-    put_lists(out, from, axis + 1);
+  if (type->dtype == SP_F32 && axis == type->rank - 1) {
+    const float *values = from->tensor->data;
+    sv_json_put_floats(out, values + from->next, (size_t)type->dims[axis]);
+    from->next += type->dims[axis];
+  } else {
+    for (int64_t i = 0; i < type->dims[axis]; i++) {
+      if (i) sv_json_put(out, ",");
+      put_lists(out, from, axis + 1);
+    }
   }
   sv_json_put(out, "]");
 }
@@ -166,10 +172,7 @@ static void put_classes(sp_text *out, const sp_tensor *labels, const sp_tensor *
 
 static void put_regressions(sp_text *out, const float *values, size_t count) {
   sv_json_put(out, "{\"results\":[");
-  for (size_t i = 0; i < count; i++) {
-    if (i) sv_json_put(out, ",");
-    sv_json_put_float(out, values[i]);
-  }
+  sv_json_put_floats(out, values, count);
   sv_json_put(out, "]}");
 }
 

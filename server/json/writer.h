@@ -14,6 +14,8 @@ void sv_json_put_unsigned(sp_text *out, uint64_t value);
 // others are NaN, Infinity and -Infinity, without quotes.
 void sv_json_put_float(sp_text *out, float value);
 void sv_json_put_double(sp_text *out, double value);
+// With commas between them.
+void sv_json_put_floats(sp_text *out, const float *values, size_t count);
 
 // Punctuation, or any other text that is JSON already.
 static inline void sv_json_put(sp_text *out, const char *json) {

@@ -219,6 +219,26 @@ TEST(floats_are_laid_out_as_tensorflow_serving_does) {
   sp_text_free(&text);
 }
 
+TEST(a_list_of_floats_is_written_as_each_would_be_alone) {
+  static float values[TRIALS] = {1e-4f, 9.999999e-5f, 999999.94f, 1e6f, 0.1f, 10, 1e5f, 0, NAN, 4};
+  test_random random = {4};
+  for (int i = 10; i < TRIALS; i++) {
+    double digits = (double)random_between(&random, -99999999, 99999999);
+    if (i % 3 == 0) digits = trunc(digits / 1e6) * 1e6;
+    values[i] = (float)(digits * pow(10, (double)random_between(&random, i % 500 ? -9 : -13, -2)));
+  }
+  for (int i = 100; i < 300; i++) values[i] = -1.00000005e-4f - (float)i * 1e-11f; // The longest.
+  sp_text together = {0}, alone = {0};
+  sv_json_put_floats(&together, values, TRIALS);
+  for (int i = 0; i < TRIALS; i++) {
+    if (i) sv_json_put(&alone, ",");
+    sv_json_put_float(&alone, values[i]);
+  }
+  assert_string_equal(together.data, alone.data);
+  sp_text_free(&together);
+  sp_text_free(&alone);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(hard_numbers_are_rounded_correctly),
@@ -229,6 +249,7 @@ int main(void) {
       cmocka_unit_test(random_numbers_are_written_with_the_fewest_digits_that_read_back),
       cmocka_unit_test(powers_of_two_their_neighbours_and_subnormals_are_written_shortest),
       cmocka_unit_test(floats_are_laid_out_as_tensorflow_serving_does),
+      cmocka_unit_test(a_list_of_floats_is_written_as_each_would_be_alone),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
