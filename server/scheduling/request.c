@@ -8,6 +8,11 @@
 #include "scheduling/keys.h"
 #include "scheduling/version.h"
 
+// clang's analyzer ignores returns_nonnull; see base/status.h.
+#ifdef __clang_analyzer__
+#define sp_text_to_error(...) SP_ASSUME_FAILURE(sp_text_to_error(__VA_ARGS__))
+#endif
+
 // "BEFORE name AFTER", followed by "{keys}." if there are any to list.
 static sp_status *name_error(sp_code code, const char *before, sp_bytes name, const char *after,
                              const sv_keys *keys) {

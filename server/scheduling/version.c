@@ -9,17 +9,17 @@
 
 // ---- Plans ----
 
-// Runs share one pool of threads, so more of them at once than it has would only make each slower.
-// A second lets a small request pass a large one, and a model that lingers may use every core.
+// Runs share one pool of threads. Two for each thread keep it busy through their serial parts, and
+// more would only make each slower. Runs that linger should not shut others out of idle cores.
 static int most_running(const sv_plan *plan, const sp_step *step) {
   const sv_scheduler *scheduler = plan->version->scheduler;
-  int64_t most = sp_max_i64(scheduler->threads, 2);
+  int64_t threads = scheduler->threads, cores = sp_session_core_count(scheduler->system);
+  int64_t most = sp_clamp_i64(cores, sp_max_i64(threads, 2), 2 * threads);
   if (plan->lane.batch_rows) most = scheduler->batching->num_batch_threads;
-  else if (step && sp_step_may_linger(step))
-    most = sp_max_i64(most, sp_session_core_count(scheduler->system));
+  else if (step && sp_step_may_linger(step)) most = sp_max_i64(most, cores);
   // Calls wait inside a BatchFunction, where one batch should fill while the others run.
-  int64_t inside = sp_saturating_mul(step ? sp_step_batch_capacity(step) : 0,
-                                     sp_max_i64(scheduler->threads, 2) + 1);
+  int64_t inside =
+      sp_saturating_mul(step ? sp_step_batch_capacity(step) : 0, sp_max_i64(threads, 2) + 1);
   most = sp_max_i64(most, sp_min_i64(inside, SV_MAX_CALLS_IN_BATCHES));
   return (int)sp_min_i64(most, SV_MAX_WORKERS);
 }
@@ -80,7 +80,9 @@ static sv_plan *add_filtered(sv_version *version, sv_plans *plans, const size_t 
 sp_status *sv_find_plan(sv_version *version, const sp_signature *signature, const size_t *outputs,
                         size_t count, sv_plan **out) {
   sv_plans *plans = sp_map_get_name(&version->plans, signature->name);
-  *out = count == signature->output_count ? plans->whole : find_filtered(plans, outputs, count);
+  *out = plans->whole;
+  if (count == signature->output_count) return NULL;
+  *out = find_filtered(plans, outputs, count);
   if (*out) return NULL;
   pthread_mutex_lock(&version->mutex);
   *out = add_filtered(version, plans, outputs, count);

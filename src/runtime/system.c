@@ -16,9 +16,17 @@ typedef struct {
   int64_t busy_since; // When the first of them should have begun.
 } core;
 
+// A launch whose cores are taken. It lives on that launch's stack.
+typedef struct waiter {
+  struct waiter *next;
+  sp_core_set cores;
+  bool has_cores;
+} waiter;
+
 struct sp_system {
   pthread_mutex_t mutex;
   pthread_cond_t vacated;
+  waiter *waiters; // The earliest is first.
   bool is_shut_down;
   int next_turn; // The core at which the selector starts looking.
   int core_count;
@@ -125,9 +133,28 @@ bool sp_system_try_occupy(sp_system *system, sp_core_set cores) {
   return can;
 }
 
+static waiter **link_to(sp_system *system, const waiter *target) {
+  waiter **link = &system->waiters;
+  while (*link != target) link = &(*link)->next;
+  return link;
+}
+
+// If waiters had to take the cores themselves, the thread that has just left would get back first.
+static void hand_over_cores(sp_system *system) {
+  for (waiter *w = system->waiters; w && !system->is_shut_down; w = w->next) {
+    if (w->has_cores || !all_are_free(system, w->cores)) continue;
+    take_cores(system, w->cores);
+    w->has_cores = true;
+  }
+}
+
 static sp_status *occupy_locked(sp_system *system, sp_core_set set, sp_cancel *cancel) {
-  while (!all_are_free(system, set) && !sp_is_cancelled(cancel))
+  waiter self = {.cores = set};
+  *link_to(system, NULL) = &self;
+  while (!self.has_cores && !all_are_free(system, set) && !sp_is_cancelled(cancel))
     pthread_cond_wait(&system->vacated, &system->mutex);
+  *link_to(system, &self) = self.next;
+  if (self.has_cores) return NULL;
   SP_TRY(sp_cancel_check(cancel));
   if (system->is_shut_down)
     return sp_error(SP_FAILED_PRECONDITION,
@@ -155,6 +182,7 @@ void sp_system_vacate(sp_system *system, sp_core_set cores) {
     c->occupied = false;
     c->busy_time += now - c->occupied_since;
   }
+  hand_over_cores(system);
   pthread_cond_broadcast(&system->vacated);
   pthread_mutex_unlock(&system->mutex);
 }

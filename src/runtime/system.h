@@ -28,6 +28,7 @@ typedef struct sp_core_set {
 } sp_core_set;
 
 // A core runs one launch at a time. Waits until all of the set are free, and takes them.
+// Launches that wait for the same cores get them in order of arrival.
 // FAILED_PRECONDITION if the system has been shut down.
 SP_MUST_USE sp_status *sp_system_occupy(sp_system *system, sp_core_set cores, sp_cancel *cancel);
 // Takes them only if that needs no waiting, and would not fail.

@@ -1,5 +1,7 @@
 #include "runtime/system.h"
 
+#include <unistd.h>
+
 #include "base/thread.h"
 #include "proto/decode.h"
 #include "proto/tpu.pb-c.h"
@@ -82,6 +84,38 @@ TEST(a_busy_core_keeps_a_launch_waiting_until_it_is_vacated_or_cancelled) {
   }
 }
 
+static void *occupy_and_vacate_core_one(void *context) {
+  contender *c = context;
+  sp_status *status = occupy_core_one(c);
+  while (!sp_is_cancelled(&c->cancel)) usleep(100);
+  if (!status) sp_system_vacate(c->system, (sp_core_set){NULL, 1, 1});
+  return status;
+}
+
+// Nothing shows that a thread has begun to wait, so each round gives it longer.
+TEST(a_launch_that_waits_has_the_core_by_the_time_that_it_is_vacated) {
+  int handed_over = 0;
+  for (useconds_t pause = 1000; handed_over < 5; pause += pause / 4) {
+    assert_true(pause < 4000000);
+    contender c;
+    sp_core_set one = {NULL, 1, 1};
+    pthread_t thread;
+    void *status;
+    assert_ok(sp_system_create(2, &c.system));
+    sp_cancel_init(&c.cancel, NULL);
+    assert_ok(sp_system_occupy(c.system, one, NULL));
+    assert_ok(sp_thread_start("launch", occupy_and_vacate_core_one, &c, &thread));
+    usleep(pause);
+    sp_system_vacate(c.system, one);
+    handed_over = sp_system_try_occupy(c.system, one) ? 0 : handed_over + 1;
+    sp_cancel_request(&c.cancel);
+    pthread_join(thread, &status);
+    sp_status_free(status);
+    sp_cancel_destroy(&c.cancel);
+    sp_system_free(c.system);
+  }
+}
+
 TEST(the_topology_is_the_squarest_mesh_with_each_core_at_its_id) {
   const int32_t meshes[][4] = {{1, 1, 1, 1}, {1, 3, 1, 1}, {2, 2, 1, 2},
                                {3, 3, 1, 1}, {2, 3, 1, 2}, {8, 16, 1, 2}};
@@ -112,6 +146,7 @@ int main(void) {
       cmocka_unit_test(a_call_goes_to_the_core_that_will_be_idle_soonest),
       cmocka_unit_test(calls_that_were_never_timed_spread_by_queue_length),
       cmocka_unit_test(a_busy_core_keeps_a_launch_waiting_until_it_is_vacated_or_cancelled),
+      cmocka_unit_test(a_launch_that_waits_has_the_core_by_the_time_that_it_is_vacated),
       cmocka_unit_test(the_topology_is_the_squarest_mesh_with_each_core_at_its_id),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

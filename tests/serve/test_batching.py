@@ -32,7 +32,9 @@ def batching(serve, tmp_path):
 
 def together(server, *inputs):
     with ThreadPoolExecutor(len(inputs)) as threads:
-        return list(threads.map(lambda x: server.post("/v1/models/m:predict", {"inputs": x}), inputs))
+        return list(
+            threads.map(lambda x: server.post("/v1/models/m:predict", {"inputs": x}), inputs)
+        )
 
 
 def outputs(server, *inputs):

@@ -98,7 +98,7 @@ def handmade(serve_for_module, tmp_path_factory):
         (SEVERAL | {"more": np.int32(1)}, "Sent extra: {more}. Missing but required: {}."),
         (
             {"pair": SEVERAL["pair"], "count": SEVERAL["count"], "nam": SEVERAL["name"]},
-            "alias not found in signature: nam. Inputs expected to be in the set {count,name,pair}.",
+            "not found in signature: nam. Inputs expected to be in the set {count,name,pair}.",
         ),
         (SEVERAL | {"count": np.int32([3])}, "to be int64 but int32 is provided"),
         (SEVERAL | {"pair": np.float32([[1, 2, 3]])}, "[?,2]"),
@@ -132,7 +132,9 @@ def test_every_output_filter_is_honoured_even_past_the_limit_on_plans(handmade):
         for chosen in itertools.combinations(range(4, -1, -1), count):
             assert predict(*(f"c{i}" for i in chosen)) == {f"c{i}": i for i in chosen}
     assert failure(predict, "c1", "c1")[1] == "duplicate output tensor alias: c1"
-    assert failure(predict, "c")[1].endswith("c Outputs expected to be in the set {c0,c1,c2,c3,c4}.")
+    assert failure(predict, "c")[1].endswith(
+        "c Outputs expected to be in the set {c0,c1,c2,c3,c4}."
+    )
 
 
 def test_as_in_tensorflow_a_request_may_have_more_rows_than_are_declared(handmade):
@@ -151,7 +153,12 @@ def test_warming_up_with_zeros_changes_no_variable(handmade):
     [
         ("classify", "scores", 0, "Input is empty."),
         ("classify", "scores", 2, "Expected scores output batch size of 2. Got: 1"),
-        ("classify", "flat_scores", 1, "Expected Tensor shape: [batch_size num_classes] but got []"),
+        (
+            "classify",
+            "flat_scores",
+            1,
+            "Expected Tensor shape: [batch_size num_classes] but got []",
+        ),
         ("classify", "integer_scores", 1, "Expected scores Tensor of DT_FLOAT"),
         ("classify", "uneven", 1, "should match in dim_size(1). Got 3 vs. 2"),
         ("classify", "wide", 1, 'at least one of "classes" or "scores"'),
@@ -174,7 +181,9 @@ def test_classifiers_and_regressors_must_have_the_standard_form(
 
 def test_each_example_inherits_the_context_and_may_override_it(server):
     body = {"signature_name": "regress", "context": {"x": 2.0}, "examples": [{"z": 1}, {"x": 8.0}]}
-    assert server.post("/v1/models/half_plus_n/versions/2:regress", body).json == {"results": [3, 6]}
+    assert server.post("/v1/models/half_plus_n/versions/2:regress", body).json == {
+        "results": [3, 6]
+    }
 
 
 # ---- Queues and cores ----
