@@ -17,6 +17,8 @@ typedef struct block {
 typedef struct {
   ptrdiff_t room; // In bytes. There is none until the thread is sure to empty it as it ends.
   block *kept[CLASS_COUNT];
+  // Taken, less returned. A thread keeps no more, or other threads' blocks would pile up here.
+  size_t owed[CLASS_COUNT];
 } shelf;
 
 static _Thread_local shelf own_shelf;
@@ -58,6 +60,7 @@ void *sp_block_alloc(size_t size) {
   if (!is_kept(size)) return malloc(size);
   sp_size_class class = classify(size);
   shelf *s = &own_shelf;
+  s->owed[class.index]++;
   block *found = s->kept[class.index];
   if (!found) return malloc(class.capacity);
   s->kept[class.index] = found->next;
@@ -67,11 +70,13 @@ void *sp_block_alloc(size_t size) {
 
 void sp_block_free(void *memory, size_t size) {
   shelf *s = &own_shelf;
-  if (!memory || !is_kept(size) || (s->room <= 0 && !make_room(s))) {
+  if (!memory || !is_kept(size) || !s->owed[classify(size).index] ||
+      (s->room <= 0 && !make_room(s))) {
     free(memory);
     return;
   }
   sp_size_class class = classify(size);
+  s->owed[class.index]--;
   block *freed = memory;
   freed->next = s->kept[class.index];
   s->kept[class.index] = freed;

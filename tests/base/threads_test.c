@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -161,6 +162,23 @@ TEST(cancellation_flows_down_and_wakes_waiters) {
   sp_cancel_destroy(&root);
 }
 
+enum { HANDED_BLOCKS = 128, HANDED_BYTES = 4096 };
+
+static void *allocate_blocks(void *blocks) {
+  for (int i = 0; i < HANDED_BLOCKS; i++) ((void **)blocks)[i] = sp_block_alloc(HANDED_BYTES);
+  return NULL;
+}
+
+TEST(a_thread_does_not_hoard_the_blocks_that_another_hands_it) {
+  void *blocks[HANDED_BLOCKS];
+  size_t before = mallinfo2().uordblks;
+  pthread_t giver;
+  assert_ok(sp_thread_start("giver", allocate_blocks, blocks, &giver));
+  pthread_join(giver, NULL);
+  for (int i = 0; i < HANDED_BLOCKS; i++) sp_block_free(blocks[i], HANDED_BYTES);
+  assert_true(mallinfo2().uordblks < before + HANDED_BLOCKS * HANDED_BYTES / 2);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(nested_loops_from_several_callers_run_each_task_once),
@@ -169,6 +187,7 @@ int main(void) {
       cmocka_unit_test(blocks_that_pass_between_threads_never_overlap),
       cmocka_unit_test(the_failure_with_the_lowest_index_is_reported),
       cmocka_unit_test(cancellation_flows_down_and_wakes_waiters),
+      cmocka_unit_test(a_thread_does_not_hoard_the_blocks_that_another_hands_it),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
