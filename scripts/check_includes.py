@@ -34,7 +34,7 @@ def folder_of(path: Path) -> str:
 def resolve(root: Path, source: Path, name: str) -> Path | None:
     """The project's file that `source` means by `name`, or None for a system header."""
     written = name.replace(".pb-c.h", ".proto")
-    for base in (source.parent, Path("src"), Path("include"), Path(SERVER), Path()):
+    for base in (source.parent, Path("src"), Path("include"), Path()):
         path = Path(os.path.normpath(base / written))
         if (root / path).is_file():
             return path
