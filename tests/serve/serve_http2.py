@@ -61,7 +61,7 @@ class Answer:
 
 
 class Wire:
-    """It sends only what it is told to, and so never acknowledges a PING."""
+    """It sends only what it is told to, even by way of acknowledgement."""
 
     def __init__(self, port: int, window: int = LARGEST) -> None:
         self.socket = socket.create_connection((HOST, port), HANG_SECONDS)

@@ -70,7 +70,7 @@ def small(serve_for_module):
 
 @pytest.fixture(scope="module")
 def impatient(serve_for_module):
-    return serve_for_module(*model("echo"), "--client_timeout_ms=100")
+    return serve_for_module(*model("echo"), "--client_timeout_ms=250")
 
 
 @pytest.fixture
@@ -209,6 +209,15 @@ def test_a_flood_of_resets_ends_the_connection(wire):
     assert error != NO_ERROR
 
 
+def test_a_full_queue_is_unavailable_at_once(serve):
+    server = serve(*model("slow"), "--max_queued_calls=1")
+    with Wire(server.grpc_port) as wire:
+        for _ in range(200):
+            wire.write(wire.begin(), framed(ENDLESS))
+        wire.wait_for(HEADERS)
+        assert {a.code for a in wire.answers.values() if a.has_ended} == {UNAVAILABLE}
+
+
 def test_connections_beyond_the_limit_are_unavailable(serve):
     server = serve(*model("echo"), "--max_connections=1")
     with Wire(server.grpc_port) as first, Client(server.grpc_port) as second:
@@ -266,6 +275,7 @@ def test_an_idle_channel_is_closed_and_reconnects_without_a_failed_call(impatien
         client.predict("echo", {"x": X})
         with Wire(impatient.grpc_port) as later:
             assert later.wait_for(GOAWAY) == struct.pack(">II", LARGEST, NO_ERROR)
+            later.send(PING, ACK, 0, later.wait_for(PING))
             later.wait_for_end()
         assert client.predict("echo", {"x": X})["y"].tolist() == X.tolist()
 
