@@ -1,7 +1,13 @@
 # softpod-serve, which `softpod serve` becomes. Nothing else links against the HTTP libraries.
 pkg_check_modules(HTTP_LIBRARIES IMPORTED_TARGET libmicrohttpd>=0.9.75 libnghttp2)
-if(NOT HTTP_LIBRARIES_FOUND)
-  message(STATUS "Without libmicrohttpd and nghttp2, there is no `softpod serve`")
+if(HTTP_LIBRARIES_FOUND)
+  # The guard against floods of resets came in 1.57, and distributions add it to older versions.
+  include(CheckLibraryExists)
+  check_library_exists(PkgConfig::HTTP_LIBRARIES nghttp2_option_set_stream_reset_rate_limit ""
+                       NGHTTP2_LIMITS_RESETS)
+endif()
+if(NOT HTTP_LIBRARIES_FOUND OR NOT NGHTTP2_LIMITS_RESETS)
+  message(STATUS "Without libmicrohttpd and a recent nghttp2, there is no `softpod serve`")
   add_custom_target(softpod_serve)
   return()
 endif()

@@ -18,6 +18,7 @@
 #include "server/net/listen.h"
 
 enum { EVENTS_AT_ONCE = 64, ACCEPTS_AT_ONCE = 16, ACCEPT_PAUSE_MS = 100 };
+enum { OWN_DESCRIPTORS = 4 }; // The listener, epoll, the doorbell and a connection being refused.
 
 struct sv_grpc {
   sv_front front;
@@ -168,6 +169,7 @@ static sv_grpc_options with_defaults(sv_grpc_options options) {
   if (!options.max_connections) options.max_connections = SV_MAX_CONNECTIONS;
   if (!options.max_body_bytes) options.max_body_bytes = SV_MAX_BODY_BYTES;
   if (!options.max_buffered_bytes) options.max_buffered_bytes = SV_MAX_BUFFERED_BYTES;
+  options.max_connections = sp_connections_allowed(options.max_connections, OWN_DESCRIPTORS);
   // No protocol buffer is larger, and times must not overflow.
   options.max_body_bytes = sp_min_i64(options.max_body_bytes, INT32_MAX);
   options.client_timeout_ms = sp_min_i64(options.client_timeout_ms, INT32_MAX);
