@@ -88,7 +88,7 @@ static sv_method match_post(const char *text, pieces *out) {
 static sv_method match_get(const char *text, bool has_name, pieces *out) {
   if (!split(text, has_name, out)) return SV_NO_METHOD;
   if (!strcmp(out->ending, "/metadata")) return SV_GET_METADATA;
-  return *out->ending && strcasecmp(out->ending, "/metadata") ? SV_NO_METHOD : SV_GET_STATUS;
+  return !*out->ending || !strcasecmp(out->ending, "/metadata") ? SV_GET_STATUS : SV_NO_METHOD;
 }
 
 static sv_method match(const char *verb, const char *path, pieces *out) {

@@ -143,7 +143,9 @@ def test_silent_and_trickling_clients_time_out(start):
         "body": head(PREDICT, "Content-Length: 1000000"),
     }
     with contextlib.ExitStack() as stack:
-        wires = {key: stack.enter_context(Wire(server.rest_port, b)) for key, b in beginnings.items()}
+        wires = {
+            key: stack.enter_context(Wire(server.rest_port, b)) for key, b in beginnings.items()
+        }
         trickling = [wires["line"], wires["headers"], wires["body"]]
         while trickling := [wire for wire in trickling if not is_readable(wire, 0.01)]:
             for wire in trickling:
@@ -188,7 +190,7 @@ def test_draining_answers_what_has_begun_and_accepts_no_more(start):
         Wire(server.rest_port) as idle,
         Wire(server.rest_port, upload[:-1]) as uploading,
         Wire(server.rest_port, probe[:-1]) as probing,
-        Wire(server.rest_port, post({"inputs": [5000]})) as running,
+        Wire(server.rest_port, post({"inputs": [1000]})) as running,
     ):
         server.terminate()
         assert idle.rest() == b""
@@ -199,7 +201,7 @@ def test_draining_answers_what_has_begun_and_accepts_no_more(start):
         uploading.send(upload[-1:])
         reply = uploading.reply()
         assert (reply.json, reply.headers["Connection"]) == ({"outputs": [3]}, "close")
-        assert running.reply().json == {"outputs": [5000]}
+        assert running.reply().json == {"outputs": [1000]}
         server.wait()
 
 
