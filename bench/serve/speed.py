@@ -46,13 +46,15 @@ def take_turns(contestants: Mapping[str, Callable[[], T]], rounds: int) -> dict[
 
 
 def summary(values: list[float], style: str) -> str:
-    return f"{statistics.median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
+    low, median, high = np.percentile(values, [25, 50, 75])
+    return f"{median:{style}} ({low:{style}} to {high:{style}})"
 
 
 @dataclass
 class Timing:
     rate: float
     median_ms: float
+    off_core_ms: float = 0  # A call's mean time outside its TPU core.
 
 
 def time_bench(build: Path, folder: Path, callers: int, seconds: float) -> Timing:
@@ -64,7 +66,12 @@ def time_bench(build: Path, folder: Path, callers: int, seconds: float) -> Timin
     return Timing(figures["steps_per_second"], figures["latency_ms"]["p50"])
 
 
-def time_calls(calls: list[Call], seconds: float) -> Timing:
+def busy_seconds(server: Server) -> float:
+    pattern = rb"^softpod_core_busy_seconds_total\S* (\S+)"
+    return sum(map(float, re.findall(pattern, server.get("/metrics").body, re.MULTILINE)))
+
+
+def time_calls(server: Server, calls: list[Call], seconds: float) -> Timing:
     """Like `softpod bench`: each caller begins a call as soon as its last one ends."""
 
     def repeat(call: Call) -> list[float]:
@@ -75,11 +82,13 @@ def time_calls(calls: list[Call], seconds: float) -> Timing:
         return latencies
 
     with ThreadPoolExecutor(len(calls)) as threads:
-        list(threads.map(lambda call: call(), calls * WARMUP_CALLS))
+        list(threads.map(lambda call: [call() for _ in range(WARMUP_CALLS)], calls))
+        busy_before = busy_seconds(server)
         start = time.perf_counter()
         latencies = [latency for each in threads.map(repeat, calls) for latency in each]
         rate = len(latencies) / (time.perf_counter() - start)
-    return Timing(rate, 1000 * statistics.median(latencies))
+    off_core = sum(latencies) - (busy_seconds(server) - busy_before)
+    return Timing(rate, 1000 * statistics.median(latencies), 1000 * off_core / len(latencies))
 
 
 def grpc_call(server: Server, x: NDArray[Any], stack: ExitStack) -> Call:
@@ -111,7 +120,7 @@ def check_bert(folder: Path, over_grpc: Call, over_rest: Call) -> None:
 
 
 def report_bert(callers: int, results: dict[str, list[Timing]]) -> None:
-    print(f"\nBERT, {callers} at a time: the median of the rounds, and their range")
+    print(f"\nBERT, {callers} at a time: medians, with quartiles")
     for name, timings in results.items():
         line = f"{name:14} {summary([t.rate for t in timings], '.2f')} requests/s"
         line += f", {summary([t.median_ms for t in timings], '.2f')} ms"
@@ -119,6 +128,10 @@ def report_bert(callers: int, results: dict[str, list[Timing]]) -> None:
             pairs = list(zip(timings, results["softpod bench"], strict=True))
             line += f"\n{'':14} {summary([a.rate / b.rate for a, b in pairs], '.1%')} of its rate"
             line += f", {summary([a.median_ms - b.median_ms for a, b in pairs], '+.2f')} ms"
+            if callers == 1:
+                line += (
+                    f"\n{'':14} {summary([t.off_core_ms for t in timings], '.2f')} ms off the core"
+                )
         print(line)
 
 
@@ -135,11 +148,11 @@ def bert(options: argparse.Namespace) -> None:
             over_rest = [rest_call(server, x, stack) for _ in range(callers)]
             check_bert(folder, over_grpc[0], over_rest[0])
             contestants = {
-                "gRPC": partial(time_calls, over_grpc, options.seconds),
+                "gRPC": partial(time_calls, server, over_grpc, options.seconds),
                 "softpod bench": partial(
                     time_bench, options.build, folder, callers, options.seconds
                 ),
-                "REST": partial(time_calls, over_rest, options.seconds),
+                "REST": partial(time_calls, server, over_rest, options.seconds),
             }
             report_bert(callers, take_turns(contestants, options.rounds))
 
@@ -172,9 +185,7 @@ def half_plus_two(options: argparse.Namespace) -> None:
             name: partial(wrk, port, script, options.seconds) for name, port in ports.items()
         }
         rates = take_turns(contestants, options.rounds)
-    print(
-        f"\nhalf-plus-two, {WRK_CONNECTIONS} connections: the median of the rounds, and their range"
-    )
+    print(f"\nhalf-plus-two, {WRK_CONNECTIONS} connections: medians, with quartiles")
     for name, each in rates.items():
         print(f"{name:14} {summary(each, ',.0f')} requests/s")
     print(f"{'ratio':14} {summary([a / b for a, b in zip(*rates.values(), strict=True)], '.2f')}")
@@ -188,8 +199,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default all")
     parser.add_argument("--build", type=lambda text: Path(text).resolve(), default="build")
     parser.add_argument("--cache", type=Path, default="build/bench-cache")
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--seconds", type=float, default=2, help="for each contestant in a round")
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--seconds", type=float, default=1, help="for each contestant in a round")
     parser.add_argument("--callers", type=int, nargs="+", default=[1, 4], help="for BERT")
     parser.add_argument("--tiny", default=MODELS / "half_plus_n/2", help="another half-plus-two")
     options = parser.parse_args()
