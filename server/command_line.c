@@ -13,7 +13,6 @@
 // ---- Flags of TensorFlow Serving's that mean nothing here ----
 
 static const char *const ignored[] = {
-    "enable_grpc_healthcheck_service",
     "enable_per_model_batching_parameters",
     "enable_profiler",
     "enable_signature_method_name_check",
@@ -52,7 +51,7 @@ static const struct {
 
 // What each of the switches was given.
 typedef struct {
-  const char *batching, *warm_up, *labels, *cors, *tensor_content, *version;
+  const char *batching, *warm_up, *labels, *cors, *tensor_content, *health, *version;
 } switch_values;
 
 enum { MOST_FLAGS = 40 };
@@ -119,6 +118,7 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
        .number = &c->client_timeout_ms, 1, INT32_MAX},
       {"drain_seconds", "S", "how long requests may go on after SIGTERM (default 30)",
        .number = &c->drain_seconds, 0, INT32_MAX},
+      {"enable_grpc_healthcheck_service", SWITCH(&s->health)}, // It is always on.
       {"version", SWITCH(&s->version)},
   }};
 }
@@ -235,7 +235,7 @@ bool sv_parse_command_line(char *const *words, sp_arena *arena, sv_command_line 
                            .retry_microseconds = SV_LOAD_RETRY_MICROSECONDS,
                            .rest_timeout_ms = SV_REST_CALL_TIMEOUT_MS,
                            .drain_seconds = SV_DRAIN_SECONDS};
-  switch_values s = {"false", .warm_up = "true", "false", "false", "false", "false"};
+  switch_values s = {"false", .warm_up = "true", "false", "false", "false", "false", "false"};
   flag_table flags = flags_of(out, &s);
   if (!parse(flags.items, words, arena, out)) return false;
   out->enable_batching = is_true(s.batching);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/numbers.h"
 #include "io/file.h"
 #include "server/limits.h"
 
@@ -79,24 +80,25 @@ bool sv_is_saved_model(const char *folder) {
   return holds_file(folder, "saved_model.pb") || holds_file(folder, "saved_model.pbtxt");
 }
 
-// FNV-1a.
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
-  for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-  return hash;
+static uint64_t mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 32;
 }
 
 static uint64_t hash_entry(const FTSENT *entry) {
-  uint64_t hash = hash_bytes(0xcbf29ce484222325, entry->fts_path, strlen(entry->fts_path));
+  uint64_t hash = 1;
+  for (const char *c = entry->fts_path; *c; c++) hash = mix(hash, (unsigned char)*c);
   if (entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR) return hash;
   const struct stat *info = entry->fts_statp;
   const int64_t facts[] = {info->st_size,         (int64_t)info->st_ino, info->st_mtim.tv_sec,
                            info->st_mtim.tv_nsec, info->st_ctim.tv_sec,  info->st_ctim.tv_nsec};
-  return hash_bytes(hash, facts, sizeof facts);
+  for (int i = 0; i < SP_LENGTH(facts); i++) hash = mix(hash, (uint64_t)facts[i]);
+  return hash;
 }
 
 uint64_t sv_fingerprint(const char *folder) {
-  FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-                       NULL);
+  FTS *walk =
+      fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
   if (!walk) return 0;
   uint64_t sum = 0; // Whatever the order of the listings.
   const FTSENT *entry;
