@@ -164,7 +164,7 @@ bench-drop-in: all $(call environments,$(TF_PYTHON))
 	$(TF_PYTHON) bench/drop_in.py $(BENCH_FLAGS)
 
 bench-serve: all $(WITH_SERVING_CLIENT)
-	@$(INSTALL_PACKAGES) wrk
+	@$(INSTALL_PACKAGES) load
 	$(call build,build,,bench_echo)
 	@PYTHONPATH=tests/serve:bench/compare $(VENV)/bin/python bench/serve/speed.py $(WORKLOADS) \
 	  $(BENCH_FLAGS)

@@ -7,7 +7,7 @@ half-plus-two: REST requests a second under wrk, beside a bare libmicrohttpd ech
 import argparse
 import json
 import re
-import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -24,16 +24,15 @@ import numpy as np
 from measure import prepare
 from numpy.typing import NDArray
 
-from serve_grpc import Client, predict_outputs, predict_request
+from serve_grpc import Client, predict_request
 from serve_support import HANG_SECONDS, HOST, MODELS, Server
 
 T = TypeVar("T")
-Call = Callable[[], bytes]
+Span = tuple[float, float]  # When a call began, and how long it took, in seconds.
 
 PREDICT_PATH = "/v1/models/model:predict"
 TINY_REQUEST = '{"instances": [1.0, 2.0, 5.0]}'
 WRK_CONNECTIONS = 64
-WARMUP_CALLS = 2
 
 
 def take_turns(contestants: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
@@ -57,13 +56,51 @@ class Timing:
     off_core_ms: float = 0  # A call's mean time outside its TPU core.
 
 
-def time_bench(build: Path, folder: Path, callers: int, seconds: float) -> Timing:
+def time_bench(build: Path, folder: Path, callers: int, count: int) -> Timing:
     args = json.loads((folder / "program.json").read_text())["args"]
-    flags = ["--json", f"--callers={callers}", f"--seconds={seconds}", f"--warmup={WARMUP_CALLS}"]
+    flags = ["--json", f"--callers={callers}", f"--steps={count}", "--warmup=2"]
     figures = json.loads(
         subprocess.check_output([build / "softpod", "bench", *args, *flags], cwd=folder)
     )
     return Timing(figures["steps_per_second"], figures["latency_ms"]["p50"])
+
+
+def h2load(url: str, body: bytes, flags: list[str], callers: int, count: int) -> list[Span]:
+    with tempfile.TemporaryDirectory() as scratch:
+        data, log = Path(scratch, "body"), Path(scratch, "log")
+        data.write_bytes(body)
+        load = [f"-c{callers}", f"-n{count}", f"--data={data}", f"--log-file={log}"]
+        subprocess.check_output(["h2load", *load, *flags, url])
+        rows = [list(map(int, line.split())) for line in log.read_text().splitlines()]
+    assert [status for _, status, _ in rows] == [200] * count
+    return [(start * 1e-6, took * 1e-6) for start, _, took in rows]
+
+
+def python_client(server: Server, request: Any, callers: int, count: int) -> list[Span]:
+    def repeat(_: int) -> list[Span]:
+        spans = []
+        with Client(server.grpc_port) as client:
+            client.status("model")  # Connects.
+            for _ in range(count // callers):
+                start = time.perf_counter()
+                client.prediction.Predict(request, HANG_SECONDS)
+                spans.append((start, time.perf_counter() - start))
+        return spans
+
+    with ThreadPoolExecutor(callers) as threads:
+        return [span for spans in threads.map(repeat, range(callers)) for span in spans]
+
+
+def clients(server: Server, x: NDArray[Any]) -> dict[str, Callable[[int, int], list[Span]]]:
+    request = predict_request("model", {"x": x})
+    framed = struct.pack(">BI", 0, request.ByteSize()) + request.SerializeToString()
+    grpc_url = f"http://{HOST}:{server.grpc_port}/tensorflow.serving.PredictionService/Predict"
+    rest_url = f"http://{HOST}:{server.rest_port}{PREDICT_PATH}"
+    return {
+        "gRPC": partial(h2load, grpc_url, framed, ["-Hcontent-type: application/grpc"]),
+        "gRPC, Python": partial(python_client, server, request),
+        "REST": partial(h2load, rest_url, json.dumps({"inputs": x.tolist()}).encode(), ["--h1"]),
+    }
 
 
 def busy_seconds(server: Server) -> float:
@@ -71,51 +108,21 @@ def busy_seconds(server: Server) -> float:
     return sum(map(float, re.findall(pattern, server.get("/metrics").body, re.MULTILINE)))
 
 
-def time_calls(server: Server, calls: list[Call], seconds: float) -> Timing:
-    """Like `softpod bench`: each caller begins a call as soon as its last one ends."""
-
-    def repeat(call: Call) -> list[float]:
-        latencies = []
-        while (begun := time.perf_counter()) < start + seconds:
-            call()
-            latencies.append(time.perf_counter() - begun)
-        return latencies
-
-    with ThreadPoolExecutor(len(calls)) as threads:
-        list(threads.map(lambda call: [call() for _ in range(WARMUP_CALLS)], calls))
-        busy_before = busy_seconds(server)
-        start = time.perf_counter()
-        latencies = [latency for each in threads.map(repeat, calls) for latency in each]
-        rate = len(latencies) / (time.perf_counter() - start)
-    off_core = sum(latencies) - (busy_seconds(server) - busy_before)
-    return Timing(rate, 1000 * statistics.median(latencies), 1000 * off_core / len(latencies))
+def time_client(server: Server, run: Callable[[], list[Span]]) -> Timing:
+    busy_before = busy_seconds(server)
+    starts, latencies = np.array(run()).T
+    assert "failed" not in server.log, server.log  # To h2load, every gRPC reply is a success.
+    off_core = latencies.sum() - (busy_seconds(server) - busy_before)
+    rate = len(starts) / ((starts + latencies).max() - starts.min())
+    return Timing(rate, 1000 * np.median(latencies), 1000 * off_core / len(starts))
 
 
-def grpc_call(server: Server, x: NDArray[Any], stack: ExitStack) -> Call:
-    """A call ends when the whole reply is in. Decoding it is the client's own business."""
-    channel = stack.enter_context(Client(server.grpc_port)).channel
-    method = channel.unary_unary("/tensorflow.serving.PredictionService/Predict")
-    return partial(method, predict_request("model", {"x": x}).SerializeToString(), HANG_SECONDS)
-
-
-def rest_call(server: Server, x: NDArray[Any], stack: ExitStack) -> Call:
-    connection, body = server.connect(), json.dumps({"inputs": x.tolist()})
-    stack.callback(connection.close)
-
-    def call() -> bytes:
-        reply = connection.ask("POST", PREDICT_PATH, body)
-        assert reply.status == 200, reply.body
-        return reply.body
-
-    return call
-
-
-def check_bert(folder: Path, over_grpc: Call, over_rest: Call) -> None:
+def check_bert(server: Server, folder: Path, x: NDArray[Any]) -> None:
     """The model answers with the sum of all its results so far."""
-    first = predict_outputs(over_grpc())["result"]
-    second = json.loads(over_rest())["outputs"]
-    with np.load(folder / "expect.npz") as expected:
+    with Client(server.grpc_port) as client, np.load(folder / "expect.npz") as expected:
+        first = client.predict("model", {"x": x})["result"]
         np.testing.assert_allclose(first, expected["1"], atol=1e-3)
+        second = server.predict("model", inputs=x.tolist())["outputs"]
         np.testing.assert_allclose(second, expected["2"], atol=1e-3)
 
 
@@ -139,26 +146,20 @@ def bert(options: argparse.Namespace) -> None:
     folder = prepare("serve-bert", options.cache.resolve(), sys.executable)
     with np.load(folder / "batch.npz") as batch:
         x = batch["x"]
-    for callers in options.callers:
-        with ExitStack() as stack:
-            server = stack.enter_context(
-                Server(options.build, folder / "model", "--model_name=model")
-            )
-            over_grpc = [grpc_call(server, x, stack) for _ in range(callers)]
-            over_rest = [rest_call(server, x, stack) for _ in range(callers)]
-            check_bert(folder, over_grpc[0], over_rest[0])
+    with Server(options.build, folder / "model", "--model_name=model") as server:
+        check_bert(server, folder, x)
+        for callers in options.callers:
+            count = callers * -(-options.requests // callers)
             contestants = {
-                "gRPC": partial(time_calls, server, over_grpc, options.seconds),
-                "softpod bench": partial(
-                    time_bench, options.build, folder, callers, options.seconds
-                ),
-                "REST": partial(time_calls, server, over_rest, options.seconds),
+                "softpod bench": partial(time_bench, options.build, folder, callers, count)
             }
+            for name, client in clients(server, x).items():
+                contestants[name] = partial(time_client, server, partial(client, callers, count))
             report_bert(callers, take_turns(contestants, options.rounds))
 
 
-def wrk(port: int, script: Path, seconds: float) -> float:
-    flags = ["-t1", f"-c{WRK_CONNECTIONS}", f"-d{max(1, round(seconds))}", f"-s{script}"]
+def wrk(port: int, script: Path, seconds: int) -> float:
+    flags = ["-t1", f"-c{WRK_CONNECTIONS}", f"-d{seconds}", f"-s{script}"]
     output = subprocess.check_output(
         ["wrk", *flags, f"http://{HOST}:{port}{PREDICT_PATH}"], text=True
     )
@@ -200,7 +201,8 @@ def main() -> None:
     parser.add_argument("--build", type=lambda text: Path(text).resolve(), default="build")
     parser.add_argument("--cache", type=Path, default="build/bench-cache")
     parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--seconds", type=float, default=1, help="for each contestant in a round")
+    parser.add_argument("--seconds", type=int, default=1, help="of each turn under wrk")
+    parser.add_argument("--requests", type=int, default=16, help="of each turn with BERT")
     parser.add_argument("--callers", type=int, nargs="+", default=[1, 4], help="for BERT")
     parser.add_argument("--tiny", default=MODELS / "half_plus_n/2", help="another half-plus-two")
     options = parser.parse_args()

@@ -98,11 +98,6 @@ def predict_request(model: str, inputs: dict[str, NDArray[Any]], **spec: Any) ->
     return predict_pb2.PredictRequest(model_spec={"name": model, **spec}, inputs=tensors)
 
 
-def predict_outputs(serialized: bytes) -> dict[str, NDArray[Any]]:
-    outputs = predict_pb2.PredictResponse.FromString(serialized).outputs
-    return {name: to_array(tensor) for name, tensor in outputs.items()}
-
-
 class Client:
     """One connection. `prediction` and `models` are the stubs; the methods are short cuts."""
 
