@@ -10,6 +10,7 @@
 #include "runtime/record.h"
 #include "runtime/runtime.h"
 #include "runtime/tile_stacks.h"
+#include "runtime/writers.h"
 #include "tensor/lent.h"
 
 enum { STACK_BYTES = 4096 };
@@ -27,6 +28,8 @@ typedef struct {
   sp_replica_run *runs;  // By replica.
   sp_core_set cores;
   sp_replica_host *hosts; // By replica, if any makes host calls.
+  bool writes;            // Variables.
+  sp_claim claim;
 } launch;
 
 // ---- Cores ----
@@ -73,13 +76,64 @@ static sp_planned_node *planned_node_of(const launch *l) {
 
 static sp_status *prepare(launch *l, uint64_t random_state) {
   sp_program_cache *cache = l->call->plan->caches[l->cluster->index];
-  l->arguments = atomic_exchange(&planned_node_of(l)->spare_arguments, NULL);
+  if (!l->arguments) l->arguments = atomic_exchange(&planned_node_of(l)->spare_arguments, NULL);
   if (!l->arguments) l->arguments = sp_launch_arguments_create(l->call->node);
   if (!l->arguments) return sp_out_of_memory();
   SP_TRY(sp_gather_arguments(l->call, random_state, l->arguments));
   l->compiled = SP_NEW(&l->arena, sp_compiled, l->replica_count);
   return l->compiled ? sp_find_programs(cache, l->arguments->replicas, l->compiled)
                      : sp_out_of_memory();
+}
+
+static void unprepare(launch *l) {
+  for (int replica = 0; l->compiled && replica < l->replica_count; replica++)
+    sp_object_release(l->compiled[replica].keeper);
+  l->compiled = NULL;
+  if (l->arguments) sp_release_arguments(l->call, l->arguments);
+}
+
+static sp_claim list_written(const launch *l) {
+  sp_variable **written = l->arguments->written;
+  int count = 0;
+  for (int i = 0; i < l->cluster->arguments.count; i++) {
+    const sp_cluster_argument *argument = &l->cluster->arguments.items[i];
+    for (int replica = argument->per_replica ? l->replica_count - 1 : 0; replica >= 0; replica--) {
+      int first = l->compiled[replica].lowered->first_written[i];
+      for (int piece = 0; first >= 0 && piece < argument->tiling.piece_count; piece++)
+        written[count++] = l->arguments->variables[sp_input_of_piece(argument, replica, piece)];
+    }
+  }
+  return (sp_claim){written, count};
+}
+
+// Launches that a graph has put on different cores may wait for each other through the host, so
+// they cannot take turns. Those that the selector places might as well have shared a core.
+static bool can_take_turns(const launch *l) {
+  const sp_reservation *reserved = l->call->context->reserved;
+  if (reserved && reserved->was_chosen) return true;
+  for (int replica = 0; replica < l->replica_count; replica++)
+    if (l->compiled[replica].lowered->host.sites.count) return false;
+  return true;
+}
+
+// A launch that finds another writer ahead of it waits, and reads its variables again. Their new
+// values may choose a program that writes others, so it then claims them all.
+static sp_status *prepare_in_turn(launch *l, uint64_t random_state) {
+  uint64_t epoch = sp_writers_epoch();
+  SP_TRY(prepare(l, random_state));
+  sp_claim claim = list_written(l);
+  l->writes = claim.count;
+  if (!l->writes || !can_take_turns(l)) return NULL;
+  if (sp_try_claim(claim, epoch)) {
+    l->claim = claim;
+    return NULL;
+  }
+  unprepare(l);
+  claim = (sp_claim){l->arguments->variables, l->call->node->inputs.count};
+  sp_before_blocking(l->call->context);
+  SP_TRY(sp_wait_for_claim(claim, l->call->context->cancel));
+  l->claim = claim;
+  return prepare(l, random_state);
 }
 
 static int result_count(const launch *l, int replica) {
@@ -185,13 +239,13 @@ static void write_variables(const launch *l) {
 
 static sp_status *run(launch *l) {
   uint64_t number = sp_next_launch_number(l->call->plan->caches[l->cluster->index]);
-  SP_TRY(prepare(l, number << RANDOM_BLOCKS_SHIFT));
+  SP_TRY(prepare_in_turn(l, number << RANDOM_BLOCKS_SHIFT));
   if (l->compiled[0].shared_parameters)
     sp_share_equal_variables(l->call, l->arguments, l->compiled[0].shared_parameters);
   SP_TRY(prepare_runs(l));
   SP_TRY(l->call->context->runtime->pod ? run_on_pod(l) : run_here(l));
   set_outputs(l);
-  write_variables(l);
+  if (l->writes) write_variables(l);
   return NULL;
 }
 
@@ -206,12 +260,9 @@ static void end(launch *l) {
   for (int replica = 0; l->runs && replica < l->replica_count; replica++)
     if (l->runs[replica].results)
       sp_tensor_release_all(l->runs[replica].results, result_count(l, replica));
-  for (int replica = 0; l->compiled && replica < l->replica_count; replica++)
-    sp_object_release(l->compiled[replica].keeper);
-  if (l->arguments) {
-    sp_release_arguments(l->call, l->arguments);
+  unprepare(l);
+  if (l->arguments)
     sp_launch_arguments_free(atomic_exchange(&planned_node_of(l)->spare_arguments, l->arguments));
-  }
   sp_arena_free(&l->arena);
 }
 
@@ -230,6 +281,7 @@ sp_status *sp_launch_cluster(sp_host_call *call) {
   l.cores = cores;
   sp_arena_lend(&l.arena, stack, sizeof stack);
   sp_status *status = run(&l);
+  sp_release_claim(l.claim);
   sp_system_vacate(context->runtime->system, cores);
   end(&l);
   return status;

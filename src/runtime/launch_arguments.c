@@ -195,12 +195,13 @@ sp_launch_arguments *sp_launch_arguments_create(const sp_node *node) {
          stride = stride_of(node->cluster);
   a->replicas = SP_NEW(&a->arena, sp_cluster_inputs, replicas);
   a->variables = SP_NEW(&a->arena, sp_variable *, node->inputs.count);
+  a->written = SP_NEW(&a->arena, sp_variable *, node->inputs.count);
   a->snapshots = SP_NEW(&a->arena, sp_tensor *, node->inputs.count);
   a->values = SP_NEW(&a->arena, sp_tensor *, replicas * stride);
   a->facts = SP_NEW(&a->arena, sp_argument_facts, node->cluster->arguments.count);
   a->only_for_host = find_arguments_for_host(node->cluster, &a->arena);
   if (!a->only_for_host || !a->replicas || !a->variables || !a->snapshots || !a->values ||
-      !a->facts) {
+      !a->facts || !a->written) {
     sp_launch_arguments_free(a);
     return NULL;
   }

@@ -11,6 +11,7 @@ typedef struct sp_launch_arguments {
   // These two go by input of the node, and are NULL for a plain tensor.
   sp_variable **variables;
   sp_tensor **snapshots;
+  sp_variable **written; // Room for as many, in which the launch lists those that it writes.
 
   // Private.
   sp_arena arena;

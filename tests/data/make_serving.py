@@ -1,7 +1,8 @@
 """Has TensorFlow write the small SavedModels that the tests of `softpod serve` load.
 
 Run it with TensorFlow 2.19: python tests/data/make_serving.py
-Each is serving/NAME/VERSION. The tests state the expected values themselves.
+Each is serving/NAME/VERSION, or serving_alone/NAME/VERSION if it needs a server to itself. The
+tests state the expected values themselves.
 """
 
 import shutil
@@ -158,6 +159,55 @@ def slow() -> Signatures:
     return {"serving_default": predict({"steps": steps}, y=shaped(on_tpu(spin, steps)[0], None))}
 
 
+def endless() -> Signatures:
+    """Under BatchFunction, a loop on the TPU adds the largest x until it reaches y >= 10."""
+    x = v1.placeholder(tf.float32, [None], "x")
+
+    def climb(x: Any) -> Any:
+        (total,) = tf.while_loop(lambda t: t < 10, lambda t: (t + tf.reduce_max(x),), (0.0,))
+        return tf.fill(tf.shape(x), total)
+
+    (y,) = raw.BatchFunction(
+        in_tensors=[x],
+        captured_tensors=[],
+        f=traced(lambda x: on_tpu(climb, x), [x]),
+        num_batch_threads=1,
+        max_batch_size=2,
+        batch_timeout_micros=0,
+        allowed_batch_sizes=[1, 2],
+        Tout=[tf.float32],
+    )
+    return {"serving_default": predict({"x": x}, y=shaped(y, None))}
+
+
+def counter() -> Signatures:
+    """Each call adds one to a variable, after `steps` matrix products, and gives its new value."""
+    count = v1.Variable(0.0, name="count")
+    steps = v1.placeholder(tf.int32, [], "steps")
+
+    def add_one(steps: Any) -> Any:
+        _, product = tf.while_loop(
+            lambda i, _: i < steps,
+            lambda i, matrix: (i + 1, matrix @ matrix),
+            (0, tf.ones([64, 64]) / 64),
+        )
+        return count.assign_add(64 * product[0, 0]) + 0
+
+    return {"serving_default": predict({"steps": steps}, y=shaped(on_tpu(add_one, steps)[0]))}
+
+
+def save_defaults(folder: Path) -> None:
+    """y = x * scale + shift, where scale is 3 and shift is [10] unless they are given."""
+    three, ten = tf.constant(3.0), tf.constant([10.0])
+
+    def line(x: Any, scale: Any = three, shift: Any = ten) -> Any:
+        return {"y": x * scale + shift}
+
+    specs = [tf.TensorSpec(shape, tf.float32) for shape in ([None], [], [None])]
+    function = tf.function(line, input_signature=specs, autograph=False)
+    tf.saved_model.save(tf.Module(), str(folder), signatures=function)
+
+
 def save(folder: Path, tags: list[str], model: Callable[..., Signatures], *args: Any) -> None:
     # The session has no TPU kernels, so it must place only the ops that it runs.
     config = v1.ConfigProto(graph_options={"place_pruned_graph": True})
@@ -179,6 +229,11 @@ def main() -> None:
     save(root / "echo/1", ["serve"], echo)
     for model in (several, lookup, batched, rows, slow):
         save(root / model.__name__ / "1", ["serve", "tpu"], model)
+    alone = root.with_name("serving_alone")
+    shutil.rmtree(alone, ignore_errors=True)
+    for model in (endless, counter):
+        save(alone / model.__name__ / "1", ["serve", "tpu"], model)
+    save_defaults(alone / "defaults/1")
 
 
 if __name__ == "__main__":

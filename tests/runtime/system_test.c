@@ -54,6 +54,17 @@ TEST(calls_that_were_never_timed_spread_by_queue_length) {
   sp_system_free(system);
 }
 
+// A call that was expected to end 20 minutes before it began stands for one that is so overdue.
+TEST(a_core_that_is_far_overdue_is_expected_to_be_as_late_again) {
+  sp_system *system;
+  assert_ok(sp_system_create(2, &system));
+  assert_int_equal(choose(system, 1, -20 * MINUTE), 0);
+  assert_int_equal(choose(system, 1, 15 * MINUTE), 1);
+  assert_int_equal(choose(system, 1, 15 * MINUTE), 1);
+  assert_int_equal(choose(system, 1, 0), 0);
+  sp_system_free(system);
+}
+
 typedef struct {
   sp_system *system;
   sp_cancel cancel;
@@ -145,6 +156,7 @@ int main(void) {
       cmocka_unit_test(idle_cores_take_turns),
       cmocka_unit_test(a_call_goes_to_the_core_that_will_be_idle_soonest),
       cmocka_unit_test(calls_that_were_never_timed_spread_by_queue_length),
+      cmocka_unit_test(a_core_that_is_far_overdue_is_expected_to_be_as_late_again),
       cmocka_unit_test(a_busy_core_keeps_a_launch_waiting_until_it_is_vacated_or_cancelled),
       cmocka_unit_test(a_launch_that_waits_has_the_core_by_the_time_that_it_is_vacated),
       cmocka_unit_test(the_topology_is_the_squarest_mesh_with_each_core_at_its_id),

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 MODELS = Path(__file__).resolve().parents[1] / "data/serving"  # See make_serving.py there.
+ALONE = MODELS.with_name("serving_alone")
 HOST = "127.0.0.1"
 HANG_SECONDS = 120
 FREE_PORTS = ["--port=any", "--rest_api_port=any"]
