@@ -104,6 +104,8 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
        SWITCH(&s->warm_up)},
       {"num_request_iterations_for_warmup", "N", "how often to run each warm-up request",
        .number = &c->warm_up_iterations, 0, INT32_MAX},
+      {"warmup_timeout_ms", "MS", "how long one may take (default: 5 minutes)",
+       .number = &c->warm_up_timeout_ms, 1, INT32_MAX},
       {"max_num_load_retries", "N", "further attempts on unchanged files (default 5)",
        .number = &c->retries, 0, INT32_MAX},
       {"load_retry_interval_micros", "US", "the time between them (default: a minute)",
@@ -234,6 +236,7 @@ bool sv_parse_command_line(char *const *words, sp_arena *arena, sv_command_line 
                            .retries = SV_LOAD_RETRIES,
                            .retry_microseconds = SV_LOAD_RETRY_MICROSECONDS,
                            .rest_timeout_ms = SV_REST_CALL_TIMEOUT_MS,
+                           .warm_up_timeout_ms = SV_WARMUP_TIMEOUT_MS,
                            .drain_seconds = SV_DRAIN_SECONDS};
   switch_values s = {"false", .warm_up = "true", "false", "false", "false", "false", "false"};
   flag_table flags = flags_of(out, &s);

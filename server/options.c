@@ -74,6 +74,7 @@ bool sv_options_from_flags(const sv_command_line *given, sv_options *out) {
                  .tags = given->saved_model_tags,
                  .warm_up = given->enable_model_warmup,
                  .warm_up_iterations = given->warm_up_iterations ? given->warm_up_iterations : 1,
+                 .warm_up_timeout_ms = given->warm_up_timeout_ms,
                  .allow_labels_for_unavailable = given->allow_labels_for_unavailable,
                  .retries = given->retries,
                  .retry_microseconds = given->retry_microseconds,

@@ -51,6 +51,9 @@ int64_t sv_version_number(const sv_version *version);
 // that sv_submit would give for `method`.
 SP_MUST_USE sp_status *sv_find_signature(const sv_version *version, sv_method method, sp_bytes name,
                                          const sp_signature **out);
+// For each input, the tensor that stands in when a prediction leaves it out, or NULL. The whole is
+// NULL if the signature has no defaults.
+sp_tensor *const *sv_defaults_of(const sv_version *version, const sp_signature *signature);
 
 // A GetModelStatusResponse and a GetModelMetadataResponse, in `arena`.
 SP_MUST_USE sp_status *sv_model_status(sv_service *service, const sv_model_spec *spec,

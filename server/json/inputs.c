@@ -11,12 +11,14 @@ typedef struct {
   sp_type type; // Of one value.
   sp_text elements;
   int64_t value_count;
+  bool has_default;
 } input;
 
 typedef struct {
   sv_json_cursor cursor;
   input *inputs; // Sorted by name.
   size_t count;
+  input *lone;
 } reader;
 
 static int compare_names(const void *key, const void *item) {
@@ -29,11 +31,23 @@ static input *find_input(const reader *r, sp_bytes name) {
   return bsearch(&name, r->inputs, r->count, sizeof *r->inputs, compare_names);
 }
 
-// The first input with fewer values, or NULL.
+// The first input with fewer values, or NULL. One with a default is in every row or in none.
 static const input *find_missing(const reader *r, int64_t value_count) {
-  for (size_t i = 0; i < r->count; i++)
-    if (r->inputs[i].value_count < value_count) return &r->inputs[i];
+  for (const input *in = r->inputs; in < r->inputs + r->count; in++)
+    if (in->value_count < value_count && (in->value_count || !in->has_default)) return in;
   return NULL;
+}
+
+// The input that needs no name: the only one, or the only one without a default. Else NULL.
+static input *find_lone(const reader *r) {
+  if (r->count == 1) return r->inputs;
+  input *lone = NULL;
+  for (input *in = r->inputs; in < r->inputs + r->count; in++) {
+    if (in->has_default) continue;
+    if (lone) return NULL;
+    lone = in;
+  }
+  return lone;
 }
 
 static bool has_names(const char *value) { return *value == '{' && !sv_json_is_base64(value); }
@@ -61,6 +75,8 @@ static sp_status *compare_shapes(const sv_json_cursor *c, const char *value, con
 static sp_status *take_value(reader *r, input *in, int64_t row) {
   sv_json_cursor *c = &r->cursor;
   const char *value = c->at;
+  if (in->value_count < row)
+    return sv_json_error(c, value, "'%s' must be in every instance or in none", in->name.data);
   if (in->value_count++ > row) return sv_json_error(c, value, "Duplicate key: '%s'", in->name.data);
   sp_type type = in->type;
   sp_status *status = sv_json_take_elements(c, row ? &type : &in->type, &in->elements);
@@ -117,14 +133,14 @@ static sp_status *take_named_row(reader *r, int64_t row) {
 
 static sp_status *take_plain_row(reader *r, int64_t row) {
   sv_json_cursor *c = &r->cursor;
-  if (r->count > 1)
+  if (!r->lone)
     return sp_error(SP_INVALID_ARGUMENT,
                     "instances is a plain list, but expecting list of objects as multiple input "
                     "tensors required as per tensorinfo_map");
   if (has_names(c->at))
     return sv_json_error(
         c, c->at, "Expecting value/list but got object at item %" PRId64 " of input list", row);
-  sp_status *status = take_value(r, r->inputs, row);
+  sp_status *status = take_value(r, r->lone, row);
   return status ? row_error(status, row, NULL) : NULL;
 }
 
@@ -158,7 +174,7 @@ static sp_status *take_rows(reader *r, const char *root) {
 static sp_status *take_columns(reader *r) {
   sv_json_cursor *c = &r->cursor;
   if (!has_names(c->at)) {
-    if (r->count == 1) return take_value(r, r->inputs, 0);
+    if (r->lone) return take_value(r, r->lone, 0);
     return sp_error(SP_INVALID_ARGUMENT,
                     "inputs is a plain value/list, but expecting an object as multiple input "
                     "tensors required as per tensorinfo_map");
@@ -191,21 +207,25 @@ static sp_status *take_inputs(reader *r, const sv_json_request *request) {
 static sp_status *make_tensors(reader *r, sv_call *call) {
   sv_named_tensor *made = SP_NEW(r->cursor.arena, sv_named_tensor, r->count);
   if (!made) return sp_out_of_memory();
-  for (size_t i = 0; i < r->count; i++) {
-    input *in = &r->inputs[i];
-    made[i].name = in->name;
-    sp_status *status = sv_json_make_tensor(&in->type, &in->elements, &made[i].tensor);
-    if (!status) continue;
-    while (i--) sp_tensor_release(made[i].tensor);
-    return blame(status, in);
+  size_t count = 0;
+  for (input *in = r->inputs; in < r->inputs + r->count; in++) {
+    if (!in->value_count) continue;
+    made[count].name = in->name;
+    sp_status *status = sv_json_make_tensor(&in->type, &in->elements, &made[count].tensor);
+    if (status) {
+      while (count--) sp_tensor_release(made[count].tensor);
+      return blame(status, in);
+    }
+    count++;
   }
   call->inputs = made;
-  call->input_count = r->count;
+  call->input_count = count;
   return NULL;
 }
 
 sp_status *sv_json_read_inputs(const sv_json_request *request, const sp_signature *signature,
-                               sp_arena *arena, sv_call *call, sv_json_form *form) {
+                               sp_tensor *const *defaults, sp_arena *arena, sv_call *call,
+                               sv_json_form *form) {
   if (!signature->input_count)
     return sp_error(SP_INVALID_ARGUMENT, "Failed to get input map for signature: %s",
                     signature->name);
@@ -216,7 +236,9 @@ sp_status *sv_json_read_inputs(const sv_json_request *request, const sp_signatur
   for (size_t i = 0; i < r.count; i++) {
     r.inputs[i].name = sp_bytes_of(signature->input_keys[i]);
     r.inputs[i].type.dtype = signature->input_specs[i].dtype;
+    r.inputs[i].has_default = defaults && defaults[i];
   }
+  r.lone = find_lone(&r);
   sp_status *status = take_inputs(&r, request);
   if (!status) status = make_tensors(&r, call);
   for (size_t i = 0; i < r.count; i++) sp_text_free(&r.inputs[i].elements);

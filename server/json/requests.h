@@ -21,10 +21,12 @@ SP_MUST_USE sp_status *sv_json_open_request(sp_bytes body, sp_arena *arena, sv_j
 
 // On success these fill in the call, which then refers to the arena but not to the body.
 //
-// Gives it a tensor, which the caller releases, for each of the signature's inputs. Their shapes
-// are not compared with the signature's.
+// Gives it a tensor, which the caller releases, for each of the signature's inputs, except those
+// that the body leaves to their `defaults` (see sv_defaults_of). Their shapes are not compared with
+// the signature's.
 SP_MUST_USE sp_status *sv_json_read_inputs(const sv_json_request *request,
-                                           const sp_signature *signature, sp_arena *arena,
+                                           const sp_signature *signature,
+                                           sp_tensor *const *defaults, sp_arena *arena,
                                            sv_call *call, sv_json_form *form);
 // Gives it at least one example.
 SP_MUST_USE sp_status *sv_json_read_examples(const sv_json_request *request, sp_arena *arena,

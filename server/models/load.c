@@ -38,6 +38,8 @@ static sp_status *load(const sv_models_options *options, sv_version_options vers
   SP_TRY(sp_cancel_check(cancel));
 
   version.model = loaded->model;
+  version.signatures = loaded->signatures;
+  version.warm_up_timeout_ms = options->warm_up_timeout_ms;
   version.session = options->session;
   version.session.readable_folders = &folder;
   version.session.readable_folder_count = 1;

@@ -15,7 +15,7 @@ typedef struct sv_models_options {
   const sp_path_map *urls;    // For base paths.
   const char *tags;           // NULL picks the TPU meta graph, if there is one.
   bool warm_up;
-  int64_t warm_up_iterations;
+  int64_t warm_up_iterations, warm_up_timeout_ms;
   bool allow_labels_for_unavailable;
   // A version that fails is tried again when its files change, and this often if they do not.
   int64_t retries, retry_microseconds;

@@ -34,7 +34,8 @@ static sp_status *read_inputs(sv_exchange *e, const sv_json_request *request) {
   const sp_signature *signature;
   SP_TRY(sv_find_version(e->service, &e->route.spec, &call->version));
   SP_TRY(sv_find_signature(call->version, SV_PREDICT, call->signature_name, &signature));
-  return sv_json_read_inputs(request, signature, &e->arena, call, &e->form);
+  return sv_json_read_inputs(request, signature, sv_defaults_of(call->version, signature),
+                             &e->arena, call, &e->form);
 }
 
 static sp_status *read_examples(sv_exchange *e, const sv_json_request *request) {

@@ -106,8 +106,21 @@ static sp_status *wrong_input_count(const sv_job *job, sv_keys keys) {
   return sp_text_to_error(&text, SP_INVALID_ARGUMENT);
 }
 
-static sp_status *place_inputs(sv_job *job, sv_keys keys) {
+// Returns how many inputs it filled.
+static size_t place_defaults(sv_job *job, const sp_signature *signature) {
+  sp_tensor *const *defaults = sv_defaults_of(job->call->version, signature);
+  size_t placed = 0;
+  for (size_t i = 0; defaults && i < signature->input_count; i++) {
+    if (job->feeds[i] || !defaults[i]) continue;
+    job->feeds[i] = defaults[i];
+    placed++;
+  }
+  return placed;
+}
+
+static sp_status *place_inputs(sv_job *job, const sp_signature *signature) {
   const sv_call *call = job->call;
+  sv_keys keys = sv_inputs_of(signature);
   const sp_bytes *unknown = NULL;
   size_t placed = 0;
   for (size_t i = 0; i < call->input_count; i++) {
@@ -119,7 +132,9 @@ static sp_status *place_inputs(sv_job *job, sv_keys keys) {
       job->feeds[index] = call->inputs[i].tensor;
     }
   }
-  if (unknown && call->input_count == keys.count)
+  if (placed < keys.count) placed += place_defaults(job, signature);
+  if (unknown && call->input_count <= keys.count &&
+      (call->input_count == keys.count || placed == keys.count))
     return name_error(SP_INVALID_ARGUMENT, "input tensor alias not found in signature: ", *unknown,
                       ". Inputs expected to be in the set ", &keys);
   return unknown || placed < keys.count ? wrong_input_count(job, keys) : NULL;
@@ -221,7 +236,7 @@ sp_status *sv_make_job(sv_call *call) {
   sv_job *job = call->job = allocate_job(call, signature);
   if (!job) return sp_out_of_memory();
   if (call->method == SV_PREDICT) {
-    SP_TRY(place_inputs(job, sv_inputs_of(signature)));
+    SP_TRY(place_inputs(job, signature));
     SP_TRY(mark_filtered(job, sv_outputs_of(signature)));
   } else {
     SP_TRY(gather_examples(job));

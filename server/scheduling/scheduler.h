@@ -41,7 +41,9 @@ typedef struct sv_version_options {
   const char *name; // It is copied.
   int64_t number;
   const sp_model *model; // It outlives the version.
+  sp_bytes signatures;   // Its serialised SignatureDefMap.
   sp_session_options session;
+  int64_t warm_up_timeout_ms; // For each call of sv_warm_up.
   // Called when the last reference is released, on any thread, so it must not block. Its job is to
   // have sv_version_free called elsewhere. May be NULL.
   void (*on_unused)(void *context);
@@ -57,7 +59,9 @@ void *sv_version_context(const sv_version *version);
 
 // Runs a warm-up request on this thread, and then again at every allowed batch size, the server's
 // and those of the model's BatchFunctions. It needs no sv_call_clear. `cancel` may be NULL.
+// DEADLINE_EXCEEDED if all that outlasts the version's limit.
 SP_MUST_USE sp_status *sv_warm_up(const sv_call *call, sp_cancel *cancel);
 // The same with zeros, for each signature that no request has warmed, that has no effects, and
-// whose shapes are known but for the batch size. A model may refuse zeros, so failures are ignored.
+// whose shapes are known but for the batch size. A model may refuse zeros, so failures are ignored,
+// but for a line in the log if the time runs out.
 void sv_warm_up_signatures(sv_version *version, sp_cancel *cancel);

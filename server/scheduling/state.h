@@ -44,6 +44,7 @@ typedef struct sv_plans {
   sv_plan *whole;
   _Atomic(sv_plan *) filtered;
   int filtered_count;
+  sp_tensor **defaults; // As sv_defaults_of gives them.
 } sv_plans;
 
 struct sv_version {

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "limits.h"
 #include "scheduling/batching.h"
+#include "scheduling/defaults.h"
 
 // ---- Plans ----
 
@@ -142,7 +143,7 @@ static sp_status *start(sv_version *version) {
   SP_TRY(sp_session_create(options->model, &options->session, &version->session));
   for (size_t i = 0; i < sp_model_signature_count(options->model); i++)
     SP_TRY(add_signature(version, sp_model_signature(options->model, i)));
-  return NULL;
+  return sv_read_defaults(version);
 }
 
 sp_status *sv_version_create(sv_scheduler *scheduler, const sv_version_options *options,

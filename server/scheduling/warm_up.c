@@ -1,9 +1,12 @@
 // Compiling a version's programs before it serves.
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/cancel.h"
 #include "base/numbers.h"
 #include "limits.h"
+#include "models/log.h"
+#include "scheduling/alarm.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/quick.h"
@@ -45,13 +48,26 @@ static sp_status *run_job(sv_job *job, sp_cancel *cancel) {
   return sv_deliver_job(job);
 }
 
+static sp_status *run_job_in_time(sv_job *job, sp_cancel *cancel) {
+  int64_t limit = job->plan->version->options.warm_up_timeout_ms;
+  sv_alarm alarm;
+  SP_TRY(sv_alarm_start(&alarm, limit, cancel));
+  sp_status *status = run_job(job, &alarm.cancel);
+  if (!sv_alarm_stop(&alarm) || sp_status_code(status) != SP_CANCELLED) return status;
+  sp_status_free(status);
+  return sp_error(SP_DEADLINE_EXCEEDED,
+                  "signature '%s' was stopped after %" PRId64
+                  " ms; raise --warmup_timeout_ms if it needs longer",
+                  job->plan->signature->name, limit);
+}
+
 sp_status *sv_warm_up(const sv_call *request, sp_cancel *cancel) {
   sv_call call = *request;
   sp_status *status = sv_make_job(&call);
   if (!status) status = sv_prepare_plan(call.job->plan);
   if (!status) {
     sv_begin_slow_run(call.version->scheduler);
-    status = run_job(call.job, cancel);
+    status = run_job_in_time(call.job, cancel);
     sv_end_slow_run(call.version->scheduler);
   }
   sv_count_compilations(call.version);
@@ -80,7 +96,8 @@ static sp_tensor *make_zeros(const sp_tensor_spec *spec, sp_arena *arena) {
   return zeros;
 }
 
-// Zeros might keep a loop going for ever, so only a BatchFunction's sizes are worth that risk.
+// Zeros might keep a loop going until the time limit, so only a BatchFunction's sizes are worth
+// that risk.
 static bool is_safe_with_zeros(const sp_step *step) {
   return !sp_step_has_effects(step) && (!sp_step_may_linger(step) || sp_step_batch_capacity(step));
 }
@@ -90,9 +107,11 @@ static sp_status *warm_up_with_zeros(sv_plan *plan, sp_arena *arena, sp_cancel *
   SP_TRY(sv_prepare_plan(plan));
   sv_named_tensor *inputs = SP_NEW(arena, sv_named_tensor, signature->input_count);
   if (!inputs || !is_safe_with_zeros(plan->step)) return NULL;
+  sp_tensor *const *defaults = sv_defaults_of(plan->version, signature);
   for (size_t i = 0; i < signature->input_count; i++) {
     inputs[i].name = sp_bytes_of(signature->input_keys[i]);
-    inputs[i].tensor = make_zeros(&signature->input_specs[i], arena);
+    inputs[i].tensor =
+        defaults && defaults[i] ? defaults[i] : make_zeros(&signature->input_specs[i], arena);
     if (!inputs[i].tensor) return NULL;
   }
   sv_call call = {plan->version, SV_PREDICT, sp_bytes_of(signature->name),
@@ -106,7 +125,11 @@ void sv_warm_up_signatures(sv_version *version, sp_cancel *cancel) {
     const sv_plans *plans = sp_map_get_name(&version->plans, sp_model_signature(model, i)->name);
     if (plans->whole->warmed_inputs) continue;
     sp_arena scratch = {0};
-    sp_status_free(warm_up_with_zeros(plans->whole, &scratch, cancel));
+    sp_status *status = warm_up_with_zeros(plans->whole, &scratch, cancel);
+    if (sp_status_code(status) == SP_DEADLINE_EXCEEDED)
+      sv_log(SP_OK, "gave up warming version %" PRId64 " of %s on zeros: %s",
+             version->options.number, version->options.name, sp_status_message(status));
+    sp_status_free(status);
     sp_arena_free(&scratch);
   }
 }

@@ -101,14 +101,14 @@ def predict_request(model: str, inputs: dict[str, NDArray[Any]], **spec: Any) ->
 class Client:
     """One connection. `prediction` and `models` are the stubs; the methods are short cuts."""
 
-    def __init__(self, port: int, **options: Any) -> None:
+    def __init__(self, port: int, address: str = f"ipv4:{HOST}", **options: Any) -> None:
         defaults = {
             "enable_http_proxy": 0,
             "use_local_subchannel_pool": 1,
             "max_receive_message_length": -1,
         }
         named = [(f"grpc.{name}", value) for name, value in (defaults | options).items()]
-        self.channel = grpc.insecure_channel(f"ipv4:{HOST}:{port}", named)
+        self.channel = grpc.insecure_channel(f"{address}:{port}", named)
         self.prediction = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
         self.models = model_service_pb2_grpc.ModelServiceStub(self.channel)
 

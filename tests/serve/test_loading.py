@@ -8,7 +8,7 @@ import pytest
 
 from serve_graphs import meta_graph, node, save, tfrecord, write_warm_up
 from serve_grpc import prediction_log_pb2, to_proto
-from serve_support import MODELS, add_version, wait_until
+from serve_support import ALONE, MODELS, add_version, wait_until
 from serve_versions import answer, health
 
 
@@ -56,10 +56,10 @@ def test_unloading_gives_the_memory_back(serve, base, request):
 # ---- Warm-up ----
 
 
-def warm_up_request(**inputs):
+def warm_up_request(dtype=np.int32, **inputs):
     log = prediction_log_pb2.PredictionLog()
     for name, value in inputs.items():
-        log.predict_log.request.inputs[name].CopyFrom(to_proto(np.array(value, np.int32)))
+        log.predict_log.request.inputs[name].CopyFrom(to_proto(np.array(value, dtype)))
     return tfrecord(log.SerializeToString())
 
 
@@ -127,3 +127,21 @@ def test_sigterm_ends_a_warm_up_that_never_would(serve, base):
     server.wait_for_version("m", 1, "LOADING")
     assert server.get("/readyz").status == 503
     assert "cannot load" not in server.stop()
+
+
+def test_a_loop_that_zeros_never_end_is_stopped_and_the_version_serves(serve):
+    server = serve(ALONE / "endless", "--warmup_timeout_ms=100")
+    assert server.log.count("gave up warming version 1 of endless on zeros") == 1
+    assert server.predict("endless", instances=[4]) == {"predictions": [12]}
+
+
+def test_a_warm_up_request_that_overruns_fails_its_version(serve, base):
+    add_version(base, 1)
+    add_version(base, 2, ALONE / "endless/1")
+    write_warm_up(base / "2", warm_up_request(np.float32, x=[0]))
+    server = serve(base, "--warmup_timeout_ms=500")
+    state, code, message = health(server, 2)
+    assert (state, code) == ("END", "DEADLINE_EXCEEDED")
+    assert "warm-up request 1" in message
+    assert "--warmup_timeout_ms" in message
+    assert answer(server) == 1

@@ -7,8 +7,10 @@ import re
 import socket
 import subprocess
 
+import numpy as np
 import pytest
 
+from serve_grpc import Client
 from serve_socket import Wire, chunk, head, post
 from serve_support import FREE_PORTS, HANG_SECONDS, MODELS, wait_until
 
@@ -169,7 +171,7 @@ def test_a_port_in_use_is_named(request, server, front):
     assert f"127.0.0.1:{port}: the port is in use" in ended.stderr
 
 
-def test_it_listens_on_ipv6(request, tmp_path):
+def test_both_fronts_answer_over_ipv6(request, tmp_path):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
@@ -182,6 +184,10 @@ def test_it_listens_on_ipv6(request, tmp_path):
             found = wait_until(lambda: re.search(r"REST\D*(\[::1\]:\d+)", log.read_text()))
             curl = ["curl", "--silent", "--noproxy", "*", f"http://{found[1]}/healthz"]
             assert subprocess.check_output(curl, timeout=HANG_SECONDS) == b"ok\n"
+            wait_until(lambda: "softpod: ready" in log.read_text())
+            port = int(re.search(r"gRPC\D*\[::1\]:(\d+)", log.read_text())[1])
+            with Client(port, "ipv6:[::1]") as client:
+                assert client.predict("echo", {"x": np.float32([7])})["y"].tolist() == [7]
         finally:
             process.terminate()
     assert process.returncode == 0

@@ -24,8 +24,9 @@ static sp_status *parse(sp_bytes text, sp_dtype x, sp_dtype y, parsed *out) {
   sv_json_request request;
   sp_status *status = sv_json_open_request((sp_bytes){body, text.size}, &out->arena, &request);
   if (!status)
-    status = x ? sv_json_read_inputs(&request, &signature, &out->arena, &out->call, &out->form)
-               : sv_json_read_examples(&request, &out->arena, &out->call);
+    status =
+        x ? sv_json_read_inputs(&request, &signature, NULL, &out->arena, &out->call, &out->form)
+          : sv_json_read_examples(&request, &out->arena, &out->call);
   out->call.signature_name = request.signature_name;
   free(body);
   if (status) sp_arena_free(&out->arena);
