@@ -13,7 +13,8 @@ typedef struct {
 
 typedef struct state {
   enum { PASS, CHARACTER, AT_START, AT_END } kind;
-  struct state *next, *other; // Only PASS has two ways on. With none, it accepts.
+  struct state *next,
+      *other; // Only PASS has two ways on, and prefers `next`. With none, it accepts.
   SP_VECTOR(range) ranges;
   bool negated;
   uint64_t visit;
@@ -24,9 +25,23 @@ typedef struct {
   state *first, *last;
 } fragment;
 
+// A path of a search, which began at byte `start`.
+typedef struct {
+  const state *at;
+  size_t start;
+} path;
+
+// The preferred one is first.
+typedef struct {
+  path *items;
+  int count;
+} paths;
+
 struct sp_regex {
   fragment whole;
   state **current, **following; // Each has room for every state.
+  path *paths[2];               // Likewise.
+  state **pending;              // It has room for every edge.
   int state_count;
   uint64_t visit;
 };
@@ -151,8 +166,9 @@ static fragment parse_repetition(parser *p) {
   fragment body = parse_atom(p);
   if (!sees(p, "*+?")) return body;
   int32_t mark = take_character(&p->rest);
-  take(p, "?"); // Whether it is greedy makes no difference to a whole match.
-  state *exit = new_state(p, (state){PASS}), *fork = new_state(p, (state){PASS, exit, body.first});
+  state *exit = new_state(p, (state){PASS});
+  state *fork = new_state(p, take(p, "?") ? (state){PASS, exit, body.first}
+                                          : (state){PASS, body.first, exit});
   body.last->next = mark == '?' ? exit : fork;
   return (fragment){mark == '+' ? body.first : fork, exit};
 }
@@ -172,7 +188,7 @@ static fragment parse_choice(parser *p) {
   do {
     fragment next = parse_sequence(p);
     next.last->next = whole.last;
-    whole.first = new_state(p, (state){PASS, next.first, whole.first});
+    whole.first = new_state(p, (state){PASS, whole.first, next.first});
   } while (take(p, "|"));
   return whole;
 }
@@ -186,10 +202,16 @@ sp_status *sp_regex_compile(sp_bytes pattern, sp_arena *arena, sp_regex **out) {
   if (p.status)
     return sp_annotate(p.status, "pattern '%.*s'", (int)pattern.size,
                        pattern.size ? pattern.data : "");
-  sp_regex regex = {whole, SP_NEW(arena, state *, p.state_count),
-                    SP_NEW(arena, state *, p.state_count)};
+  sp_regex regex = {whole,
+                    SP_NEW(arena, state *, p.state_count),
+                    SP_NEW(arena, state *, p.state_count),
+                    {SP_NEW(arena, path, p.state_count), SP_NEW(arena, path, p.state_count)},
+                    SP_NEW(arena, state *, 2 * p.state_count + 1)};
   *out = sp_arena_copy(arena, &regex, 1, sizeof regex);
-  return *out && regex.current && regex.following ? NULL : sp_out_of_memory();
+  return *out && regex.current && regex.following && regex.paths[0] && regex.paths[1] &&
+                 regex.pending
+             ? NULL
+             : sp_out_of_memory();
 }
 
 // ---- Matching ----
@@ -236,4 +258,56 @@ bool sp_regex_matches(sp_regex *r, sp_bytes text) {
     settle(r, false, !text.size);
   }
   return r->whole.last->visit == r->visit;
+}
+
+// ---- Searching ----
+
+// Appends, in order of preference, all that `from` leads to at byte `at` without reading.
+static void follow(sp_regex *r, state *from, size_t start, size_t at, size_t size, paths *out) {
+  int count = 0;
+  r->pending[count++] = from;
+  while (count) {
+    state *s = r->pending[--count];
+    if (!s || s->visit == r->visit) continue;
+    s->visit = r->visit;
+    if (s->kind == CHARACTER || s == r->whole.last) {
+      out->items[out->count++] = (path){s, start};
+    } else if (s->kind == PASS || at == (s->kind == AT_START ? 0 : size)) {
+      r->pending[count++] = s->other;
+      r->pending[count++] = s->next;
+    }
+  }
+}
+
+bool sp_regex_find(sp_regex *r, sp_bytes text, size_t from, sp_bytes *out) {
+  bool found = false;
+  paths now = {r->paths[0]}, next = {r->paths[1]};
+  r->visit++;
+  for (size_t at = from; !found || now.count;) {
+    if (!found) follow(r, r->whole.first, at, at, text.size, &now);
+    sp_bytes rest = {text.data + at, text.size - at};
+    int32_t c = rest.size ? take_character(&rest) : MALFORMED;
+    r->visit++;
+    for (const path *p = now.items; p < now.items + now.count; p++) {
+      if (p->at == r->whole.last) { // Only the paths before this one can do better.
+        *out = (sp_bytes){text.data + p->start, at - p->start};
+        found = true;
+        break;
+      }
+      if (accepts(p->at, c))
+        follow(r, p->at->next, p->start, text.size - rest.size, text.size, &next);
+    }
+    if (at == text.size) break;
+    at = text.size - rest.size;
+    path *spare = now.items;
+    now = next;
+    next = (paths){spare};
+  }
+  return found;
+}
+
+size_t sp_first_character_size(sp_bytes text) {
+  sp_bytes rest = text;
+  take_character(&rest);
+  return text.size - rest.size;
 }

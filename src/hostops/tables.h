@@ -14,6 +14,8 @@ extern const sp_op sp_example_ops[];
 extern const sp_op sp_sequence_ops[];
 extern const sp_op sp_substring_ops[];
 extern const sp_op sp_split_ops[];
+extern const sp_op sp_ragged_ops[];
+extern const sp_op sp_crossing_ops[];
 extern const sp_op sp_csv_ops[];
 extern const sp_op sp_sparse_ops[];
 extern const sp_op sp_print_ops[];

@@ -1,5 +1,7 @@
 // StringToHashBucketFast. Trained embeddings depend on its buckets, so the hash must be exactly
 // FarmHash's Fingerprint64. That library is C++, and would bring its runtime with it.
+#include "hostops/lookup/hashing.h"
+
 #include <string.h>
 
 #include "hostops/lookup/tables.h"
@@ -80,7 +82,7 @@ static uint64_t hash_long(const uint8_t *s, size_t size) {
              factor);
 }
 
-static uint64_t fingerprint(sp_bytes text) {
+uint64_t sp_fingerprint(sp_bytes text) {
   const uint8_t *s = (const uint8_t *)text.data;
   if (text.size <= 16) return hash_up_to_16(s, text.size);
   return text.size <= BLOCK ? hash_up_to_64(s, text.size) : hash_long(s, text.size);
@@ -94,7 +96,7 @@ static sp_status *string_to_bucket(sp_host_call *call) {
   SP_TRY(sp_tensor_create(&type, &call->outputs[0]));
   for (int64_t i = 0; i < sp_type_elements(&type); i++)
     ((uint64_t *)call->outputs[0]->data)[i] =
-        fingerprint(((const sp_bytes *)call->inputs[0]->data)[i]) % (uint64_t)buckets;
+        sp_fingerprint(((const sp_bytes *)call->inputs[0]->data)[i]) % (uint64_t)buckets;
   return NULL;
 }
 
