@@ -196,7 +196,7 @@ lint: with-tests $(VENV)/lint.installed
 	$(VENV)/bin/ruff format --check --quiet
 	$(VENV)/bin/mypy $(PYTHON_SOURCES)
 	$(VENV)/bin/python scripts/check_includes.py
-	scripts/check-exports build/libsoftpod.so include/softpod/softpod.h
+	scripts/check-exports build/libsoftpod.so include/softpod/*.h
 	$(VENV)/bin/python scripts/tidy.py build
 
 sanitize: asan tsan

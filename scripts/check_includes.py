@@ -13,7 +13,7 @@ ROWS = [
     ["src/tensor", "src/proto"],
     ["src/kernels", "src/ir", "src/graph", "src/io"],
     ["src/eval", "src/import", "src/rewrite", "src/passes", "src/spmd"],
-    ["src/lower", "src/engine"],
+    ["src/lower", "src/engine", "src/edit"],
     ["src/cpu", "src/pjrt", "src/mpi", "src/check"],
     ["src/runtime"],
     ["src/hostops", "src/data", "src/convert"],

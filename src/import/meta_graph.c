@@ -14,6 +14,7 @@ static sp_status *set_node_name(sp_model *model, const char *name, const char **
 
 sp_status *sp_import_meta_graph(sp_model *model, const Sp__MetaGraphDef *meta) {
   if (!meta->graph_def) return sp_error(SP_DATA_LOSS, "the meta graph has no graph");
+  model->meta = meta;
   model->graph = meta->graph_def;
   const Sp__SaverDef *saver = meta->saver_def;
   if (saver && *saver->filename_tensor_name && *saver->restore_op_name) {

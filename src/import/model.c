@@ -59,10 +59,10 @@ static sp_status *import_saved_model(sp_model *model, const Sp__SavedModel *save
   for (size_t i = 0; i < count; i++) sets[i] = saved->meta_graphs[i]->meta_info_def;
   SP_TRY(sp_choose_by_tags(sets, count, tags, &chosen));
   const Sp__MetaGraphDef *meta = saved->meta_graphs[chosen];
-  const char *folder;
+  model->saved_model = saved;
   SP_TRY(sp_import_meta_graph(model, meta));
-  SP_TRY(sp_locate_folder_of(model->path, &model->arena, &folder));
-  return sp_import_loading_steps(model, meta, folder);
+  SP_TRY(sp_locate_folder_of(model->path, &model->arena, &model->folder));
+  return sp_import_loading_steps(model, meta, model->folder);
 }
 
 static sp_status *import_message(sp_model *model, ProtobufCMessage *message, const char *tags) {

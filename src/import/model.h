@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "proto/graph.pb-c.h"
+#include "proto/saved_model.pb-c.h"
 
 // A string to feed: an asset's path.
 typedef struct sp_asset {
@@ -13,6 +13,11 @@ struct sp_model {
   sp_arena arena; // Holds everything below.
   const char *path;
   const Sp__GraphDef *graph;
+  // The chosen meta graph, whose graph_def is `graph`; NULL for a GraphDef or MLIR. The fields that
+  // src/proto leaves out are kept as unknown fields, if the file was binary.
+  const Sp__MetaGraphDef *meta;
+  const Sp__SavedModel *saved_model; // With all its meta graphs, or NULL.
+  const char *folder;                // A SavedModel's, as an absolute path, or NULL.
 
   const sp_signature *signatures; // Sorted by name, without the init and train op entries.
   int signature_count;

@@ -20,14 +20,15 @@ enum {
 // `out` is the address of a pointer to the descriptor's message type:
 //   Sp__GraphDef *graph;
 //   SP_TRY(sp_proto_decode(&sp__graph_def__descriptor, bytes, arena, &graph));
-// Unknown fields are skipped. DATA_LOSS gives the byte offset of what is malformed.
+// Unknown fields are kept, for encoding. DATA_LOSS gives the byte offset of what is malformed.
 SP_MUST_USE sp_status *sp_proto_decode(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
                                        sp_arena *arena, void *out);
 
 // The same for the text format. DATA_LOSS gives the line and column.
 SP_MUST_USE sp_status *sp_proto_parse_text(const ProtobufCMessageDescriptor *descriptor,
                                            sp_bytes text, sp_arena *arena, void *out);
-// For files that people write: an unknown field is an error, except in a message that has no fields.
+// For files that people write: an unknown field is an error, except in a message that has no
+// fields.
 SP_MUST_USE sp_status *sp_proto_parse_text_strictly(const ProtobufCMessageDescriptor *descriptor,
                                                     sp_bytes text, sp_arena *arena, void *out);
 
