@@ -1,4 +1,4 @@
-"""A signature's defaults fill in what a request leaves out: y = x * (scale or 3) + (shift or 10)."""
+"""Defaults fill in what a request leaves out: y = x * (scale or 3) + (shift or 10)."""
 
 import grpc
 import numpy as np
