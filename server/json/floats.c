@@ -87,11 +87,11 @@ static void put_strip(sp_text *out, const float *values, size_t count) {
 
 void sv_json_put_floats(sp_text *out, const float *values, size_t count) {
   for (size_t done = 0; done < count;) {
-    if (done) sv_json_put(out, ",");
+    if (done) sp_json_put(out, ",");
     size_t plain = 0;
     while (plain < STRIP && done + plain < count && is_plain(values[done + plain])) plain++;
     if (plain) put_strip(out, values + done, plain);
-    else sv_json_put_float(out, values[done]);
+    else sp_json_put_float(out, values[done]);
     done += plain ? plain : 1;
   }
 }

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "server/json/powers.h"
+#include "base/json/powers.h"
 #include "tensor/half.h"
 #include "tensor/type.h"
 
@@ -99,16 +99,16 @@ static inline bool round_quickly(decimal number, int precision, int most_exponen
   enum { MOST_ERROR = 4 }; // In the last place of `product`.
   *bits = 0;
   if (!number.count) return true;
-  if (number.count > MOST_DIGITS || !number.digits || number.exponent < SV_JSON_LEAST_POWER ||
-      number.exponent > SV_JSON_GREATEST_POWER)
+  if (number.count > MOST_DIGITS || !number.digits || number.exponent < SP_JSON_LEAST_POWER ||
+      number.exponent > SP_JSON_GREATEST_POWER)
     return false;
 
   int zeros = __builtin_clzll(number.digits);
-  sv_json_wide power = sv_json_powers_of_ten()[number.exponent] >> 64;
+  sp_json_wide power = sp_json_powers_of_ten()[number.exponent] >> 64;
   uint64_t product = (uint64_t)(power * (number.digits << zeros) >> 64);
   int shortfall = !(product >> 63);
   product <<= shortfall;
-  int exponent = sv_json_binary_exponent((int)number.exponent) + 64 - zeros - shortfall;
+  int exponent = sp_json_binary_exponent((int)number.exponent) + 64 - zeros - shortfall;
   if (exponent <= 1 - most_exponent || exponent >= most_exponent - 1) return false;
 
   uint64_t half = UINT64_C(1) << (63 - precision), rest = product & (2 * half - 1);

@@ -20,28 +20,28 @@ typedef struct {
 // JSON has no other way to hold what is not UTF-8.
 static void put_text_or_bytes(sp_text *out, sp_bytes string, bool is_bytes) {
   if (!is_bytes && sp_is_utf8(string)) {
-    sv_json_put_string(out, string);
+    sp_json_put_string(out, string);
     return;
   }
-  sv_json_put(out, "{\"b64\":");
+  sp_json_put(out, "{\"b64\":");
   sv_json_put_base64(out, string);
-  sv_json_put(out, "}");
+  sp_json_put(out, "}");
 }
 
 static void put_element(sp_text *out, source *from) {
   const sp_tensor *tensor = from->tensor;
   int64_t i = from->next++;
   switch (tensor->type.dtype) {
-  case SP_F32: sv_json_put_float(out, ((const float *)tensor->data)[i]); break;
-  case SP_F64: sv_json_put_double(out, ((const double *)tensor->data)[i]); break;
+  case SP_F32: sp_json_put_float(out, ((const float *)tensor->data)[i]); break;
+  case SP_F64: sp_json_put_double(out, ((const double *)tensor->data)[i]); break;
   case SP_F16:
-  case SP_BF16: sv_json_put_float(out, (float)sp_tensor_real(tensor, i)); break;
-  case SP_U64: sv_json_put_unsigned(out, ((const uint64_t *)tensor->data)[i]); break;
-  case SP_BOOL: sv_json_put(out, sp_tensor_int(tensor, i) ? "true" : "false"); break;
+  case SP_BF16: sp_json_put_float(out, (float)sp_tensor_real(tensor, i)); break;
+  case SP_U64: sp_json_put_unsigned(out, ((const uint64_t *)tensor->data)[i]); break;
+  case SP_BOOL: sp_json_put(out, sp_tensor_int(tensor, i) ? "true" : "false"); break;
   case SP_STRING:
     put_text_or_bytes(out, ((const sp_bytes *)tensor->data)[i], from->is_bytes);
     break;
-  default: sv_json_put_int(out, sp_tensor_int(tensor, i));
+  default: sp_json_put_int(out, sp_tensor_int(tensor, i));
   }
 }
 
@@ -51,18 +51,18 @@ static void put_lists(sp_text *out, source *from, int axis) {
     put_element(out, from);
     return;
   }
-  sv_json_put(out, "[");
+  sp_json_put(out, "[");
   if (type->dtype == SP_F32 && axis == type->rank - 1) {
     const float *values = from->tensor->data;
     sv_json_put_floats(out, values + from->next, (size_t)type->dims[axis]);
     from->next += type->dims[axis];
   } else {
     for (int64_t i = 0; i < type->dims[axis]; i++) {
-      if (i) sv_json_put(out, ",");
+      if (i) sp_json_put(out, ",");
       put_lists(out, from, axis + 1);
     }
   }
-  sv_json_put(out, "]");
+  sp_json_put(out, "]");
 }
 
 // ---- Predictions ----
@@ -80,15 +80,15 @@ static void put_outputs(sp_text *out, const sv_call *call, int axis, int64_t row
     sp_bytes name = call->outputs[i].name;
     const sp_tensor *tensor = call->outputs[i].tensor;
     if (count > 1) {
-      sv_json_put(out, i ? "," : "{");
-      sv_json_put_string(out, name);
-      sv_json_put(out, ":");
+      sp_json_put(out, i ? "," : "{");
+      sp_json_put_string(out, name);
+      sp_json_put(out, ":");
     }
     source from = {tensor, names_bytes(name),
                    row * sp_type_span(&tensor->type, axis, tensor->type.rank)};
     put_lists(out, &from, axis);
   }
-  if (count > 1) sv_json_put(out, "}");
+  if (count > 1) sp_json_put(out, "}");
 }
 
 static sp_status *check_writable(sp_bytes name, const sp_type *type) {
@@ -132,48 +132,48 @@ static sp_status *check_outputs(const sv_call *call, sv_json_form form) {
 }
 
 static void put_rows(sp_text *out, const sv_call *call) {
-  sv_json_put(out, "{\"predictions\":[");
+  sp_json_put(out, "{\"predictions\":[");
   for (int64_t row = 0; row < call->outputs->tensor->type.dims[0]; row++) {
-    if (row) sv_json_put(out, ",");
+    if (row) sp_json_put(out, ",");
     put_outputs(out, call, 1, row);
   }
-  sv_json_put(out, "]}");
+  sp_json_put(out, "]}");
 }
 
 static void put_columns(sp_text *out, const sv_call *call) {
-  sv_json_put(out, "{\"outputs\":");
+  sp_json_put(out, "{\"outputs\":");
   put_outputs(out, call, 0, 0);
-  sv_json_put(out, "}");
+  sp_json_put(out, "}");
 }
 
 // ---- Classifications and regressions ----
 
 static void put_class(sp_text *out, const sp_tensor *labels, const sp_tensor *scores, int64_t i) {
-  sv_json_put(out, "[");
+  sp_json_put(out, "[");
   put_text_or_bytes(out, labels ? ((const sp_bytes *)labels->data)[i] : sp_bytes_of(""), false);
-  sv_json_put(out, ",");
-  sv_json_put_float(out, scores ? ((const float *)scores->data)[i] : 0);
-  sv_json_put(out, "]");
+  sp_json_put(out, ",");
+  sp_json_put_float(out, scores ? ((const float *)scores->data)[i] : 0);
+  sp_json_put(out, "]");
 }
 
 static void put_classes(sp_text *out, const sp_tensor *labels, const sp_tensor *scores) {
   const int64_t *dims = sp_tensor_dims(labels ? labels : scores);
-  sv_json_put(out, "{\"results\":[");
+  sp_json_put(out, "{\"results\":[");
   for (int64_t example = 0; example < dims[0]; example++) {
-    sv_json_put(out, example ? ",[" : "[");
+    sp_json_put(out, example ? ",[" : "[");
     for (int64_t i = 0; i < dims[1]; i++) {
-      if (i) sv_json_put(out, ",");
+      if (i) sp_json_put(out, ",");
       put_class(out, labels, scores, example * dims[1] + i);
     }
-    sv_json_put(out, "]");
+    sp_json_put(out, "]");
   }
-  sv_json_put(out, "]}");
+  sp_json_put(out, "]}");
 }
 
 static void put_regressions(sp_text *out, const float *values, size_t count) {
-  sv_json_put(out, "{\"results\":[");
+  sp_json_put(out, "{\"results\":[");
   sv_json_put_floats(out, values, count);
-  sv_json_put(out, "]}");
+  sp_json_put(out, "]}");
 }
 
 // ---- Bodies ----
@@ -188,7 +188,7 @@ sp_status *sv_json_write_outcome(sp_text *out, const sv_call *call, sv_json_form
 }
 
 void sv_json_write_error(sp_text *out, const char *message) {
-  sv_json_put(out, "{\"error\":");
-  sv_json_put_string(out, sp_bytes_of(message));
-  sv_json_put(out, "}");
+  sp_json_put(out, "{\"error\":");
+  sp_json_put_string(out, sp_bytes_of(message));
+  sp_json_put(out, "}");
 }

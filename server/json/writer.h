@@ -1,23 +1,15 @@
-// Appends JSON values to a text. Check the result with sp_text_check.
+// The JSON values that only the server writes, beside those of base/json/values.h.
 #pragma once
 
-#include "base/text.h"
+#include "base/json/values.h"
+#include "server/json/base64.h"
 
-// With its quotes. A byte that is not UTF-8 becomes the replacement character.
-void sv_json_put_string(sp_text *out, sp_bytes string);
 // With its quotes and padding.
-void sv_json_put_base64(sp_text *out, sp_bytes bytes);
+static inline void sv_json_put_base64(sp_text *out, sp_bytes bytes) {
+  sp_json_put(out, "\"");
+  sv_json_encode_base64(out, bytes);
+  sp_json_put(out, "\"");
+}
 
-void sv_json_put_int(sp_text *out, int64_t value);
-void sv_json_put_unsigned(sp_text *out, uint64_t value);
-// The fewest digits that read back as the same number, always with a point or an exponent. The
-// others are NaN, Infinity and -Infinity, without quotes.
-void sv_json_put_float(sp_text *out, float value);
-void sv_json_put_double(sp_text *out, double value);
 // With commas between them.
 void sv_json_put_floats(sp_text *out, const float *values, size_t count);
-
-// Punctuation, or any other text that is JSON already.
-static inline void sv_json_put(sp_text *out, const char *json) {
-  sp_text_append(out, json, __builtin_strlen(json));
-}

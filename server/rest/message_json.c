@@ -18,11 +18,11 @@ typedef struct {
 } printer;
 
 static void put_text(printer *p, const char *text) {
-  sv_json_put_string(p->out, (sp_bytes){text ? text : "", text ? strlen(text) : 0});
+  sp_json_put_string(p->out, (sp_bytes){text ? text : "", text ? strlen(text) : 0});
 }
 
 static void open_brackets(printer *p, const char *bracket) {
-  sv_json_put(p->out, bracket);
+  sp_json_put(p->out, bracket);
   p->depth++;
   p->is_empty = true;
 }
@@ -30,7 +30,7 @@ static void open_brackets(printer *p, const char *bracket) {
 static void close_brackets(printer *p, const char *bracket) {
   p->depth--;
   if (!p->is_empty) sp_text_format(p->out, "\n%*s", p->depth, "");
-  sv_json_put(p->out, bracket);
+  sp_json_put(p->out, bracket);
   p->is_empty = false;
 }
 
@@ -42,22 +42,22 @@ static void begin_item(printer *p) {
 static void begin_member(printer *p, const char *key) {
   begin_item(p);
   put_text(p, key);
-  sv_json_put(p->out, ": ");
+  sp_json_put(p->out, ": ");
 }
 
 // Unlike a tensor's, these are strings when they are not finite.
 static void put_real(printer *p, double value, bool is_float) {
   const char *quote = isfinite(value) ? "" : "\"";
-  sv_json_put(p->out, quote);
-  if (is_float) sv_json_put_float(p->out, (float)value);
-  else sv_json_put_double(p->out, value);
-  sv_json_put(p->out, quote);
+  sp_json_put(p->out, quote);
+  if (is_float) sp_json_put_float(p->out, (float)value);
+  else sp_json_put_double(p->out, value);
+  sp_json_put(p->out, quote);
 }
 
 static void put_enum(printer *p, const ProtobufCEnumDescriptor *type, int number) {
   const ProtobufCEnumValue *value = protobuf_c_enum_descriptor_get_value(type, number);
   if (value) put_text(p, value->name);
-  else sv_json_put_int(p->out, number);
+  else sp_json_put_int(p->out, number);
 }
 
 static sp_status *put_message(printer *p, ProtobufCMessage *message);
@@ -70,11 +70,11 @@ static sp_status *put_value(printer *p, const ProtobufCFieldDescriptor *field, c
     sv_json_put_base64(p->out, sp_proto_bytes(*(const ProtobufCBinaryData *)value));
     break;
   case PROTOBUF_C_TYPE_ENUM: put_enum(p, field->descriptor, *(const int *)value); break;
-  case PROTOBUF_C_TYPE_BOOL: sv_json_put(p->out, *(const int *)value ? "true" : "false"); break;
+  case PROTOBUF_C_TYPE_BOOL: sp_json_put(p->out, *(const int *)value ? "true" : "false"); break;
   case PROTOBUF_C_TYPE_FLOAT: put_real(p, *(const float *)value, true); break;
   case PROTOBUF_C_TYPE_DOUBLE: put_real(p, *(const double *)value, false); break;
-  case PROTOBUF_C_TYPE_INT32: sv_json_put_int(p->out, *(const int32_t *)value); break;
-  case PROTOBUF_C_TYPE_UINT32: sv_json_put_int(p->out, *(const uint32_t *)value); break;
+  case PROTOBUF_C_TYPE_INT32: sp_json_put_int(p->out, *(const int32_t *)value); break;
+  case PROTOBUF_C_TYPE_UINT32: sp_json_put_int(p->out, *(const uint32_t *)value); break;
   case PROTOBUF_C_TYPE_INT64:
     sp_text_format(p->out, "\"%" PRId64 "\"", *(const int64_t *)value);
     break;
@@ -182,6 +182,6 @@ static sp_status *put_message(printer *p, ProtobufCMessage *message) {
 
 sp_status *sv_write_message(sp_text *out, ProtobufCMessage *message, sp_arena *arena) {
   SP_TRY(put_message(&(printer){.out = out, .arena = arena}, message));
-  sv_json_put(out, "\n");
+  sp_json_put(out, "\n");
   return sp_text_check(out);
 }

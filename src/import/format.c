@@ -177,3 +177,11 @@ sp_status *sp_detect_format(const char *path, sp_bytes content, sp_format *out) 
   sp_status_free(damage);
   return foreign;
 }
+
+sp_status *sp_decode_format(const char *path, sp_format format, sp_bytes content, sp_arena *arena,
+                            ProtobufCMessage **out) {
+  sp_status *status = format.is_text ? sp_proto_parse_text(format.descriptor, content, arena, out)
+                                     : sp_proto_decode(format.descriptor, content, arena, out);
+  return sp_annotate(status, "reading %s as a %s %s", path, format.is_text ? "text" : "binary",
+                     format.descriptor->short_name);
+}

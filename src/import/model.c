@@ -17,11 +17,7 @@ static sp_status *decode_content(sp_model *model, sp_bytes content, ProtobufCMes
   SP_TRY(sp_detect_format(model->path, content, &format));
   if (!format.descriptor)
     return sp_annotate(sp_import_mlir(model, content), "reading %s as MLIR", model->path);
-  sp_arena *arena = &model->arena;
-  sp_status *status = format.is_text ? sp_proto_parse_text(format.descriptor, content, arena, out)
-                                     : sp_proto_decode(format.descriptor, content, arena, out);
-  return sp_annotate(status, "reading %s as a %s %s", model->path,
-                     format.is_text ? "text" : "binary", format.descriptor->short_name);
+  return sp_decode_format(model->path, format, content, &model->arena, out);
 }
 
 // The file's bytes go as soon as they are decoded.

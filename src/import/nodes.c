@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/signature.h"
+#include "import/contents.h"
 #include "import/importer.h"
 #include "proto/decode.h"
 
@@ -13,8 +14,7 @@ static sp_bytes annotation(const Sp__NodeDef *def, const char *name) {
   return is_string ? sp_proto_bytes(value->s) : (sp_bytes){"", 0};
 }
 
-// Empty outside a cluster.
-static sp_bytes cluster_of(const Sp__NodeDef *def) {
+sp_bytes sp_cluster_of_def(const Sp__NodeDef *def) {
   sp_bytes name = annotation(def, "_tpu_replicate");
   if (name.size) return name;
   if (!sp_bytes_equal(annotation(def, "_xla_compile_device_type"), sp_bytes_of("TPU"))) return name;
@@ -32,7 +32,7 @@ sp_status *sp_index_nodes(Sp__NodeDef *const *defs, size_t count, sp_arena *aren
       return sp_error(SP_INVALID_ARGUMENT, "two nodes are named '%s'", defs[i]->name);
     if (!sp_map_put_name(&out->by_name, arena, defs[i]->name, entry)) return sp_out_of_memory();
 
-    sp_bytes cluster = cluster_of(defs[i]);
+    sp_bytes cluster = sp_cluster_of_def(defs[i]);
     if (!cluster.size) continue;
     Sp__NodeDef *const *last = sp_map_get(&out->last_in_cluster, cluster.data, cluster.size);
     out->previous_in_cluster[i] = last ? (int)(last - defs) : -1;
@@ -130,7 +130,7 @@ static sp_status *refuse_map(const Sp__NodeDef *def) {
 
 static sp_status *describe(sp_importer *importer, const Sp__NodeDef *def, sp_node *node) {
   SP_TRY(refuse_map(def));
-  sp_bytes cluster = cluster_of(def);
+  sp_bytes cluster = sp_cluster_of_def(def);
   if (cluster.size) {
     node->cluster_name = sp_arena_string(importer->arena, cluster.data, cluster.size);
     if (!node->cluster_name) return sp_out_of_memory();
@@ -174,7 +174,7 @@ sp_status *sp_reach_node(sp_importer *importer, int index, sp_node **out) {
 
   // A cluster runs whole, and waits for every one of its inputs.
   const sp_node_source *source = importer->source;
-  sp_bytes cluster = cluster_of(source->defs[index]);
+  sp_bytes cluster = sp_cluster_of_def(source->defs[index]);
   Sp__NodeDef *const *last = sp_map_get(&source->last_in_cluster, cluster.data, cluster.size);
   for (int i = (int)(last - source->defs); i >= 0; i = source->previous_in_cluster[i]) {
     sp_node *member;

@@ -165,8 +165,8 @@ static int significant_digits(const char *number) {
 static void check_writing(double value, bool is_double) {
   if (!isfinite(value) || value == 0) return;
   sp_text text = {0};
-  if (is_double) sv_json_put_double(&text, value);
-  else sv_json_put_float(&text, (float)value);
+  if (is_double) sp_json_put_double(&text, value);
+  else sp_json_put_float(&text, (float)value);
   if (read_back(text.data, is_double) != value) fail_msg("%a became %s", value, text.data);
   assert_non_null(strpbrk(text.data, ".e"));
 
@@ -211,8 +211,8 @@ TEST(floats_are_laid_out_as_tensorflow_serving_does) {
                           -0.0f, 12345670.f, 1e38f, NAN,   INFINITY, -INFINITY};
   sp_text text = {0};
   for (int i = 0; i < SP_LENGTH(values); i++) {
-    sv_json_put_float(&text, values[i]);
-    sv_json_put(&text, " ");
+    sp_json_put_float(&text, values[i]);
+    sp_json_put(&text, " ");
   }
   assert_string_equal(text.data, "9e+06 999999.0 0.5 0.0003 3e-05 555557.5 3.0 -0.0 12345670.0 "
                                  "1e+38 NaN Infinity -Infinity ");
@@ -231,8 +231,8 @@ TEST(a_list_of_floats_is_written_as_each_would_be_alone) {
   sp_text together = {0}, alone = {0};
   sv_json_put_floats(&together, values, TRIALS);
   for (int i = 0; i < TRIALS; i++) {
-    if (i) sv_json_put(&alone, ",");
-    sv_json_put_float(&alone, values[i]);
+    if (i) sp_json_put(&alone, ",");
+    sp_json_put_float(&alone, values[i]);
   }
   assert_string_equal(together.data, alone.data);
   sp_text_free(&together);

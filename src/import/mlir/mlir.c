@@ -47,24 +47,39 @@ bool sp_is_mlir_text(sp_bytes text) {
   return false;
 }
 
-// "// -----" separates modules that have nothing to do with each other. This picks the first that
-// has a main, else the first that is not empty.
-static sp_bytes choose_part(sp_bytes text) {
-  sp_bytes first = {0};
-  do {
-    sp_bytes part = {text.data, 0};
-    bool has_main = false;
-    while (text.size) {
-      sp_bytes line = take_line(&text);
-      if (sp_mlir_strip(&line, "// -----")) break;
-      if (!line.size || sp_mlir_strip(&line, "//")) continue;
-      part.size = (size_t)(text.data - part.data);
-      has_main |= mentions(line, "@main(") || mentions(line, "sym_name = \"main\"");
-    }
-    if (has_main) return part;
-    if (!first.size) first = part;
-  } while (text.size);
-  return first;
+// Up to the next separator, without the comments at either end. Empty if there is nothing else.
+static sp_mlir_part take_part(sp_bytes *text) {
+  sp_mlir_part part = {0};
+  while (text->size) {
+    sp_bytes line = take_line(text);
+    if (sp_mlir_strip(&line, "// -----")) break;
+    if (!line.size || sp_mlir_strip(&line, "//")) continue;
+    if (!part.text.data) part.text.data = line.data;
+    part.text.size = (size_t)(text->data - part.text.data);
+    part.has_main |= mentions(line, "@main(") || mentions(line, "sym_name = \"main\"");
+  }
+  return part;
+}
+
+sp_status *sp_split_mlir(sp_bytes text, sp_arena *arena, sp_mlir_parts *out) {
+  text = without_byte_order_mark(text);
+  mlir_reader lines = {.start = text.data, .counted = text.data, .end = text.data + text.size};
+  while (text.size) {
+    sp_mlir_part part = take_part(&text);
+    if (!part.text.size) continue;
+    for (; part.text.data > lines.start && strchr(" \t", part.text.data[-1]); part.text.size++)
+      part.text.data--;
+    part.first_line = sp_mlir_line(&lines, part.text.data);
+    part.last_line = sp_mlir_line(&lines, part.text.data + part.text.size);
+    if (!SP_PUSH(arena, out, part)) return sp_out_of_memory();
+  }
+  return out->count ? NULL : sp_error(SP_DATA_LOSS, "the file holds only comments");
+}
+
+int sp_default_mlir_part(const sp_mlir_parts *parts) {
+  for (int i = 0; i < parts->count; i++)
+    if (parts->items[i].has_main) return i;
+  return 0;
 }
 
 // ---- Choosing a function ----
@@ -197,6 +212,7 @@ static void import_module(mlir_reader *r, sp_model *model) {
     sp_mlir_add_function(&module, entry);
 
   model->graph = assemble_graph(&graph);
+  model->entry_function = sp_mlir_find_string(&entry->attrs, "sym_name").data;
   model->signatures = signature;
   model->signature_count = 1;
 }
@@ -206,18 +222,23 @@ static void import_or_escape(mlir_reader *r, sp_model *model) {
   if (!setjmp(r->escape)) import_module(r, model);
 }
 
-sp_status *sp_import_mlir(sp_model *model, sp_bytes text) {
-  text = without_byte_order_mark(text);
-  sp_bytes part = choose_part(text);
+sp_status *sp_import_mlir_part(sp_model *model, const sp_mlir_part *part) {
   mlir_reader reader = {.arena = &model->arena,
                         .plain_numbers = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0),
-                        .start = text.data,
-                        .counted = text.data,
-                        .at = part.data,
-                        .end = part.data + part.size};
+                        .start = part->text.data,
+                        .counted = part->text.data,
+                        .lines_before = part->first_line - 1,
+                        .at = part->text.data,
+                        .end = part->text.data + part->text.size};
   if (!reader.plain_numbers) return sp_out_of_memory();
   import_or_escape(&reader, model);
   freelocale(reader.plain_numbers);
   sp_arena_free(&reader.scratch);
   return reader.status;
+}
+
+sp_status *sp_import_mlir(sp_model *model, sp_bytes text) {
+  sp_mlir_parts parts = {0};
+  SP_TRY(sp_split_mlir(text, &model->arena, &parts));
+  return sp_import_mlir_part(model, &parts.items[sp_default_mlir_part(&parts)]);
 }

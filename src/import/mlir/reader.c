@@ -14,7 +14,7 @@ int sp_mlir_line(mlir_reader *r, const char *at) {
   for (const char *c = r->counted; c < at; c++)
     r->line_breaks += *c == '\r' || (*c == '\n' && (c == r->start || c[-1] != '\r'));
   r->counted = at;
-  return r->line_breaks + 1;
+  return r->lines_before + r->line_breaks + 1;
 }
 
 void sp_mlir_escape(mlir_reader *r, const char *at, sp_status *status) {

@@ -19,7 +19,8 @@ typedef struct mlir_reader {
   sp_status *status;
   locale_t plain_numbers;
 
-  const char *start;    // Of the file.
+  const char *start;    // Of the module's first line,
+  int lines_before;     // which follows this many in the file.
   const char *at, *end; // What is left of the module.
   const char *counted;  // Lines have been counted up to here,
   int line_breaks;      // and this many have ended.

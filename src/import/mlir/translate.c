@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "import/contents.h"
 #include "import/mlir/translate.h"
 
 // Each op of an island waits for the island's control operands. More than this go through a NoOp.
@@ -216,7 +217,7 @@ static void translate_constant(const mlir_place *place, const mlir_op *op) {
   const mlir_attr *value = sp_mlir_find(&op->attrs, "value");
   // No such op exists, so a step that needs the value fails and says why.
   bool is_elided = value && value->kind == MLIR_ELIDED;
-  mlir_node *node = sp_mlir_add_node(place, op, is_elided ? "ConstWithElidedValue" : "Const", NULL);
+  mlir_node *node = sp_mlir_add_node(place, op, is_elided ? SP_ELIDED_OP : "Const", NULL);
   node->has_effect = false;
   if (!is_elided && !node->inputs.count) node->constant = value;
 }

@@ -1,26 +1,19 @@
-#include "server/json/writer.h"
+#include "base/json/values.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json/shortest.h"
 #include "base/quote.h"
-#include "server/json/base64.h"
-#include "server/json/shortest.h"
 
 enum { LONGEST_NUMBER = 32 };
 
-void sv_json_put_string(sp_text *out, sp_bytes string) {
-  sv_json_put(out, "\"");
+void sp_json_put_string(sp_text *out, sp_bytes string) {
+  sp_json_put(out, "\"");
   sp_text_escape_json(out, string);
-  sv_json_put(out, "\"");
-}
-
-void sv_json_put_base64(sp_text *out, sp_bytes bytes) {
-  sv_json_put(out, "\"");
-  sv_json_encode_base64(out, bytes);
-  sv_json_put(out, "\"");
+  sp_json_put(out, "\"");
 }
 
 // Numbers are written backwards: each of these returns where what it wrote begins.
@@ -45,7 +38,7 @@ static int count_digits(uint64_t value) {
 
 // An exponent appears where TensorFlow Serving has one: as with "%g" if six digits are enough, and
 // otherwise as with a precision of `most_digits`.
-static char *prepend_decimal(char *at, sv_json_decimal number, int most_digits) {
+static char *prepend_decimal(char *at, sp_json_decimal number, int most_digits) {
   int count = count_digits(number.digits), leading = number.exponent + count - 1;
   if (leading < -4 || leading >= (count <= 6 ? 6 : most_digits)) {
     at = prepend_digits(at, (uint64_t)abs(leading), 2);
@@ -70,13 +63,13 @@ static void put_integer(sp_text *out, bool is_negative, uint64_t magnitude) {
   put_signed(out, is_negative, prepend_digits(end, magnitude, 1), end);
 }
 
-void sv_json_put_int(sp_text *out, int64_t value) {
+void sp_json_put_int(sp_text *out, int64_t value) {
   put_integer(out, value < 0, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-void sv_json_put_unsigned(sp_text *out, uint64_t value) { put_integer(out, false, value); }
+void sp_json_put_unsigned(sp_text *out, uint64_t value) { put_integer(out, false, value); }
 
-static void put_decimal(sp_text *out, bool is_negative, sv_json_decimal number, int most_digits) {
+static void put_decimal(sp_text *out, bool is_negative, sp_json_decimal number, int most_digits) {
   char buffer[LONGEST_NUMBER], *end = buffer + sizeof buffer;
   put_signed(out, is_negative, prepend_decimal(end, number, most_digits), end);
 }
@@ -89,14 +82,14 @@ static const char *special_name(double value) {
   return NULL;
 }
 
-void sv_json_put_float(sp_text *out, float value) {
+void sp_json_put_float(sp_text *out, float value) {
   const char *name = special_name(value);
-  if (name) sv_json_put(out, name);
-  else put_decimal(out, value < 0, sv_json_shortest_float(value), FLT_DECIMAL_DIG);
+  if (name) sp_json_put(out, name);
+  else put_decimal(out, value < 0, sp_json_shortest_float(value), FLT_DECIMAL_DIG);
 }
 
-void sv_json_put_double(sp_text *out, double value) {
+void sp_json_put_double(sp_text *out, double value) {
   const char *name = special_name(value);
-  if (name) sv_json_put(out, name);
-  else put_decimal(out, value < 0, sv_json_shortest_double(value), DBL_DECIMAL_DIG);
+  if (name) sp_json_put(out, name);
+  else put_decimal(out, value < 0, sp_json_shortest_double(value), DBL_DECIMAL_DIG);
 }
