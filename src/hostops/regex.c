@@ -170,6 +170,8 @@ static fragment parse_repetition(parser *p) {
   state *fork = new_state(p, take(p, "?") ? (state){PASS, exit, body.first}
                                           : (state){PASS, body.first, exit});
   body.last->next = mark == '?' ? exit : fork;
+  // As in RE2, x* is (x+)?, so that a round which reads nothing ends the repetition.
+  if (mark == '*') fork = new_state(p, *fork);
   return (fragment){mark == '+' ? body.first : fork, exit};
 }
 

@@ -18,6 +18,7 @@ REPLACEMENTS = {
     "greedy": ("a.*b", "_"),
     "lazy": ("a.*?b", "_"),
     "empty": ("a*", "-"),
+    "empty_round": ("(|a)*", "-"),
     "ends": ("^.|\\s+$", "\\\\"),
 }
 
