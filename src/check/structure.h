@@ -3,7 +3,8 @@
 #pragma once
 
 #include "check/findings.h"
-#include "proto/graph.pb-c.h"
+#include "edit/editor.h"
 
-// Adds every fault in the graph and in all its functions. It fails only for lack of memory.
-SP_MUST_USE sp_status *sp_check_structure(const Sp__GraphDef *graph, sp_findings *findings);
+// Adds every fault in the graph and in all its functions, which it does not change. It fails only
+// for lack of memory.
+SP_MUST_USE sp_status *sp_check_structure(sp_editor *editor, sp_findings *findings);
