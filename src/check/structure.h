@@ -7,4 +7,4 @@
 
 // Adds every fault in the graph and in all its functions, which it does not change. It fails only
 // for lack of memory.
-SP_MUST_USE sp_status *sp_check_structure(sp_editor *editor, sp_findings *findings);
+SP_MUST_USE sp_status *sp_find_structural_faults(sp_editor *editor, sp_findings *findings);
