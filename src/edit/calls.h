@@ -13,7 +13,7 @@ sp_bodies sp_vertex_functions(const sp_vertex *vertex);
 void sp_vertex_make_call(sp_vertex *vertex, const sp_body *function, const sp_outlet *arguments,
                          int count);
 
-// Copies a function's nodes into the body of a plain call, as "CALL/NODE". Those without inputs
+// Copies a function's nodes into the body of a plain call, as "CALL/NODE". They all
 // wait for the call's control inputs. The call becomes an identity of the results, which waits for
 // the control results. The copies are the last of the body's vertices.
 void sp_vertex_inline(sp_vertex *call);

@@ -57,10 +57,12 @@ struct sp_body {
   const char *name;     // NULL for the graph.
   sp_vertices vertices; // In no particular order, and the graph's may have cycles.
   sp_map by_name;
+  bool has_switches; // A Switch or an Enter has been added, so a node's place in a frame matters.
 
   // Only a function has these.
   sp_vertices arguments; // Also in `vertices`.
   SP_VECTOR(sp_body_result) results;
+  sp_map result_names;
   sp_vertices control_results; // They run whenever the function does.
   sp_vertex header;            // No node: its attributes are the function's.
   const Sp__FunctionDef *origin;
