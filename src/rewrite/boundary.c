@@ -32,8 +32,7 @@ static sp_status *check_against_sharding(const sp_node *node, const sp_tiling *t
   return NULL;
 }
 
-static sp_status *check_partitioning(const sp_node *node, int cores, sp_arena *arena,
-                                     sp_tiling *out) {
+sp_status *sp_fit_partitioning(const sp_node *node, int cores, sp_arena *arena, sp_tiling *out) {
   SP_TRY(sp_tiling_of_node(node, out));
   // TensorFlow's shape function allows an empty partition_dims only one split, whatever the cores.
   bool is_one_copy = !out->axis_count && out->piece_count == 1 &&
@@ -47,17 +46,17 @@ static sp_status *check_partitioning(const sp_node *node, int cores, sp_arena *a
 
 sp_status *sp_check_partitioning(const sp_node *node, const sp_placement *placement,
                                  sp_arena *arena, sp_tiling *out) {
-  return sp_at_node(check_partitioning(node, placement->cores_per_replica, arena, out), node);
+  return sp_at_node(sp_fit_partitioning(node, placement->cores_per_replica, arena, out), node);
 }
 
-static sp_status *check_replication(const sp_node *node, int replicas) {
+sp_status *sp_fit_replication(const sp_node *node, int replicas) {
   if (sp_is_packed(node) && node->inputs.count != 1)
-    return sp_node_error(node, SP_INVALID_ARGUMENT,
-                         "is_packed needs exactly 1 input, but there are %d", node->inputs.count);
+    return sp_error(SP_INVALID_ARGUMENT, "is_packed needs exactly 1 input, but there are %d",
+                    node->inputs.count);
   if (!sp_is_packed(node) && node->inputs.count != replicas)
-    return sp_node_error(node, SP_INVALID_ARGUMENT,
-                         "it has %d inputs, but its cluster has %d replicas and needs one for each",
-                         node->inputs.count, replicas);
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "it has %d inputs, but its cluster has %d replicas and needs one for each",
+                    node->inputs.count, replicas);
   return NULL;
 }
 
@@ -69,7 +68,7 @@ sp_status *sp_route_input(sp_port port, const sp_placement *placement, int repli
     SP_TRY(sp_skip_identities(&port, arena, &out->controls));
     const sp_node *node = port.node;
     if (!out->replicated && node->signature && sp_node_is(node, "TPUReplicatedInput")) {
-      SP_TRY(check_replication(node, placement->replica_count));
+      SP_TRY(sp_at_node(sp_fit_replication(node, placement->replica_count), node));
       out->replicated = node;
       operand = replica;
     } else if (!out->partitioned && sp_is_partitioned_input(node)) {

@@ -22,5 +22,11 @@ SP_MUST_USE sp_status *sp_check_routes_agree(const sp_route *first, const sp_rou
 SP_MUST_USE sp_status *sp_check_partitioning(const sp_node *node, const sp_placement *placement,
                                              sp_arena *arena, sp_tiling *out);
 
+// These check a TPUPartitioned* node and a TPUReplicatedInput. They follow no edge, and leave
+// naming the node to the caller.
+SP_MUST_USE sp_status *sp_fit_partitioning(const sp_node *node, int cores, sp_arena *arena,
+                                           sp_tiling *out);
+SP_MUST_USE sp_status *sp_fit_replication(const sp_node *node, int replicas);
+
 // Skips the host's Identity nodes, and adds their controls to the list.
 SP_MUST_USE sp_status *sp_skip_identities(sp_port *port, sp_arena *arena, sp_nodes *controls);

@@ -206,6 +206,14 @@ static bool is_inheritable(sp_bytes name) {
   return false;
 }
 
+// It names no cluster, and is kept so that `softpod check` can report it.
+static bool is_empty_mark(const mlir_place *place, const mlir_op *op, mlir_entry entry) {
+  return (sp_mlir_is(entry.name, "_tpu_replicate") ||
+          sp_mlir_is(entry.name, "_replication_info")) &&
+         entry.value->kind == MLIR_STRING && !entry.value->string.size &&
+         !sp_mlir_cluster_of(place, op).size;
+}
+
 void sp_mlir_set_attrs(const mlir_place *place, const mlir_op *op, const sp_op_signature *signature,
                        Sp__NodeDef *def, mlir_lengths *lengths) {
   mlir_reader *r = place->reader;
@@ -214,7 +222,7 @@ void sp_mlir_set_attrs(const mlir_place *place, const mlir_op *op, const sp_op_s
   if (signature) *lengths = add_declared(place, op, signature, &entries);
   for (int i = 0; i < op->attrs.count; i++) {
     mlir_entry entry = op->attrs.items[i];
-    if (*entry.name.data == '_' && !is_inheritable(entry.name))
+    if (*entry.name.data == '_' && (!is_inheritable(entry.name) || is_empty_mark(place, op, entry)))
       add_entry(r, &entries, entry.name, sp_mlir_attr_value(module, entry.value, NULL));
   }
   for (int i = 0; i < MLIR_INHERITED_COUNT; i++) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/rules/replicas.h"
 #include "ir/rules/rules.h"
 #include "ir/tiles.h"
 
@@ -21,10 +22,10 @@ static sp_status *mark_replicas(const int32_t *members, int64_t count, int strid
   return NULL;
 }
 
-static sp_status *check_members(const sp_instr *instr, bool *seen, int replica_count) {
-  const sp_groups *groups = &instr->attrs.groups;
+static sp_status *check_members(const sp_groups *groups, bool are_pairs, bool *seen,
+                                int replica_count) {
   REQUIRE(groups->count >= 0 && groups->size >= 0, "the groups have a negative size");
-  if (instr->op == SP_OP_PERMUTE) {
+  if (are_pairs) {
     if (!groups->count) return NULL;
     REQUIRE(groups->size == 2, "each pair must be a source and a target");
     SP_TRY(mark_replicas(groups->members, groups->count, 2, seen, replica_count));
@@ -37,11 +38,11 @@ static sp_status *check_members(const sp_instr *instr, bool *seen, int replica_c
   return NULL;
 }
 
-static sp_status *check_among(const sp_instr *instr, int replica_count) {
+sp_status *sp_check_replica_ids(const sp_groups *groups, bool are_pairs, int replica_count) {
   REQUIRE(replica_count >= 1, "there are no replicas");
   bool *seen = malloc((size_t)replica_count);
   if (!seen) return sp_out_of_memory();
-  sp_status *status = check_members(instr, seen, replica_count);
+  sp_status *status = check_members(groups, are_pairs, seen, replica_count);
   free(seen);
   return status;
 }
@@ -49,16 +50,17 @@ static sp_status *check_among(const sp_instr *instr, int replica_count) {
 sp_status *sp_check_holders(const sp_groups *holders) {
   int64_t cores = (int64_t)holders->count * holders->size;
   REQUIRE(cores >= 1 && cores <= MOST_CORES, "it must name from 1 to %d cores", MOST_CORES);
-  return sp_annotate(check_among(&(sp_instr){.attrs.groups = *holders}, (int)cores),
+  return sp_annotate(sp_check_replica_ids(holders, false, (int)cores),
                      "counting cores as replicas");
 }
 
 sp_status *sp_check_groups(const sp_instr *instr, int replica_count) {
   SP_TRY(check_dtype(operand(instr, 0)->dtype, SP_PLAIN));
-  if (!instr->attrs.of_cores) return check_among(instr, replica_count);
+  const sp_groups *groups = &instr->attrs.groups;
+  bool are_pairs = instr->op == SP_OP_PERMUTE;
+  if (!instr->attrs.of_cores) return sp_check_replica_ids(groups, are_pairs, replica_count);
   // Only the partitioner knows how many cores there are.
-  return instr->op == SP_OP_PERMUTE ? check_among(instr, MOST_CORES)
-                                    : sp_check_holders(&instr->attrs.groups);
+  return are_pairs ? sp_check_replica_ids(groups, true, MOST_CORES) : sp_check_holders(groups);
 }
 
 static sp_status *split_axis(sp_type *type, int axis, int parts) {
