@@ -85,7 +85,7 @@ static bool find_values(const Sp__AttrValue *value, const sp_attr_spec *spec, pr
 static sp_status *import_tensor(sp_library *library, const Sp__TensorProto *proto,
                                 sp_tensor **out) {
   *out = sp_map_get(&library->tensors, (const void *)&proto, sizeof(void *));
-  if (*out) return NULL;
+  if (*out || (library->tolerates_types && !sp_dtype_size((sp_dtype)proto->dtype))) return NULL;
   SP_TRY(sp_tensor_from_proto(proto, out));
   if (!sp_arena_hold_tensor(library->arena, *out)) return sp_out_of_memory();
   void *key = sp_arena_copy(library->arena, (const void *)&proto, 1, sizeof(void *));

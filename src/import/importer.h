@@ -22,6 +22,7 @@ struct sp_library {
   sp_map instances; // Name and attributes to what function.c keeps.
   sp_map tensors;   // A TensorProto's address to its tensor.
   int depth;        // Of the functions that are being imported now.
+  bool tolerates_types;
 };
 
 typedef struct sp_importer sp_importer;

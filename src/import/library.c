@@ -108,6 +108,8 @@ static sp_status *import_step(sp_importer *importer, const sp_step_spec *spec) {
   return sp_importer_finish(importer);
 }
 
+void sp_library_tolerate_types(sp_library *library) { library->tolerates_types = true; }
+
 sp_status *sp_import_step(sp_library *library, const sp_step_spec *spec, sp_arena *arena,
                           sp_graph **out) {
   sp_importer importer = {

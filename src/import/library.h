@@ -23,6 +23,10 @@ typedef sp_status *sp_graph_pass(sp_graph *graph, const sp_map *ops, sp_arena *a
 SP_MUST_USE sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops,
                                          sp_graph_pass *pass, sp_arena *arena, sp_library **out);
 
+// For graphs that will not run. From now on a node that gives a type which softpod cannot hold has
+// no op, and a constant of such a type is NULL.
+void sp_library_tolerate_types(sp_library *library);
+
 // The graph whose parameters are the feeds and whose results are the fetches, in `arena`. A
 // parameter that stands for a placeholder has its "shape" attribute. Nodes with unsupported ops are
 // kept, so that all of them can be reported at once.

@@ -76,7 +76,8 @@ static sp_status *count_tensors(const sp_node *node, const char *list, int *out)
 }
 
 // A reference is carried as a handle to its variable.
-static sp_status *type_outputs(sp_arena *arena, sp_node *node) {
+static sp_status *type_outputs(const sp_importer *importer, sp_node *node) {
+  sp_arena *arena = importer->arena;
   const char *list = node->signature->outputs;
   SP_TRY(count_tensors(node, list, &node->output_count));
   sp_dtype *next = node->output_types = SP_NEW(arena, sp_dtype, node->output_count);
@@ -84,6 +85,7 @@ static sp_status *type_outputs(sp_arena *arena, sp_node *node) {
   for (sp_argument_spec argument; sp_next_argument(&list, &argument);) {
     for (int i = 0; i < sp_argument_length(node, &argument); i++) {
       sp_dtype dtype = sp_argument_dtype(node, &argument, i);
+      if (importer->library->tolerates_types && !sp_dtype_size(dtype)) node->op = NULL;
       if (node->op) SP_TRY(sp_type_check(&SP_SCALAR(dtype)));
       *next++ = argument.is_reference ? SP_RESOURCE : dtype;
     }
@@ -144,7 +146,7 @@ static sp_status *describe(sp_importer *importer, const Sp__NodeDef *def, sp_nod
   node->stateful = !node->signature || node->signature->stateful;
   if (!node->signature) return NULL;
   node->op = sp_map_get_name(importer->library->ops, def->op);
-  return type_outputs(importer->arena, node);
+  return type_outputs(importer, node);
 }
 
 sp_status *sp_describe_node(sp_importer *importer, int index, sp_node **out) {

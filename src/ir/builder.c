@@ -108,12 +108,14 @@ static void evaluate(sp_builder *b, sp_instr *root) {
 }
 
 sp_tensor *sp_require_constant(sp_builder *b, sp_value x, const char *what) {
-  if (!x->value && (x->stage == SP_STAGE_RUNNING || !b->fold))
+  if (!b->status && !x->value && (x->stage == SP_STAGE_RUNNING || !b->fold)) {
+    b->not_known = x;
     sp_fail(b, SP_INVALID_ARGUMENT,
             "%s must be known when the cluster is compiled, but it depends on a loop, a branch, "
             "another replica or a tiled input; compute it from shapes and constants, or outside "
             "the cluster",
             what);
+  }
   if (!b->status && !x->value) evaluate(b, x);
   return b->status ? NULL : x->value;
 }

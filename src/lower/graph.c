@@ -43,6 +43,16 @@ static void lower_per_core(const sp_call *call) {
   }
 }
 
+void sp_lower_node(sp_call *call) {
+  const sp_node *node = call->node;
+  if (!(node->op->flags & SP_OP_TRANSPARENT) && !sp_belongs_on_host(call))
+    sp_bring_to_core(call, (sp_item *)call->inputs, node->inputs.count);
+  if (has_shards(call->inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
+    lower_per_core(call);
+  else lower_in_place(call);
+  sp_apply_annotation(call);
+}
+
 static void lower_node(const sp_call *caller, const sp_node *node, sp_item **outputs_by_node) {
   sp_builder *b = caller->builder;
   sp_item *inputs = SP_SCRATCH(b, sp_item, node->inputs.count);
@@ -62,12 +72,9 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
   const char *outer_origin = b->origin, *outer_op = b->origin_op;
   b->origin = node->name;
   b->origin_op = node->op_name;
-  if (!(node->op->flags & SP_OP_TRANSPARENT) && !sp_belongs_on_host(&call))
-    sp_bring_to_core(&call, inputs, node->inputs.count);
-  if (has_shards(inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
-    lower_per_core(&call);
-  else lower_in_place(&call);
-  sp_apply_annotation(&call);
+  sp_watcher *watcher = call.scope->watcher;
+  if (watcher) watcher->lower_node(watcher, &call);
+  else sp_lower_node(&call);
   b->origin = outer_origin;
   b->origin_op = outer_op;
   b->status = sp_at_node(b->status, node);
@@ -114,6 +121,9 @@ void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp
     sp_port port = function->results.items[i];
     results[i] = outputs_by_node[port.node->id][port.index];
   }
-  if (!caller->node || !(caller->node->op->flags & SP_OP_TRANSPARENT))
+  sp_watcher *watcher = caller->scope->watcher;
+  if (watcher && !sp_failed(b))
+    watcher->leave_function(watcher, caller, function, arguments, results);
+  else if (!watcher && (!caller->node || !(caller->node->op->flags & SP_OP_TRANSPARENT)))
     sp_bring_to_core(caller, results, result_count);
 }

@@ -34,6 +34,15 @@ typedef struct sp_obstacle {
   const char *what; // Such as "a host call"; NULL if nothing did.
 } sp_obstacle;
 
+// Stands between a graph and its lowerings, to look at each node and to go on past errors.
+typedef struct sp_watcher {
+  // Takes the place of sp_lower_node. The node's op may be NULL.
+  void (*lower_node)(struct sp_watcher *self, sp_call *call);
+  // May replace the results of a function that has just been inlined.
+  void (*leave_function)(struct sp_watcher *self, const sp_call *caller, const sp_graph *function,
+                         const sp_item *arguments, sp_item *results);
+} sp_watcher;
+
 // The cluster that is being lowered.
 typedef struct sp_scope {
   sp_placement placement; // As the graph states it.
@@ -50,6 +59,7 @@ typedef struct sp_scope {
       shares_regions; // A manual region is lowered once, and the partitioner gives it to each core.
   bool has_regions;
   sp_obstacle obstacle;
+  sp_watcher *watcher; // May be NULL.
 } sp_scope;
 
 // How many values an item's `shards` has.
@@ -64,6 +74,10 @@ sp_dtype sp_item_dtype(const sp_item *item);
 
 // Calls the node's lowering and checks its outputs.
 void sp_run_lowering(sp_call *call);
+
+// Lowers the node wherever it belongs: on the core, on each core of a manual region, or on the
+// host.
+void sp_lower_node(sp_call *call);
 
 // Inlines a function where `caller` stands, after checking the number of arguments and results.
 void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp_item *arguments,
