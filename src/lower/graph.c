@@ -72,8 +72,8 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
   const char *outer_origin = b->origin, *outer_op = b->origin_op;
   b->origin = node->name;
   b->origin_op = node->op_name;
-  sp_watcher *watcher = call.scope->watcher;
-  if (watcher) watcher->lower_node(watcher, &call);
+  sp_observer *observer = call.scope->observer;
+  if (observer) observer->lower_node(observer, &call);
   else sp_lower_node(&call);
   b->origin = outer_origin;
   b->origin_op = outer_op;
@@ -121,9 +121,9 @@ void sp_lower_function(const sp_call *caller, const sp_graph *function, const sp
     sp_port port = function->results.items[i];
     results[i] = outputs_by_node[port.node->id][port.index];
   }
-  sp_watcher *watcher = caller->scope->watcher;
-  if (watcher && !sp_failed(b))
-    watcher->leave_function(watcher, caller, function, arguments, results);
-  else if (!watcher && (!caller->node || !(caller->node->op->flags & SP_OP_TRANSPARENT)))
+  sp_observer *observer = caller->scope->observer;
+  if (observer && !sp_failed(b))
+    observer->leave_function(observer, caller, function, arguments, results);
+  else if (!observer && (!caller->node || !(caller->node->op->flags & SP_OP_TRANSPARENT)))
     sp_bring_to_core(caller, results, result_count);
 }

@@ -35,13 +35,13 @@ typedef struct sp_obstacle {
 } sp_obstacle;
 
 // Stands between a graph and its lowerings, to look at each node and to go on past errors.
-typedef struct sp_watcher {
+typedef struct sp_observer {
   // Takes the place of sp_lower_node. The node's op may be NULL.
-  void (*lower_node)(struct sp_watcher *self, sp_call *call);
+  void (*lower_node)(struct sp_observer *self, sp_call *call);
   // May replace the results of a function that has just been inlined.
-  void (*leave_function)(struct sp_watcher *self, const sp_call *caller, const sp_graph *function,
+  void (*leave_function)(struct sp_observer *self, const sp_call *caller, const sp_graph *function,
                          const sp_item *arguments, sp_item *results);
-} sp_watcher;
+} sp_observer;
 
 // The cluster that is being lowered.
 typedef struct sp_scope {
@@ -59,7 +59,7 @@ typedef struct sp_scope {
       shares_regions; // A manual region is lowered once, and the partitioner gives it to each core.
   bool has_regions;
   sp_obstacle obstacle;
-  sp_watcher *watcher; // May be NULL.
+  sp_observer *observer; // May be NULL.
 } sp_scope;
 
 // How many values an item's `shards` has.
