@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "bench.h"
+#include "check.h"
 #include "flags.h"
 #include "ops.h"
 #include "report.h"
@@ -22,6 +23,7 @@ static const command commands[] = {
     {"run", "run a model's steps, and print or save the results", run_main},
     {"serve", "serve SavedModels to TensorFlow Serving's clients", serve_main},
     {"bench", "measure the latency and throughput of a step", bench_main},
+    {"check", "list what a TPU would refuse in a model, or treat differently", check_main},
     {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},
 };

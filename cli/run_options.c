@@ -65,6 +65,7 @@ static flag_table all_flags(run_options *o) {
        .is_given = &o->fixed_sum_order},
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
        .text = &o->precision_name},
+      {"strict", "", "refuse what a TPU would; see 'softpod check'", .is_given = &o->strict},
       {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &o->disables},
       {"profile", "VIEW", "print where the time went: top (default), all or steps",
        .text = &o->profile_name, .implied = "top"},

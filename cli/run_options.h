@@ -22,7 +22,7 @@ typedef struct {
   name_list inits;                    // In order, with repeats.
   name_list fetches, targets, finals; // Without repeats.
   int64_t steps, save_every, cores, threads;
-  bool until_end, overwrite, explain_sharding;
+  bool until_end, overwrite, explain_sharding, strict;
 
   int64_t host_timeout;
   bool single_host, fixed_sum_order;

@@ -90,6 +90,7 @@ static bool create_session(setup *s) {
                                 .one_step_at_a_time = o->callers == 1,
                                 .map_checkpoints = 1,
                                 .hosts = s->hosts,
+                                .strict = o->strict,
                                 .fixed_sum_order = o->fixed_sum_order,
                                 .disabled_optimisations = o->disabled_optimisations,
                                 .precision = o->precision};

@@ -8,7 +8,7 @@
 #include "system.h"
 
 // Starts the TPU system and registers the ops. On failure it writes a message, and may be retried.
-SP_API sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision,
+SP_API sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision, int strict,
                                        const sp_path_mapping *mappings, size_t mapping_count,
                                        char *message, size_t message_size);
 SP_API void softpod_tensorflow_use_eager_context(TFE_Context *context);
@@ -26,7 +26,7 @@ static bool load(const sp_session_options *options, TF_Status *status) {
   return start_system(options, status) && register_ops(status);
 }
 
-sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision,
+sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision, int strict,
                                 const sp_path_mapping *mappings, size_t mapping_count,
                                 char *message, size_t message_size) {
   const char *missing = tf_find_functions();
@@ -41,6 +41,7 @@ sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision,
                                 .cores = cores,
                                 .threads = threads,
                                 .precision = precision,
+                                .strict = strict,
                                 .path_mappings = mappings,
                                 .path_mapping_count = mapping_count};
   TF_Status *status = tf.NewStatus();

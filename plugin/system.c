@@ -40,6 +40,7 @@ bool start_system(const sp_session_options *options, TF_Status *status) {
     sp_session_free(session);
     return tf_out_of_memory(status);
   }
+  program_options.strict = options->strict;
   program_options.shares_system_with = first_session = session;
   return true;
 }

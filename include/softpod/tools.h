@@ -43,6 +43,53 @@ SP_API SP_MUST_USE sp_status *sp_model_for_training(const sp_model *model, sp_mo
 
 // ---- Checking ----
 
+typedef enum sp_severity {
+  SP_SEVERITY_ERROR,   // A TPU's compiler would refuse the program.
+  SP_SEVERITY_WARNING, // It would run, but perhaps not as it does on a CPU.
+  SP_SEVERITY_NOTE,
+} sp_severity;
+
+typedef struct sp_check_options {
+  size_t struct_size;
+  // What to check: a signature, or tensors and nodes. The default is every cluster. Where there is
+  // none, that work is checked as if it were one, and the default is every signature.
+  const char *signature;
+  const char *const *fetches;
+  size_t fetch_count;
+  const char *const *targets;
+  size_t target_count;
+  // Shapes for tensors, or for a signature's keys. The dtypes are ignored.
+  const char *const *inputs;
+  const sp_tensor_spec *input_specs;
+  size_t input_count;
+  int64_t batch;   // Taken for each size that is still unknown. The default is 8.
+  const char *tpu; // Such as "v4": each core's memory must fit this generation.
+} sp_check_options;
+
+// docs/check.md lists the rules.
+typedef struct sp_finding {
+  const char *rule;
+  sp_severity severity;
+  int tpu_only; // Nonzero if XLA's compiler for the CPU does not share the rule.
+  const char *message, *remedy;
+  // Any of these may be NULL. The source is "file:line".
+  const char *node, *op, *function, *cluster, *source;
+  size_t other_node_count; // How many more nodes break the rule for the same cause.
+} sp_finding;
+
+// It never changes, and may outlive its model.
+typedef struct sp_check_report {
+  size_t finding_count, error_count;
+  const sp_finding *const *findings; // The gravest first.
+  const char *text, *json;
+} sp_check_report;
+
+// Lists what a TPU's compiler would refuse or treat differently. It reads no weights, and runs
+// nothing. Errors in the model are findings, and no failure. `options` may be NULL.
+SP_API SP_MUST_USE sp_status *sp_model_check(const sp_model *model, const sp_check_options *options,
+                                             sp_check_report **out);
+SP_API void sp_check_report_free(sp_check_report *report);
+
 // ---- Comparing ----
 
 #ifdef __cplusplus

@@ -60,16 +60,18 @@ def install(
     threads: int | None = None,
     precision: str = "float32",
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
+    strict: bool = False,
 ) -> None:
     """Gives TensorFlow a TPU in this process, now or when it is imported.
 
     `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
     products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
-    folders, as in {"gs://bucket": "data"}.
+    folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
+    tf.errors.InvalidArgumentError; see docs/check.md.
     """
     from softpod import dropin
 
-    dropin.install(cores, threads, precision, map_paths)
+    dropin.install(cores, threads, precision, map_paths, strict)
 
 
 # NumPy reads its environment as it is imported, and a script under `python -m softpod` may yet set

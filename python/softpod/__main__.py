@@ -26,7 +26,9 @@ def main() -> None:
         parser.print_help()
         return
     try:
-        options = checked_options(args.cores, args.threads, args.precision, dict(args.map_path))
+        options = checked_options(
+            args.cores, args.threads, args.precision, dict(args.map_path), args.strict
+        )
     except ValueError as error:
         parser.error(str(error))
     dropin.install(**vars(options))
@@ -58,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="URL=DIR",
         help="serve paths such as gs://bucket from a folder; may be repeated",
     )
+    add("--strict", action="store_true", help="refuse the clusters that a TPU would refuse")
     add("-m", dest="module", action="store_true", help="run a module, as python -m does")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser

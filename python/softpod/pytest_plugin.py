@@ -13,6 +13,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--softpod-cores", type=int, metavar="N", help="its cores (default: 8); implies --softpod"
     )
+    group.addoption(
+        "--softpod-strict", action="store_true", help="refuse what a TPU would; implies --softpod"
+    )
 
 
 # The earliest hook, because a conftest.py may look for the TPU as it is imported.
@@ -29,8 +32,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def _install(args: argparse.Namespace) -> None:
     try:
         if args.softpod_cores is not None:
-            dropin.install(cores=args.softpod_cores)
-        elif args.softpod:
-            dropin.install()
+            dropin.install(cores=args.softpod_cores, strict=args.softpod_strict)
+        elif args.softpod or args.softpod_strict:
+            dropin.install(strict=args.softpod_strict)
     except ValueError as error:
         raise pytest.UsageError(f"--softpod-cores: {error}") from None

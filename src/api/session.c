@@ -73,6 +73,7 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->on_batch = options->on_batch;
   runtime->on_batch_context = options->on_batch_context;
   runtime->settings.reports_partitions = options->on_sharding != NULL;
+  runtime->is_strict = options->strict;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
   if (options->hosts) SP_TRY(sp_session_spread(session, options->hosts));

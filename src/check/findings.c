@@ -22,13 +22,10 @@ static SP_PRINTF(2, 0) char *print(sp_arena *arena, const char *format, va_list 
   return text;
 }
 
-sp_found *sp_find(sp_findings *findings, const sp_rule *rule, sp_place place, const char *format,
-                  ...) {
+sp_found *sp_find_va(sp_findings *findings, const sp_rule *rule, sp_place place, const char *format,
+                     va_list args) {
   sp_arena *arena = &findings->arena;
-  va_list args;
-  va_start(args, format);
   const char *message = print(arena, format, args);
-  va_end(args);
   const char *key = message ? sp_arena_format(arena, "%s\n%s\n%s", rule->name,
                                               or_empty(place.node ? place.function : place.cluster),
                                               place.node ? place.node : message)
@@ -46,6 +43,15 @@ sp_found *sp_find(sp_findings *findings, const sp_rule *rule, sp_place place, co
                        keep(findings, place.function), keep(findings, place.cluster)},
                       message,
                       rule->remedy};
+  return found;
+}
+
+sp_found *sp_find(sp_findings *findings, const sp_rule *rule, sp_place place, const char *format,
+                  ...) {
+  va_list args;
+  va_start(args, format);
+  sp_found *found = sp_find_va(findings, rule, place, format, args);
+  va_end(args);
   return found;
 }
 

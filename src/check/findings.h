@@ -2,12 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-
-typedef enum sp_severity {
-  SP_SEVERITY_ERROR,   // A TPU's compiler would refuse the program.
-  SP_SEVERITY_WARNING, // It would run, but perhaps not as it does on a CPU.
-  SP_SEVERITY_NOTE,
-} sp_severity;
+#include "softpod/tools.h"
 
 // A constant beside the code that applies it, with a row in docs/check.md.
 typedef struct sp_rule {
@@ -43,5 +38,8 @@ typedef struct sp_findings {
 SP_PRINTF(4, 5)
 sp_found *sp_find(sp_findings *findings, const sp_rule *rule, sp_place place, const char *format,
                   ...);
+SP_PRINTF(4, 0)
+sp_found *sp_find_va(sp_findings *findings, const sp_rule *rule, sp_place place, const char *format,
+                     va_list args);
 
 int sp_count_findings(const sp_findings *findings, sp_severity severity);

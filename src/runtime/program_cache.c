@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "check/check.h"
 #include "ir/text.h"
 #include "passes/passes.h"
 #include "runtime/explain/explain.h"
@@ -163,6 +164,8 @@ static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inp
                              int replica, entry *e) {
   const sp_cluster_inputs *inputs = &replicas[replica];
   sp_settings settings = cache->runtime->settings;
+  if (cache->runtime->is_strict)
+    SP_TRY(sp_check_strictly(cache->runtime->definition, cache->cluster, inputs));
   SP_TRY(lower_entry(cache, replicas, replica, settings, e));
   // Programs for other shapes could be given other collectives.
   if (!e->is_joint) settings.disabled |= SP_OPT_EXCHANGE | SP_OPT_PARTITION;

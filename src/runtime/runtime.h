@@ -29,7 +29,7 @@ struct sp_runtime {
   sp_resources resources;
   sp_path_map path_map;
   sp_path_list readable_folders, writable_folders; // Real paths.
-  bool maps_checkpoints;
+  bool maps_checkpoints, is_strict;
   int64_t earlier_losses; // The process's sp_mapping_losses when the session began.
 
   void (*on_compile)(void *context, const char *cluster, const char *ir);

@@ -29,7 +29,7 @@ def library() -> ctypes.CDLL:
     """The plugin. libsoftpod's functions can be reached through it too."""
     plugin = ctypes.CDLL(os.fspath(library_path()))
     int_, size, pointer = ctypes.c_int, ctypes.c_size_t, ctypes.c_void_p
-    plugin.softpod_tensorflow_load.argtypes = (int_, int_, int_, pointer, size, pointer, size)
+    plugin.softpod_tensorflow_load.argtypes = (int_, int_, int_, int_, pointer, size, pointer, size)
     plugin.softpod_tensorflow_use_eager_context.argtypes = (pointer,)
     plugin.softpod_tensorflow_session.restype = pointer
     plugin.softpod_tensorflow_run_count.restype = ctypes.c_int64
@@ -57,6 +57,7 @@ def load(options: Options) -> None:
         options.cores,
         options.threads or 0,
         PRECISIONS.index(options.precision),
+        options.strict,
         (_PathMapping * len(paths))(*paths),
         len(paths),
         message,
@@ -66,6 +67,10 @@ def load(options: Options) -> None:
         error = ValueError if code == _INVALID_ARGUMENT else RuntimeError
         raise error(message.value.decode(errors="replace"))
     _loaded_with = options
+
+
+def is_strict() -> bool:
+    return _loaded_with is not None and _loaded_with.strict
 
 
 def use_eager_context(capsule: object) -> None:

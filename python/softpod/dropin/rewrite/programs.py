@@ -7,10 +7,13 @@ from tensorflow.core.framework import types_pb2
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.python.framework import versions
 
+from softpod.dropin import plugin
 from softpod.dropin.rewrite import foreign, maps
 from softpod.dropin.rewrite.body import Body, Node, Port, graph_inputs
 from softpod.dropin.rewrite.regions import QUEUE_OPS, Region, cluster_of, host_identities
 from softpod.dropin.rewrite.resources import Use, UseAnalysis
+
+_FOLDED = frozenset({"Const", "GuaranteeConst", "Shape", "ShapeN", "Size", "Rank"})
 
 
 @dataclasses.dataclass
@@ -78,7 +81,9 @@ def _add_placeholders(
     for source, ports in sources.items():
         name = body.unused_name(f"{source[0]}/input_{source[1]}")
         program.graph.node.add(name=name, op="Placeholder").attr["dtype"].type = body.dtype(source)
-        placeholders.update(dict.fromkeys(ports, (name, 0)))
+        is_constant = plugin.is_strict() and _is_foldable(body, source)
+        entry = _guarantee_constant(body, program, name, source) if is_constant else name
+        placeholders.update(dict.fromkeys(ports, (entry, 0)))
         use = Use()
         for port in ports if body.dtype(source) == types_pb2.DT_RESOURCE else ():
             use.include(uses.of_tensor(body, port, inside))
@@ -87,6 +92,27 @@ def _add_placeholders(
         else:
             program.feeds[source] = name
     return placeholders
+
+
+def _is_foldable(body: Body, port: Port) -> bool:
+    """Whether the tensor follows from constants and shapes, which a placeholder would hide."""
+    seen, waiting = set(), [body.producer(port)]
+    while waiting:
+        node = waiting.pop()
+        if node in seen or node.op in _FOLDED:
+            continue
+        if not node.inputs or cluster_of(node) or body.library.signature(node.op).is_stateful:
+            return False
+        seen.add(node)
+        waiting += map(body.producer, node.inputs)
+    return True
+
+
+def _guarantee_constant(body: Body, program: Program, placeholder: str, source: Port) -> str:
+    name = body.unused_name(f"{placeholder}/constant")
+    node = program.graph.node.add(name=name, op="GuaranteeConst", input=[placeholder])
+    node.attr["T"].type = body.dtype(source)
+    return name
 
 
 def _is_effect(body: Body, node: Node) -> bool:
