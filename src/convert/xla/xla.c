@@ -1,0 +1,54 @@
+// Applies the rules to every node. An op that has none is left for the final check to report.
+#include "convert/passes.h"
+#include "convert/xla/rules.h"
+
+static void rename_control_flow(const sp_site *site) {
+  site->vertex->op = sp_vertex_is(site->vertex, "XlaWhile") ? "While" : "If";
+}
+
+// The bound is known only where the size was set on this very tensor.
+static void remove_dynamic_size(sp_vertex *vertex) {
+  sp_site site = sp_site_of(vertex, false);
+  if (!sp_site_has_inputs(&site, 2)) return;
+  const sp_vertex *source = sp_outlet_source(sp_operand(&site, 0)).vertex;
+  bool is_set = sp_vertex_is(source, "XlaSetDynamicDimensionSize") && source->inputs.count == 3;
+  const sp_tensor *set = is_set ? sp_outlet_constant(source->inputs.items[1]) : NULL;
+  const sp_tensor *removed = sp_outlet_constant(sp_operand(&site, 1));
+  if (sp_site_require(&site, set && removed && sp_tensor_equal(set, removed), SP_UNIMPLEMENTED,
+                      "the bound of its axis is not known here; pad to it with tf.pad instead"))
+    sp_site_give(&site, source->inputs.items[0]);
+}
+
+static const sp_xla_rule control_rules[] = {
+    {"XlaWhile", 0, rename_control_flow},
+    {"XlaIf", 1, rename_control_flow},
+    {0},
+};
+
+static const sp_xla_rule *rule_for(const sp_vertex *vertex) {
+  const sp_xla_rule *const tables[] = {control_rules, sp_xla_array_rules, sp_xla_math_rules};
+  for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+    for (const sp_xla_rule *rule = tables[i]; rule->op; rule++)
+      if (sp_vertex_is(vertex, rule->op)) return rule;
+  return NULL;
+}
+
+static void convert_body(sp_body *body) {
+  bool in_frames = sp_body_has_frames(body);
+  int count = body->vertices.count;
+  for (int i = 0; i < count; i++)
+    if (sp_vertex_is(body->vertices.items[i], "XlaRemoveDynamicDimensionSize"))
+      remove_dynamic_size(body->vertices.items[i]);
+  for (int i = 0; i < count && !body->editor->status; i++) {
+    sp_site site = sp_site_of(body->vertices.items[i], in_frames);
+    const sp_xla_rule *rule = rule_for(site.vertex);
+    if (!rule) sp_move_channels_last(&site);
+    else if (sp_site_has_inputs(&site, rule->least_inputs)) rule->replace(&site);
+  }
+}
+
+sp_status *sp_convert_xla_ops(sp_conversion *conversion) {
+  sp_body *body;
+  for (int i = 0; (body = sp_editor_body(conversion->editor, i)); i++) convert_body(body);
+  return sp_editor_check(conversion->editor);
+}
