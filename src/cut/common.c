@@ -1,0 +1,163 @@
+// Small questions about a graph, which several stages of a cut ask.
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cut/cutter.h"
+#include "graph/tensor_proto.h"
+
+// No program hands a value on this often, but a malformed one may do so in a circle.
+enum { LONGEST_CHAIN = 1024 };
+
+bool sp_vertex_among(const sp_vertex *vertex, const char *ops) {
+  size_t size = strlen(vertex->op);
+  for (const char *at = ops; size && (at = strstr(at, vertex->op)); at += size)
+    if ((at == ops || at[-1] == ' ') && (!at[size] || at[size] == ' ')) return true;
+  return false;
+}
+
+sp_outlet sp_operand(const sp_vertex *vertex, int index) {
+  if (index >= 0 && index < vertex->inputs.count) return vertex->inputs.items[index];
+  return (sp_outlet){&vertex->body->editor->stand_in.header};
+}
+
+static bool step_back(sp_outlet *outlet) {
+  const sp_vertex *v = outlet->vertex;
+  if (sp_vertex_is(v, "IdentityN")) *outlet = sp_operand(v, outlet->index);
+  else if (sp_vertex_among(v, "Identity RefIdentity Enter RefEnter Switch RefSwitch "
+                              "TPUReplicatedInput XlaSharding"))
+    *outlet = sp_operand(v, 0);
+  else return false;
+  return true;
+}
+
+sp_outlet sp_origin(sp_outlet outlet) {
+  for (int i = 0; i < LONGEST_CHAIN && step_back(&outlet); i++) continue;
+  return outlet;
+}
+
+sp_vertex *sp_variable_behind(sp_outlet outlet) {
+  sp_vertex *v = sp_origin(outlet).vertex;
+  if (sp_vertex_is(v, "ReadVariableOp")) v = sp_origin(sp_operand(v, 0)).vertex;
+  return sp_vertex_among(v, "VarHandleOp VariableV2 Variable") ? v : NULL;
+}
+
+static void reach(sp_vertices *found, bool *seen, sp_body *body, sp_vertex *vertex) {
+  if (vertex->body != body || seen[vertex->id]) return;
+  seen[vertex->id] = true;
+  SP_EDIT_PUSH(body->editor, found, vertex);
+}
+
+sp_vertices sp_cone(sp_body *body, sp_vertex *const *roots, int count) {
+  sp_vertices found = {0};
+  bool *seen = SP_EDIT_NEW(body->editor, bool, body->vertices.count + 1);
+  for (int i = 0; seen && i < count; i++) reach(&found, seen, body, roots[i]);
+  for (int next = 0; next < found.count; next++) {
+    const sp_vertex *v = found.items[next];
+    for (int i = 0; i < v->inputs.count; i++) reach(&found, seen, body, v->inputs.items[i].vertex);
+    for (int i = 0; i < v->controls.count; i++) reach(&found, seen, body, v->controls.items[i]);
+  }
+  return found;
+}
+
+sp_vertices sp_cut_cone(const sp_cutter *c) {
+  sp_vertices roots = {0};
+  for (int i = 0; i < c->outputs.count; i++)
+    SP_EDIT_PUSH(c->editor, &roots, c->outputs.items[i].vertex);
+  return sp_cone(c->graph, roots.items, roots.count);
+}
+
+static const Sp__TensorShapeProto *stated_shape(sp_outlet outlet) {
+  const sp_vertex *v = outlet.vertex;
+  const Sp__AttrValue *shape = sp_vertex_attr(v, "shape");
+  if (sp_vertex_is(v, "InfeedDequeue") && shape && shape->value_case == SP__ATTR_VALUE__VALUE_SHAPE)
+    return shape->shape;
+  const Sp__AttrValue__ListValue *list =
+      sp_vertex_list(v, sp_vertex_is(v, "InfeedDequeueTuple") ? "shapes" : "output_shapes");
+  if ((size_t)outlet.index < list->n_shape && !list->shape[outlet.index]->unknown_rank)
+    return list->shape[outlet.index];
+  return sp_outlet_shape(outlet);
+}
+
+sp_shape sp_declared_shape(sp_outlet outlet) {
+  int steps = 0;
+  do {
+    const Sp__TensorShapeProto *stated = stated_shape(outlet);
+    if (!stated || stated->unknown_rank) continue;
+    sp_shape shape;
+    sp_status *status = sp_shape_from_proto(stated, &shape);
+    if (!status) return shape;
+    sp_status_free(status);
+  } while (++steps < LONGEST_CHAIN && step_back(&outlet));
+  return (sp_shape){.rank = -1};
+}
+
+const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape) {
+  return sp_editor_format(outlet.vertex->body->editor, "%s%s",
+                          sp_dtype_name((sp_dtype)sp_outlet_type(outlet)),
+                          shape->rank < 0 ? "" : sp_shape_text(shape).text);
+}
+
+const char *sp_cut_node_name(sp_editor *editor, const char *key) {
+  char *name = (char *)sp_editor_format(editor, "%s%s", isalnum((unsigned char)*key) ? "" : "x", key);
+  for (char *at = name; *at; at++)
+    if (!isalnum((unsigned char)*at) && !strchr("./-", *at)) *at = '_';
+  return name;
+}
+
+static Sp__SignatureDef__TensorEntry *describe_end(sp_editor *editor, const sp_cut_end *end) {
+  Sp__SignatureDef__TensorEntry *entry = SP_EDIT_NEW(editor, Sp__SignatureDef__TensorEntry, 1);
+  Sp__TensorInfo *info = SP_EDIT_NEW(editor, Sp__TensorInfo, 1);
+  Sp__TensorShapeProto *shape =
+      sp_editor_shape(editor, end->shape.rank < 0 ? 0 : end->shape.rank, end->shape.dims);
+  if (!entry || !info || !shape) return NULL;
+  shape->unknown_rank = end->shape.rank < 0;
+  sp__tensor_info__init(info);
+  info->encoding_case = SP__TENSOR_INFO__ENCODING_NAME;
+  info->name = (char *)sp_editor_format(editor, "%s:0", end->vertex->name);
+  info->dtype = sp_outlet_type((sp_outlet){end->vertex});
+  info->tensor_shape = shape;
+  sp__signature_def__tensor_entry__init(entry);
+  entry->key = (char *)end->key;
+  entry->value = info;
+  return entry;
+}
+
+static Sp__SignatureDef__TensorEntry **describe_ends(sp_editor *editor, sp_cut_ends ends) {
+  Sp__SignatureDef__TensorEntry **entries =
+      SP_EDIT_NEW(editor, Sp__SignatureDef__TensorEntry *, ends.count + 1);
+  for (int i = 0; entries && i < ends.count; i++) entries[i] = describe_end(editor, &ends.items[i]);
+  return entries;
+}
+
+void sp_add_signature(sp_editor *editor, const char *name, sp_cut_ends inputs,
+                      sp_cut_ends outputs) {
+  Sp__MetaGraphDef *meta = editor->meta;
+  Sp__SignatureDef *signature = SP_EDIT_NEW(editor, Sp__SignatureDef, 1);
+  Sp__MetaGraphDef__SignatureEntry *entry = SP_EDIT_NEW(editor, __typeof__(*entry), 1);
+  Sp__MetaGraphDef__SignatureEntry **all =
+      SP_EDIT_NEW(editor, Sp__MetaGraphDef__SignatureEntry *, meta->n_signature_def + 1);
+  if (!signature || !entry || !all) return;
+  sp__signature_def__init(signature);
+  signature->method_name = "tensorflow/serving/predict";
+  signature->inputs = describe_ends(editor, inputs);
+  signature->n_inputs = (size_t)inputs.count;
+  signature->outputs = describe_ends(editor, outputs);
+  signature->n_outputs = (size_t)outputs.count;
+  sp__meta_graph_def__signature_entry__init(entry);
+  entry->key = (char *)name;
+  entry->value = signature;
+  for (size_t i = 0; i < meta->n_signature_def; i++) all[i] = meta->signature_def[i];
+  all[meta->n_signature_def++] = entry;
+  meta->signature_def = all;
+}
+
+void sp_cut_note(const sp_cutter *c, bool is_warning, const char *format, ...) {
+  if (!c->options->on_note || c->editor->status) return;
+  char message[2048];
+  va_list args;
+  va_start(args, format);
+  vsnprintf(message, sizeof message, format, args);
+  va_end(args);
+  c->options->on_note(c->options->on_note_context, is_warning, message);
+}
