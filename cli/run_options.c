@@ -9,7 +9,7 @@
 #include "report.h"
 
 typedef struct {
-  flag rows[44];
+  flag rows[48];
 } flag_table;
 
 enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
@@ -43,6 +43,7 @@ static flag_table all_flags(run_options *o) {
       {"json", "", "print the figures as JSON", .is_given = &o->json, .only_for = FOR_BENCH},
       {"signature", "NAME", "which signature of a SavedModel", .text = &o->signature},
       {"tags", "A,B", "which meta graph of a SavedModel", .text = &o->tags},
+      CUT_FLAGS(&o->cut),
       {"restore", "PREFIX", "load variables from a checkpoint, or a folder's latest",
        .text = &o->restore},
       {"save", "PREFIX", "save a checkpoint after the last step, or on Ctrl-C", .text = &o->save,
@@ -77,7 +78,6 @@ static flag_table all_flags(run_options *o) {
       {"dir", "MODEL", .text = &o->model, .only_for = FOR_RUN},
       {"tag_set", "A,B", .text = &o->tags, .only_for = FOR_RUN},
       {"signature_def", "NAME", .text = &o->signature, .only_for = FOR_RUN},
-      {"inputs", "NAME=FILE", .text = &o->inputs, .is_pair = true, .only_for = FOR_RUN},
       {"outdir", "DIR", .text = &o->outdir, .only_for = FOR_RUN},
       {"overwrite", "", .is_given = &o->overwrite, .only_for = FOR_RUN},
       {NULL},
@@ -100,9 +100,9 @@ static void print_run_help(void) {
   flags_print(flags_of(&(run_options){FOR_RUN}).rows);
   puts("\nA tensor is NODE:INDEX, or NODE for NODE:0. The results are those of the last\n"
        "step. With no --signature, --fetch or --target, a SavedModel runs its\n"
-       "serving_default signature.\n\n"
+       "serving_default signature, and a TPUEstimator graph trains.\n\n"
        "saved_model_cli's --dir, --tag_set, --signature_def, --inputs, --outdir and\n"
-       "--overwrite work too.\n\n"
+       "--overwrite work too, the --inputs only without --outputs.\n\n"
        "Examples:\n"
        "  softpod run saved_model --feeds inputs.npz --out outputs.npz\n"
        "  softpod run graph.pb --init init --target train --fetch loss --steps 1000");
@@ -187,11 +187,24 @@ static bool settle_optimisations(run_options *o) {
   return false;
 }
 
+// Without --outputs, --inputs is saved_model_cli's flag for feeds.
+static bool settle_cut(run_options *o) {
+  name_list *inputs = &o->cut.inputs;
+  if (o->command == FOR_RUN && inputs->count && !o->cut.outputs.count) {
+    o->inputs = inputs->items[inputs->count - 1];
+    inputs->count = 0;
+    if (*o->inputs == '=' || !strchr(o->inputs, '='))
+      return FAIL_USAGE("--inputs takes NAME=FILE, not '%s'; to cut the graph, add --outputs",
+                        o->inputs);
+  }
+  return cut_flags_check(&o->cut);
+}
+
 bool run_options_parse(run_command command, char *const *words, run_options *out) {
   *out = (run_options){command, .steps = -1, .warmup = DEFAULT_WARMUP, .callers = 1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
-            settle_steps(out) && settle_precision(out) && settle_profile(out) &&
+            settle_cut(out) && settle_steps(out) && settle_precision(out) && settle_profile(out) &&
             settle_optimisations(out) && names_drop_repeats(&out->fetches) &&
             names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
   free(operands.items);
@@ -199,6 +212,7 @@ bool run_options_parse(run_command command, char *const *words, run_options *out
 }
 
 void run_options_free(run_options *options) {
+  cut_flags_free(&options->cut);
   free(options->typed_feeds.items);
   free(options->path_mappings.items);
   free(options->writable_folders.items);

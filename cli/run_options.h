@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "cut.h"
 #include "names.h"
 #include "softpod/softpod.h"
 
@@ -23,6 +24,8 @@ typedef struct {
   name_list fetches, targets, finals; // Without repeats.
   int64_t steps, save_every, cores, threads;
   bool until_end, overwrite, explain_sharding, strict;
+
+  cut_flags cut;
 
   int64_t host_timeout;
   bool single_host, fixed_sum_order;

@@ -55,11 +55,29 @@ static void explain_sharding(void *context, const char *explanation) {
 
 // ---- Preparing ----
 
+// A TPUEstimator graph trains when nothing else is asked of it.
+static bool train_by_default(setup *s) {
+  run_options *o = &s->options;
+  if (o->signature || o->fetches.count || o->targets.count) return true;
+  sp_model *trainer;
+  sp_status *status = sp_model_for_training(s->model, &trainer);
+  if (sp_status_code(status) == SP_NOT_FOUND) {
+    sp_status_free(status);
+    return true;
+  }
+  if (!succeeded(status)) return false;
+  sp_model_free(s->model);
+  s->model = trainer;
+  o->signature = "train";
+  return true;
+}
+
 static bool load_model(setup *s) {
   sp_model_options options = {sizeof options, .tags = s->options.tags,
                               .path_mappings = s->paths.mappings,
                               .path_mapping_count = s->paths.mapping_count};
-  return succeeded(sp_model_load(s->options.model, &options, &s->model));
+  return succeeded(sp_model_load(s->options.model, &options, &s->model)) &&
+         cut_model(&s->options.cut, !pod_is_served_by(s->hosts), &s->model) && train_by_default(s);
 }
 
 int setup_load(setup *s) {

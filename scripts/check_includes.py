@@ -14,7 +14,7 @@ ROWS = [
     ["src/kernels", "src/ir", "src/graph", "src/io"],
     ["src/eval", "src/import", "src/rewrite", "src/passes", "src/spmd"],
     ["src/lower", "src/engine", "src/edit"],
-    ["src/cpu", "src/pjrt", "src/mpi", "src/check"],
+    ["src/cpu", "src/pjrt", "src/mpi", "src/check", "src/cut"],
     ["src/runtime"],
     ["src/hostops", "src/data", "src/convert"],
     ["src/api"],

@@ -17,6 +17,7 @@ Path = str | os.PathLike[str]
 Names = POINTER(c_char_p)
 OnCompile = ctypes.CFUNCTYPE(None, c_void_p, c_char_p, c_char_p)
 OnSharding = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
+OnNote = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
 TraceWriter = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
 
 
@@ -52,6 +53,20 @@ class Signature(ctypes.Structure):
         ("output_tensors", Names),
         ("input_specs", POINTER(TensorSpec)),
         ("output_specs", POINTER(TensorSpec)),
+    )
+
+
+class CutOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("inputs", Names),
+        ("input_count", c_size_t),
+        ("outputs", Names),
+        ("output_count", c_size_t),
+        ("remove_dropout", c_int),
+        ("moving_averages", c_int),
+        ("on_note", OnNote),
+        ("on_note_context", c_void_p),
     )
 
 
@@ -145,6 +160,8 @@ _BRIEF: dict[str, tuple[Any, ...]] = {
 _LONG: dict[str, tuple[Any, ...]] = {
     "tensor_copy_from": (_STATUS, c_int, c_int, c_void_p, c_void_p, c_void_p),
     "model_load": (_STATUS, c_char_p, POINTER(ModelOptions), c_void_p),
+    "model_cut": (_STATUS, c_void_p, POINTER(CutOptions), c_void_p),
+    "model_for_training": (_STATUS, c_void_p, c_void_p),
     "model_free": (None, c_void_p),
     "cancel_request": (None, c_void_p),
     "session_create": (_STATUS, c_void_p, POINTER(SessionOptions), c_void_p),

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -56,6 +57,15 @@ def _read_signatures(model: int) -> Mapping[str, Signature]:
     )
 
 
+Tensors = str | Iterable[str] | Mapping[str, str]
+
+
+def _keyed(tensors: Tensors) -> tuple[Any, int]:
+    if isinstance(tensors, Mapping):
+        return _capi.names(f"{key}={name}" for key, name in tensors.items())
+    return _capi.names(_capi.listed(tensors))
+
+
 class Model:
     """A GraphDef, MetaGraph, SavedModel or MLIR file, as it was read. Sessions may share one.
 
@@ -77,13 +87,55 @@ class Model:
             _capi.encode(",".join(_capi.listed(tags))) or None,
             *_capi.path_mappings(map_paths),
         )
-        address = _capi.create(sp.model_load, _capi.encode(path), options)
-        self._handle: Handle | None = Handle(address, sp.model_free)
-        self._signatures = _read_signatures(address)
+        self._adopt(_capi.create(sp.model_load, _capi.encode(path), options))
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
         return self._signatures
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What `cut` said in making this model, such as how it serves other batch sizes."""
+        return self._notes
+
+    def cut(
+        self,
+        outputs: Tensors,
+        inputs: Tensors = (),
+        *,
+        remove_dropout: bool = False,
+        moving_averages: bool = False,
+    ) -> "Model":
+        """One replica's forward pass, out of a training graph, with a serving_default signature.
+
+        A mapping gives the signature's keys. With no `inputs`, whatever feeds the outputs becomes
+        one. What still behaves as in training raises a warning.
+        """
+        said: list[tuple[int, str]] = []
+
+        def note(_: object, is_warning: int, message: bytes) -> None:
+            said.append((is_warning, message.decode(errors="backslashreplace")))
+
+        options = _capi.CutOptions(
+            ctypes.sizeof(_capi.CutOptions),
+            *_keyed(inputs),
+            *_keyed(outputs),
+            remove_dropout,
+            moving_averages,
+            _capi.OnNote(note),
+        )
+        handle = self._borrow()
+        model = self._derive(_capi.create(sp.model_cut, handle.address, options))
+        model._notes = tuple(message for _, message in said)
+        for is_warning, message in said:
+            if is_warning:
+                warnings.warn(message, stacklevel=2)
+        return model
+
+    def for_training(self) -> "Model":
+        """A TPUEstimator graph with a signature "train", which trains on one batch."""
+        handle = self._borrow()
+        return self._derive(_capi.create(sp.model_for_training, handle.address))
 
     def close(self) -> None:
         """Frees the model, as soon as its sessions are closed too."""
@@ -100,6 +152,17 @@ class Model:
 
     def __reduce__(self) -> str:
         raise TypeError("a softpod.Model cannot be copied or pickled; load it again")
+
+    def _adopt(self, address: int) -> None:
+        self._handle: Handle | None = Handle(address, sp.model_free)
+        self._signatures = _read_signatures(address)
+        self._notes: tuple[str, ...] = ()
+
+    def _derive(self, address: int) -> "Model":
+        model = Model.__new__(Model)
+        model._path, model._map_paths = self._path, self._map_paths
+        model._adopt(address)
+        return model
 
     def _borrow(self) -> Handle:
         if (handle := self._handle) is None:

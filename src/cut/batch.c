@@ -40,8 +40,7 @@ static void keep_size(const sp_cutter *c, const char *reason) {
     sp_outlet given = {input->vertex};
     sp_outlet checked = SP_APPLY(c->graph, sp_editor_format(c->editor, "%s/checked", input->key),
                                  "EnsureShape", given);
-    sp_vertex_set_shape(checked.vertex, "shape",
-                        sp_editor_shape(c->editor, input->shape.rank, input->shape.dims));
+    sp_vertex_set_shape(checked.vertex, "shape", sp_end_shape(input));
     sp_outlet_replace(given, checked);
   }
   sp_body_sweep(c->graph);
@@ -54,8 +53,7 @@ static void widen(const sp_layouts *l, sp_cut_ends ends) {
     if (layout.kind != SP_BATCHED) continue;
     end->shape.dims[layout.axis] = -1;
     if (sp_vertex_is(end->vertex, "Placeholder"))
-      sp_vertex_set_shape(end->vertex, "shape",
-                          sp_editor_shape(l->cutter->editor, end->shape.rank, end->shape.dims));
+      sp_vertex_set_shape(end->vertex, "shape", sp_end_shape(end));
   }
 }
 

@@ -99,57 +99,28 @@ const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape) {
 }
 
 const char *sp_cut_node_name(sp_editor *editor, const char *key) {
-  char *name = (char *)sp_editor_format(editor, "%s%s", isalnum((unsigned char)*key) ? "" : "x", key);
+  char *name =
+      (char *)sp_editor_format(editor, "%s%s", isalnum((unsigned char)*key) ? "" : "x", key);
   for (char *at = name; *at; at++)
     if (!isalnum((unsigned char)*at) && !strchr("./-", *at)) *at = '_';
   return name;
 }
 
-static Sp__SignatureDef__TensorEntry *describe_end(sp_editor *editor, const sp_cut_end *end) {
-  Sp__SignatureDef__TensorEntry *entry = SP_EDIT_NEW(editor, Sp__SignatureDef__TensorEntry, 1);
-  Sp__TensorInfo *info = SP_EDIT_NEW(editor, Sp__TensorInfo, 1);
-  Sp__TensorShapeProto *shape =
-      sp_editor_shape(editor, end->shape.rank < 0 ? 0 : end->shape.rank, end->shape.dims);
-  if (!entry || !info || !shape) return NULL;
-  shape->unknown_rank = end->shape.rank < 0;
-  sp__tensor_info__init(info);
-  info->encoding_case = SP__TENSOR_INFO__ENCODING_NAME;
-  info->name = (char *)sp_editor_format(editor, "%s:0", end->vertex->name);
-  info->dtype = sp_outlet_type((sp_outlet){end->vertex});
-  info->tensor_shape = shape;
-  sp__signature_def__tensor_entry__init(entry);
-  entry->key = (char *)end->key;
-  entry->value = info;
-  return entry;
-}
-
-static Sp__SignatureDef__TensorEntry **describe_ends(sp_editor *editor, sp_cut_ends ends) {
-  Sp__SignatureDef__TensorEntry **entries =
-      SP_EDIT_NEW(editor, Sp__SignatureDef__TensorEntry *, ends.count + 1);
-  for (int i = 0; entries && i < ends.count; i++) entries[i] = describe_end(editor, &ends.items[i]);
-  return entries;
+Sp__TensorShapeProto *sp_end_shape(const sp_cut_end *end) {
+  return sp_editor_shape(end->vertex->body->editor, end->shape.rank, end->shape.dims);
 }
 
 void sp_add_signature(sp_editor *editor, const char *name, sp_cut_ends inputs,
                       sp_cut_ends outputs) {
-  Sp__MetaGraphDef *meta = editor->meta;
-  Sp__SignatureDef *signature = SP_EDIT_NEW(editor, Sp__SignatureDef, 1);
-  Sp__MetaGraphDef__SignatureEntry *entry = SP_EDIT_NEW(editor, __typeof__(*entry), 1);
-  Sp__MetaGraphDef__SignatureEntry **all =
-      SP_EDIT_NEW(editor, Sp__MetaGraphDef__SignatureEntry *, meta->n_signature_def + 1);
-  if (!signature || !entry || !all) return;
-  sp__signature_def__init(signature);
-  signature->method_name = "tensorflow/serving/predict";
-  signature->inputs = describe_ends(editor, inputs);
-  signature->n_inputs = (size_t)inputs.count;
-  signature->outputs = describe_ends(editor, outputs);
-  signature->n_outputs = (size_t)outputs.count;
-  sp__meta_graph_def__signature_entry__init(entry);
-  entry->key = (char *)name;
-  entry->value = signature;
-  for (size_t i = 0; i < meta->n_signature_def; i++) all[i] = meta->signature_def[i];
-  all[meta->n_signature_def++] = entry;
-  meta->signature_def = all;
+  Sp__SignatureDef *signature = sp_editor_add_signature(editor, name);
+  for (int i = 0; i < inputs.count; i++) {
+    const sp_cut_end *end = &inputs.items[i];
+    sp_signature_add_input(signature, end->key, (sp_outlet){end->vertex}, sp_end_shape(end));
+  }
+  for (int i = 0; i < outputs.count; i++) {
+    const sp_cut_end *end = &outputs.items[i];
+    sp_signature_add_output(signature, end->key, (sp_outlet){end->vertex}, sp_end_shape(end));
+  }
 }
 
 void sp_cut_note(const sp_cutter *c, bool is_warning, const char *format, ...) {

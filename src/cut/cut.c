@@ -11,7 +11,8 @@ enum { MOST_LISTED = 4 };
 
 static bool ends_with_scope(const char *name, const char *end) {
   size_t size = strlen(name), end_size = strlen(end);
-  return size > end_size && name[size - end_size - 1] == '/' && !strcmp(name + size - end_size, end);
+  return size > end_size && name[size - end_size - 1] == '/' &&
+         !strcmp(name + size - end_size, end);
 }
 
 // Inlining puts its callers' names before a node's, and those may be left out.
@@ -26,8 +27,9 @@ static sp_status *find_by_ending(const sp_cutter *c, const char *tensor, sp_outl
     listed = sp_editor_format(c->editor, "%s%s'%s'", listed, *listed ? ", " : "", name);
   }
   if (count > 1)
-    return sp_error(SP_INVALID_ARGUMENT, "'%s' is the end of %d names; give one in full, such as %s",
-                    node, count, listed);
+    return sp_error(SP_INVALID_ARGUMENT,
+                    "'%s' is the end of %d names; give one in full, such as %s", node, count,
+                    listed);
   if (count && out->vertex) return NULL;
   return sp_error(SP_NOT_FOUND, "the graph has no tensor '%s'; 'softpod inspect' suggests some",
                   tensor);
@@ -91,8 +93,7 @@ static sp_status *add_inputs(sp_cutter *c, sp_outlets tensors, const char *const
     if (survey) end.shape = sp_survey_shape(survey, tensor);
     end.vertex = sp_body_add(c->graph, sp_cut_node_name(c->editor, end.key), "Placeholder");
     sp_vertex_set_type(end.vertex, "dtype", sp_outlet_type(tensor));
-    sp_vertex_set_shape(end.vertex, "shape",
-                        end.shape.rank < 0 ? NULL : sp_editor_shape(c->editor, end.shape.rank, end.shape.dims));
+    sp_vertex_set_shape(end.vertex, "shape", sp_end_shape(&end));
     sp_outlet_replace(tensor, (sp_outlet){end.vertex});
     SP_EDIT_PUSH(c->editor, &c->inputs, end);
   }

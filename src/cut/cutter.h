@@ -3,6 +3,7 @@
 
 #include "cut/cut.h"
 #include "edit/build.h"
+#include "edit/meta.h"
 
 // An input's placeholder, or an output's identity.
 typedef struct sp_cut_end {
@@ -79,6 +80,6 @@ sp_shape sp_declared_shape(sp_outlet outlet);
 const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape);
 // A key may be any text, which a node's name may not.
 const char *sp_cut_node_name(sp_editor *editor, const char *key);
-// Appends a signature for TensorFlow's predict method.
+Sp__TensorShapeProto *sp_end_shape(const sp_cut_end *end);
 void sp_add_signature(sp_editor *editor, const char *name, sp_cut_ends inputs, sp_cut_ends outputs);
 SP_PRINTF(3, 4) void sp_cut_note(const sp_cutter *c, bool is_warning, const char *format, ...);

@@ -1,5 +1,5 @@
-// Makes a model of a forward pass: a saver for just its variables, under the keys that the old saver
-// gave them, the initialisers that it still needs, and a signature.
+// Makes a model of a forward pass: a saver for just its variables, under the keys that the old
+// saver gave them, the initialisers that it still needs, and a signature.
 #include <string.h>
 
 #include "cut/cutter.h"
@@ -21,7 +21,8 @@ typedef struct {
   SP_VECTOR(variable) variables;
   int *slots; // By id, until the graph is pruned: 1 + a variable's index, or -1 for a table.
   bool has_tables;
-  sp_vertices setup, unsaved; // What runs on loading, and the initialisers of a model with no saver.
+  sp_vertices setup,
+      unsaved; // What runs on loading, and the initialisers of a model with no saver.
 } package;
 
 // ---- What the pass needs ----
@@ -155,7 +156,8 @@ static sp_vertex *add_group(const package *p, const char *name, sp_vertices memb
 
 // `operands` are the prefix, the keys, the slices, and then the values to save.
 static sp_vertex *add_restore(package *p, sp_outlets operands) {
-  sp_vertex *restore = sp_body_apply(p->graph, "save/RestoreV2", "RestoreV2", operands.items, 3).vertex;
+  sp_vertex *restore =
+      sp_body_apply(p->graph, "save/RestoreV2", "RestoreV2", operands.items, 3).vertex;
   sp_vertex_set_types_of(restore, "dtypes", operands.items + 3, operands.count - 3);
   sp_vertices assigns = {0};
   for (int i = 0; i < p->variables.count; i++) {
@@ -182,18 +184,22 @@ static Sp__SaverDef *add_saver(package *p, const sp_outlet *reads) {
   Sp__SaverDef *saver = SP_EDIT_NEW(e, Sp__SaverDef, 1);
   if (!keys.count || !saver || e->status) return NULL;
   int64_t count = keys.count;
-  sp_outlet prefix = SP_APPLY(p->graph, "save/Const", "PlaceholderWithDefault",
-                              sp_body_array(p->graph, "save/filename", STRING, 0, NULL, &(sp_bytes){"model", 5}));
+  sp_outlet prefix =
+      SP_APPLY(p->graph, "save/Const", "PlaceholderWithDefault",
+               sp_body_array(p->graph, "save/filename", STRING, 0, NULL, &(sp_bytes){"model", 5}));
   sp_vertex_set_shape(prefix.vertex, "shape", sp_editor_shape(e, 0, NULL));
   sp_outlets operands = {0};
   SP_EDIT_PUSH(e, &operands, prefix);
   SP_EDIT_PUSH(e, &operands, sp_body_array(p->graph, "save/keys", STRING, 1, &count, keys.items));
-  SP_EDIT_PUSH(e, &operands, sp_body_array(p->graph, "save/slices", STRING, 1, &count, slices.items));
+  SP_EDIT_PUSH(e, &operands,
+               sp_body_array(p->graph, "save/slices", STRING, 1, &count, slices.items));
   for (int i = 0; i < p->variables.count; i++)
     if (p->variables.items[i].is_saved) SP_EDIT_PUSH(e, &operands, reads[i]);
   if (e->status) return NULL;
   sp_outlet saved = SP_APPLY(p->graph, "save/control_dependency", "Identity", prefix);
-  sp_vertex_add_control(saved.vertex, sp_body_apply(p->graph, "save/SaveV2", "SaveV2", operands.items, operands.count).vertex);
+  sp_vertex_add_control(
+      saved.vertex,
+      sp_body_apply(p->graph, "save/SaveV2", "SaveV2", operands.items, operands.count).vertex);
   sp__saver_def__init(saver);
   saver->filename_tensor_name = (char *)sp_editor_format(e, "%s:0", prefix.vertex->name);
   saver->save_tensor_name = (char *)sp_editor_format(e, "%s:0", saved.vertex->name);
@@ -204,29 +210,15 @@ static Sp__SaverDef *add_saver(package *p, const sp_outlet *reads) {
 
 // ---- The meta graph ----
 
-// With room for the collections of variables, of the init op and of assets.
-enum { MOST_COLLECTIONS = 3 };
-
-static Sp__CollectionDef *add_collection(const package *p, const char *key) {
-  Sp__MetaGraphDef__CollectionEntry *entry = SP_EDIT_NEW(p->editor, __typeof__(*entry), 1);
-  Sp__CollectionDef *collection = SP_EDIT_NEW(p->editor, Sp__CollectionDef, 1);
-  if (!entry || !collection) return NULL;
-  sp__meta_graph_def__collection_entry__init(entry);
-  sp__collection_def__init(collection);
-  entry->key = (char *)key;
-  entry->value = collection;
-  p->editor->meta->collection_def[p->editor->meta->n_collection_def++] = entry;
-  return collection;
-}
-
 // TensorFlow 2's loader gives each model its own copy of only the variables that are listed here.
 static void list_variables(const package *p, const sp_outlet *reads) {
   sp_editor *e = p->editor;
-  Sp__CollectionDef__BytesList *list = SP_EDIT_NEW(e, Sp__CollectionDef__BytesList, 1);
+  Sp__CollectionDef *collection = sp_editor_message(e, &sp__collection_def__descriptor);
+  Sp__CollectionDef__BytesList *list =
+      sp_editor_message(e, &sp__collection_def__bytes_list__descriptor);
   ProtobufCBinaryData *items = SP_EDIT_NEW(e, ProtobufCBinaryData, p->variables.count);
-  Sp__CollectionDef *collection = list && items ? add_collection(p, "variables") : NULL;
-  if (!collection) return;
-  sp__collection_def__bytes_list__init(list);
+  if (!collection || !list || !items) return;
+  sp_editor_set_collection(e, "variables", collection);
   list->value = items;
   collection->kind_case = SP__COLLECTION_DEF__KIND_BYTES_LIST;
   collection->bytes_list = list;
@@ -245,29 +237,32 @@ static void list_variables(const package *p, const sp_outlet *reads) {
 }
 
 static void list_setup(package *p) {
-  Sp__CollectionDef__NodeList *list = SP_EDIT_NEW(p->editor, Sp__CollectionDef__NodeList, 1);
-  char **name = SP_EDIT_NEW(p->editor, char *, 1);
-  Sp__CollectionDef *collection = list && name ? add_collection(p, "saved_model_main_op") : NULL;
-  if (!collection) return;
+  sp_editor *e = p->editor;
+  Sp__CollectionDef *collection = sp_editor_message(e, &sp__collection_def__descriptor);
+  Sp__CollectionDef__NodeList *list =
+      sp_editor_message(e, &sp__collection_def__node_list__descriptor);
+  char **name = SP_EDIT_NEW(e, char *, 1);
+  if (!collection || !list || !name) return;
+  sp_editor_set_collection(e, "saved_model_main_op", collection);
   *name = (char *)add_group(p, "setup", p->setup)->name;
   p->cutter->init_op = *name;
-  sp__collection_def__node_list__init(list);
   list->value = name;
   list->n_value = 1;
   collection->kind_case = SP__COLLECTION_DEF__KIND_NODE_LIST;
   collection->node_list = list;
 }
 
-// In whichever of its two forms the model had them.
-static void keep_assets(const package *p, const Sp__MetaGraphDef *old) {
-  Sp__MetaGraphDef *meta = p->editor->meta;
-  meta->asset_file_def = old->asset_file_def;
-  meta->n_asset_file_def = old->n_asset_file_def;
-  for (size_t i = old->n_collection_def; i-- > 0;) {
-    if (strcmp(old->collection_def[i]->key, "saved_model_assets") != 0) continue;
-    meta->collection_def[meta->n_collection_def++] = old->collection_def[i];
-    return;
-  }
+// Assets, in either of their two forms, serve only tables.
+static void clear_meta_graph(const package *p) {
+  sp_editor *e = p->editor;
+  Sp__CollectionDef *assets = sp_editor_collection(e, "saved_model_assets");
+  Sp__MetaGraphDef old = *e->meta;
+  sp__meta_graph_def__init(e->meta);
+  e->meta->meta_info_def = old.meta_info_def;
+  if (!p->has_tables) return;
+  e->meta->asset_file_def = old.asset_file_def;
+  e->meta->n_asset_file_def = old.n_asset_file_def;
+  sp_editor_set_collection(e, "saved_model_assets", assets);
 }
 
 sp_status *sp_cut_package(sp_cutter *c) {
@@ -281,17 +276,13 @@ sp_status *sp_cut_package(sp_cutter *c) {
   prune(&p);
 
   sp_outlet *reads = SP_EDIT_NEW(e, sp_outlet, p.variables.count + 1);
-  Sp__MetaGraphDef old = *e->meta;
-  sp__meta_graph_def__init(e->meta);
-  e->meta->meta_info_def = old.meta_info_def;
-  e->meta->collection_def = SP_EDIT_NEW(e, Sp__MetaGraphDef__CollectionEntry *, MOST_COLLECTIONS);
-  if (!reads || !e->meta->collection_def) return sp_out_of_memory();
+  if (!reads) return sp_out_of_memory();
+  clear_meta_graph(&p);
   for (int i = 0; i < p.variables.count; i++) reads[i] = add_read(&p, &p.variables.items[i]);
   e->meta->saver_def = add_saver(&p, reads);
   if (p.variables.count) list_variables(&p, reads);
   if (p.unsaved.count) add_group(&p, "init", p.unsaved);
   if (p.setup.count) list_setup(&p);
-  if (p.has_tables) keep_assets(&p, &old);
   sp_add_signature(e, "serving_default", c->inputs, c->outputs);
   return sp_editor_check(e);
 }

@@ -7,27 +7,25 @@
 #include "cut/cutter.h"
 #include "proto/decode.h"
 
-static const Sp__CollectionDef *find_collection(const Sp__MetaGraphDef *meta, const char *key) {
-  for (size_t i = meta ? meta->n_collection_def : 0; i-- > 0;)
-    if (!strcmp(meta->collection_def[i]->key, key)) return meta->collection_def[i]->value;
-  return NULL;
-}
+#define TRAIN_OP "_tpu_train_op"
 
 bool sp_is_estimator_graph(const Sp__MetaGraphDef *meta) {
-  return find_collection(meta, "_tpu_train_op");
+  for (size_t i = 0; meta && i < meta->n_collection_def; i++)
+    if (!strcmp(meta->collection_def[i]->key, TRAIN_OP)) return true;
+  return false;
 }
 
 static sp_vertex *find_member(sp_editor *e, const char *key, const char *name) {
   sp_vertex *v = sp_body_find_tensor(e->graph, name).vertex;
   if (v) return v;
-  sp_editor_note(e, sp_error(SP_INVALID_ARGUMENT, "the collection '%s' names '%s', which the graph lacks",
-                             key, name));
+  sp_editor_note(e, sp_error(SP_INVALID_ARGUMENT,
+                             "the collection '%s' names '%s', which the graph lacks", key, name));
   return &e->stand_in.header;
 }
 
 static void wait_for_collection(sp_vertex *group, const char *key) {
   sp_editor *e = group->body->editor;
-  const Sp__CollectionDef *collection = find_collection(e->meta, key);
+  const Sp__CollectionDef *collection = sp_editor_collection(e, key);
   if (!collection || collection->kind_case != SP__COLLECTION_DEF__KIND_NODE_LIST) return;
   for (size_t i = 0; i < collection->node_list->n_value; i++)
     sp_vertex_add_control(group, find_member(e, key, collection->node_list->value[i]));
@@ -35,13 +33,14 @@ static void wait_for_collection(sp_vertex *group, const char *key) {
 
 // NULL past the end.
 static const Sp__VariableDef *listed_variable(sp_editor *e, const char *key, size_t index) {
-  const Sp__CollectionDef *collection = find_collection(e->meta, key);
+  const Sp__CollectionDef *collection = sp_editor_collection(e, key);
   if (!collection || collection->kind_case != SP__COLLECTION_DEF__KIND_BYTES_LIST ||
       index >= collection->bytes_list->n_value)
     return NULL;
   Sp__VariableDef *def;
-  sp_status *status = sp_proto_decode(&sp__variable_def__descriptor,
-                                      sp_proto_bytes(collection->bytes_list->value[index]), &e->arena, &def);
+  sp_status *status =
+      sp_proto_decode(&sp__variable_def__descriptor,
+                      sp_proto_bytes(collection->bytes_list->value[index]), &e->arena, &def);
   return sp_editor_note(e, sp_annotate(status, "the collection '%s'", key)) ? def : NULL;
 }
 
@@ -107,7 +106,7 @@ sp_status *sp_add_training_step(sp_editor *editor, const char **init_op) {
   sp_body *graph = editor->graph;
   *init_op = add_setup(editor)->name;
   sp_vertex *step = sp_body_add(graph, "train_step", "NoOp");
-  wait_for_collection(step, "_tpu_train_op");
+  wait_for_collection(step, TRAIN_OP);
   wait_for_collection(step, "_tpu_enqueue_ops");
   // No collection holds these. What the host call makes of them, usually summaries, is not run.
   for (int i = 0; i < graph->vertices.count; i++) {

@@ -1,0 +1,28 @@
+// --inputs, --outputs and their companions, which softpod run and convert share.
+#pragma once
+
+#include "flags.h"
+#include "softpod/tools.h"
+
+typedef struct {
+  name_list inputs, outputs; // Each item may be a list, separated by commas.
+  bool remove_dropout, moving_averages;
+} cut_flags;
+
+// Rows for a table of flags.
+// clang-format off
+#define CUT_FLAGS(cut)                                                                             \
+  {"outputs", "KEY=TENSOR", "cut out one replica's pass up to these tensors",                      \
+   .list = &(cut)->outputs},                                                                       \
+  {"inputs", "KEY=TENSOR", "where that pass begins (default: at its data)",                        \
+   .list = &(cut)->inputs},                                                                        \
+  {"remove-dropout", "", "take dropout out of that pass", .is_given = &(cut)->remove_dropout},     \
+  {"moving-averages", "", "make its batch normalisation use them",                                 \
+   .is_given = &(cut)->moving_averages}
+// clang-format on
+
+// A usage error if any flag is given without --outputs.
+bool cut_flags_check(const cut_flags *flags);
+void cut_flags_free(cut_flags *flags);
+// With --outputs, frees *model and sets it to the cut one, or on failure to NULL.
+bool cut_model(const cut_flags *flags, bool prints_notes, sp_model **model);
