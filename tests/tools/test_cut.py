@@ -1,0 +1,100 @@
+"""Inference out of TPUEstimator's graphs, against graphs that were built for inference."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import training_graphs as graphs
+
+CHECKPOINT = "model.ckpt-0"
+
+
+def estimator(folder, model, examples):
+    names = graphs.write_estimator(model, examples, folder)
+    return [folder / f"{CHECKPOINT}.meta", "--restore", folder / CHECKPOINT], names
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    return estimator(tmp_path_factory.mktemp("bert"), graphs.bert, graphs.bert_examples(64))
+
+
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    return estimator(tmp_path_factory.mktemp("resnet"), graphs.resnet, graphs.resnet_examples(64))
+
+
+def flag(name, names, *keys):
+    return f"--{name}=" + ",".join(f"{key}={names[key]}" for key in keys)
+
+
+def assert_serves(folder, model, examples, checkpoint, tolerance=1e-5):
+    loaded = tf.saved_model.load(str(folder))
+    serve = loaded.signatures["serving_default"]
+    inputs = serve.structured_input_signature[1]
+    for batch in examples:
+        want = graphs.predict(model, batch, checkpoint)
+        for key, got in serve(**{key: tf.constant(batch[key]) for key in inputs}).items():
+            np.testing.assert_allclose(got.numpy(), want[key], atol=tolerance, strict=True)
+
+
+def test_bert_predicts_in_tensorflow_at_other_batch_sizes(softpod, tmp_path, bert):
+    source, names = bert
+    done = softpod("convert", *source, "--out=served", "--remove-dropout",
+                   flag("inputs", names, "input_ids", "input_mask", "segment_ids"),
+                   flag("outputs", names, "logits", "probabilities", "pooled"))  # fmt: skip
+    assert "was traced" in done.stderr
+    assert "warning" not in done.stderr
+    batches = [graphs.bert_examples(count, seed=count) for count in (1, 7)]
+    assert_serves(tmp_path / "served", graphs.bert, batches, source[2])
+
+    kept = dict(tf.train.list_variables(str(tmp_path / "served/variables/variables")))
+    everything = dict(tf.train.list_variables(str(source[2])))
+    weights = {key for key in everything if key.startswith(("bert/", "output_"))}
+    assert set(kept) == {key for key in weights if "/Adam" not in key}
+
+
+def test_masked_words_are_predicted_in_chunks(softpod, tmp_path, bert):
+    source, names = bert
+    inputs = flag("inputs", names, "input_ids", "input_mask", "segment_ids", "masked_positions")
+    outputs = flag("outputs", names, "words", "logits")
+    done = softpod("convert", *source, "--out=served", "--remove-dropout", inputs, outputs)
+    assert "padded chunks of 4" in done.stderr
+    batches = [graphs.bert_examples(count, seed=count) for count in (3, 9)]
+    assert_serves(tmp_path / "served", graphs.bert, batches, source[2])
+
+
+def test_resnet_predicts_with_its_moving_averages(softpod, tmp_path, resnet):
+    source, names = resnet
+    flags = flag("inputs", names, "images"), flag("outputs", names, "logits")
+    assert "add --moving-averages" in softpod("convert", *source, "--out=raw", *flags).stderr
+    done = softpod("convert", *source, "--out=served", "--moving-averages", *flags)
+    assert "warning" not in done.stderr
+    assert_serves(tmp_path / "served", graphs.resnet, [graphs.resnet_examples(5)], source[2], 0.02)
+
+
+def test_run_takes_the_flag_that_its_error_asks_for(softpod, tmp_path, bert):
+    source, names = bert
+    batch = graphs.bert_examples(5)
+    np.savez(tmp_path / "x.npz", input_ids=batch["input_ids"], input_1=batch["input_mask"],
+             input_4=batch["segment_ids"])  # fmt: skip
+    run = ["run", *source, flag("inputs", names, "input_ids"), flag("outputs", names, "logits")]
+    run += ["--remove-dropout", "--feeds=x.npz", "--out=y.npz"]
+    softpod(*run, *softpod(*run, status=1).stderr.split("; add ")[1].split())
+    want = graphs.predict(graphs.bert, batch, source[2])["logits"]
+    np.testing.assert_allclose(np.load(tmp_path / "y.npz")["logits"], want, atol=1e-5)
+
+
+def test_a_result_of_the_whole_loop_is_refused(softpod, bert):
+    assert "inside it" in softpod("run", *bert[0], "--outputs=last_loss", status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["bert", "resnet"])
+def test_a_graph_trains_as_it_stands(softpod, tmp_path, request, name):
+    source, _ = request.getfixturevalue(name)
+    # The data repeats after two steps.
+    softpod("run", *source, "--steps=2", "--out=early.npz")
+    softpod("run", *source, "--steps=30", "--out=late.npz", "--save=trained/model")
+    early, late = (np.load(tmp_path / f"{when}.npz") for when in ("early", "late"))
+    assert late["loss"] < early["loss"]
+    assert late["global_step"] == tf.train.load_variable(str(tmp_path / "trained"), "global_step") == 30
