@@ -40,11 +40,15 @@ static unit *unit_of(const search *s, const sp_vertex *vertex) {
   return found;
 }
 
+// A TF1 loop's back edges, and the unmarked triggers that order its gradient, go with the loop.
+static bool belongs_to_loop(const sp_vertex *source) {
+  return sp_vertex_is(source, "NextIteration") || sp_vertex_is(source, "RefNextIteration") ||
+         sp_vertex_is(source, "ControlTrigger");
+}
+
 static void add_need(const search *s, const sp_vertex *source, const sp_vertex *user) {
   unit *needy = unit_of(s, user);
-  bool closes_loop =
-      sp_vertex_is(source, "NextIteration") || sp_vertex_is(source, "RefNextIteration");
-  if (!closes_loop && unit_of(s, source) != needy)
+  if (!belongs_to_loop(source) && unit_of(s, source) != needy)
     SP_EDIT_PUSH(user->body->editor, &needy->needs, ((edge){source, user}));
 }
 
