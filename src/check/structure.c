@@ -24,20 +24,16 @@ static void view_attr(const sp_vertex *vertex, const char *name, sp_attr_kind ki
                       sp_node *node) {
   sp_editor *editor = vertex->body->editor;
   sp_attr attr = {name, kind, 1};
-  if (is_list && kind == SP_ATTR_INT) {
+  if (is_list) {
     const Sp__AttrValue__ListValue *list = sp_vertex_list(vertex, name);
-    attr.count = (int)list->n_i;
+    attr.count = kind == SP_ATTR_INT ? (int)list->n_i : 0;
     attr.ints = list->i;
-  } else if (is_list || !(attr.values = SP_EDIT_NEW(editor, sp_bytes, 1))) {
-    return;
-  } else if (kind == SP_ATTR_INT) {
-    *attr.ints = sp_vertex_int(vertex, name);
-  } else if (kind == SP_ATTR_BOOL) {
-    *attr.bools = sp_vertex_bool(vertex, name);
-  } else if (kind == SP_ATTR_STRING) {
-    *attr.strings = sp_vertex_bytes(vertex, name);
   } else {
-    return;
+    attr.values = SP_EDIT_NEW(editor, sp_bytes, 1); // Room for any of the three.
+    if (!attr.values) return;
+    if (kind == SP_ATTR_INT) *attr.ints = sp_vertex_int(vertex, name);
+    if (kind == SP_ATTR_BOOL) *attr.bools = sp_vertex_bool(vertex, name);
+    if (kind == SP_ATTR_STRING) *attr.strings = sp_vertex_bytes(vertex, name);
   }
   SP_EDIT_PUSH(editor, &node->attrs, attr);
 }
@@ -141,7 +137,8 @@ static const sp_rule unformed_cluster = {
 
 // Only the MLIR bridge reads _replication_info, and it merely warns.
 static void check_has_metadata(const survey *s, const marked_cluster *cluster) {
-  if (cluster->metadata || !cluster->device_type || strcmp(cluster->device_type, "TPU")) return;
+  if (cluster->metadata || !cluster->device_type || strcmp(cluster->device_type, "TPU") != 0)
+    return;
   bool is_refused = sp_vertex_attr(cluster->first_member, "_tpu_replicate");
   sp_find(s->findings, is_refused ? &missing_metadata : &unformed_cluster,
           place_of(cluster->first_member, cluster), "its cluster '%s' has no TPUReplicateMetadata",

@@ -112,7 +112,7 @@ static void add_member(survey *s, const sp_vertex *vertex, const char *name, con
   if (!cluster->first_member) {
     cluster->first_member = vertex;
     cluster->device_type = type;
-  } else if (strcmp(type, cluster->device_type)) {
+  } else if (strcmp(type, cluster->device_type) != 0) {
     sp_find(s->findings, &cluster_marks, place_of(vertex, cluster),
             "it is to be compiled for a %s, but '%s' of the same cluster for a %s", type,
             cluster->first_member->name, cluster->device_type);

@@ -55,8 +55,8 @@ static inline bool is_output_boundary(const sp_vertex *vertex) {
 
 // Consumes `status`, which may be NULL, and reports its message under the rule.
 void sp_find_status(sp_findings *findings, const sp_rule *rule, sp_place place, sp_status *status);
-// A TPU op as the rewrite's own checks read one: with its attributes and its numbers of inputs and
-// outputs, but no edges. NULL without memory.
+// A TPU op as the rewrite's own checks read one: with its numbers of inputs and outputs but no
+// edges, and with its integers, flags and strings. NULL without memory.
 sp_node *sp_view_as_node(const sp_vertex *vertex);
 
 // ---- structure_clusters.c ----
