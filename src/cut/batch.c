@@ -70,6 +70,9 @@ static void free_size(sp_layouts *l) {
                 "any batch size works: the graph's %" PRId64 " was traced through every op and "
                 "taken out",
                 l->batch);
+    if (l->pooler)
+      sp_cut_note(c, false, "%s works on the whole of whatever batch is given",
+                  describe(l->pooler));
     sp_follow_batch(l, true);
   }
   if (c->editor->status) return;

@@ -1,5 +1,5 @@
-// Recognises dropout by its arithmetic, whatever its names: a mask that keeps each element with some
-// probability, and a scaling that makes up for exactly that.
+// Recognises dropout by its arithmetic, whatever its names: a mask that keeps each element with
+// some probability, and a scaling that makes up for exactly that.
 #include <math.h>
 
 #include "cut/cutter.h"
@@ -30,7 +30,6 @@ static affine evaluate(sp_outlet value, int depth) {
   const affine neither = {NAN};
   sp_vertex *v = uncast(value);
   if (sp_vertex_among(v, UNIFORM_OPS)) return (affine){0, 1};
-  if (sp_vertex_is(v, "ZerosLike")) return (affine){0};
   if (sp_vertex_is(v, "Const")) {
     sp_shape shape = sp_declared_shape((sp_outlet){v});
     const sp_tensor *number = shape.rank ? NULL : sp_outlet_constant((sp_outlet){v});
@@ -117,10 +116,21 @@ static bool is_scaled_product(sp_vertex *v, sp_outlet *x) {
   return false;
 }
 
+static bool is_zero(sp_outlet value) {
+  sp_vertex *v = uncast(value);
+  if (sp_vertex_is(v, "Fill")) return number_of(sp_operand(v, 1)) == 0;
+  const sp_tensor *numbers = sp_outlet_constant((sp_outlet){v});
+  if (!numbers || !sp_dtype_in(numbers->type.dtype, SP_REALS)) return sp_vertex_is(v, "ZerosLike");
+  for (int64_t i = 0; i < sp_type_elements(&numbers->type); i++)
+    if (sp_tensor_real(numbers, i)) return false;
+  return true;
+}
+
 // where(mask, x / keep, 0).
 static bool is_selection(const sp_vertex *v, sp_outlet *x) {
-  return sp_vertex_among(v, "Select SelectV2") && number_of(sp_operand(v, 2)) == 0 &&
-         makes_up_for(sp_operand(v, 1), share_kept(sp_operand(v, 0)), x);
+  return sp_vertex_among(v, "Select SelectV2") &&
+         makes_up_for(sp_operand(v, 1), share_kept(sp_operand(v, 0)), x) &&
+         is_zero(sp_operand(v, 2));
 }
 
 int sp_remove_dropout(sp_body *body) {

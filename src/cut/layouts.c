@@ -12,7 +12,6 @@
 sp_batch_layout sp_layout_of(const sp_layouts *l, sp_outlet outlet) {
   const sp_vertex *v = outlet.vertex;
   bool is_statistic = outlet.index && !strncmp(v->op, "FusedBatchNorm", strlen("FusedBatchNorm"));
-  // Nodes that the rewriting has added have no type in the survey, and are never asked about.
   return is_statistic || v->body != l->cutter->graph ? (sp_batch_layout){0} : l->by_id[v->id];
 }
 

@@ -76,8 +76,13 @@ static bool fits_signature(const sp_node *node, const sp_item *inputs) {
 static void lower(sp_survey *s, sp_vertex *v, findings *found) {
   sp_editor *e = s->editor;
   sp_builder *b = &s->builder;
-  sp_node node = {v->name, v->op, "", sp_map_get_name(&s->ops, v->op), sp_find_op_signature(v->op),
-                  .inputs = {.count = v->inputs.count}, .output_count = found->count};
+  sp_node node = {v->name,
+                  v->op,
+                  "",
+                  sp_map_get_name(&s->ops, v->op),
+                  sp_find_op_signature(v->op),
+                  .inputs = {.count = v->inputs.count},
+                  .output_count = found->count};
   if (!node.signature || needs_context(v, node.op)) return;
   sp_item *inputs = SP_EDIT_NEW(e, sp_item, v->inputs.count + 1);
   sp_item *outputs = SP_EDIT_NEW(e, sp_item, found->count);
@@ -110,6 +115,13 @@ static sp_shape shape_read(sp_outlet outlet) {
   return shape;
 }
 
+// On a TPU, what leaves a loop has the shape with which it entered.
+static sp_outlet shaped_alike(sp_outlet outlet) {
+  const sp_vertex *v = outlet.vertex;
+  if (sp_vertex_among(v, "While StatelessWhile")) return sp_operand(v, outlet.index);
+  return sp_operand(v, sp_vertex_among(v, "Merge Exit") && !outlet.index ? 0 : -1);
+}
+
 static sp_value without_lowering(sp_survey *s, sp_outlet outlet) {
   sp_dtype dtype = (sp_dtype)sp_outlet_type(outlet);
   if (!sp_dtype_in(dtype, SP_PLAIN)) return NULL;
@@ -121,6 +133,7 @@ static sp_value without_lowering(sp_survey *s, sp_outlet outlet) {
     return recover(s) ? value : NULL;
   }
   sp_shape shape = shape_read(outlet);
+  if (shape.rank < 0) shape = sp_survey_shape(s, shaped_alike(outlet));
   return unknown_of(s, dtype, &shape);
 }
 
