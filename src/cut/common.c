@@ -79,7 +79,7 @@ static const Sp__TensorShapeProto *stated_shape(sp_outlet outlet) {
   return sp_outlet_shape(outlet);
 }
 
-sp_shape sp_declared_shape(sp_outlet outlet) {
+sp_shape sp_recorded_shape(sp_outlet outlet) {
   int steps = 0;
   do {
     const Sp__TensorShapeProto *stated = stated_shape(outlet);

@@ -88,7 +88,7 @@ static sp_status *add_inputs(sp_cutter *c, sp_outlets tensors, const char *const
       end.key = sp_editor_format(c->editor, "%s_%d", end.key, i);
     SP_TRY(claim(c->editor, &taken_keys, end.key, "input"));
     SP_TRY(claim(c->editor, &taken_tensors, sp_outlet_name(tensor), "input"));
-    end.shape = sp_declared_shape(tensor);
+    end.shape = sp_recorded_shape(tensor);
     if (!is_whole(&end.shape) && !survey) SP_TRY(sp_survey_graph(c, &survey));
     if (survey) end.shape = sp_survey_shape(survey, tensor);
     end.vertex = sp_body_add(c->graph, sp_cut_node_name(c->editor, end.key), "Placeholder");
@@ -122,7 +122,7 @@ static sp_status *add_needed_inputs(sp_cutter *c, sp_outlets needed) {
   sp_text_format(&text, "the outputs need tensors that are not among the inputs:");
   for (int i = 0; i < needed.count; i++) {
     sp_outlet tensor = needed.items[i];
-    sp_shape shape = sp_declared_shape(tensor);
+    sp_shape shape = sp_recorded_shape(tensor);
     sp_text_format(&text, "%s %s (%s%s)", i ? "," : "", sp_outlet_name(tensor),
                    sp_cut_type_text(tensor, &shape),
                    sp_is_carried(tensor.vertex) ? ", which the training loop changes" : "");

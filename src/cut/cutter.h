@@ -75,7 +75,7 @@ sp_vertex *sp_variable_behind(sp_outlet outlet);
 sp_vertices sp_cone(sp_body *body, sp_vertex *const *roots, int count);
 sp_vertices sp_cut_cone(const sp_cutter *c); // Of the outputs.
 // What the file says of a tensor's shape, here or further back.
-sp_shape sp_declared_shape(sp_outlet outlet);
+sp_shape sp_recorded_shape(sp_outlet outlet);
 // Such as "int32[8,128]".
 const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape);
 // A key may be any text, which a node's name may not.

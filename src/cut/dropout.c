@@ -31,7 +31,7 @@ static affine evaluate(sp_outlet value, int depth) {
   sp_vertex *v = uncast(value);
   if (sp_vertex_among(v, UNIFORM_OPS)) return (affine){0, 1};
   if (sp_vertex_is(v, "Const")) {
-    sp_shape shape = sp_declared_shape((sp_outlet){v});
+    sp_shape shape = sp_recorded_shape((sp_outlet){v});
     const sp_tensor *number = shape.rank ? NULL : sp_outlet_constant((sp_outlet){v});
     bool is_real = number && sp_dtype_in(number->type.dtype, SP_REALS);
     return is_real ? (affine){sp_tensor_real(number, 0)} : neither;

@@ -108,7 +108,8 @@ static int handed_on(const walk *w, sp_outlet outlet) {
   bool is_scaffolding =
       sp_vertex_is(v, "Identity")
           ? sp_outlet_type(outlet) == SP__DATA_TYPE__DT_RESOURCE ||
-                sp_vertex_attr(v, "_tpu_input_identity") || sp_vertex_attr(v, "_tpu_output_identity")
+                sp_vertex_attr(v, "_tpu_input_identity") ||
+                sp_vertex_attr(v, "_tpu_output_identity")
           : (sp_vertex_among(v, "TPUReplicatedInput XlaSharding") && !is_dealt_out(w, v)) ||
                 (sp_vertex_is(v, "TPUReplicatedOutput") && !outlet.index) ||
                 is_whole_on_each_core(v);
@@ -149,7 +150,7 @@ static sp_status *follow(walk *w, sp_outlet *edge, int depth) {
 
 // Until TensorFlow 1.11 the groups were an attribute, which gave each replica's group.
 static int64_t size_of_group(const sp_vertex *sum) {
-  sp_shape groups = sp_declared_shape(sp_origin(sp_operand(sum, 1)));
+  sp_shape groups = sp_recorded_shape(sp_origin(sp_operand(sum, 1)));
   if (groups.rank == 2) return groups.dims[1];
   const Sp__AttrValue__ListValue *ids = sp_vertex_list(sum, "group_assignment");
   int64_t size = 0;
@@ -162,7 +163,8 @@ static sp_status *multiply_instead(walk *w, sp_vertex *sum) {
   if (size < 1)
     return sp_vertex_error(sum, SP_UNIMPLEMENTED,
                            "the graph does not say how many replicas it sums; name outputs before "
-                           "it, or add --inputs %s", sum->name);
+                           "it, or add --inputs %s",
+                           sum->name);
   sp_outlet x = sp_operand(sum, 0);
   sp_outlet count = sp_body_scalar(sum->body, sp_editor_format(w->editor, "%s/replicas", sum->name),
                                    sp_outlet_type(x), (double)size);

@@ -63,7 +63,7 @@ static sp_outlet find_pooled(const search *s, sp_vertex *v) {
 
 static void add_candidate(const sp_cutter *c, sp_arena *arena, sp_cut_candidates *list,
                           const char *key, sp_outlet tensor) {
-  sp_shape shape = sp_declared_shape(tensor);
+  sp_shape shape = sp_recorded_shape(tensor);
   sp_cut_candidate next = {sp_arena_format(arena, "%s", key),
                            sp_arena_format(arena, "%s", sp_outlet_name(tensor)),
                            sp_arena_format(arena, "%s", sp_cut_type_text(tensor, &shape))};

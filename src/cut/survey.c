@@ -109,7 +109,7 @@ static sp_shape shape_read(sp_outlet outlet) {
   const Sp__AttrValue *stated = variable ? sp_vertex_attr(variable, "shape") : NULL;
   if (!stated || stated->value_case != SP__ATTR_VALUE__VALUE_SHAPE || stated->shape->unknown_rank ||
       stated->shape->n_dim > SP_MAX_RANK || sp_vertex_is(variable, "Variable"))
-    return sp_declared_shape(outlet);
+    return sp_recorded_shape(outlet);
   sp_shape shape = {(int)stated->shape->n_dim};
   for (int i = 0; i < shape.rank; i++) shape.dims[i] = stated->shape->dim[i]->size;
   return shape;
@@ -184,7 +184,7 @@ const sp_type *sp_survey_type(const sp_survey *survey, sp_outlet outlet) {
 
 sp_shape sp_survey_shape(const sp_survey *survey, sp_outlet outlet) {
   const sp_type *type = sp_survey_type(survey, outlet);
-  return type ? sp_shape_of(type) : sp_declared_shape(outlet);
+  return type ? sp_shape_of(type) : sp_recorded_shape(outlet);
 }
 
 const sp_tensor *sp_survey_value(sp_survey *survey, sp_outlet outlet) {

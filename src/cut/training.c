@@ -70,7 +70,7 @@ static sp_vertex *add_setup(sp_editor *e) {
 static void add_result(sp_cut_ends *results, const char *key, sp_outlet value, sp_vertex *step) {
   sp_vertex *result = SP_APPLY(step->body, key, "Identity", value).vertex;
   sp_vertex_add_control(result, step);
-  SP_EDIT_PUSH(step->body->editor, results, (sp_cut_end){key, result, sp_declared_shape(value)});
+  SP_EDIT_PUSH(step->body->editor, results, (sp_cut_end){key, result, sp_recorded_shape(value)});
 }
 
 // The only float that leaves the cluster.
