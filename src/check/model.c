@@ -7,6 +7,7 @@
 #include "check/roots.h"
 #include "check/structure.h"
 #include "import/library.h"
+#include "import/mlir/mlir.h"
 #include "rewrite/control_flow.h"
 
 enum { DEFAULT_GUESS = 8 };
@@ -184,9 +185,12 @@ static sp_status *check_structure(checker *c) {
     return NULL;
   }
   SP_TRY(status);
-  status = sp_find_structural_faults(editor, c->survey.findings);
+  sp_findings *findings = c->survey.findings;
+  int first = findings->list.count;
+  status = sp_find_structural_faults(editor, findings);
   sp_editor_free(editor);
-  c->has_structural_errors = sp_count_findings(c->survey.findings, SP_SEVERITY_ERROR);
+  for (int i = first; i < findings->list.count; i++)
+    c->has_structural_errors |= findings->list.items[i]->rule->severity == SP_SEVERITY_ERROR;
   return status;
 }
 
@@ -195,7 +199,6 @@ static sp_status *check(checker *c) {
   const Sp__GraphDef *graph = c->model->graph;
   sp_survey *survey = &c->survey;
   if (o->tpu) SP_TRY(sp_find_generation(o->tpu, &survey->hardware));
-  if (o->batch < 0) return sp_error(SP_INVALID_ARGUMENT, "the batch size cannot be negative");
   SP_TRY(sp_begin_survey(survey, graph));
   SP_TRY(check_structure(c));
 
@@ -224,8 +227,8 @@ static sp_status *check(checker *c) {
   return NULL;
 }
 
-sp_status *sp_check_model(const sp_model *model, const sp_check_options *options, const sp_map *ops,
-                          sp_findings *findings) {
+static sp_status *check_alone(const sp_model *model, const sp_check_options *options,
+                              const sp_map *ops, sp_findings *findings) {
   checker c = {
       {findings, ops, options->batch ? options->batch : DEFAULT_GUESS, .estimates_memory = true},
       model,
@@ -233,4 +236,44 @@ sp_status *sp_check_model(const sp_model *model, const sp_check_options *options
   sp_status *status = check(&c);
   sp_arena_free(&c.survey.arena);
   return !status && findings->out_of_memory ? sp_out_of_memory() : status;
+}
+
+// ---- MLIR files of several modules ----
+
+// Whatever stops one module's check is a finding, so that it does not hide the others.
+static sp_status *check_module(const char *path, const sp_mlir_part *part,
+                               const sp_check_options *options, const sp_map *ops,
+                               sp_findings *findings) {
+  int first = findings->list.count;
+  findings->seen = (sp_map){0}; // Its nodes may have the names of another's.
+  sp_model module = {.path = path};
+  sp_status *status = sp_import_mlir_part(&module, part);
+  if (!status) status = check_alone(&module, options, ops, findings);
+  sp_arena_free(&module.arena);
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
+  if (status) sp_find(findings, &invalid_graph, (sp_place){0}, "%s", sp_status_message(status));
+  sp_status_free(status);
+
+  const char *source = sp_arena_format(&findings->arena, "%s:%d", path, part->first_line);
+  for (int i = first; i < findings->list.count; i++) findings->list.items[i]->source = source;
+  return source && !findings->out_of_memory ? NULL : sp_out_of_memory();
+}
+
+sp_status *sp_check_model(const sp_model *model, const sp_check_options *options, const sp_map *ops,
+                          sp_findings *findings) {
+  const sp_generation *generation;
+  if (options->tpu) SP_TRY(sp_find_generation(options->tpu, &generation));
+  if (options->batch < 0) return sp_error(SP_INVALID_ARGUMENT, "the batch size cannot be negative");
+  // Names refer to the module that was loaded.
+  bool has_names =
+      options->signature || options->fetch_count || options->target_count || options->input_count;
+  if (has_names || !model->all_modules.size) return check_alone(model, options, ops, findings);
+
+  sp_arena scratch = {0};
+  sp_mlir_parts parts = {0};
+  sp_status *status = sp_split_mlir(model->all_modules, &scratch, &parts);
+  for (int i = 0; !status && i < parts.count; i++)
+    status = check_module(model->path, &parts.items[i], options, ops, findings);
+  sp_arena_free(&scratch);
+  return status;
 }

@@ -18,7 +18,8 @@ struct sp_model {
   const Sp__MetaGraphDef *meta;
   const Sp__SavedModel *saved_model; // With all its meta graphs, or NULL.
   const char *folder;                // A SavedModel's, as an absolute path, or NULL.
-  const char *entry_function; // The MLIR function that became the graph, or NULL.
+  sp_bytes all_modules;              // The text of an MLIR file that has several, else empty.
+  const char *entry_function;        // The MLIR function that became the graph, or NULL.
 
   const sp_signature *signatures; // Sorted by name, without the init and train op entries.
   int signature_count;

@@ -240,5 +240,10 @@ sp_status *sp_import_mlir_part(sp_model *model, const sp_mlir_part *part) {
 sp_status *sp_import_mlir(sp_model *model, sp_bytes text) {
   sp_mlir_parts parts = {0};
   SP_TRY(sp_split_mlir(text, &model->arena, &parts));
+  if (parts.count > 1) {
+    model->all_modules =
+        (sp_bytes){sp_arena_string(&model->arena, text.data, text.size), text.size};
+    if (!model->all_modules.data) return sp_out_of_memory();
+  }
   return sp_import_mlir_part(model, &parts.items[sp_default_mlir_part(&parts)]);
 }
