@@ -8,6 +8,9 @@
 static const sp_rule branch_shapes = {
     "branch-shapes", SP_SEVERITY_ERROR,
     .remedy = "pad the results to one shape, or choose outside the cluster"};
+static const sp_rule branch_sizes = {
+    "branch-sizes", SP_SEVERITY_WARNING,
+    .remedy = "pad the results to one shape, since not every op can take a size that varies"};
 static const sp_rule loop_shape = {
     "loop-shape", SP_SEVERITY_ERROR,
     .remedy = "give it its final shape before the loop and update slices of it, or use a "
@@ -134,6 +137,14 @@ static void leave_body(sp_trial *trial, const sp_node *loop, const sp_graph *bod
   if (is_faulty) trial->visit->lineage.doubts |= SP_FAULTY;
 }
 
+// XLA pads results of one rank to the larger, and makes the size dynamic.
+static void report_branches(sp_trial *trial, const sp_node *choice, int result, const sp_type *x,
+                            const sp_type *y) {
+  sp_report(trial, x->rank == y->rank ? &branch_sizes : &branch_shapes, choice, NULL,
+            "result %d is %s in one branch and %s in another", result, sp_type_text(x).text,
+            sp_type_text(y).text);
+}
+
 static void leave_branch(sp_trial *trial, const sp_node *choice, const sp_graph *branch,
                          sp_item *results) {
   sp_visit *visit = trial->visit;
@@ -148,9 +159,7 @@ static void leave_branch(sp_trial *trial, const sp_node *choice, const sp_graph 
     first->is_set = true;
     if (agree(trial, &first->item, &results[i])) continue;
     if (surely_differ(trial, &first->item, &results[i]))
-      sp_report(
-          trial, &branch_shapes, choice, NULL, "result %d is %s in one branch and %s in another", i,
-          sp_type_text(&first->item.value->type).text, sp_type_text(&results[i].value->type).text);
+      report_branches(trial, choice, i, &first->item.value->type, &results[i].value->type);
     first->is_unknown = true;
     if (first->item.value)
       results[i] = sp_stand_in(trial, &first->item.value->type, visit->lineage);

@@ -15,6 +15,9 @@ static const sp_rule constant_argument = {
 static const sp_rule unbounded_list = {
     "unbounded-list", SP_SEVERITY_ERROR,
     .remedy = "set maximum_iterations on tf.while_loop, and give tf.TensorArray a fixed size"};
+static const sp_rule growing_list = {
+    "growing-list", SP_SEVERITY_WARNING,
+    .remedy = "give tf.TensorArray its largest size, and dynamic_size=False"};
 static const sp_rule dynamic_shape = {
     "dynamic-shape", SP_SEVERITY_WARNING,
     .remedy = "keep the shape and mask instead, as with tf.where(mask, x, 0)"};
@@ -25,6 +28,7 @@ static const sp_rule dynamic_shape = {
 static bool may_vary(const sp_node *node, sp_bytes input) {
   if (sp_op_is_among(node, "Slice StridedSlice StridedSliceGrad"))
     return sp_is_listed("begin end size", input);
+  if (sp_node_is(node, "TopKV2")) return true;
   return sp_is_listed("element_shape padding_value group_key", input);
 }
 
@@ -64,7 +68,8 @@ static bool judge_input(sp_trial *trial, const sp_call *call, sp_bytes name, int
   bool all_known;
   sp_value known = known_elements(&trial->builder, input->value, 0, &all_known);
   if (all_known) input->value = known;
-  else if (!(lineage.doubts & (SP_FAULTY | SP_UNFOLDED))) refuse_input(trial, call->node, name, lineage);
+  else if (!(lineage.doubts & (SP_FAULTY | SP_UNFOLDED)))
+    refuse_input(trial, call->node, name, lineage);
   return all_known;
 }
 
@@ -100,10 +105,12 @@ void sp_judge_list(sp_trial *trial, const sp_call *call) {
   if (has_no_bound)
     sp_report(trial, &unbounded_list, node, call->graph->name,
               "XLA needs to know how many elements it may hold");
-  if ((sp_node_is(node, "TensorArrayV3") && sp_attr_bool(node, "dynamic_size")) ||
-      (sp_node_is(node, "TensorListSetItem") &&
-       sp_attr_bool(node, "resize_if_index_out_of_bounds")))
+  if (sp_node_is(node, "TensorArrayV3") && sp_attr_bool(node, "dynamic_size"))
     sp_report(trial, &unbounded_list, node, NULL, "XLA cannot grow a TensorArray of dynamic size");
+  if (sp_node_is(node, "TensorListSetItem") && sp_attr_bool(node, "resize_if_index_out_of_bounds"))
+    sp_report(trial, &growing_list, node, NULL,
+              "XLA compiles this but never grows the TensorArray, so what is written beyond its "
+              "first size is lost, or overwrites its last element");
 }
 
 // ---- Sizes that have a bound ----
@@ -201,6 +208,12 @@ bool sp_lower_bounded(sp_trial *trial, sp_call *call) {
   if (sp_op_is_among(node, "Where Unique UniqueV2 DynamicPartition"))
     return bound_filter(trial, call);
   if (sp_op_is_among(node, "Slice StridedSlice StridedSliceGrad")) return bound_slice(trial, call);
+  if (sp_node_is(node, "TopKV2") && is_running(call, 1) && call->inputs[0].value) {
+    warn_of_bound(trial, call);
+    for (int i = 0; i < node->output_count; i++)
+      set_bounded(trial, call, i, call->inputs[0].value->type);
+    return true;
+  }
   if (sp_node_is(node, "NonMaxSuppressionV3") && is_running(call, 0)) {
     warn_of_bound(trial, call);
     set_bounded(trial, call, 0, SP_TYPE(SP_I32, sp_max_i64(0, sp_int_input(call, 2))));
