@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 
 static int input_rank(const sp_axis_query *q, int input) {
-  const sp_type *type = sp_survey_type(q->survey, sp_operand(q->vertex, input));
+  const sp_type *type = sp_survey_type(q->survey, sp_input_of(q->vertex, input));
   return type ? type->rank : 0;
 }
 
@@ -16,7 +16,7 @@ static const sp_type *output_type(const sp_axis_query *q) {
 }
 
 static const sp_tensor *integers(const sp_axis_query *q, int input) {
-  const sp_tensor *value = sp_survey_value(q->survey, sp_operand(q->vertex, input));
+  const sp_tensor *value = sp_survey_value(q->survey, sp_input_of(q->vertex, input));
   return value && sp_dtype_in(value->type.dtype, SP_INTEGERS) ? value : NULL;
 }
 

@@ -1,5 +1,5 @@
-// A While that runs a graph on one batch of its own size at a time. The last batch is filled up with
-// copies of the last example, which are as valid as any, and their results are dropped.
+// A While that runs a graph on one batch of its own size at a time. The last batch is filled up
+// with copies of the last example, which are as valid as any, and their results are dropped.
 #include "cut/layouts.h"
 
 #define INT32 SP__DATA_TYPE__DT_INT32
@@ -56,7 +56,8 @@ static void start(chunker *k, sp_outlet first_input) {
   pass_in(k, examples);
   for (int i = 0; i < k->outputs.count; i++) {
     const sp_cut_end *output = k->outputs.items[i];
-    sp_outlet list = SP_APPLY(g, NAME "/list", "TensorListReserve", element_shape(k, output), count);
+    sp_outlet list =
+        SP_APPLY(g, NAME "/list", "TensorListReserve", element_shape(k, output), count);
     sp_vertex_set_type(list.vertex, "element_dtype", sp_outlet_type((sp_outlet){output->vertex}));
     pass_in(k, list);
   }
@@ -66,8 +67,9 @@ static void take_chunks(chunker *k) {
   const sp_cutter *c = k->layouts->cutter;
   sp_body *b = k->body;
   sp_outlet zero = integer(b, 0), one = integer(b, 1), size = integer(b, k->layouts->batch);
-  sp_outlet rows = SP_APPLY(b, NAME "/rows", "AddV2", SP_APPLY(b, NAME "/range", "Range", zero, size, one),
-                            SP_APPLY(b, NAME "/first", "Mul", argument(k, INDEX), size));
+  sp_outlet rows =
+      SP_APPLY(b, NAME "/rows", "AddV2", SP_APPLY(b, NAME "/range", "Range", zero, size, one),
+               SP_APPLY(b, NAME "/first", "Mul", argument(k, INDEX), size));
   rows = SP_APPLY(b, NAME "/rows", "Minimum", rows,
                   SP_APPLY(b, NAME "/last", "Sub", argument(k, EXAMPLE_COUNT), one));
   for (int i = 0; i < c->inputs.count; i++) {
@@ -83,7 +85,7 @@ static void take_chunks(chunker *k) {
 // Variables and tables, and reads of variables that no branch guards.
 static bool stays_outside(sp_vertex *v) {
   if (sp_vertex_is(v, "ReadVariableOp"))
-    return !v->controls.count && sp_vertex_is(sp_operand(v, 0).vertex, "VarHandleOp");
+    return !v->controls.count && sp_vertex_is(sp_input_of(v, 0).vertex, "VarHandleOp");
   return !v->inputs.count && sp_vertex_is_stateful(v);
 }
 
@@ -105,7 +107,8 @@ static void copy_graph(chunker *k, sp_vertices cone) {
   for (int i = 0; i < copied.count; i++) {
     const sp_vertex *v = copied.items[i];
     sp_vertex *copy = k->copies[v->id].vertex;
-    for (int j = 0; j < v->inputs.count; j++) sp_vertex_add_input(copy, inside(k, v->inputs.items[j]));
+    for (int j = 0; j < v->inputs.count; j++)
+      sp_vertex_add_input(copy, inside(k, v->inputs.items[j]));
     for (int j = 0; j < v->controls.count; j++)
       sp_vertex_add_control(copy, inside(k, (sp_outlet){v->controls.items[j]}).vertex);
   }

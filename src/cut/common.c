@@ -16,17 +16,17 @@ bool sp_vertex_among(const sp_vertex *vertex, const char *ops) {
   return false;
 }
 
-sp_outlet sp_operand(const sp_vertex *vertex, int index) {
+sp_outlet sp_input_of(const sp_vertex *vertex, int index) {
   if (index >= 0 && index < vertex->inputs.count) return vertex->inputs.items[index];
   return (sp_outlet){&vertex->body->editor->stand_in.header};
 }
 
 static bool step_back(sp_outlet *outlet) {
   const sp_vertex *v = outlet->vertex;
-  if (sp_vertex_is(v, "IdentityN")) *outlet = sp_operand(v, outlet->index);
+  if (sp_vertex_is(v, "IdentityN")) *outlet = sp_input_of(v, outlet->index);
   else if (sp_vertex_among(v, "Identity RefIdentity Enter RefEnter Switch RefSwitch "
                               "TPUReplicatedInput XlaSharding"))
-    *outlet = sp_operand(v, 0);
+    *outlet = sp_input_of(v, 0);
   else return false;
   return true;
 }
@@ -38,7 +38,7 @@ sp_outlet sp_origin(sp_outlet outlet) {
 
 sp_vertex *sp_variable_behind(sp_outlet outlet) {
   sp_vertex *v = sp_origin(outlet).vertex;
-  if (sp_vertex_is(v, "ReadVariableOp")) v = sp_origin(sp_operand(v, 0)).vertex;
+  if (sp_vertex_is(v, "ReadVariableOp")) v = sp_origin(sp_input_of(v, 0)).vertex;
   return sp_vertex_among(v, "VarHandleOp VariableV2 Variable") ? v : NULL;
 }
 

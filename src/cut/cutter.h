@@ -65,7 +65,7 @@ SP_MUST_USE sp_status *sp_cut_package(sp_cutter *c);
 // `ops` is separated by spaces.
 bool sp_vertex_among(const sp_vertex *vertex, const char *ops);
 // The editor's stand-in if the node has no such input, so that patterns need not count them.
-sp_outlet sp_operand(const sp_vertex *vertex, int index);
+sp_outlet sp_input_of(const sp_vertex *vertex, int index);
 // Looks back through whatever only hands a value on: identities, and the edges of frames, branches
 // and clusters.
 sp_outlet sp_origin(sp_outlet outlet);

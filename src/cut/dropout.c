@@ -17,7 +17,7 @@ bool sp_draws_random_numbers(const sp_vertex *vertex) {
 static sp_vertex *uncast(sp_outlet value) {
   sp_vertex *v = sp_origin(value).vertex;
   for (int i = 0; i < DEEPEST_FORMULA && sp_vertex_is(v, "Cast"); i++)
-    v = sp_origin(sp_operand(v, 0)).vertex;
+    v = sp_origin(sp_input_of(v, 0)).vertex;
   return v;
 }
 
@@ -37,9 +37,9 @@ static affine evaluate(sp_outlet value, int depth) {
     return is_real ? (affine){sp_tensor_real(number, 0)} : neither;
   }
   if (depth == DEEPEST_FORMULA || !sp_vertex_among(v, "Add AddV2 Sub Mul RealDiv")) return neither;
-  affine x = evaluate(sp_operand(v, 0), depth + 1);
+  affine x = evaluate(sp_input_of(v, 0), depth + 1);
   if (isnan(x.offset)) return neither;
-  affine y = evaluate(sp_operand(v, 1), depth + 1);
+  affine y = evaluate(sp_input_of(v, 1), depth + 1);
   if (x.slope && y.slope) return neither;
   if (sp_vertex_is(v, "Sub")) return (affine){x.offset - y.offset, x.slope - y.slope};
   if (sp_vertex_is(v, "Mul"))
@@ -58,10 +58,10 @@ static double number_of(sp_outlet value) {
 static double share_kept(sp_outlet mask) {
   const sp_vertex *v = uncast(mask);
   if (!sp_vertex_among(v, "Floor GreaterEqual Greater Less LessEqual")) return NAN;
-  affine draw = evaluate(sp_operand(v, 0), 0);
+  affine draw = evaluate(sp_input_of(v, 0), 0);
   if (draw.slope != 1) return NAN;
   if (sp_vertex_is(v, "Floor")) return draw.offset <= 1 ? draw.offset : NAN;
-  double below = number_of(sp_operand(v, 1)) - draw.offset;
+  double below = number_of(sp_input_of(v, 1)) - draw.offset;
   return sp_vertex_among(v, "Less LessEqual") ? below : 1 - below;
 }
 
@@ -71,9 +71,9 @@ static bool is_scaled(sp_outlet scaled, sp_outlet *plain, double *factor) {
   bool divides = sp_vertex_among(v, "RealDiv Div");
   if (!divides && !sp_vertex_is(v, "Mul")) return false;
   for (int side = 1; side >= divides; side--) {
-    double number = number_of(sp_operand(v, side));
+    double number = number_of(sp_input_of(v, side));
     if (!(number > 0)) continue;
-    *plain = sp_operand(v, !side);
+    *plain = sp_input_of(v, !side);
     *factor = divides ? 1 / number : number;
     return true;
   }
@@ -94,7 +94,7 @@ static bool makes_up_for(sp_outlet scaled, double kept, sp_outlet *plain) {
 // x / keep * mask, or x * (mask / keep).
 static bool is_masked_product(const sp_vertex *v, sp_outlet *x) {
   for (int side = 0; side < 2 && sp_vertex_is(v, "Mul"); side++) {
-    sp_outlet data = sp_operand(v, side), other = sp_operand(v, !side), mask;
+    sp_outlet data = sp_input_of(v, side), other = sp_input_of(v, !side), mask;
     if (makes_up_for(data, share_kept(other), x)) return true;
     double factor;
     *x = data;
@@ -110,15 +110,15 @@ static bool is_scaled_product(sp_vertex *v, sp_outlet *x) {
   if (!sp_vertex_among(v, "Mul RealDiv Div") || !is_scaled((sp_outlet){v}, &masked, &factor))
     return false;
   for (int side = 0; side < 2 && sp_vertex_is(masked.vertex, "Mul"); side++) {
-    *x = sp_operand(masked.vertex, side);
-    if (cancel_out(*x, factor, share_kept(sp_operand(masked.vertex, !side)))) return true;
+    *x = sp_input_of(masked.vertex, side);
+    if (cancel_out(*x, factor, share_kept(sp_input_of(masked.vertex, !side)))) return true;
   }
   return false;
 }
 
 static bool is_zero(sp_outlet value) {
   sp_vertex *v = uncast(value);
-  if (sp_vertex_is(v, "Fill")) return number_of(sp_operand(v, 1)) == 0;
+  if (sp_vertex_is(v, "Fill")) return number_of(sp_input_of(v, 1)) == 0;
   const sp_tensor *numbers = sp_outlet_constant((sp_outlet){v});
   if (!numbers || !sp_dtype_in(numbers->type.dtype, SP_REALS)) return sp_vertex_is(v, "ZerosLike");
   for (int64_t i = 0; i < sp_type_elements(&numbers->type); i++)
@@ -129,8 +129,8 @@ static bool is_zero(sp_outlet value) {
 // where(mask, x / keep, 0).
 static bool is_selection(const sp_vertex *v, sp_outlet *x) {
   return sp_vertex_among(v, "Select SelectV2") &&
-         makes_up_for(sp_operand(v, 1), share_kept(sp_operand(v, 0)), x) &&
-         is_zero(sp_operand(v, 2));
+         makes_up_for(sp_input_of(v, 1), share_kept(sp_input_of(v, 0)), x) &&
+         is_zero(sp_input_of(v, 2));
 }
 
 int sp_remove_dropout(sp_body *body) {

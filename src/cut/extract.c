@@ -52,10 +52,10 @@ static sp_vertex *back_edge(const sp_vertex *v) {
 
 // For a loop's Exit, Switch, Merge or Enter, the Enter of the same variable. Otherwise NULL.
 static sp_vertex *entrance(sp_vertex *v) {
-  if (sp_vertex_among(v, "Exit RefExit")) v = sp_operand(v, 0).vertex;
+  if (sp_vertex_among(v, "Exit RefExit")) v = sp_input_of(v, 0).vertex;
   if (sp_vertex_among(v, "Switch RefSwitch")) {
-    if (!sp_vertex_is(sp_operand(v, 1).vertex, "LoopCond")) return NULL;
-    v = sp_operand(v, 0).vertex;
+    if (!sp_vertex_is(sp_input_of(v, 1).vertex, "LoopCond")) return NULL;
+    v = sp_input_of(v, 0).vertex;
   }
   if (back_edge(v)) return operand_among(v, "Enter RefEnter");
   return sp_vertex_among(v, "Enter RefEnter") ? v : NULL;
@@ -70,13 +70,13 @@ static bool goes_with_its_loop(const walk *w, sp_vertex *v) {
 
 bool sp_is_carried(const sp_vertex *vertex) {
   const sp_vertex *next = back_edge(vertex);
-  if (next) return sp_origin(sp_operand(next, 0)).vertex != vertex;
+  if (next) return sp_origin(sp_input_of(next, 0)).vertex != vertex;
   return sp_vertex_bool(vertex, SP_CARRIED_ATTR);
 }
 
 // The control edges that put a constant in a branch, or in a loop that stays.
 static bool is_kept_pivot(const walk *w, sp_vertex *control) {
-  sp_vertex *v = sp_vertex_is(control, "Identity") ? sp_operand(control, 0).vertex : control;
+  sp_vertex *v = sp_vertex_is(control, "Identity") ? sp_input_of(control, 0).vertex : control;
   return (sp_vertex_among(v, "Switch RefSwitch") || back_edge(v)) && !goes_with_its_loop(w, v);
 }
 
@@ -103,7 +103,7 @@ static int handed_on(const walk *w, sp_outlet outlet) {
   if (sp_vertex_is(v, "IdentityN")) return outlet.index;
   if (goes_with_its_loop(w, v)) {
     if (!back_edge(v)) return 0;
-    return sp_is_carried(v) ? -1 : sp_operand(v, 0).vertex != entrance(v);
+    return sp_is_carried(v) ? -1 : sp_input_of(v, 0).vertex != entrance(v);
   }
   bool is_scaffolding =
       sp_vertex_is(v, "Identity")
@@ -150,7 +150,7 @@ static sp_status *follow(walk *w, sp_outlet *edge, int depth) {
 
 // Until TensorFlow 1.11 the groups were an attribute, which gave each replica's group.
 static int64_t size_of_group(const sp_vertex *sum) {
-  sp_shape groups = sp_recorded_shape(sp_origin(sp_operand(sum, 1)));
+  sp_shape groups = sp_recorded_shape(sp_origin(sp_input_of(sum, 1)));
   if (groups.rank == 2) return groups.dims[1];
   const Sp__AttrValue__ListValue *ids = sp_vertex_list(sum, "group_assignment");
   int64_t size = 0;
@@ -165,7 +165,7 @@ static sp_status *multiply_instead(walk *w, sp_vertex *sum) {
                            "the graph does not say how many replicas it sums; name outputs before "
                            "it, or add --inputs %s",
                            sum->name);
-  sp_outlet x = sp_operand(sum, 0);
+  sp_outlet x = sp_input_of(sum, 0);
   sp_outlet count = sp_body_scalar(sum->body, sp_editor_format(w->editor, "%s/replicas", sum->name),
                                    sp_outlet_type(x), (double)size);
   sp_vertex_reset(sum, "Mul");
@@ -179,9 +179,9 @@ static void read_then_gather(walk *w, sp_vertex *v) {
   int64_t batch_dims = sp_vertex_int(v, "batch_dims");
   sp_vertex *read =
       sp_body_add(v->body, sp_editor_format(w->editor, "%s/read", v->name), "ReadVariableOp");
-  sp_vertex_add_input(read, sp_operand(v, 0));
+  sp_vertex_add_input(read, sp_input_of(v, 0));
   sp_vertex_set_type(read, "dtype", sp_vertex_type(v, "dtype"));
-  sp_outlet indices = sp_operand(v, 1);
+  sp_outlet indices = sp_input_of(v, 1);
   sp_outlet axis = sp_body_scalar(v->body, sp_editor_format(w->editor, "%s/axis", v->name),
                                   SP__DATA_TYPE__DT_INT32, (double)batch_dims);
   sp_vertex_reset(v, "GatherV2");

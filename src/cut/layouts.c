@@ -44,7 +44,7 @@ static sp_batch_layout obstructed(sp_layouts *l, sp_vertex *v) {
 // ---- Reshaping ----
 
 static sp_batch_layout reshape(sp_layouts *l, sp_vertex *v, bool rewrites) {
-  sp_outlet x = sp_operand(v, 0);
+  sp_outlet x = sp_input_of(v, 0);
   sp_batch_layout from = sp_layout_of(l, x);
   sp_type to = *type_of(l, (sp_outlet){v});
   if (from.kind != SP_BATCHED || !sp_type_elements(&to)) return obstructed(l, v);
@@ -80,9 +80,9 @@ static bool repeats_along(const sp_tensor *value, int axis) {
 static bool is_same_for_all(const sp_layouts *l, sp_outlet x, int axis) {
   const sp_type *type = type_of(l, x);
   const sp_vertex *v = sp_outlet_source(x).vertex;
-  if (sp_vertex_is(v, "Cast")) v = sp_outlet_source(sp_operand(v, 0)).vertex;
+  if (sp_vertex_is(v, "Cast")) v = sp_outlet_source(sp_input_of(v, 0)).vertex;
   if (type->dims[axis] == 1 || sp_vertex_is(v, "Fill")) return true;
-  const sp_type *seed = type_of(l, sp_operand(v, 0));
+  const sp_type *seed = type_of(l, sp_input_of(v, 0));
   if (seed && sp_vertex_among(v, "Tile BroadcastTo")) {
     int seed_axis = axis - (type->rank - seed->rank);
     if (seed_axis < 0 || seed->dims[seed_axis] == 1) return true;

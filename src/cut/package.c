@@ -49,7 +49,7 @@ static sp_status *list_state(package *p) {
 
 static variable *variable_set_by(const package *p, const sp_vertex *v) {
   if (!sp_vertex_among(v, "AssignVariableOp Assign")) return NULL;
-  const sp_vertex *target = sp_variable_behind(sp_operand(v, 0));
+  const sp_vertex *target = sp_variable_behind(sp_input_of(v, 0));
   return target && p->slots[target->id] ? &p->variables.items[p->slots[target->id] - 1] : NULL;
 }
 
@@ -65,10 +65,10 @@ static void find_keys(package *p, sp_vertex *restore_op) {
   sp_vertices cone = sp_cone(p->graph, &restore_op, 1);
   for (int i = 0; i < cone.count; i++) {
     variable *set = variable_set_by(p, cone.items[i]);
-    sp_outlet value = sp_origin(sp_operand(cone.items[i], 1));
+    sp_outlet value = sp_origin(sp_input_of(cone.items[i], 1));
     if (set && sp_vertex_is(value.vertex, "RestoreV2"))
-      set->is_saved = string_at(sp_operand(value.vertex, 1), value.index, &set->key) &&
-                      string_at(sp_operand(value.vertex, 2), value.index, &set->slice);
+      set->is_saved = string_at(sp_input_of(value.vertex, 1), value.index, &set->key) &&
+                      string_at(sp_input_of(value.vertex, 2), value.index, &set->slice);
   }
 }
 
@@ -78,7 +78,7 @@ static sp_status *find_initialisers(package *p) {
   sp_vertex *init_op = model->init_op ? sp_body_find(p->graph, model->init_op) : NULL;
   if (init_op && p->has_tables) SP_EDIT_PUSH(p->editor, &p->setup, init_op);
   for (int i = 0; i < p->graph->vertices.count; i++) {
-    sp_vertex *v = p->graph->vertices.items[i], *target = sp_origin(sp_operand(v, 0)).vertex;
+    sp_vertex *v = p->graph->vertices.items[i], *target = sp_origin(sp_input_of(v, 0)).vertex;
     variable *set = variable_set_by(p, v);
     if (set && !set->is_saved && !set->initialiser && !sp_vertex_attr(v, "_tpu_replicate")) {
       set->initialiser = v;

@@ -15,7 +15,7 @@ static bool is_fused_in_training(const sp_vertex *v) {
 // Of the means over the first axis, a loss drops that axis and tf.nn.moments keeps it.
 bool sp_takes_batch_statistics(const sp_vertex *vertex) {
   if (!sp_vertex_is(vertex, "Mean")) return is_fused_in_training(vertex);
-  const sp_tensor *axes = sp_outlet_constant(sp_origin(sp_operand(vertex, 1)));
+  const sp_tensor *axes = sp_outlet_constant(sp_origin(sp_input_of(vertex, 1)));
   if (!axes || !sp_dtype_in(axes->type.dtype, SP_SIGNED) || !sp_vertex_bool(vertex, "keep_dims"))
     return false;
   for (int64_t i = 0; i < sp_type_elements(&axes->type); i++)
@@ -28,32 +28,31 @@ typedef struct {
 } update;
 
 static sp_vertex *operand(const sp_vertex *v, int index) {
-  return sp_outlet_source(sp_operand(v, index)).vertex;
+  return sp_outlet_source(sp_input_of(v, index)).vertex;
 }
 
 // average -= (average - statistic) * rate, or average = average * momentum + statistic * rate.
 static bool is_update(const sp_vertex *v, update *out) {
   const sp_vertex *value = operand(v, 1), *first = operand(value, 0), *second = operand(value, 1);
   if (sp_vertex_among(v, "AssignSubVariableOp AssignSub") && sp_vertex_is(value, "Mul")) {
-    const sp_vertex *gap = sp_vertex_is(first, "Sub") && sp_variable_behind(sp_operand(first, 0))
-                               ? first
-                               : second;
+    const sp_vertex *gap =
+        sp_vertex_is(first, "Sub") && sp_variable_behind(sp_input_of(first, 0)) ? first : second;
     if (!sp_vertex_is(gap, "Sub")) return false;
-    *out = (update){sp_operand(gap, 0), sp_operand(gap, 1)};
+    *out = (update){sp_input_of(gap, 0), sp_input_of(gap, 1)};
   } else if (sp_vertex_among(v, "AssignVariableOp Assign") && sp_vertex_among(value, "Add AddV2") &&
              sp_vertex_is(first, "Mul") && sp_vertex_is(second, "Mul")) {
-    *out = (update){sp_operand(first, 0), sp_operand(second, 0)};
+    *out = (update){sp_input_of(first, 0), sp_input_of(second, 0)};
   } else {
     return false;
   }
-  const sp_vertex *variable = sp_variable_behind(sp_operand(v, 0));
+  const sp_vertex *variable = sp_variable_behind(sp_input_of(v, 0));
   return variable && variable == sp_variable_behind(out->average) &&
          !strstr(variable->name, "/biased");
 }
 
 static sp_outlet past(sp_outlet value, const char *op) {
   value = sp_origin(value);
-  return sp_vertex_is(value.vertex, op) ? sp_origin(sp_operand(value.vertex, 0)) : value;
+  return sp_vertex_is(value.vertex, op) ? sp_origin(sp_input_of(value.vertex, 0)) : value;
 }
 
 // Notes the average on a fused node, or puts it in the place of a statistic that was spelt out.
@@ -85,8 +84,8 @@ int sp_use_moving_averages(sp_body *graph) {
   // Since TensorFlow 2.2 a fused node may take the averages, and update them itself.
   for (int i = 0; i < count; i++) {
     sp_vertex *v = graph->vertices.items[i];
-    if (!is_fused_in_training(v) || !sp_variable_behind(sp_operand(v, MEAN_INPUT)) ||
-        !sp_variable_behind(sp_operand(v, VARIANCE_INPUT)))
+    if (!is_fused_in_training(v) || !sp_variable_behind(sp_input_of(v, MEAN_INPUT)) ||
+        !sp_variable_behind(sp_input_of(v, VARIANCE_INPUT)))
       continue;
     sp_vertex_set_bool(v, "is_training", false);
     sp_vertex_set(v, "exponential_avg_factor", NULL);

@@ -23,7 +23,7 @@ static sp_outlet unwrapped(sp_outlet x) {
     if (!sp_vertex_among(v, "Reshape Cast Identity") ||
         (!is_in(v, "ntropy") && !is_in(v, "logistic_loss")))
       break;
-    x = sp_operand(v, 0);
+    x = sp_input_of(v, 0);
   }
   return x;
 }
@@ -35,19 +35,19 @@ static sp_outlet find_logits(const search *s, sp_vertex *v) {
   if (sp_vertex_among(v, "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits "
                          "LogSoftmax") ||
       (sp_vertex_is(v, "GreaterEqual") && is_in(v, "logistic_loss")))
-    return unwrapped(sp_operand(v, 0));
+    return unwrapped(sp_input_of(v, 0));
   return (sp_outlet){0};
 }
 
 static sp_outlet find_predictions(const search *s, sp_vertex *v) {
   (void)s;
   bool is_loss = sp_vertex_is(v, "SquaredDifference") && is_in(v, "squared_error");
-  return is_loss ? sp_operand(v, 0) : (sp_outlet){0};
+  return is_loss ? sp_input_of(v, 0) : (sp_outlet){0};
 }
 
 static sp_outlet find_probabilities(const search *s, sp_vertex *v) {
   bool follows_logits = sp_vertex_among(v, "Softmax Sigmoid") &&
-                        sp_map_get_name(&s->taken, sp_outlet_name(sp_operand(v, 0)));
+                        sp_map_get_name(&s->taken, sp_outlet_name(sp_input_of(v, 0)));
   return (sp_outlet){follows_logits ? v : NULL};
 }
 
@@ -55,7 +55,7 @@ static sp_outlet find_probabilities(const search *s, sp_vertex *v) {
 static sp_outlet find_pooled(const search *s, sp_vertex *v) {
   (void)s;
   if (sp_vertex_is(v, "Tanh") && is_in(v, "pooler")) return (sp_outlet){v};
-  const sp_tensor *axes = sp_vertex_is(v, "Mean") ? sp_outlet_constant(sp_operand(v, 1)) : NULL;
+  const sp_tensor *axes = sp_vertex_is(v, "Mean") ? sp_outlet_constant(sp_input_of(v, 1)) : NULL;
   bool is_spatial = axes && axes->type.dtype == SP_I32 && sp_type_elements(&axes->type) == 2 &&
                     sp_tensor_int(axes, 0) == 1 && sp_tensor_int(axes, 1) == 2;
   return (sp_outlet){is_spatial ? v : NULL};

@@ -118,8 +118,8 @@ static sp_shape shape_read(sp_outlet outlet) {
 // On a TPU, what leaves a loop has the shape with which it entered.
 static sp_outlet shaped_alike(sp_outlet outlet) {
   const sp_vertex *v = outlet.vertex;
-  if (sp_vertex_among(v, "While StatelessWhile")) return sp_operand(v, outlet.index);
-  return sp_operand(v, sp_vertex_among(v, "Merge Exit") && !outlet.index ? 0 : -1);
+  if (sp_vertex_among(v, "While StatelessWhile")) return sp_input_of(v, outlet.index);
+  return sp_input_of(v, sp_vertex_among(v, "Merge Exit") && !outlet.index ? 0 : -1);
 }
 
 static sp_value without_lowering(sp_survey *s, sp_outlet outlet) {
