@@ -19,12 +19,7 @@ void cut_flags_free(cut_flags *flags) {
   free(flags->outputs.items);
 }
 
-typedef struct {
-  char *text;
-  name_list items;
-} split_list;
-
-static bool split(const name_list *lists, split_list *out) {
+static bool split(const name_list *lists, struct split_list *out) {
   if (!lists->count) return true;
   out->text = names_join(lists, ',');
   for (char *rest = out->text; rest;)
@@ -37,25 +32,35 @@ static void print_note(void *context, int is_warning, const char *message) {
   report(SP_OK, "%s%s", is_warning ? "warning: " : "", message);
 }
 
+bool cut_request_prepare(const cut_flags *flags, cut_request *out) {
+  if (!split(&flags->inputs, &out->inputs) || !split(&flags->outputs, &out->outputs)) return false;
+  out->options = (sp_cut_options){sizeof out->options,
+                                  .inputs = out->inputs.items.items,
+                                  .input_count = out->inputs.items.count,
+                                  .outputs = out->outputs.items.items,
+                                  .output_count = out->outputs.items.count,
+                                  .remove_dropout = flags->remove_dropout,
+                                  .moving_averages = flags->moving_averages,
+                                  .on_note = print_note};
+  return true;
+}
+
+void cut_request_free(cut_request *request) {
+  free(request->inputs.text);
+  free(request->inputs.items.items);
+  free(request->outputs.text);
+  free(request->outputs.items.items);
+}
+
 bool cut_model(const cut_flags *flags, bool prints_notes, sp_model **model) {
   if (!flags->outputs.count) return true;
-  split_list inputs = {0}, outputs = {0};
+  cut_request request = {0};
   sp_model *cut = NULL;
-  if (split(&flags->inputs, &inputs) && split(&flags->outputs, &outputs)) {
-    sp_cut_options options = {sizeof options,
-                              .inputs = inputs.items.items,
-                              .input_count = inputs.items.count,
-                              .outputs = outputs.items.items,
-                              .output_count = outputs.items.count,
-                              .remove_dropout = flags->remove_dropout,
-                              .moving_averages = flags->moving_averages,
-                              .on_note = prints_notes ? print_note : NULL};
-    succeeded(sp_model_cut(*model, &options, &cut));
+  if (cut_request_prepare(flags, &request)) {
+    if (!prints_notes) request.options.on_note = NULL;
+    succeeded(sp_model_cut(*model, &request.options, &cut));
   }
-  free(inputs.text);
-  free(inputs.items.items);
-  free(outputs.text);
-  free(outputs.items.items);
+  cut_request_free(&request);
   sp_model_free(*model);
   *model = cut;
   return cut;

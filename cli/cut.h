@@ -24,5 +24,19 @@ typedef struct {
 // A usage error if any flag is given without --outputs.
 bool cut_flags_check(const cut_flags *flags);
 void cut_flags_free(cut_flags *flags);
+
+// The flags as the library takes them.
+typedef struct {
+  sp_cut_options options; // It prints the notes.
+  struct split_list {
+    char *text;
+    name_list items;
+  } inputs, outputs;
+} cut_request;
+
+// `out` starts zeroed. Free it whether or not this succeeds.
+bool cut_request_prepare(const cut_flags *flags, cut_request *out);
+void cut_request_free(cut_request *request);
+
 // With --outputs, frees *model and sets it to the cut one, or on failure to NULL.
 bool cut_model(const cut_flags *flags, bool prints_notes, sp_model **model);

@@ -7,6 +7,7 @@
 
 #include "bench.h"
 #include "check.h"
+#include "convert.h"
 #include "flags.h"
 #include "ops.h"
 #include "report.h"
@@ -24,6 +25,7 @@ static const command commands[] = {
     {"serve", "serve SavedModels to TensorFlow Serving's clients", serve_main},
     {"bench", "measure the latency and throughput of a step", bench_main},
     {"check", "list what a TPU would refuse in a model, or treat differently", check_main},
+    {"convert", "write a model that stock TensorFlow runs without a TPU", convert_main},
     {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},
 };

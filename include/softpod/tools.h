@@ -41,6 +41,41 @@ SP_API SP_MUST_USE sp_status *sp_model_for_training(const sp_model *model, sp_mo
 
 // ---- Converting ----
 
+typedef enum sp_convert_format {
+  // By the path: NAME.meta, NAME.pb (frozen if NAME has "frozen" in it), or else a SavedModel.
+  SP_CONVERT_BY_PATH = 0,
+  SP_CONVERT_SAVED_MODEL = 1, // A folder, with the tag "serve".
+  SP_CONVERT_META = 2,        // A MetaGraphDef, with any checkpoint beside it.
+  SP_CONVERT_GRAPH = 3,       // A GraphDef with its variables and initialisers, but no values.
+  SP_CONVERT_FROZEN = 4,      // A GraphDef of one signature, with its variables as constants.
+} sp_convert_format;
+
+typedef struct sp_convert_options {
+  size_t struct_size;
+  sp_convert_format format;
+  const char *signature;     // Keeps only what this one needs.
+  const sp_cut_options *cut; // Keeps only this part of the graph.
+  // The variables' values are a SavedModel's own, or those of a checkpoint or a folder's latest,
+  // after running `inits` in order.
+  const char *restore;
+  const char *const *inits;
+  size_t init_count;
+  int float32; // Nonzero turns bfloat16 into float32.
+  int force;   // Nonzero replaces a file or a SavedModel that is in the way.
+  // For `restore`, the result's path, and the files that `inits` read.
+  const sp_path_mapping *path_mappings;
+  size_t path_mapping_count;
+  // Told how to use the result, and warned of where it behaves differently.
+  void (*on_note)(void *context, int is_warning, const char *message);
+  void *on_note_context;
+} sp_convert_options;
+
+// Writes a model that stock TensorFlow runs without a TPU; see docs/convert.md. It appears whole or
+// not at all, and the model's own files never change. `options` may be NULL.
+// ALREADY_EXISTS: `path` is taken. UNIMPLEMENTED lists the nodes that a CPU could not run.
+SP_API SP_MUST_USE sp_status *sp_model_convert(const sp_model *model,
+                                               const sp_convert_options *options, const char *path);
+
 // ---- Checking ----
 
 typedef enum sp_severity {

@@ -70,6 +70,24 @@ class CutOptions(ctypes.Structure):
     )
 
 
+class ConvertOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("format", c_int),
+        ("signature", c_char_p),
+        ("cut", POINTER(CutOptions)),
+        ("restore", c_char_p),
+        ("inits", Names),
+        ("init_count", c_size_t),
+        ("float32", c_int),
+        ("force", c_int),
+        ("path_mappings", POINTER(PathMapping)),
+        ("path_mapping_count", c_size_t),
+        ("on_note", OnNote),
+        ("on_note_context", c_void_p),
+    )
+
+
 class SessionOptions(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -160,6 +178,7 @@ _BRIEF: dict[str, tuple[Any, ...]] = {
 _LONG: dict[str, tuple[Any, ...]] = {
     "tensor_copy_from": (_STATUS, c_int, c_int, c_void_p, c_void_p, c_void_p),
     "model_load": (_STATUS, c_char_p, POINTER(ModelOptions), c_void_p),
+    "model_convert": (_STATUS, c_void_p, POINTER(ConvertOptions), c_char_p),
     "model_cut": (_STATUS, c_void_p, POINTER(CutOptions), c_void_p),
     "model_for_training": (_STATUS, c_void_p, c_void_p),
     "model_free": (None, c_void_p),

@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from softpod import _arrays, _capi
 from softpod._capi import Handle, Path, sp
-from softpod._errors import FailedPreconditionError
+from softpod._errors import FailedPreconditionError, InvalidArgumentError
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,39 @@ def _keyed(tensors: Tensors) -> tuple[Any, int]:
     return _capi.names(_capi.listed(tensors))
 
 
+Format = Literal["saved_model", "meta", "graph", "frozen"]
+_FORMATS = (None, *get_args(Format))  # By their numbers in sp_convert_format.
+
+
+class _Notes:
+    """Keeps what a tool says until it has returned, since a callback cannot raise."""
+
+    def __init__(self) -> None:
+        self._said: list[tuple[int, str]] = []
+
+    def add(self, _: object, is_warning: int, message: bytes) -> None:
+        self._said.append((is_warning, message.decode(errors="backslashreplace")))
+
+    def deliver(self) -> tuple[str, ...]:
+        for is_warning, message in self._said:
+            if is_warning:
+                warnings.warn(message, stacklevel=3)
+        return tuple(message for _, message in self._said)
+
+
+def _cut_options(
+    outputs: Tensors, inputs: Tensors, remove_dropout: bool, moving_averages: bool, notes: _Notes
+) -> _capi.CutOptions:
+    return _capi.CutOptions(
+        ctypes.sizeof(_capi.CutOptions),
+        *_keyed(inputs),
+        *_keyed(outputs),
+        remove_dropout,
+        moving_averages,
+        _capi.OnNote(notes.add),
+    )
+
+
 class Model:
     """A GraphDef, MetaGraph, SavedModel or MLIR file, as it was read. Sessions may share one.
 
@@ -111,26 +144,53 @@ class Model:
         A mapping gives the signature's keys. With no `inputs`, whatever feeds the outputs becomes
         one. What still behaves as in training raises a warning.
         """
-        said: list[tuple[int, str]] = []
-
-        def note(_: object, is_warning: int, message: bytes) -> None:
-            said.append((is_warning, message.decode(errors="backslashreplace")))
-
-        options = _capi.CutOptions(
-            ctypes.sizeof(_capi.CutOptions),
-            *_keyed(inputs),
-            *_keyed(outputs),
-            remove_dropout,
-            moving_averages,
-            _capi.OnNote(note),
-        )
+        notes = _Notes()
+        options = _cut_options(outputs, inputs, remove_dropout, moving_averages, notes)
         handle = self._borrow()
         model = self._derive(_capi.create(sp.model_cut, handle.address, options))
-        model._notes = tuple(message for _, message in said)
-        for is_warning, message in said:
-            if is_warning:
-                warnings.warn(message, stacklevel=2)
+        model._notes = notes.deliver()
         return model
+
+    def convert(
+        self,
+        path: Path,
+        *,
+        format: Format | None = None,
+        signature: str | None = None,
+        restore: Path | None = None,
+        init: str | Iterable[str] = (),
+        outputs: Tensors = (),
+        inputs: Tensors = (),
+        remove_dropout: bool = False,
+        moving_averages: bool = False,
+        float32: bool = False,
+        force: bool = False,
+    ) -> tuple[str, ...]:
+        """Writes a model that stock TensorFlow runs without a TPU; see docs/convert.md.
+
+        The arguments are the flags of `softpod convert`. It returns what that command would print,
+        such as the names of a frozen graph's tensors; warnings are also raised.
+        """
+        if format not in _FORMATS:
+            raise InvalidArgumentError(f"format must be one of {_FORMATS}, not {format!r}")
+        notes = _Notes()
+        cut = _cut_options(outputs, inputs, remove_dropout, moving_averages, notes)
+        cuts = cut.output_count or cut.input_count or remove_dropout or moving_averages
+        options = _capi.ConvertOptions(
+            ctypes.sizeof(_capi.ConvertOptions),
+            _FORMATS.index(format),
+            None if signature is None else _capi.encode(signature),
+            ctypes.pointer(cut) if cuts else None,
+            None if restore is None else _capi.encode(restore),
+            *_capi.names(_capi.listed(init)),
+            float32,
+            force,
+            *_capi.path_mappings(self._map_paths),
+            _capi.OnNote(notes.add),
+        )
+        handle = self._borrow()
+        _capi.check(sp.model_convert(handle.address, options, _capi.encode(path)))
+        return notes.deliver()
 
     def for_training(self) -> "Model":
         """A TPUEstimator graph with a signature "train", which trains on one batch."""

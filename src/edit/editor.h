@@ -150,6 +150,8 @@ bool sp_vertex_is(const sp_vertex *vertex, const char *op);
 int sp_vertex_output_count(const sp_vertex *vertex);
 // Never a reference type. DT_INVALID if the op is unknown, or has no such output.
 Sp__DataType sp_outlet_type(sp_outlet outlet);
+// The type that the node's op and attributes ask for, which is DT_INVALID if they do not say.
+Sp__DataType sp_vertex_input_type(const sp_vertex *vertex, int index);
 // What `_output_shapes`, a constant's value or a placeholder's `shape` says, or NULL.
 const Sp__TensorShapeProto *sp_outlet_shape(sp_outlet outlet);
 // "node:1".

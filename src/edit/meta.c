@@ -3,8 +3,7 @@
 #include "edit/internal.h"
 #include "proto/encode.h"
 
-// Appends to a message's list of messages, whose address is `list`. Such lists are short.
-static void append(sp_editor *editor, void *list, size_t *count, void *item) {
+void sp_message_append(sp_editor *editor, void *list, size_t *count, void *item) {
   void **old, **items = SP_EDIT_NEW(editor, void *, *count + 1);
   if (!items) return;
   memcpy((void *)&old, list, sizeof old);
@@ -28,7 +27,7 @@ Sp__SignatureDef *sp_editor_add_signature(sp_editor *editor, const char *name) {
     if (strcmp(meta->signature_def[i]->key, name) != 0)
       meta->signature_def[kept++] = meta->signature_def[i];
   meta->n_signature_def = kept;
-  append(editor, (void *)&meta->signature_def, &meta->n_signature_def, entry);
+  sp_message_append(editor, (void *)&meta->signature_def, &meta->n_signature_def, entry);
   return entry->value;
 }
 
@@ -45,7 +44,7 @@ static void add_tensor(sp_editor *editor, Sp__SignatureDef__TensorEntry ***list,
   info->name = (char *)tensor;
   info->dtype = type;
   info->tensor_shape = shape ? (Sp__TensorShapeProto *)shape : sp_editor_shape(editor, -1, NULL);
-  append(editor, (void *)list, count, entry);
+  sp_message_append(editor, (void *)list, count, entry);
 }
 
 static void add_outlet(Sp__SignatureDef__TensorEntry ***list, size_t *count, const char *key,
@@ -118,7 +117,7 @@ void sp_editor_set_collection(sp_editor *editor, const char *name, Sp__Collectio
   if (!entry) return;
   entry->key = (char *)name;
   entry->value = collection;
-  append(editor, (void *)&meta->collection_def, &meta->n_collection_def, entry);
+  sp_message_append(editor, (void *)&meta->collection_def, &meta->n_collection_def, entry);
 }
 
 // ---- Unknown fields, whose data protobuf-c keeps with its length in front ----

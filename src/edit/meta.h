@@ -14,6 +14,9 @@ void sp_signature_add_input(Sp__SignatureDef *signature, const char *key, sp_out
 void sp_signature_add_output(Sp__SignatureDef *signature, const char *key, sp_outlet value,
                              const Sp__TensorShapeProto *shape);
 
+// Appends to a short list of pointers in a message; `list` is the address of that member.
+void sp_message_append(sp_editor *editor, void *list, size_t *count, void *item);
+
 // NULL if there is none.
 Sp__CollectionDef *sp_editor_collection(const sp_editor *editor, const char *name);
 // NULL removes it.

@@ -64,6 +64,15 @@ int sp_vertex_output_count(const sp_vertex *vertex) {
   return count;
 }
 
+static Sp__DataType type_in_list(const sp_vertex *vertex, const char *list, int index) {
+  for (sp_argument_spec argument; sp_next_argument(&list, &argument);) {
+    int length = sp_vertex_argument_length(vertex, &argument);
+    if (index < length) return argument_type(vertex, &argument, index);
+    index -= length;
+  }
+  return SP__DATA_TYPE__DT_INVALID;
+}
+
 static Sp__DataType declared_type(sp_outlet outlet) {
   const sp_vertex *vertex = outlet.vertex;
   int index = outlet.index;
@@ -75,13 +84,12 @@ static Sp__DataType declared_type(sp_outlet outlet) {
     const sp_body_result *result = &callee->results.items[index];
     return result->declaration ? result->declaration->type : sp_outlet_type(result->value);
   }
-  sp_argument_spec argument;
-  for (const char *list = signature->outputs; sp_next_argument(&list, &argument);) {
-    int length = sp_vertex_argument_length(vertex, &argument);
-    if (index < length) return argument_type(vertex, &argument, index);
-    index -= length;
-  }
-  return SP__DATA_TYPE__DT_INVALID;
+  return type_in_list(vertex, signature->outputs, index);
+}
+
+Sp__DataType sp_vertex_input_type(const sp_vertex *vertex, int index) {
+  const sp_op_signature *signature = sp_find_op_signature(vertex->op);
+  return type_in_list(vertex, signature ? signature->inputs : "", index);
 }
 
 Sp__DataType sp_outlet_type(sp_outlet outlet) {

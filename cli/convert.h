@@ -1,0 +1,4 @@
+// softpod convert.
+#pragma once
+
+int convert_main(char *const *words);

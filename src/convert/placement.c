@@ -1,0 +1,70 @@
+// Clears what ties a node, a function or a saved object to a TPU or to another host.
+#include <string.h>
+#include <strings.h>
+
+#include "base/numbers.h"
+#include "convert/object_graph.h"
+#include "convert/passes.h"
+#include "edit/attrs.h"
+
+#define LOCAL_CPU "/device:CPU:0"
+
+// A node that was kept off accelerators still is.
+static const char *local_device(const char *device) {
+  return strcasestr(device, "cpu:") ? LOCAL_CPU : "";
+}
+
+static bool is_for_tpu(const char *attr) {
+  static const char *const prefixes[] = {
+      "_tpu",          "_xla",         "_replication_info",     "_pivot_for_cluster",
+      "_composite_device", "_is_packed", "_mirrored_variable", "_outside_compilation",
+      "allowed_devices"};
+  if (!strcmp(attr, "_XlaMustCompile")) return false; // XLA compiles for CPUs too.
+  for (int i = 0; i < SP_LENGTH(prefixes); i++)
+    if (!strncasecmp(attr, prefixes[i], strlen(prefixes[i]))) return true;
+  return false;
+}
+
+static void localise_iterator(sp_vertex *vertex) {
+  static const char device[] = "/job:localhost/replica:0/task:0" LOCAL_CPU;
+  size_t count = sp_vertex_list(vertex, "devices")->n_s;
+  Sp__AttrValue__ListValue *list = sp_vertex_set_list(vertex, "devices");
+  if (!list || !(list->s = SP_EDIT_NEW(vertex->body->editor, ProtobufCBinaryData, count))) return;
+  while (list->n_s < count)
+    list->s[list->n_s++] = (ProtobufCBinaryData){strlen(device), (uint8_t *)device};
+}
+
+static void localise(sp_vertex *vertex) {
+  vertex->device = local_device(vertex->device);
+  int kept = 0;
+  for (int i = 0; i < vertex->attrs.count; i++)
+    if (!is_for_tpu(vertex->attrs.items[i]->key))
+      vertex->attrs.items[kept++] = vertex->attrs.items[i];
+  vertex->attrs.count = kept;
+  if (strstr(vertex->op, "MultiDeviceIterator") && sp_vertex_attr(vertex, "devices"))
+    localise_iterator(vertex);
+}
+
+// A distributed variable becomes its first component, which is the one that checkpoints hold.
+static void localise_objects(Sp__SavedObjectGraph *objects) {
+  for (size_t i = 0; i < objects->n_nodes; i++) {
+    Sp__SavedObject *object = objects->nodes[i];
+    if (object->resource) object->resource->device = (char *)local_device(object->resource->device);
+    if (!object->variable) continue;
+    object->variable->device = (char *)local_device(object->variable->device);
+    object->variable->n_experimental_distributed_variable_components = 0;
+  }
+}
+
+sp_status *sp_convert_placement(sp_conversion *conversion) {
+  sp_editor *editor = conversion->editor;
+  sp_body *body;
+  for (int b = 0; (body = sp_editor_body(editor, b)); b++) {
+    localise(&body->header);
+    for (int i = 0; i < body->vertices.count; i++) localise(body->vertices.items[i]);
+  }
+  Sp__SavedObjectGraph *objects = sp_object_graph(editor);
+  if (objects) localise_objects(objects);
+  sp_set_object_graph(editor, objects);
+  return sp_editor_check(editor);
+}
