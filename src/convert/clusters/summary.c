@@ -122,7 +122,6 @@ unsigned sp_traits_of(sp_summaries *summaries, const sp_vertex *vertex) {
 void sp_add_variable_use(sp_variable_use *total, const sp_variable_use *use) {
   if (!total->type) total->type = use->type;
   total->is_written |= use->is_written;
-  total->needs_value |= use->needs_value;
 }
 
 static void note_access(const sp_vertex *vertex, sp_variable_use *total) {
@@ -130,7 +129,6 @@ static void note_access(const sp_vertex *vertex, sp_variable_use *total) {
   if (!use.is_written && !reads_variables(vertex)) return;
   if (!use.type) use.type = sp_vertex_type(vertex, "T");
   if (advances_generator(vertex)) use.type = SP__DATA_TYPE__DT_INT64;
-  use.needs_value = !SP_IS_ANY(vertex, "AssignVariableOp", "AssignVariableXlaConcatND");
   sp_add_variable_use(total, &use);
 }
 

@@ -16,7 +16,6 @@ enum {
 typedef struct sp_variable_use {
   Sp__DataType type; // DT_INVALID if nothing says.
   bool is_written;
-  bool needs_value; // Not so if it is only assigned.
 } sp_variable_use;
 
 // The summaries of functions, each made once. Zeroed but for the editor, it is empty.
