@@ -39,7 +39,7 @@ def nested_collectives(p: Program) -> None:
             h = tf.cond(tf.equal(i % 2, 0), lambda: total(h) - x, lambda: h / 2)
             return i + 1, tpu_ops.all_to_all(tf.stack([h, 2 * h, x]), 0, 0, 3)[1]
 
-        return tf.while_loop(lambda i, _: i < 3, step, (0, x), [tf.TensorShape([]), x.shape])[1]
+        return tf.while_loop(lambda i, _: i < 3, step, (0, x), (tf.TensorShape([]), x.shape))[1]
 
     h = x.copy()
     for i in range(3):
