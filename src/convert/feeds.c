@@ -42,7 +42,7 @@ static int64_t ordinal_of(const sp_site *site) {
 }
 
 static void survey(feeds *f, sp_vertex *vertex) {
-  sp_site site = sp_site_of(vertex, false);
+  sp_site site = sp_site_at(vertex, false);
   if (SP_IS_ANY(vertex, "InfeedDequeue", "InfeedDequeueTuple") &&
       sp_vertex_attr(vertex, SP_FEED_CORE_ATTR))
     f->infeed_reader = vertex;
@@ -119,13 +119,13 @@ static void convert_body(const feeds *f, sp_body *body) {
   bool in_frames = sp_body_has_frames(body);
   int count = body->vertices.count;
   for (int i = 0; i < count && !body->editor->status; i++) {
-    sp_site site = sp_site_of(body->vertices.items[i], in_frames);
+    sp_site site = sp_site_at(body->vertices.items[i], in_frames);
     if (!is_host_end(site.vertex) && !sp_vertex_attr(site.vertex, SP_FEED_CORE_ATTR)) continue;
     if (strstr(site.vertex->op, "Enqueue")) convert_enqueue(f, &site);
     else convert_dequeue(f, &site);
   }
   for (int i = 0; i < count && !body->editor->status; i++) {
-    sp_site site = sp_site_of(body->vertices.items[i], in_frames);
+    sp_site site = sp_site_at(body->vertices.items[i], in_frames);
     if (!SP_IS_ANY(site.vertex, "Prelinearize", "PrelinearizeTuple")) continue;
     sp_vertex_reset(site.vertex, "OptionalNone"); // A variant that nothing reads any more.
   }

@@ -51,7 +51,7 @@ static void tell_tensors(const pipeline *self, const char *side,
 
 static sp_status *free_from_tpu(sp_conversion *conversion) {
   static sp_status *(*const passes[])(sp_conversion *) = {
-      sp_convert_calls,   sp_convert_feeds,      sp_convert_clusters,
+      sp_convert_calls,   sp_convert_clusters,   sp_convert_feeds,
       sp_convert_xla_ops, sp_convert_system_ops, sp_convert_placement,
   };
   sp_drop_unused_functions(conversion->editor);
@@ -68,7 +68,8 @@ static void fix_asset_paths(const pipeline *self) {
   for (int i = 0; i < model->asset_count; i++) {
     sp_vertex *vertex = sp_body_find_tensor(self->editor->graph, model->assets[i].tensor).vertex;
     sp_tensor *path;
-    if (!vertex || !sp_editor_note(self->editor, sp_tensor_of_string(sp_bytes_of(model->assets[i].path), &path)))
+    if (!vertex || !sp_editor_note(self->editor,
+                                   sp_tensor_of_string(sp_bytes_of(model->assets[i].path), &path)))
       continue;
     sp_vertex_make_constant(vertex, path);
     sp_tensor_release(path);
@@ -107,7 +108,8 @@ static sp_status *provide_for_variables(pipeline *self) {
     if (!variable || !is_saved_model || job->model->folder) return NULL;
     return sp_error(SP_FAILED_PRECONDITION,
                     "a SavedModel needs the values of variables such as '%s'; give a checkpoint "
-                    "with --restore, or the nodes that set them with --init", variable->name);
+                    "with --restore, or the nodes that set them with --init",
+                    variable->name);
   }
   if (!variable && !job->model->restore_op) return NULL;
   SP_TRY(sp_bundle_open(job->checkpoint, &self->checkpoint));
@@ -143,7 +145,8 @@ static sp_status *write_message(const void *message, const char *path) {
   if (size > SP_PROTO_MAX_BYTES)
     return sp_error(SP_RESOURCE_EXHAUSTED,
                     "the graph would take %zu bytes, and TensorFlow reads at most 2 GiB; write a "
-                    "SavedModel, which keeps its variables apart", size);
+                    "SavedModel, which keeps its variables apart",
+                    size);
   sp_arena scratch = {0};
   sp_bytes bytes;
   sp_status *status = sp_proto_encode(message, &scratch, &bytes);
@@ -160,7 +163,8 @@ static sp_status *copy_part(const pipeline *self, const char *name, const char *
 }
 
 // fingerprint.pb describes the original, and TensorFlow needs none.
-static sp_status *write_saved_model(const pipeline *self, Sp__MetaGraphDef *meta, const char *folder) {
+static sp_status *write_saved_model(const pipeline *self, Sp__MetaGraphDef *meta,
+                                    const char *folder) {
   const sp_convert_job *job = self->job;
   const sp_convert_options *options = job->options;
   Sp__SavedModel saved = SP__SAVED_MODEL__INIT;
@@ -192,7 +196,8 @@ static sp_status *write_files(const pipeline *self) {
   Sp__MetaGraphDef *meta;
   SP_TRY(sp_editor_write(self->editor, &meta));
   if (format == SP_CONVERT_SAVED_MODEL) SP_TRY(write_saved_model(self, meta, staged));
-  else SP_TRY(write_message(format == SP_CONVERT_META ? &meta->base : &meta->graph_def->base, staged));
+  else
+    SP_TRY(write_message(format == SP_CONVERT_META ? &meta->base : &meta->graph_def->base, staged));
   if (self->checkpoint && job->new_checkpoint) {
     SP_TRY(sp_write_converted_checkpoint(self->editor, self->checkpoint, job->options->float32,
                                          job->new_checkpoint));

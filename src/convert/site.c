@@ -13,7 +13,7 @@ bool sp_body_has_frames(const sp_body *body) {
   return false;
 }
 
-sp_site sp_site_of(sp_vertex *vertex, bool in_frames) {
+sp_site sp_site_at(sp_vertex *vertex, bool in_frames) {
   sp_site site = {vertex->body->editor, vertex};
   if (in_frames && vertex->controls.count) site.anchor = vertex->controls.items[0];
   else if (in_frames && vertex->inputs.count) site.anchor = vertex->inputs.items[0].vertex;

@@ -13,7 +13,7 @@ typedef struct sp_site {
 
 bool sp_body_has_frames(const sp_body *body);
 // `in_frames` is what sp_body_has_frames says.
-sp_site sp_site_of(sp_vertex *vertex, bool in_frames);
+sp_site sp_site_at(sp_vertex *vertex, bool in_frames);
 
 // Notes an error about the node unless `holds`. True if the editor is still free of errors.
 SP_PRINTF(4, 5)

@@ -53,7 +53,7 @@ static void swap_nesting(sp_vertex *vertex) {
     if (sp_vertex_is(source, "TPUReplicatedInput") && source->inputs.count > replicas)
       replicas = source->inputs.count;
   }
-  sp_site site = sp_site_of(vertex, false);
+  sp_site site = sp_site_at(vertex, false);
   sp_outlet *wholes = replicas > 1 ? SP_EDIT_NEW(site.editor, sp_outlet, replicas) : NULL;
   if (!wholes) return;
   for (int replica = 0; replica < replicas; replica++) {
@@ -103,7 +103,7 @@ static sp_vertex *add_call(const sp_site *site, const sp_body *function, int rep
 }
 
 static void open_encapsulated(sp_vertex *vertex) {
-  sp_site site = sp_site_of(vertex, false);
+  sp_site site = sp_site_at(vertex, false);
   const sp_body *function = sp_vertex_function(vertex, "computation");
   int64_t replicas = sp_vertex_int(vertex, "num_replicas");
   int64_t listed = (int64_t)sp_vertex_list(vertex, "Tinputs")->n_type;
@@ -134,7 +134,7 @@ static void open_encapsulated(sp_vertex *vertex) {
 void sp_normalise_boundaries(sp_body *body) {
   for (int i = 0, count = body->vertices.count; i < count && !body->editor->status; i++) {
     sp_vertex *vertex = body->vertices.items[i];
-    sp_site site = sp_site_of(vertex, false);
+    sp_site site = sp_site_at(vertex, false);
     if (sp_is_boundary(vertex) && !sp_vertex_is(vertex, "TPUCompilationResult"))
       sp_site_has_inputs(&site, 1);
     if (sp_joins_partitions(vertex)) swap_nesting(vertex);
@@ -181,7 +181,7 @@ void sp_remove_boundaries(sp_body *body) {
   bool in_frames = sp_body_has_frames(body);
   int count = body->vertices.count;
   for (int i = 0; i < count && !body->editor->status; i++) {
-    sp_site site = sp_site_of(body->vertices.items[i], in_frames);
+    sp_site site = sp_site_at(body->vertices.items[i], in_frames);
     if (sp_vertex_is(site.vertex, "TPUReplicatedOutput")) bypass_cluster(&site);
     else if (sp_joins_partitions(site.vertex)) join_partitions(&site);
     else if (cuts_partitions(site.vertex)) cut_partitions(&site);

@@ -47,7 +47,7 @@ static sp_launch *find_launch(host *h, const char *name) {
 }
 
 static void adopt_metadata(const host *h, sp_launch *launch, sp_vertex *metadata) {
-  sp_site site = sp_site_of(metadata, false);
+  sp_site site = sp_site_at(metadata, false);
   const Sp__AttrValue__ListValue *shape = sp_vertex_list(metadata, "computation_shape");
   int64_t replicas = sp_vertex_int(metadata, "num_replicas");
   int64_t cores = shape->n_i ? 1 : sp_vertex_int(metadata, "num_cores_per_replica");
@@ -77,7 +77,7 @@ static void find_members(host *h) {
     if (launch) adopt_metadata(h, launch, vertex);
   }
   for (int i = 0; i < h->sorted.count && !editor->status; i++) {
-    sp_site site = sp_site_of(h->sorted.items[i], false);
+    sp_site site = sp_site_at(h->sorted.items[i], false);
     const char *name = cluster_name_of(site.vertex);
     if (!name || sp_vertex_is(site.vertex, "TPUReplicateMetadata")) continue;
     sp_launch *launch = is_named_member(site.vertex) ? sp_map_get_name(&h->launches_by_name, name)
@@ -99,7 +99,7 @@ static sp_launch *launch_of(const host *h, const sp_vertex *vertex) {
 static sp_vertex *add_marker(const sp_launch *launch, const char *name) {
   const sp_region *region = &launch->region;
   const sp_vertex *metadata = launch->replication.metadata;
-  sp_site site = sp_site_of(metadata ? (sp_vertex *)metadata : region->members.items[0], false);
+  sp_site site = sp_site_at(metadata ? (sp_vertex *)metadata : region->members.items[0], false);
   return sp_body_add(region->roster->body,
                      sp_editor_format(site.editor, "%s/%s", site.vertex->name, name), "NoOp");
 }
@@ -183,7 +183,7 @@ static void forward_output(const host *h, sp_vertex *output) {
     source = source.vertex->inputs.items[0];
   const sp_launch *launch = launch_of(h, source.vertex);
   if (!launch) return;
-  sp_site site = sp_site_of(output, false);
+  sp_site site = sp_site_at(output, false);
   int replicas = launch->replication.replicas;
   sp_outlet *values = SP_EDIT_NEW(site.editor, sp_outlet, replicas);
   if (!sp_site_require(&site, sp_vertex_int(output, "num_replicas") == replicas,

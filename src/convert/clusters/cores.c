@@ -45,7 +45,7 @@ static const int64_t *feed_cores(sp_replication *replication) {
     cores[2 * replica + 1] = replica * replication->cores;
   }
   if (replication->metadata && sp_vertex_list(replication->metadata, "device_assignment")->n_i) {
-    sp_site site = sp_site_of(replication->metadata, false);
+    sp_site site = sp_site_at(replication->metadata, false);
     if (!read_assignment(replication, &site, cores)) return NULL;
   }
   return replication->feed_cores = cores;

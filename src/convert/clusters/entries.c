@@ -66,7 +66,7 @@ static sp_vertex *find_replicated_input(const gatherer *g, sp_outlet outlet) {
     wait_for_controls(g, outlet.vertex);
   release_from_cluster(g, source);
   int wanted = sp_vertex_bool(source, "is_packed") ? 1 : g->launch->replication.replicas;
-  sp_site site = sp_site_of(source, false);
+  sp_site site = sp_site_at(source, false);
   sp_site_require(&site, source->inputs.count == wanted, SP_INVALID_ARGUMENT,
                   "it has %d inputs, but its cluster needs %d", source->inputs.count, wanted);
   return source;

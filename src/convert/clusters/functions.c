@@ -46,7 +46,7 @@ static void join_conditions(const sp_region *region) {
   sp_outlet *result = &function->results.items[0].value;
   for (int lane = 0; lane < region->lanes; lane++)
     predicates[lane] = sp_region_value(region, *result, lane, 0);
-  sp_site site = sp_site_of(result->vertex, false);
+  sp_site site = sp_site_at(result->vertex, false);
   *result = sp_agree(&site, predicates, region->lanes);
 }
 

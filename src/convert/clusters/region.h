@@ -89,7 +89,7 @@ static inline sp_vertex *sp_copy_of(const sp_member *member, int lane, int core)
 }
 
 static inline sp_site sp_site_in(const sp_region *region, sp_vertex *vertex) {
-  return sp_site_of(vertex, region->roster->has_frames);
+  return sp_site_at(vertex, region->roster->has_frames);
 }
 
 // ---- replicate.c ----

@@ -165,7 +165,7 @@ static void drop_check(sp_vertex *vertex) {
   sp_outlet value = has_value ? vertex->inputs.items[0] : (sp_outlet){0};
   // An input may be all that holds it in a TensorFlow 1 loop or branch.
   if (!has_value && vertex->inputs.count) {
-    sp_site site = sp_site_of(vertex, false);
+    sp_site site = sp_site_at(vertex, false);
     sp_vertex_add_control(vertex, SP_AT(&site, "Identity", vertex->inputs.items[0]).vertex);
   }
   sp_vertex_forward(vertex, &value, has_value);

@@ -8,7 +8,7 @@ static void rename_control_flow(const sp_site *site) {
 
 // The bound is known only where the size was set on this very tensor.
 static void remove_dynamic_size(sp_vertex *vertex) {
-  sp_site site = sp_site_of(vertex, false);
+  sp_site site = sp_site_at(vertex, false);
   if (!sp_site_has_inputs(&site, 2)) return;
   const sp_vertex *source = sp_outlet_source(sp_operand(&site, 0)).vertex;
   bool is_set = sp_vertex_is(source, "XlaSetDynamicDimensionSize") && source->inputs.count == 3;
@@ -40,7 +40,7 @@ static void convert_body(sp_body *body) {
     if (sp_vertex_is(body->vertices.items[i], "XlaRemoveDynamicDimensionSize"))
       remove_dynamic_size(body->vertices.items[i]);
   for (int i = 0; i < count && !body->editor->status; i++) {
-    sp_site site = sp_site_of(body->vertices.items[i], in_frames);
+    sp_site site = sp_site_at(body->vertices.items[i], in_frames);
     const sp_xla_rule *rule = rule_for(site.vertex);
     if (!rule) sp_move_channels_last(&site);
     else if (sp_site_has_inputs(&site, rule->least_inputs)) rule->replace(&site);

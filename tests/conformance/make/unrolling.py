@@ -187,7 +187,7 @@ def xla_arrays(p: Program) -> None:
             xla.sub(row, x, broadcast_dims=[0]),
             xla.sort(x),
             *xla.key_value_sort(x, x * x),
-            *xla.variadic_sort([x, x * x], 0, True, falls),
+            *xla.variadic_sort([x, x * x], 0, falls, True),
             xla.reduce(x, 0.5, [1], pure(tf.maximum)),
             *gen_xla_ops.xla_optimization_barrier([x, row]),
         ]
