@@ -23,6 +23,7 @@ typedef struct {
 static const command commands[] = {
     {"run", "run a model's steps, and print or save the results", run_main},
     {"serve", "serve SavedModels to TensorFlow Serving's clients", serve_main},
+    {"diff", "run a model two ways, and name the first node where they part", diff_main},
     {"bench", "measure the latency and throughput of a step", bench_main},
     {"check", "list what a TPU would refuse in a model, or treat differently", check_main},
     {"convert", "write a model that stock TensorFlow runs without a TPU", convert_main},

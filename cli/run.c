@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "diff.h"
 #include "flags.h"
 #include "interrupt.h"
 #include "outdir.h"
@@ -19,6 +20,7 @@ typedef struct {
   sp_tensor **results;             // In the order of plan.result_keys.
   sp_tensor **fresh;               // Those of the running step.
   int64_t steps_done, steps_saved; // The second is -1 before the first checkpoint.
+  bool parted;
 } run;
 
 // False if the step failed, with *status set, or if an interrupt came before it.
@@ -151,13 +153,21 @@ static bool run_and_deliver(run *r) {
   return ran && run_finals(r) && deliver_results(r) && profiled;
 }
 
+static bool run_both_ways(run *r) {
+  if (!diff_start(&r->setup)) return false;
+  bool ran = run_inits(r) && run_steps(r) && run_finals(r);
+  return diff_print(&r->setup, ran, &r->parted) && ran;
+}
+
 static int execute(run *r) {
   int exit_status = setup_load(&r->setup);
   if (exit_status != EXIT_SUCCESS) return exit_status;
 
   r->results = allocate(r->setup.plan.result_keys.count, sizeof(sp_tensor *));
   r->fresh = r->results ? allocate(r->setup.plan.fetch_count, sizeof(sp_tensor *)) : NULL;
-  bool ok = r->fresh && setup_start_session(&r->setup) && run_inits(r) && run_and_deliver(r);
+  bool ok = r->fresh && setup_start_session(&r->setup) &&
+            (r->setup.options.command == FOR_DIFF ? run_both_ways(r)
+                                                  : run_inits(r) && run_and_deliver(r));
   return setup_exit_status(&r->setup, ok);
 }
 
@@ -167,14 +177,24 @@ static void clean_up(run *r) {
   free(r->fresh);
 }
 
-int run_main(char *const *words) {
+static int run_as(run_command command, char *const *words, bool *parted) {
   if (flags_ask_for_help(words)) {
-    run_options_print_help(FOR_RUN);
+    run_options_print_help(command);
     return EXIT_SUCCESS;
   }
   run r = {.steps_saved = -1};
   int exit_status;
-  if (setup_begin(&r.setup, FOR_RUN, words, &exit_status)) exit_status = execute(&r);
+  if (setup_begin(&r.setup, command, words, &exit_status)) exit_status = execute(&r);
   clean_up(&r);
+  *parted = r.parted;
   return setup_end(&r.setup, exit_status);
+}
+
+int run_main(char *const *words) { return run_as(FOR_RUN, words, &(bool){false}); }
+
+int diff_main(char *const *words) {
+  bool parted = false;
+  int exit_status = run_as(FOR_DIFF, words, &parted);
+  if (exit_status == EXIT_FAILURE) return EXIT_TROUBLE;
+  return exit_status == EXIT_SUCCESS && parted ? EXIT_PARTED : exit_status;
 }

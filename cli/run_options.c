@@ -7,14 +7,16 @@
 
 #include "flags.h"
 #include "report.h"
+#include "softpod/tools.h"
 
 typedef struct {
-  flag rows[48];
+  flag rows[64];
 } flag_table;
 
 enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
 
 static flag_table all_flags(run_options *o) {
+  run_way *way = o->command == FOR_DIFF ? &o->second : &o->way;
   return (flag_table){{
       {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
       {"feed", "NAME=VALUE", "a number, list, string or .npy file; repeatable",
@@ -23,11 +25,11 @@ static flag_table all_flags(run_options *o) {
       {"target", "NODE", "run in each step for its effect; repeatable", .list = &o->targets},
       {"fetch", "TENSOR", "a result of each step; repeatable", .list = &o->fetches},
       {"final", "TENSOR", "a result fetched once, after the last step; repeatable",
-       .list = &o->finals, .only_for = FOR_RUN},
+       .list = &o->finals, .only_for = FOR_RUN | FOR_DIFF},
       {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX,
-       .only_for = FOR_RUN},
+       .only_for = FOR_RUN | FOR_DIFF},
       {"until-end", "", "run steps until the data ends", .is_given = &o->until_end,
-       .only_for = FOR_RUN},
+       .only_for = FOR_RUN | FOR_DIFF},
       {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out,
        .only_for = FOR_RUN},
       {"seconds", "S", "how long to time steps (default 3, without --steps)", .text = &o->seconds,
@@ -61,16 +63,31 @@ static flag_table all_flags(run_options *o) {
       {"single-host", "", "under mpirun or srun, run alone and not as a pod",
        .is_given = &o->single_host},
       {"host-timeout", "S", "seconds of silence that lose a host (default 30)",
-       .number = &o->host_timeout, 1, MOST_SECONDS},
+       .number = &o->host_timeout, 1, MOST_SECONDS, .only_for = FOR_RUN | FOR_BENCH},
       {"fixed-sum-order", "", "get the same bits on any number of hosts",
        .is_given = &o->fixed_sum_order},
+      {"engine", "NAME", "cpu (default), or reference: the plain evaluator", .text = &way->engine},
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
-       .text = &o->precision_name},
+       .text = &way->precision_name},
       {"strict", "", "refuse what a TPU would; see 'softpod check'", .is_given = &o->strict},
-      {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &o->disables},
+      {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &way->disables},
+      {"base-engine", "NAME", "the first way's --engine", .text = &o->way.engine,
+       .only_for = FOR_DIFF},
+      {"base-precision", "KIND", "the first way's --precision", .text = &o->way.precision_name,
+       .only_for = FOR_DIFF},
+      {"base-disable", "A,B", "the first way's --disable", .list = &o->way.disables,
+       .only_for = FOR_DIFF},
+      {"rtol", "X", "the relative tolerance (default 1e-3)", .text = &o->rtol_text,
+       .only_for = FOR_DIFF},
+      {"atol", "X", "the absolute tolerance (default 1e-4)", .text = &o->atol_text,
+       .only_for = FOR_DIFF},
+      {"json", "", "print the findings as JSON", .is_given = &o->json, .only_for = FOR_DIFF},
+      {"check-numerics", "", "fail at the first node that makes a NaN",
+       .is_given = &o->check_numerics, .only_for = FOR_RUN | FOR_BENCH},
       {"profile", "VIEW", "print where the time went: top (default), all or steps",
-       .text = &o->profile_name, .implied = "top"},
-      {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace},
+       .text = &o->profile_name, .implied = "top", .only_for = FOR_RUN | FOR_BENCH},
+      {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace,
+       .only_for = FOR_RUN | FOR_BENCH},
       {"dump-ir", "FILE", "print each compiled program to standard error or FILE",
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
       {"explain-sharding", "", "print partitioned clusters' tiles, collectives and memory",
@@ -88,7 +105,7 @@ static flag_table flags_of(run_options *o) {
   flag_table all = all_flags(o), own = {0};
   flag *next = own.rows;
   for (const flag *f = all.rows; f->name; f++)
-    if (!f->only_for || f->only_for == (int)o->command) *next++ = *f;
+    if (!f->only_for || (f->only_for & (int)o->command)) *next++ = *f;
   return own;
 }
 
@@ -121,9 +138,28 @@ static void print_bench_help(void) {
        "  softpod bench graph.pb --init init --target train --steps 100 --profile");
 }
 
+static void print_diff_help(void) {
+  puts("Usage: softpod diff MODEL [flags]\n\n"
+       "Runs a model two ways, and names the first node where they part. The first way\n"
+       "is that of 'softpod run'. The second differs from it by --engine, --precision\n"
+       "and --disable, and with none of them is the reference engine.\n\n"
+       "Flags:");
+  flags_print(flags_of(&(run_options){FOR_DIFF}).rows);
+  puts("\nFloats part if |a - b| > atol + rtol * max(|a|, |b|). The exit status is 0 if\n"
+       "the ways agree, 1 if they part, and 2 if they could not be compared.\n\n"
+       "Examples:\n"
+       "  softpod diff saved_model --feeds inputs.npz --precision tpu --rtol 0.01\n"
+       "  softpod diff graph.pb --init init --target train --fetch loss --steps 10");
+}
+
 void run_options_print_help(run_command command) {
   if (command == FOR_RUN) print_run_help();
+  else if (command == FOR_DIFF) print_diff_help();
   else print_bench_help();
+}
+
+const char *run_command_name(run_command command) {
+  return command == FOR_RUN ? "run" : command == FOR_DIFF ? "diff" : "bench";
 }
 
 static bool take_model(const name_list *operands, run_options *o) {
@@ -132,7 +168,7 @@ static bool take_model(const name_list *operands, run_options *o) {
            FAIL_USAGE("unexpected '%s'; --dir already names the model", operands->items[0]);
   if (!operands->count)
     return FAIL_USAGE("name the model to run, as in 'softpod %s MODEL'",
-                      o->command == FOR_RUN ? "run" : "bench");
+                      run_command_name(o->command));
   o->model = operands->items[0];
   if (operands->count == 1) return true;
   return FAIL_USAGE("unexpected '%s' after the model '%s'; %s", operands->items[1], o->model,
@@ -161,7 +197,7 @@ static bool settle_steps(run_options *o) {
   return o->save || !o->save_every || FAIL_USAGE("--save-every needs --save PREFIX");
 }
 
-static bool settle_precision(run_options *o) {
+static bool settle_precision(run_way *o) {
   const char *name = o->precision_name;
   if (!name || !strcmp(name, "float32")) return true;
   o->precision = SP_PRECISION_TPU;
@@ -177,10 +213,11 @@ static bool settle_profile(run_options *o) {
   return FAIL_USAGE("--profile takes top, all or steps, not '%s'", o->profile_name);
 }
 
-static bool settle_optimisations(run_options *o) {
+static bool settle_way(run_way *o) {
   o->disabled_optimisations = names_join(&o->disables, ',');
-  if (!o->disabled_optimisations) return false;
+  if (!o->disabled_optimisations || !settle_precision(o)) return false;
   sp_status *status = sp_check_optimisation_names(o->disabled_optimisations);
+  if (!status) status = sp_check_engine_name(o->engine);
   if (!status) return true;
   report(SP_OK, "%s", sp_status_message(status));
   sp_status_free(status);
@@ -200,12 +237,40 @@ static bool settle_cut(run_options *o) {
   return cut_flags_check(&o->cut);
 }
 
+static bool settle_tolerance(const char *name, const char *text, double *out) {
+  if (!text) return true;
+  char *end;
+  *out = strtod(text, &end);
+  return (*text && !*end && *out >= 0) ||
+         FAIL_USAGE("--%s takes a number that is 0 or more, not '%s'", name, text);
+}
+
+// The second way is the first, but for what its flags change.
+static bool settle_diff(run_options *o) {
+  if (o->command != FOR_DIFF) return true;
+  run_way *second = &o->second;
+  if (!second->engine)
+    second->engine = second->precision_name || second->disables.count ? o->way.engine : "reference";
+  if (!second->precision_name) second->precision_name = o->way.precision_name;
+  for (size_t i = 0; i < o->way.disables.count; i++)
+    if (!names_add(&second->disables, o->way.disables.items[i])) return false;
+  o->rtol = SP_DEFAULT_RTOL;
+  o->atol = SP_DEFAULT_ATOL;
+  return settle_way(second) && settle_tolerance("rtol", o->rtol_text, &o->rtol) &&
+         settle_tolerance("atol", o->atol_text, &o->atol);
+}
+
+static void free_way(run_way *way) {
+  free(way->disables.items);
+  free(way->disabled_optimisations);
+}
+
 bool run_options_parse(run_command command, char *const *words, run_options *out) {
   *out = (run_options){command, .steps = -1, .warmup = DEFAULT_WARMUP, .callers = 1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
-            settle_cut(out) && settle_steps(out) && settle_precision(out) && settle_profile(out) &&
-            settle_optimisations(out) && names_drop_repeats(&out->fetches) &&
+            settle_cut(out) && settle_steps(out) && settle_profile(out) && settle_way(&out->way) &&
+            settle_diff(out) && names_drop_repeats(&out->fetches) &&
             names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
   free(operands.items);
   return ok;
@@ -220,6 +285,6 @@ void run_options_free(run_options *options) {
   free(options->fetches.items);
   free(options->targets.items);
   free(options->finals.items);
-  free(options->disables.items);
-  free(options->disabled_optimisations);
+  free_way(&options->way);
+  free_way(&options->second);
 }

@@ -1,4 +1,4 @@
-// The command line of softpod run, and of softpod bench, which shares most of it.
+// The command line of softpod run, and of softpod bench and diff, which share most of it.
 #pragma once
 
 #include <stdint.h>
@@ -12,8 +12,16 @@
 // The steps of --until-end without --steps.
 #define NO_STEP_LIMIT INT64_MAX
 
-typedef enum { FOR_RUN = 1, FOR_BENCH } run_command;
+typedef enum { FOR_RUN = 1, FOR_BENCH = 2, FOR_DIFF = 4 } run_command;
 typedef enum { PROFILE_NONE, PROFILE_TOP, PROFILE_ALL, PROFILE_STEPS } profile_view;
+
+// How the clusters are compiled and run.
+typedef struct {
+  const char *engine, *precision_name;
+  sp_precision precision;
+  name_list disables;
+  char *disabled_optimisations; // The disables, joined by commas.
+} run_way;
 
 typedef struct {
   run_command command;
@@ -23,18 +31,20 @@ typedef struct {
   name_list inits;                    // In order, with repeats.
   name_list fetches, targets, finals; // Without repeats.
   int64_t steps, save_every, cores, threads;
-  bool until_end, overwrite, explain_sharding, strict;
+  bool until_end, overwrite, explain_sharding, strict, check_numerics;
 
   cut_flags cut;
 
   int64_t host_timeout;
   bool single_host, fixed_sum_order;
 
-  const char *precision_name, *profile_name, *trace;
+  const char *profile_name, *trace;
   profile_view profile;
-  sp_precision precision;
-  name_list disables;
-  char *disabled_optimisations; // The disables, joined by commas.
+  run_way way;
+
+  run_way second; // For diff, which compares it with `way`.
+  const char *rtol_text, *atol_text;
+  double rtol, atol;
 
   const char *seconds;
   int64_t nanoseconds; // The limit on bench's timed steps, which may be INT64_MAX.
@@ -46,3 +56,4 @@ typedef struct {
 bool run_options_parse(run_command command, char *const *words, run_options *out);
 void run_options_free(run_options *options);
 void run_options_print_help(run_command command);
+const char *run_command_name(run_command command);

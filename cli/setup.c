@@ -110,8 +110,10 @@ static bool create_session(setup *s) {
                                 .hosts = s->hosts,
                                 .strict = o->strict,
                                 .fixed_sum_order = o->fixed_sum_order,
-                                .disabled_optimisations = o->disabled_optimisations,
-                                .precision = o->precision};
+                                .disabled_optimisations = o->way.disabled_optimisations,
+                                .engine = o->way.engine,
+                                .check_numerics = o->check_numerics,
+                                .precision = o->way.precision};
   return succeeded(sp_session_create(s->model, &options, &s->session));
 }
 
@@ -155,7 +157,7 @@ int setup_exit_status(const setup *s, bool success) {
 
 int setup_end(setup *s, int exit_status) {
   if (exit_status == EXIT_USAGE && !pod_is_served_by(s->hosts))
-    fprintf(stderr, "See 'softpod %s --help'.\n", s->options.command == FOR_RUN ? "run" : "bench");
+    fprintf(stderr, "See 'softpod %s --help'.\n", run_command_name(s->options.command));
   plan_free(&s->plan);
   sp_session_free(s->session);
   npz_arrays_free(&s->feeds);

@@ -41,6 +41,7 @@ bool start_system(const sp_session_options *options, TF_Status *status) {
     return tf_out_of_memory(status);
   }
   program_options.strict = options->strict;
+  program_options.check_numerics = options->check_numerics;
   program_options.shares_system_with = first_session = session;
   return true;
 }

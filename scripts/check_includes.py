@@ -14,9 +14,9 @@ ROWS = [
     ["src/kernels", "src/ir", "src/graph", "src/io"],
     ["src/eval", "src/import", "src/rewrite", "src/passes", "src/spmd"],
     ["src/lower", "src/engine", "src/edit"],
-    ["src/cpu", "src/pjrt", "src/mpi", "src/check", "src/cut"],
+    ["src/cpu", "src/reference", "src/pjrt", "src/mpi", "src/check", "src/cut"],
     ["src/runtime"],
-    ["src/hostops", "src/data", "src/convert"],
+    ["src/hostops", "src/data", "src/numerics", "src/convert"],
     ["src/api"],
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}

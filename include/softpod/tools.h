@@ -127,6 +127,37 @@ SP_API void sp_check_report_free(sp_check_report *report);
 
 // ---- Comparing ----
 
+#define SP_DEFAULT_RTOL 1e-3
+#define SP_DEFAULT_ATOL 1e-4
+
+// A second way to run a session's steps. docs/diff.md says what is compared.
+typedef struct sp_diff_options {
+  size_t struct_size;
+  // As in sp_session_options, and with the same defaults: nothing is inherited from the session.
+  const char *engine;
+  sp_precision precision;
+  const char *disabled_optimisations;
+  // Two floats part if |a - b| > atol + rtol * max(|a|, |b|). Zero is zero here, not a default.
+  double rtol, atol;
+} sp_diff_options;
+
+// It never changes, and may outlive its session.
+typedef struct sp_diff {
+  int parted;
+  const char *text, *json;
+} sp_diff;
+
+// Checks a value for `engine`. INVALID_ARGUMENT lists the engines.
+SP_API SP_MUST_USE sp_status *sp_check_engine_name(const char *name);
+
+// From now on, each step of the session is also computed the second way. Results, variables and
+// effects are those of the session's own way. Call it once, while no step runs.
+SP_API SP_MUST_USE sp_status *sp_session_start_diff(sp_session *session,
+                                                    const sp_diff_options *options);
+// What has been found so far.
+SP_API SP_MUST_USE sp_status *sp_session_read_diff(sp_session *session, sp_diff **out);
+SP_API void sp_diff_free(sp_diff *diff);
+
 #ifdef __cplusplus
 }
 #endif

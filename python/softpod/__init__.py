@@ -34,6 +34,7 @@ __all__ = [
     "CancelledError",
     "DataLossError",
     "DeadlineExceededError",
+    "Diff",
     "Error",
     "FailedPreconditionError",
     "InternalError",
@@ -61,23 +62,26 @@ def install(
     precision: str = "float32",
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
     strict: bool = False,
+    check_numerics: bool = False,
 ) -> None:
     """Gives TensorFlow a TPU in this process, now or when it is imported.
 
     `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
     products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
     folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
-    tf.errors.InvalidArgumentError; see docs/check.md.
+    tf.errors.InvalidArgumentError; see docs/check.md. With `check_numerics`, so does one that makes
+    a NaN; see docs/diff.md.
     """
     from softpod import dropin
 
-    dropin.install(cores, threads, precision, map_paths, strict)
+    dropin.install(cores, threads, precision, map_paths, strict, check_numerics)
 
 
 # NumPy reads its environment as it is imported, and a script under `python -m softpod` may yet set
 # that. So the names that need it are imported at their first use.
 _MODULES = {
     "Cancellation": "_cancellation",
+    "Diff": "_diff",
     "Model": "_model",
     "Profile": "_profile",
     "ProfileEntry": "_profile",
@@ -89,6 +93,7 @@ _MODULES = {
 
 if TYPE_CHECKING:
     from softpod._cancellation import Cancellation
+    from softpod._diff import Diff
     from softpod._model import Model, Signature, TensorSpec
     from softpod._profile import Profile, ProfileEntry
     from softpod._session import Session

@@ -27,7 +27,12 @@ def main() -> None:
         return
     try:
         options = checked_options(
-            args.cores, args.threads, args.precision, dict(args.map_path), args.strict
+            args.cores,
+            args.threads,
+            args.precision,
+            dict(args.map_path),
+            args.strict,
+            args.check_numerics,
         )
     except ValueError as error:
         parser.error(str(error))
@@ -61,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
         help="serve paths such as gs://bucket from a folder; may be repeated",
     )
     add("--strict", action="store_true", help="refuse the clusters that a TPU would refuse")
+    add("--check-numerics", action="store_true", help="fail at the first node that makes a NaN")
     add("-m", dest="module", action="store_true", help="run a module, as python -m does")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser

@@ -107,7 +107,32 @@ class SessionOptions(ctypes.Structure):
         ("fixed_sum_order", c_int),
         ("on_sharding", OnSharding),
         ("on_sharding_context", c_void_p),
+        ("shares_system_with", c_void_p),
+        ("on_foreign_call", c_void_p),
+        ("on_foreign_call_context", c_void_p),
+        ("on_batch", c_void_p),
+        ("on_batch_context", c_void_p),
+        ("readable_folders", Names),
+        ("readable_folder_count", c_size_t),
+        ("strict", c_int),
+        ("engine", c_char_p),
+        ("check_numerics", c_int),
     )
+
+
+class DiffOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("engine", c_char_p),
+        ("precision", c_int),
+        ("disabled_optimisations", c_char_p),
+        ("rtol", c_double),
+        ("atol", c_double),
+    )
+
+
+class Diff(ctypes.Structure):
+    _fields_ = (("parted", c_int), ("text", c_char_p), ("json", c_char_p))
 
 
 class StepSpec(ctypes.Structure):
@@ -190,6 +215,9 @@ _LONG: dict[str, tuple[Any, ...]] = {
     "session_launch_count": (c_int64, c_void_p, c_int),
     "session_start_profile": (_STATUS, c_void_p, c_size_t),
     "session_stop_profile": (_STATUS, c_void_p, c_void_p),
+    "session_start_diff": (_STATUS, c_void_p, POINTER(DiffOptions)),
+    "session_read_diff": (_STATUS, c_void_p, c_void_p),
+    "diff_free": (None, c_void_p),
     "step_create": (_STATUS, c_void_p, POINTER(StepSpec), c_void_p),
     "step_free": (None, c_void_p),
     "step_run": (_STATUS, c_void_p, c_void_p, c_void_p, c_void_p),

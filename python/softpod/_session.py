@@ -13,6 +13,7 @@ from softpod import _capi
 from softpod._arrays import Array
 from softpod._cancellation import Cancellation
 from softpod._capi import Handle, Path, sp
+from softpod._diff import Diff, read_diff
 from softpod._errors import FailedPreconditionError, InvalidArgumentError
 from softpod._lifetime import Lifetime
 from softpod._model import Model, Signature
@@ -32,6 +33,16 @@ def _count(name: str, value: int | None, least: int = 1) -> int:
     if value is not None and not least <= operator.index(value) < 2**31:
         raise InvalidArgumentError(f"{name} cannot be {value}")
     return value or 0
+
+
+def _precision(name: str) -> int:
+    if name not in _PRECISIONS:
+        raise InvalidArgumentError(f"precision is 'float32' or 'tpu', not {name!r}")
+    return _PRECISIONS.index(name)
+
+
+def _joined(names: Names) -> bytes | None:
+    return _capi.encode(",".join(_capi.listed(names))) or None
 
 
 def _deferred(kind: Any, callback: Callable[..., object] | None, notices: Notices) -> Any:
@@ -57,6 +68,8 @@ class Session:
         cores: int | None = None,
         threads: int | None = None,
         precision: Literal["float32", "tpu"] = "float32",
+        engine: str = "cpu",
+        check_numerics: bool = False,
         map_paths: Mapping[str, Path] | None = None,
         writable_folders: Path | Iterable[Path] = (),
         one_step_at_a_time: bool = False,
@@ -66,22 +79,21 @@ class Session:
         on_compile: Callable[[str, str], object] | None = None,
         on_sharding: Callable[[str], object] | None = None,
     ) -> None:
-        if precision not in _PRECISIONS:
-            raise InvalidArgumentError(f"precision is 'float32' or 'tpu', not {precision!r}")
         if not isinstance(model, Model):
             model = Model(model, map_paths=map_paths)
         notices: Notices = deque()
+        disabled_optimisations = _capi.listed(disabled_optimisations)
         options = _capi.SessionOptions(
             struct_size=ctypes.sizeof(_capi.SessionOptions),
             cores=_count("cores", cores),
             threads=_count("threads", threads),
-            precision=_PRECISIONS.index(precision),
+            precision=_precision(precision),
+            engine=_capi.encode(engine),
+            check_numerics=bool(check_numerics),
             one_step_at_a_time=bool(one_step_at_a_time),
             map_checkpoints=bool(map_checkpoints),
             fixed_sum_order=bool(fixed_sum_order),
-            disabled_optimisations=(
-                _capi.encode(",".join(_capi.listed(disabled_optimisations))) or None
-            ),
+            disabled_optimisations=_joined(disabled_optimisations),
             on_compile=_deferred(_capi.OnCompile, on_compile, notices),
             on_sharding=_deferred(_capi.OnSharding, on_sharding, notices),
         )
@@ -96,6 +108,7 @@ class Session:
         # The options keep the callbacks alive.
         self._lifetime = Lifetime(Handle(address, sp.session_free, (loaded, options)))
         self._model_address, self._signatures = loaded.address, model.signatures
+        self._way = engine, precision, disabled_optimisations
         self._plan = functools.lru_cache(_CACHED_STEPS)(
             functools.partial(Plan, self._lifetime, notices)
         )
@@ -197,6 +210,36 @@ class Session:
         """Reads a checkpoint, or a folder's latest one. Run no step meanwhile."""
         encoded = _capi.encode(prefix)
         self._lifetime.use(lambda session, _: _capi.check(sp.session_restore(session, encoded)))
+
+    def start_diff(
+        self,
+        *,
+        engine: str | None = None,
+        precision: Literal["float32", "tpu"] | None = None,
+        disabled_optimisations: Names = (),
+        rtol: float = 1e-3,
+        atol: float = 1e-4,
+    ) -> None:
+        """From now on, also computes each step a second way. Run no step meanwhile.
+
+        That way differs from the session's by the first three arguments, and with none of them is
+        the reference engine. Results, variables and effects stay those of the session's own way.
+        """
+        own_engine, own_precision, own_disabled = self._way
+        disabled = _capi.listed(disabled_optimisations)
+        options = _capi.DiffOptions(
+            struct_size=ctypes.sizeof(_capi.DiffOptions),
+            engine=_capi.encode(engine or (own_engine if precision or disabled else "reference")),
+            precision=_precision(precision or own_precision),
+            disabled_optimisations=_joined(own_disabled + disabled),
+            rtol=rtol,
+            atol=atol,
+        )
+        self._lifetime.use(lambda session, _: _capi.check(sp.session_start_diff(session, options)))
+
+    def diff(self) -> Diff:
+        """Where and how the two ways have parted since `start_diff`."""
+        return self._lifetime.use(lambda session, _: read_diff(session))
 
     @contextlib.contextmanager
     def profile(self, *, max_slices: int = 1_000_000) -> Iterator[Profile]:

@@ -1,10 +1,12 @@
 #include "api/machine.h"
 
+#include <string.h>
+
 #include "api/core_count.h"
+#include "api/engines.h"
 #include "api/session.h"
 #include "api/settings.h"
 #include "base/thread.h"
-#include "cpu/cpu.h"
 #include "graph/cluster.h"
 
 enum { MOST_THREADS = 1024 };
@@ -19,7 +21,8 @@ static sp_status *create(const sp_model *model, const sp_session_options *option
                     threads);
   if (!cores) SP_TRY(sp_default_core_count(model->graph, &cores));
   if (!threads) threads = options->hosts ? sp_hosts_cpus(options->hosts) : sp_usable_cpus();
-  return sp_machine_create(cores, threads, settings, sp_cpu_engine_create, out);
+  return sp_machine_create(cores, threads, settings, sp_engine_create,
+                           sp_engine_name(options->engine), out);
 }
 
 // The name of an option that asks for what the machine is not, or NULL.
@@ -27,6 +30,7 @@ static const char *disagreement(const sp_machine *machine, const sp_session_opti
                                 sp_settings settings) {
   if (options->cores && options->cores != sp_system_cores(machine->system)) return "cores";
   if (options->threads && options->threads != machine->threads) return "threads";
+  if (options->engine && strcmp(options->engine, machine->engine_name) != 0) return "engine";
   if (settings.tpu_precision && !machine->settings.tpu_precision) return "precision";
   if (settings.fixed_sum_order && !machine->settings.fixed_sum_order) return "fixed_sum_order";
   if (settings.disabled && settings.disabled != machine->settings.disabled)

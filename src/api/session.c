@@ -7,6 +7,7 @@
 #include "api/machine.h"
 #include "api/ops.h"
 #include "mpi/hosts.h"
+#include "numerics/nan_check.h"
 #include "runtime/paths.h"
 
 const char *sp_version(void) { return SP_VERSION; }
@@ -76,6 +77,10 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->is_strict = options->strict;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
+  if (options->check_numerics && options->hosts)
+    return sp_error(SP_UNIMPLEMENTED,
+                    "numerics can be checked only on one host; run without mpirun");
+  if (options->check_numerics) SP_TRY(sp_check_numerics_of(runtime));
   if (options->hosts) SP_TRY(sp_session_spread(session, options->hosts));
   if (options->hosts && sp_hosts_index(options->hosts)) return NULL; // The driver does the rest.
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/engines.h"
 #include "base/text.h"
 
 static const struct {
@@ -54,5 +55,6 @@ sp_status *sp_settings_of(const sp_session_options *options, sp_settings *out) {
     return sp_error(SP_INVALID_ARGUMENT, "%d is not an sp_precision", (int)options->precision);
   *out = (sp_settings){.tpu_precision = options->precision == SP_PRECISION_TPU,
                        .fixed_sum_order = options->fixed_sum_order};
-  return parse_names(options->disabled_optimisations, &out->disabled);
+  SP_TRY(parse_names(options->disabled_optimisations, &out->disabled));
+  return sp_settle_for_engine(options->engine, options->hosts, out);
 }

@@ -3,6 +3,7 @@
 #include "api/convert.h"
 #include "api/session.h"
 #include "base/recycle.h"
+#include "runtime/monitor.h"
 #include "runtime/pace.h"
 #include "tensor/lent.h"
 
@@ -12,6 +13,7 @@ struct sp_step {
   const sp_graph *graph;
   sp_shape *feed_shapes;
   sp_pace pace;
+  atomic_int_least64_t monitored_runs;
 };
 
 static sp_status *check_names(const char *const *names, size_t count, const char *what) {
@@ -92,7 +94,9 @@ static sp_status *accept_feed(const sp_step *step, int index, sp_tensor *feed, s
 static sp_status *run_on_sound_memory(const sp_context *context, const sp_graph *graph,
                                       sp_tensor *const *arguments, sp_tensor **results) {
   SP_TRY(sp_check_mappings(context->runtime));
-  SP_TRY(sp_run_graph(context, graph, arguments, graph->parameters.count, results));
+  SP_TRY(context->runtime->monitor
+             ? sp_run_monitored_step(context, graph, arguments, results)
+             : sp_run_graph(context, graph, arguments, graph->parameters.count, results));
   sp_status *status = sp_tensor_copy_lent(results, graph->results.count);
   if (!status) status = sp_check_mappings(context->runtime);
   if (status) sp_tensor_release_all(results, graph->results.count);
@@ -118,6 +122,8 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
   sp_context context = {step->session->runtime, cancel,
                         .activity = step->session->one_step_at_a_time ? &activity : NULL,
                         .serves_step = true, .warms_up = warms_up};
+  if (context.runtime->monitor)
+    context.step_number = 1 + atomic_fetch_add(&step->monitored_runs, 1);
   if (!status) status = run_on_sound_memory(&context, step->graph, arguments, results);
   sp_tensor_release_all(arguments, accepted);
   sp_block_free(arguments, table_size);

@@ -1,6 +1,12 @@
-// The reference evaluator. Each replica runs until it ends or reaches a collective, and a group
-// goes on once all of its members wait at the same one.
+// The reference evaluator. Each replica runs until it ends or reaches a host call or a collective.
+// The host calls are then made in the replicas' order, and a group goes on once all of its members
+// wait at the same collective.
+#include "eval/reference.h"
+
+#include <string.h>
+
 #include "eval/eval.h"
+#include "eval/lifetimes.h"
 
 typedef struct {
   const sp_instr *control; // The while or case that the block belongs to; NULL for the body.
@@ -17,6 +23,8 @@ typedef struct {
 
 typedef struct {
   int id;
+  const sp_evaluated_replica *given;
+  const sp_lifetime *lifetimes;
   slot *slots; // By instruction id.
   frame frames[SP_MAX_BLOCK_DEPTH + 1];
   int depth; // 0 once it has ended.
@@ -24,11 +32,12 @@ typedef struct {
 } replica;
 
 typedef struct {
-  const sp_program *program;
+  int count;
+  sp_pool *pool;
   sp_cancel *cancel;
   sp_arena arena;
   replica *replicas;
-  SP_VECTOR(const void *) operands; // Of one pure instruction.
+  SP_VECTOR(const void *) operands; // Of one pure instruction or host call.
   // Of one collective, by replica.
   const void **sent;
   void **received;
@@ -103,7 +112,9 @@ static sp_status *compute(machine *m, replica *r, const sp_instr *instr) {
       return sp_out_of_memory();
   SP_TRY(renew(r, instr));
   sp_tensor *result = value_of(r, instr);
-  sp_status *status = sp_eval_into(instr, m->operands.items, result->data, NULL);
+  if (instr->op == SP_OP_HOST_CALL)
+    return r->given->call_host(r->given->host, instr, m->operands.items, result->data);
+  sp_status *status = sp_eval_into(instr, m->operands.items, result->data, m->pool);
   if (!status) return sp_tensor_adopt_elements(result);
   sp_tensor_disown(result);
   return status;
@@ -118,7 +129,11 @@ static sp_status *execute(machine *m, replica *r, const sp_instr *instr) {
   case SP_OP_RESULT:
     assign(value, r->slots[instr->operands[0]->id].yields[instr->attrs.index]);
     return NULL;
-  case SP_OP_HOST_CALL: return sp_error(SP_UNIMPLEMENTED, "the evaluator has no host to call");
+  case SP_OP_HOST_CALL:
+    if (!r->given->call_host)
+      return sp_error(SP_UNIMPLEMENTED, "the evaluator has no host to call");
+    r->waits_at = instr;
+    return NULL;
   case SP_OP_REPLICA_ID:
     SP_TRY(renew(r, instr));
     *(int32_t *)(*value)->data = r->id;
@@ -130,12 +145,29 @@ static sp_status *execute(machine *m, replica *r, const sp_instr *instr) {
   }
 }
 
+static void drop_values_spent_by(replica *r, const sp_instr *user) {
+  for (const sp_instr *x = r->lifetimes[user->id].first_spent; x;
+       x = r->lifetimes[x->id].next_spent)
+    sp_tensor_release_all(&r->slots[x->id].value, 1);
+}
+
 static sp_status *advance(machine *m, replica *r) {
   while (r->depth && !r->waits_at) {
     SP_TRY(sp_cancel_check(m->cancel));
     frame *top = &r->frames[r->depth - 1];
+    if (top->next) drop_values_spent_by(r, top->block->instrs.items[top->next - 1]);
     if (top->next == top->block->instrs.count) leave(r);
     else SP_TRY(execute(m, r, top->block->instrs.items[top->next++]));
+  }
+  return NULL;
+}
+
+static sp_status *make_host_calls(machine *m, bool *progressed) {
+  for (replica *r = m->replicas; r < m->replicas + m->count; r++) {
+    if (!r->waits_at || r->waits_at->op != SP_OP_HOST_CALL) continue;
+    SP_TRY(compute(m, r, r->waits_at));
+    r->waits_at = NULL;
+    *progressed = true;
   }
   return NULL;
 }
@@ -148,7 +180,7 @@ static int group_count(const sp_instr *instr) {
 }
 
 static int group_size(const machine *m, const sp_instr *instr) {
-  return m->program->replica_count / group_count(instr);
+  return m->count / group_count(instr);
 }
 
 static replica *member_of(const machine *m, const sp_instr *instr, int group, int index) {
@@ -156,11 +188,21 @@ static replica *member_of(const machine *m, const sp_instr *instr, int group, in
   return &m->replicas[instr->attrs.groups.members[group * group_size(m, instr) + index]];
 }
 
-// A member of the group that does or does not wait at `instr`, or NULL.
-static const replica *find_member(const machine *m, const sp_instr *instr, int group, bool waits) {
+// Replicas with different batch sizes run different programs, lowered from the same nodes.
+static bool waits_with(const replica *r, const replica *leader, const sp_instr *instr) {
+  const sp_instr *own = r->waits_at;
+  if (!own || r->given->program == leader->given->program) return own == instr;
+  return sp_same_attributes(own, instr) &&
+         !strcmp(own->origin ? own->origin : "", instr->origin ? instr->origin : "") &&
+         sp_same_type(&own->operands[0]->type, &instr->operands[0]->type);
+}
+
+// A member of the group that does or does not wait at the leader's `instr`, or NULL.
+static const replica *find_member(const machine *m, const replica *leader, const sp_instr *instr,
+                                  int group, bool waits) {
   for (int i = 0; i < group_size(m, instr); i++) {
     const replica *member = member_of(m, instr, group, i);
-    if ((member->waits_at == instr) == waits) return member;
+    if (waits_with(member, leader, instr) == waits) return member;
   }
   return NULL;
 }
@@ -168,22 +210,22 @@ static const replica *find_member(const machine *m, const sp_instr *instr, int g
 static sp_status *run_group(machine *m, const sp_instr *instr, int group) {
   for (int i = 0; i < group_size(m, instr); i++) {
     replica *r = member_of(m, instr, group, i);
-    SP_TRY(renew(r, instr));
-    m->sent[r->id] = value_of(r, instr->operands[0])->data;
-    m->received[r->id] = value_of(r, instr)->data;
+    SP_TRY(renew(r, r->waits_at));
+    m->sent[r->id] = value_of(r, r->waits_at->operands[0])->data;
+    m->received[r->id] = value_of(r, r->waits_at)->data;
     r->waits_at = NULL;
   }
-  return sp_eval_collective(instr, m->program->replica_count, group, m->sent, m->received, NULL);
+  return sp_eval_collective(instr, m->count, group, m->sent, m->received, m->pool);
 }
 
 static sp_status *run_complete_groups(machine *m, bool *progressed) {
   const sp_instr *tried = NULL;
-  for (int id = 0; id < m->program->replica_count; id++) {
+  for (int id = 0; id < m->count; id++) {
     const sp_instr *instr = m->replicas[id].waits_at;
     if (!instr || instr == tried) continue;
     tried = instr;
     for (int group = 0; group < group_count(instr); group++) {
-      if (find_member(m, instr, group, false)) continue;
+      if (find_member(m, &m->replicas[id], instr, group, false)) continue;
       SP_TRY(run_group(m, instr, group));
       *progressed = true;
     }
@@ -191,12 +233,13 @@ static sp_status *run_complete_groups(machine *m, bool *progressed) {
   return NULL;
 }
 
-// Some replica waits at `instr`, and no group is complete.
-static sp_status *report_mismatch(const machine *m, const sp_instr *instr) {
+// The replica waits at a collective, and no group is complete.
+static sp_status *report_mismatch(const machine *m, const replica *stuck) {
+  const sp_instr *instr = stuck->waits_at;
   int group = 0;
-  while (!find_member(m, instr, group, true)) group++;
-  const replica *waiter = find_member(m, instr, group, true);
-  const replica *absent = find_member(m, instr, group, false);
+  while (!find_member(m, stuck, instr, group, true)) group++;
+  const replica *waiter = find_member(m, stuck, instr, group, true);
+  const replica *absent = find_member(m, stuck, instr, group, false);
   sp_status *status = sp_error(
       SP_FAILED_PRECONDITION,
       "replica %d waits at %s for replica %d, which %s%s; every member of a group must reach the "
@@ -211,15 +254,16 @@ static sp_status *report_mismatch(const machine *m, const sp_instr *instr) {
 
 static sp_status *run(machine *m) {
   for (;;) {
-    const sp_instr *awaited = NULL;
-    for (int id = 0; id < m->program->replica_count; id++) {
+    const replica *waiter = NULL;
+    for (int id = 0; id < m->count; id++) {
       SP_TRY(advance(m, &m->replicas[id]));
-      if (!awaited) awaited = m->replicas[id].waits_at;
+      if (!waiter && m->replicas[id].waits_at) waiter = &m->replicas[id];
     }
-    if (!awaited) return NULL;
+    if (!waiter) return NULL;
     bool progressed = false;
+    SP_TRY(make_host_calls(m, &progressed));
     SP_TRY(run_complete_groups(m, &progressed));
-    if (!progressed) return report_mismatch(m, awaited);
+    if (!progressed) return report_mismatch(m, waiter);
   }
 }
 
@@ -232,43 +276,64 @@ static sp_status *check_arguments(const sp_instrs *parameters, sp_tensor *const 
   return NULL;
 }
 
-static sp_status *start(machine *m, sp_tensor *const *arguments) {
-  const sp_block *body = &m->program->body;
-  int count = m->program->replica_count;
-  m->replicas = SP_NEW(&m->arena, replica, count);
-  m->sent = SP_NEW(&m->arena, const void *, count);
-  m->received = SP_NEW(&m->arena, void *, count);
+static sp_status *start(machine *m, const sp_evaluated_replica *given) {
+  m->replicas = SP_NEW(&m->arena, replica, m->count);
+  m->sent = SP_NEW(&m->arena, const void *, m->count);
+  m->received = SP_NEW(&m->arena, void *, m->count);
   if (!m->replicas || !m->sent || !m->received) return sp_out_of_memory();
-  for (int id = 0; id < count; id++) {
+  for (int id = 0; id < m->count; id++) {
+    const sp_program *program = given[id].program;
     replica *r = &m->replicas[id];
     r->id = id;
-    r->slots = SP_NEW(&m->arena, slot, m->program->id_limit);
-    if (!r->slots) return sp_out_of_memory();
-    SP_TRY(check_arguments(&body->parameters, arguments));
-    enter(r, NULL, body, arguments);
-    if (body->parameters.count) arguments += body->parameters.count;
+    r->given = &given[id];
+    r->lifetimes = id && program == given[id - 1].program ? r[-1].lifetimes
+                                                          : sp_find_lifetimes(program, &m->arena);
+    r->slots = SP_NEW(&m->arena, slot, program->id_limit);
+    if (!r->lifetimes || !r->slots) return sp_out_of_memory();
+    SP_TRY(check_arguments(&program->body.parameters, given[id].arguments));
+    enter(r, NULL, &program->body, given[id].arguments);
   }
   return NULL;
 }
 
-static void release_values(const machine *m, replica *r) {
-  for (int id = 0; r->slots && id < m->program->id_limit; id++) {
+static void deliver(const replica *r) {
+  const sp_instrs *returned = &r->given->program->body.results;
+  for (int i = 0; i < returned->count; i++)
+    r->given->results[i] = sp_tensor_retain(value_of(r, returned->items[i]));
+}
+
+static void release_values(replica *r) {
+  for (int id = 0; r->slots && id < r->given->program->id_limit; id++) {
     sp_tensor_release(r->slots[id].value);
     sp_tensor_release_all(r->slots[id].yields, r->slots[id].yield_count);
   }
 }
 
-sp_status *sp_evaluate(const sp_program *program, sp_tensor *const *arguments, sp_tensor **results,
-                       sp_cancel *cancel) {
-  machine m = {program, cancel};
-  sp_status *status = start(&m, arguments);
+sp_status *sp_evaluate_replicas(const sp_evaluated_replica *replicas, int count, sp_pool *pool,
+                                sp_cancel *cancel) {
+  machine m = {count, pool, cancel};
+  sp_status *status = start(&m, replicas);
   if (!status) status = run(&m);
-  const sp_instrs *returned = &program->body.results;
-  for (int id = 0; m.replicas && id < program->replica_count; id++) {
-    for (int i = 0; !status && i < returned->count; i++)
-      *results++ = sp_tensor_retain(value_of(&m.replicas[id], returned->items[i]));
-    release_values(&m, &m.replicas[id]);
+  for (int id = 0; m.replicas && id < count; id++) {
+    if (!status) deliver(&m.replicas[id]);
+    release_values(&m.replicas[id]);
   }
   sp_arena_free(&m.arena);
+  return status;
+}
+
+sp_status *sp_evaluate(const sp_program *program, sp_tensor *const *arguments, sp_tensor **results,
+                       sp_cancel *cancel) {
+  sp_arena arena = {0};
+  int count = program->replica_count;
+  sp_evaluated_replica *replicas = SP_NEW(&arena, sp_evaluated_replica, count);
+  if (!replicas) return sp_out_of_memory();
+  for (int id = 0; id < count; id++) {
+    replicas[id] = (sp_evaluated_replica){program, arguments, results};
+    if (arguments) arguments += program->body.parameters.count;
+    if (results) results += program->body.results.count;
+  }
+  sp_status *status = sp_evaluate_replicas(replicas, count, NULL, cancel);
+  sp_arena_free(&arena);
   return status;
 }

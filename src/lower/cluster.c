@@ -5,6 +5,7 @@
 #include "eval/eval.h"
 #include "lower/edges.h"
 #include "lower/lower.h"
+#include "lower/taps.h"
 #include "passes/passes.h"
 
 static sp_item lower_argument(sp_edges *edges, const sp_cluster_argument *argument, int index,
@@ -130,12 +131,15 @@ static void lower(sp_edges *edges, const sp_cluster *cluster, const sp_cluster_i
 
   sp_call root = {.builder = b, .scope = scope, .random_state = &scope->random_state};
   apply_padding_map(&root, cluster, arguments);
+  if (inputs->tapping) sp_begin_taps(&root, inputs->tapping, cluster, arguments);
   sp_lower_function(&root, &cluster->body, arguments, argument_count, results,
                     cluster->results.count);
   yield_results(edges, cluster, results);
   yield_variables(edges, cluster, inputs, arguments, scope, out->first_written);
   find_steady_parameters(b, cluster, arguments);
+  sp_end_taps(&root);
   out->host = scope->host;
+  out->taps = scope->taps;
 }
 
 // Tidying first spares the partitioner from moving data for values that nothing needs.
@@ -215,7 +219,7 @@ static sp_status *attempt_or_lend(const sp_cluster *cluster, const sp_cluster_in
 sp_status *sp_lower_cluster(const sp_cluster *cluster, const sp_cluster_inputs *inputs,
                             sp_settings settings, sp_pool *pool, sp_lowered_cluster *out) {
   sp_scope first = scope_for(cluster, inputs, settings), second = first;
-  first.shares_regions = first.follows_shardings;
+  first.shares_regions = first.follows_shardings && !inputs->tapping;
   sp_status *status = attempt_or_lend(cluster, inputs, settings, pool, &first, out);
   if (!status || !first.shares_regions || !first.has_regions ||
       sp_status_code(status) == SP_RESOURCE_EXHAUSTED)

@@ -1,6 +1,7 @@
 // Lowering a graph node by node, with its functions inlined.
 #include "lower/lower.h"
 #include "lower/sharding.h"
+#include "lower/taps.h"
 
 static bool has_shards(const sp_item *items, int count) {
   for (int i = 0; i < count; i++)
@@ -47,9 +48,11 @@ void sp_lower_node(sp_call *call) {
   const sp_node *node = call->node;
   if (!(node->op->flags & SP_OP_TRANSPARENT) && !sp_belongs_on_host(call))
     sp_bring_to_core(call, (sp_item *)call->inputs, node->inputs.count);
+  const int *operands = sp_tap_inputs(call);
   if (has_shards(call->inputs, node->inputs.count) && !(node->op->flags & SP_OP_SEES_SHARDS))
     lower_per_core(call);
   else lower_in_place(call);
+  sp_tap_outputs(call, operands);
   sp_apply_annotation(call);
 }
 

@@ -60,6 +60,7 @@ typedef struct sp_scope {
   bool has_regions;
   sp_obstacle obstacle;
   sp_observer *observer; // May be NULL.
+  struct sp_taps *taps;  // Usually NULL.
 } sp_scope;
 
 // How many values an item's `shards` has.
@@ -106,6 +107,7 @@ typedef struct sp_cluster_inputs {
   sp_tensor *const *values;
   const sp_argument_facts *facts; // By argument.
   const sp_rehearser *rehearser;
+  const struct sp_tapping *tapping; // If set, the program shows its values; see taps.h.
 } sp_cluster_inputs;
 
 typedef struct sp_lowered_cluster {
@@ -115,6 +117,7 @@ typedef struct sp_lowered_cluster {
   bool *pinned;       // By parameter: the program is only right for the value that it was given.
   int *first_written; // By argument: the result that holds its first piece's new value, or -1.
   sp_host_work host;
+  const struct sp_taps *taps;
   // For a flattened cluster. The report is empty unless the settings ask for it.
   sp_partition_report report;
   sp_obstacle obstacle;

@@ -9,6 +9,7 @@
 #include "runtime/channels.h"
 #include "runtime/eager.h"
 #include "runtime/lent_inputs.h"
+#include "runtime/monitor.h"
 #include "runtime/plan.h"
 #include "runtime/pod/inputs.h"
 #include "runtime/pod/routing.h"
@@ -105,11 +106,16 @@ static inline sp_status *run_op(sp_host_call *call) {
 
 sp_status *sp_run_node_here(sp_host_call *call) { return run_op(call); }
 
-sp_status *sp_run_node_unfetched(sp_host_call *call) {
+static inline sp_status *run_unmonitored(sp_host_call *call) {
   sp_runtime *runtime = call->context->runtime;
   if (sp_is_recording(runtime->recorder))
     return sp_run_recorded_node(call, runtime->pod ? sp_route_node : run_op);
   return runtime->pod ? sp_route_node(call) : run_op(call);
+}
+
+sp_status *sp_run_node_unfetched(sp_host_call *call) {
+  const sp_monitor *monitor = call->context->runtime->monitor;
+  return monitor ? sp_run_monitored_node(call, run_unmonitored) : run_unmonitored(call);
 }
 
 sp_status *sp_run_node(sp_host_call *call) {

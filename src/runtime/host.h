@@ -9,6 +9,13 @@
 // One session's TPU system, resources and threads.
 typedef struct sp_runtime sp_runtime;
 
+// Where a loop on the host has got to.
+typedef struct sp_host_trip {
+  const struct sp_host_trip *outer;
+  const sp_node *loop;
+  int64_t index;
+} sp_host_trip;
+
 // A thread of a kernel's own, such as a dataset's producer, makes one with only `runtime` and
 // `cancel` set.
 typedef struct sp_context {
@@ -21,6 +28,8 @@ typedef struct sp_context {
   bool serves_step;                // Not an input pipeline. A profile and a pod care.
   const struct sp_call_site *site; // In a pod: the call, branch or loop that runs this graph.
   bool warms_up;                   // See sp_step_warm_up.
+  int64_t step_number;             // In a monitored session: which run of its step this is, from 1.
+  const sp_host_trip *trip;        // Of the innermost loop that runs this graph, or NULL.
 } sp_context;
 
 // Its caller adds the node's name to any error, and then releases the outputs that were set.

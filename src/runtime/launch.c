@@ -4,6 +4,7 @@
 #include "proto/tpu.pb-c.h"
 #include "runtime/host_calls.h"
 #include "runtime/launch_arguments.h"
+#include "runtime/monitor.h"
 #include "runtime/plan.h"
 #include "runtime/pod/spread.h"
 #include "runtime/program_cache.h"
@@ -193,13 +194,31 @@ static sp_status *apply_patches(launch *l) {
                           l->call->context->runtime->pool);
 }
 
-static sp_status *run_here(launch *l) {
-  if (l->cluster->placement.spmd_cores)
-    SP_TRY(sp_stack_read_only_tiles(l->cluster, l->arguments, l->compiled[0].lowered));
+static sp_status *compute_results(launch *l) {
   SP_TRY(run_replicas(l));
   // A result may be an argument, unchanged, and bound for a variable.
   for (int replica = 0; replica < l->replica_count; replica++)
     SP_TRY(sp_tensor_copy_lent(l->runs[replica].results, result_count(l, replica)));
+  return NULL;
+}
+
+static sp_status *run_monitored(const sp_monitored_launch *seen) {
+  return compute_results(seen->own);
+}
+
+static sp_status *patch_monitored(const sp_monitored_launch *seen) {
+  return apply_patches(seen->own);
+}
+
+static sp_status *run_here(launch *l) {
+  if (l->cluster->placement.spmd_cores)
+    SP_TRY(sp_stack_read_only_tiles(l->cluster, l->arguments, l->compiled[0].lowered));
+  sp_monitor *monitor = l->call->context->runtime->monitor;
+  if (monitor)
+    return monitor->launch(monitor, &(sp_monitored_launch){l->call, l->cluster, l->replica_count,
+                                                           l->arguments, l->compiled, l->runs,
+                                                           run_monitored, patch_monitored, l});
+  SP_TRY(compute_results(l));
   return apply_patches(l);
 }
 

@@ -1,13 +1,16 @@
 #include "runtime/machine.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/buffer.h"
 
 sp_status *sp_machine_create(int cores, int threads, sp_settings settings,
-                             sp_engine_maker *make_engine, sp_machine **out) {
-  sp_machine *machine = calloc(1, sizeof *machine);
+                             sp_engine_maker *make_engine, const char *engine_name,
+                             sp_machine **out) {
+  sp_machine *machine = calloc(1, sizeof *machine + strlen(engine_name) + 1);
   if (!machine) return sp_out_of_memory();
+  memcpy(machine->engine_name, engine_name, strlen(engine_name));
   atomic_init(&machine->references, 1);
   machine->settings = settings;
   machine->threads = threads;
@@ -15,7 +18,7 @@ sp_status *sp_machine_create(int cores, int threads, sp_settings settings,
   sp_recorder_init(&machine->recorder);
   sp_status *status = sp_system_create(cores, &machine->system);
   if (!status) status = sp_pool_create(threads, &machine->pool);
-  if (!status) status = make_engine(machine->pool, settings, &machine->engine);
+  if (!status) status = make_engine(engine_name, machine->pool, settings, &machine->engine);
   if (status) sp_machine_release(machine);
   else *out = machine;
   return status;

@@ -16,11 +16,14 @@ typedef struct sp_machine {
   sp_system *system;
   sp_channels channels;
   sp_recorder recorder;
+  char engine_name[];
 } sp_machine;
 
-typedef sp_status *sp_engine_maker(sp_pool *pool, sp_settings settings, sp_engine **out);
+typedef sp_status *sp_engine_maker(const char *name, sp_pool *pool, sp_settings settings,
+                                   sp_engine **out);
 
 SP_MUST_USE sp_status *sp_machine_create(int cores, int threads, sp_settings settings,
-                                         sp_engine_maker *make_engine, sp_machine **out);
+                                         sp_engine_maker *make_engine, const char *engine_name,
+                                         sp_machine **out);
 sp_machine *sp_machine_retain(sp_machine *machine);
 void sp_machine_release(sp_machine *machine);

@@ -42,6 +42,10 @@ typedef struct entry {
 struct sp_program_cache {
   sp_runtime *runtime;
   const sp_cluster *cluster;
+  sp_way way;
+  bool is_aside;
+  sp_program_cache *shadow;
+  sp_arena shadow_arena;
   atomic_uint_least64_t launches;
   pthread_mutex_t mutex;   // Held while compiling.
   pthread_mutex_t listing; // Changing the list takes both, and reading it either.
@@ -63,6 +67,7 @@ static void destroy_cache(void *object) {
     cache->entries = gone->next;
     sp_object_release(&gone->object);
   }
+  sp_arena_free(&cache->shadow_arena);
   pthread_mutex_destroy(&cache->listing);
   pthread_mutex_destroy(&cache->mutex);
 }
@@ -73,9 +78,32 @@ sp_status *sp_program_cache_create(sp_runtime *runtime, const sp_cluster *cluste
   if (!cache) return sp_out_of_memory();
   cache->runtime = runtime;
   cache->cluster = cluster;
+  cache->way = (sp_way){runtime->settings, runtime->engine};
   pthread_mutex_init(&cache->mutex, NULL);
   pthread_mutex_init(&cache->listing, NULL);
   return sp_arena_defer(arena, destroy_cache, cache) ? NULL : sp_out_of_memory();
+}
+
+sp_status *sp_program_cache_create_aside(sp_runtime *runtime, const sp_cluster *cluster, sp_way way,
+                                         sp_arena *arena, sp_program_cache **out) {
+  sp_program_cache *cache;
+  SP_TRY(sp_program_cache_create(runtime, cluster, arena, &cache));
+  cache->way = way;
+  cache->way.settings.disabled |= SP_OPT_PATCH;
+  cache->is_aside = true;
+  *out = cache;
+  return NULL;
+}
+
+sp_status *sp_program_cache_shadow(sp_program_cache *cache, sp_way way, sp_program_cache **out) {
+  pthread_mutex_lock(&cache->mutex);
+  sp_status *status = cache->shadow
+                          ? NULL
+                          : sp_program_cache_create_aside(cache->runtime, cache->cluster, way,
+                                                          &cache->shadow_arena, &cache->shadow);
+  *out = cache->shadow;
+  pthread_mutex_unlock(&cache->mutex);
+  return status;
 }
 
 uint64_t sp_next_launch_number(sp_program_cache *cache) {
@@ -127,7 +155,7 @@ static bool fits(const sp_cluster *cluster, const entry *e, const sp_cluster_inp
 
 static sp_status *show(const sp_program_cache *cache, const sp_program *program) {
   const sp_runtime *runtime = cache->runtime;
-  if (!runtime->on_compile) return NULL;
+  if (!runtime->on_compile || cache->is_aside) return NULL;
   sp_text text = {0};
   sp_print_program_briefly(program, &text);
   sp_status *status = sp_text_check(&text);
@@ -163,8 +191,8 @@ static sp_status *lower_entry(const sp_program_cache *cache, const sp_cluster_in
 static sp_status *fill_entry(const sp_program_cache *cache, const sp_cluster_inputs *replicas,
                              int replica, entry *e) {
   const sp_cluster_inputs *inputs = &replicas[replica];
-  sp_settings settings = cache->runtime->settings;
-  if (cache->runtime->is_strict)
+  sp_settings settings = cache->way.settings;
+  if (cache->runtime->is_strict && !cache->is_aside)
     SP_TRY(sp_check_strictly(cache->runtime->definition, cache->cluster, inputs));
   SP_TRY(lower_entry(cache, replicas, replica, settings, e));
   // Programs for other shapes could be given other collectives.
@@ -237,16 +265,15 @@ static void free_executable(void *object) {
 }
 
 // The executable lasts as long as its entry, because a launch may be using it when it is replaced.
-static sp_status *compile_here(sp_runtime *runtime, entry *e, const bool *shared,
+static sp_status *compile_here(const sp_program_cache *cache, entry *e, const bool *shared,
                                sp_executable **out) {
   sp_program *program = e->lowered.program;
   owned_executable *owned = SP_NEW(&program->arena, owned_executable, 1);
   if (!owned) return sp_out_of_memory();
-  owned->engine = runtime->engine;
+  sp_engine *engine = owned->engine = cache->way.engine;
   sp_span span;
-  sp_span_begin(&span, runtime->recorder, SP_WORK_COMPILING);
-  sp_status *status =
-      runtime->engine->compile(runtime->engine, program, shared, NULL, &owned->executable);
+  sp_span_begin(&span, cache->runtime->recorder, SP_WORK_COMPILING);
+  sp_status *status = engine->compile(engine, program, shared, NULL, &owned->executable);
   sp_span_end_as(&span, "compile", "", NULL, NULL);
   SP_TRY(status);
   if (!sp_arena_defer(&program->arena, free_executable, owned)) return sp_out_of_memory();
@@ -259,8 +286,8 @@ static sp_status *compile(const sp_program_cache *cache, entry *e, const bool *s
   sp_runtime *runtime = cache->runtime;
   SP_TRY(runtime->pod ? sp_portable_create(runtime, cache->cluster, &e->lowered, e->patches, shared,
                                            &out->portable)
-                      : compile_here(runtime, e, shared, &out->executable));
-  atomic_fetch_add(&runtime->compile_count, 1);
+                      : compile_here(cache, e, shared, &out->executable));
+  if (!cache->is_aside) atomic_fetch_add(&runtime->compile_count, 1);
   return NULL;
 }
 
@@ -358,7 +385,7 @@ static sp_status *find_locked(sp_program_cache *cache, const sp_cluster_inputs *
     out[replica].executable = code->executable;
     out[replica].portable = code->portable;
     out[replica].shared_parameters = programs == 1 ? e->joint.shared_parameters : NULL;
-    if (cache->runtime->on_sharding) SP_TRY(explain(cache, e, code));
+    if (cache->runtime->on_sharding && !cache->is_aside) SP_TRY(explain(cache, e, code));
   }
   if (count == 1 && !cache->runtime->pod) e->is_final = true;
   return NULL;

@@ -19,6 +19,21 @@ typedef struct sp_program_cache sp_program_cache;
 SP_MUST_USE sp_status *sp_program_cache_create(sp_runtime *runtime, const sp_cluster *cluster,
                                                sp_arena *arena, sp_program_cache **out);
 
+// How to compile and run, when that is not as the session does.
+typedef struct sp_way {
+  sp_settings settings;
+  sp_engine *engine;
+} sp_way;
+
+// A cache for running the cluster on the side. Its programs have no patches, and the session
+// neither counts nor shows them.
+SP_MUST_USE sp_status *sp_program_cache_create_aside(sp_runtime *runtime, const sp_cluster *cluster,
+                                                     sp_way way, sp_arena *arena,
+                                                     sp_program_cache **out);
+// The one such cache that lasts as long as `cache`. Every call must give the same way.
+SP_MUST_USE sp_status *sp_program_cache_shadow(sp_program_cache *cache, sp_way way,
+                                               sp_program_cache **out);
+
 // What one replica runs.
 typedef struct sp_compiled {
   sp_object *keeper; // Release it when the launch has ended; NULL if an earlier replica holds it.

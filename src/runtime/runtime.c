@@ -5,6 +5,7 @@
 
 #include "io/mapping.h"
 #include "rewrite/control_flow.h"
+#include "runtime/monitor.h"
 #include "runtime/plan.h"
 #include "runtime/pod/pod.h"
 #include "runtime/pod/steps.h"
@@ -62,6 +63,7 @@ void sp_runtime_free(sp_runtime *runtime) {
   sp_standby_free(runtime->standby);
   if (runtime->pod) sp_channels_clear(runtime->channels); // They may hold the pod's tensors.
   sp_arena_free(&runtime->arena);
+  if (runtime->monitor) runtime->monitor->destroy(runtime->monitor);
   sp_pod_free(runtime->pod);
   sp_machine_release(runtime->machine);
   pthread_mutex_destroy(&runtime->preparing);

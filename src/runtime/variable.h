@@ -11,8 +11,9 @@ typedef struct sp_variable {
   sp_dtype dtype;
   int home; // In a pod: the host that keeps its values, or -1. It is set before any use.
   pthread_mutex_t mutex;
-  sp_tensor *value;    // NULL until it is initialised.
-  uint64_t free_since; // It belongs to writers.c.
+  sp_tensor *value;                // NULL until it is initialised.
+  uint64_t free_since;             // It belongs to writers.c.
+  _Atomic(uintptr_t) last_scanned; // The address of a value without NaNs; see numerics/nan_check.c.
   char name[];
 } sp_variable;
 

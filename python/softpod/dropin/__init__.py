@@ -22,19 +22,21 @@ def install(
     precision: str = "float32",
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
     strict: bool = False,
+    check_numerics: bool = False,
 ) -> None:
     """Gives TensorFlow a TPU in this process, now or when it is imported.
 
     `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
     products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
     folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
-    tf.errors.InvalidArgumentError; see docs/check.md.
+    tf.errors.InvalidArgumentError; see docs/check.md. With `check_numerics`, so does one that makes
+    a NaN; see docs/diff.md.
 
     Calling it again with the same options does nothing. UnknownLayoutError, here or from
     `import tensorflow`, means that softpod cannot work with that TensorFlow.
     """
     global _installed
-    options = checked_options(cores, threads, precision, map_paths, strict)
+    options = checked_options(cores, threads, precision, map_paths, strict, check_numerics)
     if _installed is None:
         after_import("tensorflow", lambda: _patch_tensorflow(options))
         cloud.guard_other_packages()

@@ -17,6 +17,7 @@ class Options:
     precision: str
     map_paths: Mapping[str, str]  # From a URL's prefix to an absolute folder.
     strict: bool = False
+    check_numerics: bool = False
 
 
 def checked_options(
@@ -25,6 +26,7 @@ def checked_options(
     precision: str,
     map_paths: Mapping[str, str | os.PathLike[str]] | None,
     strict: bool = False,
+    check_numerics: bool = False,
 ) -> Options:
     if not isinstance(cores, int) or not 1 <= cores <= MAX_CORES:
         raise ValueError(f"cores must be a whole number from 1 to {MAX_CORES}, not {cores!r}")
@@ -34,7 +36,7 @@ def checked_options(
         raise ValueError(f"precision must be 'float32' or 'tpu', not {precision!r}")
     # Absolute, because a script may change its working directory.
     folders = {_prefix(url): str(Path(path).absolute()) for url, path in (map_paths or {}).items()}
-    return Options(cores, threads, precision, folders, bool(strict))
+    return Options(cores, threads, precision, folders, bool(strict), bool(check_numerics))
 
 
 def _prefix(url: str) -> str:

@@ -29,7 +29,7 @@ def library() -> ctypes.CDLL:
     """The plugin. libsoftpod's functions can be reached through it too."""
     plugin = ctypes.CDLL(os.fspath(library_path()))
     int_, size, pointer = ctypes.c_int, ctypes.c_size_t, ctypes.c_void_p
-    plugin.softpod_tensorflow_load.argtypes = (int_, int_, int_, int_, pointer, size, pointer, size)
+    plugin.softpod_tensorflow_load.argtypes = (*[int_] * 5, pointer, size, pointer, size)
     plugin.softpod_tensorflow_use_eager_context.argtypes = (pointer,)
     plugin.softpod_tensorflow_session.restype = pointer
     plugin.softpod_tensorflow_run_count.restype = ctypes.c_int64
@@ -58,6 +58,7 @@ def load(options: Options) -> None:
         options.threads or 0,
         PRECISIONS.index(options.precision),
         options.strict,
+        options.check_numerics,
         (_PathMapping * len(paths))(*paths),
         len(paths),
         message,

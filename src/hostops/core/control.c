@@ -63,13 +63,15 @@ static sp_status *run_case(sp_host_call *call) {
 static sp_status *iterate(sp_host_call *call, const sp_graph *condition, const sp_graph *body,
                           sp_tensor **next) {
   int count = call->node->output_count;
-  for (;;) {
+  sp_host_trip trip = {call->context->trip, call->node};
+  sp_context context = *call->context;
+  for (context.trip = &trip;; trip.index++) {
     bool holds = false;
-    SP_TRY(sp_run_graph(call->context, condition, call->outputs, count, next));
+    SP_TRY(sp_run_graph(&context, condition, call->outputs, count, next));
     sp_status *status = read_truth(next[0], &holds);
     sp_tensor_release(next[0]);
     if (status || !holds) return status;
-    SP_TRY(sp_run_graph_unfetched(call->context, body, call->outputs, count, next));
+    SP_TRY(sp_run_graph_unfetched(&context, body, call->outputs, count, next));
     sp_tensor_release_all(call->outputs, count);
     for (int i = 0; i < count; i++) call->outputs[i] = next[i];
   }

@@ -27,7 +27,11 @@ const sp_combiner *sp_trace_combiner(const sp_call *call, const char *name, cons
   sp_block *outer = sp_enter_block(b, &combiner->block);
   for (int i = 0; i < count; i++)
     arguments[i].value = sp_parameter(b, &SP_SCALAR(like[i]->type.dtype));
+  // The block is only a pattern, so there is nothing in it to watch.
+  struct sp_taps *taps = call->scope->taps;
+  call->scope->taps = NULL;
   sp_lower_function(call, sp_attr_func(call->node, name), arguments, count, results, result_count);
+  call->scope->taps = taps;
   for (int i = 0; i < result_count && !sp_failed(b); i++) {
     sp_type wanted = SP_SCALAR(predicate ? SP_BOOL : like[i]->type.dtype);
     sp_require(b, results[i].value && sp_same_type(&results[i].value->type, &wanted),
