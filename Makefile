@@ -8,6 +8,7 @@
 #   make install          install under PREFIX, by default /usr/local
 #   make test             all the tests
 #   make test-drop-in     only those of the drop-in; TENSORFLOW=2.21.0 tries another version
+#   make test-tools       only those that give convert, check and inspect to other programs
 #   make test-packages    install each kind of package, and train with it
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
@@ -61,7 +62,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
 .PHONY: bench-drop-in bench-serve soak-serve
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
-.PHONY: wheel deb install test-drop-in test-packages
+.PHONY: wheel deb install test-drop-in test-tools test-packages
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -77,12 +78,19 @@ endef
 
 # $(call run_drop_in_tests,ENVIRONMENT)
 define run_drop_in_tests
-	$1/bin/python $(DROP_IN_TESTS) tests/dropin
-	TF_USE_LEGACY_KERAS=1 $1/bin/python $(DROP_IN_TESTS) $(KERAS_TESTS)
+	$1/bin/python $(TENSORFLOW_TESTS) tests/dropin
+	TF_USE_LEGACY_KERAS=1 $1/bin/python $(TENSORFLOW_TESTS) $(KERAS_TESTS)
 endef
-DROP_IN_TESTS = -m pytest --quiet --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
+
+define run_tool_tests
+	@$(INSTALL_PACKAGES) browser
+	$(VENV)/bin/python $(TENSORFLOW_TESTS) tests/tools
+endef
+
+TENSORFLOW_TESTS = -m pytest --quiet --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 KERAS_TESTS = $(wildcard tests/dropin/test_keras*.py) tests/dropin/test_examples.py
 WITH_TENSORFLOW := $(addprefix $(VENV)/,test.installed oracle.installed tf-keras.installed)
+WITH_OTHER_TOOLS := $(WITH_TENSORFLOW) $(VENV)/onnx.installed
 WITH_SERVING_CLIENT := $(addprefix $(VENV)/,test.installed oracle.installed serving-api.installed)
 
 # Python is not built with ASan, so the runtime must come first; and Python never frees everything.
@@ -108,10 +116,14 @@ ops-page: all
 with-tests: $(VENV)/test.installed
 	$(call build,build,-DSOFTPOD_TESTS=ON)
 
-test: with-tests $(WITH_TENSORFLOW) $(WITH_SERVING_CLIENT)
+test: with-tests $(WITH_OTHER_TOOLS) $(WITH_SERVING_CLIENT)
 	@$(INSTALL_PACKAGES) demo
 	$(call run_tests,build)
 	$(call run_drop_in_tests,$(VENV))
+	$(run_tool_tests)
+
+test-tools: all $(WITH_OTHER_TOOLS)
+	$(run_tool_tests)
 
 test-drop-in: all $(if $(TENSORFLOW),build/tensorflow/$(TENSORFLOW).installed,$(WITH_TENSORFLOW))
 	@$(INSTALL_PACKAGES) demo
@@ -212,7 +224,7 @@ emulated-avx512: $(WITH_SERVING_CLIENT)
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
 	$(call run_tests,build/$@)
 
-$(VENV)/tf-keras.installed $(VENV)/serving-api.installed: private PIP_INSTALL += --no-deps
+$(addprefix $(VENV)/,tf-keras.installed serving-api.installed onnx.installed): private PIP_INSTALL += --no-deps
 $(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages
 	@$(INSTALL_PACKAGES) build test $*
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
