@@ -20,26 +20,26 @@ sp_outlet sp_boundary_operand(const sp_vertex *vertex, int index) {
   return vertex->inputs.items[index < vertex->inputs.count ? index : 0];
 }
 
-bool sp_read_partitions(const sp_site *site, sp_tiling *out) {
-  const sp_vertex *vertex = site->vertex;
+bool sp_read_partitions(const sp_spot *spot, sp_tiling *out) {
+  const sp_vertex *vertex = spot->vertex;
   int64_t pieces =
       sp_joins_partitions(vertex) ? vertex->inputs.count : sp_vertex_int(vertex, "num_splits");
   const Sp__AttrValue__ListValue *dims = sp_vertex_list(vertex, "partition_dims");
   sp_attr parts = {"partition_dims", SP_ATTR_INT, (int)dims->n_i, .ints = dims->i};
   bool has_one_axis = SP_IS_ANY(vertex, "TPUPartitionedInput", "TPUPartitionedOutput");
   int64_t axis = has_one_axis ? sp_vertex_int(vertex, "partition_dim") : -1, along[SP_MAX_RANK];
-  if (!sp_site_has_inputs(site, 1) ||
-      !sp_site_require(site,
+  if (!sp_spot_has_inputs(spot, 1) ||
+      !sp_spot_require(spot,
                        axis >= -1 && axis < SP_MAX_RANK && pieces > 0 && pieces <= SP_MAX_CORES,
                        SP_INVALID_ARGUMENT, "its axis or its number of partitions is out of range"))
     return false;
   for (int i = 0; i <= axis; i++) along[i] = i < axis ? 1 : pieces;
   if (axis >= 0) parts = (sp_attr){"partition_dim", SP_ATTR_INT, (int)axis + 1, .ints = along};
-  if (!sp_site_note(site, sp_tiling_of_parts(&parts, out))) return false;
+  if (!sp_spot_note(spot, sp_tiling_of_parts(&parts, out))) return false;
   while (out->axis_count && out->parts[out->axis_count - 1] == 1) out->axis_count--;
   if (!parts.count) out->piece_count = pieces;
-  return sp_site_require(
-      site, pieces == (sp_vertex_bool(vertex, "is_packed") ? 1 : out->piece_count),
+  return sp_spot_require(
+      spot, pieces == (sp_vertex_bool(vertex, "is_packed") ? 1 : out->piece_count),
       SP_INVALID_ARGUMENT, "its %d partitions do not fit its partition_dims", (int)pieces);
 }
 
@@ -53,11 +53,11 @@ static void swap_nesting(sp_vertex *vertex) {
     if (sp_vertex_is(source, "TPUReplicatedInput") && source->inputs.count > replicas)
       replicas = source->inputs.count;
   }
-  sp_site site = sp_site_at(vertex, false);
-  sp_outlet *wholes = replicas > 1 ? SP_EDIT_NEW(site.editor, sp_outlet, replicas) : NULL;
+  sp_spot spot = sp_spot_of(vertex, false);
+  sp_outlet *wholes = replicas > 1 ? SP_EDIT_NEW(spot.editor, sp_outlet, replicas) : NULL;
   if (!wholes) return;
   for (int replica = 0; replica < replicas; replica++) {
-    const char *name = sp_editor_format(site.editor, "replica_%d/%s", replica, vertex->name);
+    const char *name = sp_editor_format(spot.editor, "replica_%d/%s", replica, vertex->name);
     wholes[replica].vertex = sp_body_add_copy(vertex->body, name, vertex);
     for (int core = 0; core < cores; core++) {
       sp_outlet piece = vertex->inputs.items[core];
@@ -74,36 +74,36 @@ static void swap_nesting(sp_vertex *vertex) {
   sp_vertex_connect(vertex, wholes, replicas);
 }
 
-static sp_vertex *add_metadata(const sp_site *site) {
+static sp_vertex *add_metadata(const sp_spot *spot) {
   static const char *const attrs[] = {"num_replicas", "num_cores_per_replica", "topology",
                                       "device_assignment", "padding_map"};
-  sp_vertex *metadata = sp_site_add(site, "TPUReplicateMetadata");
+  sp_vertex *metadata = sp_spot_add(spot, "TPUReplicateMetadata");
   for (size_t i = 0; i < sizeof attrs / sizeof *attrs; i++)
-    sp_vertex_set(metadata, attrs[i], sp_vertex_attr(site->vertex, attrs[i]));
-  sp_vertex_set_string(metadata, "_tpu_replicate", site->vertex->name);
-  return sp_site_in_turn(site, (sp_outlet){metadata}).vertex;
+    sp_vertex_set(metadata, attrs[i], sp_vertex_attr(spot->vertex, attrs[i]));
+  sp_vertex_set_string(metadata, "_tpu_replicate", spot->vertex->name);
+  return sp_spot_in_turn(spot, (sp_outlet){metadata}).vertex;
 }
 
 // The inputs of _TPUReplicate are each replica's in turn, and then all that the replicas share.
-static sp_vertex *add_call(const sp_site *site, const sp_body *function, int replicas, int own) {
-  const sp_outlet *inputs = site->vertex->inputs.items;
-  sp_outlet *arguments = SP_EDIT_NEW(site->editor, sp_outlet, function->arguments.count);
-  sp_outlet *operands = SP_EDIT_NEW(site->editor, sp_outlet, replicas);
-  sp_vertex *call = sp_site_add(site, "NoOp");
+static sp_vertex *add_call(const sp_spot *spot, const sp_body *function, int replicas, int own) {
+  const sp_outlet *inputs = spot->vertex->inputs.items;
+  sp_outlet *arguments = SP_EDIT_NEW(spot->editor, sp_outlet, function->arguments.count);
+  sp_outlet *operands = SP_EDIT_NEW(spot->editor, sp_outlet, replicas);
+  sp_vertex *call = sp_spot_add(spot, "NoOp");
   if (!arguments || !operands) return call;
   for (int i = 0; i < function->arguments.count; i++) {
     for (int replica = 0; i < own && replica < replicas; replica++)
       operands[replica] = inputs[replica * own + i];
-    arguments[i] = i < own ? sp_site_apply(site, "TPUReplicatedInput", operands, replicas)
+    arguments[i] = i < own ? sp_spot_apply(spot, "TPUReplicatedInput", operands, replicas)
                            : inputs[(replicas - 1) * own + i];
   }
   sp_vertex_make_call(call, function, arguments, function->arguments.count);
-  sp_vertex_set_string(call, "_tpu_replicate", site->vertex->name);
+  sp_vertex_set_string(call, "_tpu_replicate", spot->vertex->name);
   return call;
 }
 
 static void open_encapsulated(sp_vertex *vertex) {
-  sp_site site = sp_site_at(vertex, false);
+  sp_spot spot = sp_spot_of(vertex, false);
   const sp_body *function = sp_vertex_function(vertex, "computation");
   int64_t replicas = sp_vertex_int(vertex, "num_replicas");
   int64_t listed = (int64_t)sp_vertex_list(vertex, "Tinputs")->n_type;
@@ -114,29 +114,29 @@ static void open_encapsulated(sp_vertex *vertex) {
   valid = valid && own <= function->arguments.count &&
           vertex->inputs.count == function->arguments.count + own * (replicas - 1) &&
           sp_vertex_output_count(vertex) == replicas * function->results.count;
-  sp_site_require(&site, valid, SP_INVALID_ARGUMENT,
+  sp_spot_require(&spot, valid, SP_INVALID_ARGUMENT,
                   "its inputs and outputs do not fit its replicas and its function");
   if (!valid) return;
-  add_metadata(&site);
-  sp_vertex *call = add_call(&site, function, (int)replicas, (int)own);
+  add_metadata(&spot);
+  sp_vertex *call = add_call(&spot, function, (int)replicas, (int)own);
   int count = function->results.count;
-  sp_outlet *results = SP_EDIT_NEW(site.editor, sp_outlet, replicas * count);
+  sp_outlet *results = SP_EDIT_NEW(spot.editor, sp_outlet, replicas * count);
   for (int i = 0; results && i < count; i++) {
-    sp_vertex *output = SP_AT(&site, "TPUReplicatedOutput", {call, i}).vertex;
+    sp_vertex *output = SP_AT(&spot, "TPUReplicatedOutput", {call, i}).vertex;
     sp_vertex_set_int(output, "num_replicas", replicas);
     for (int replica = 0; replica < replicas; replica++)
       results[replica * count + i] = (sp_outlet){output, replica};
   }
-  sp_site_finish(&site, results, (int)replicas * count);
+  sp_spot_finish(&spot, results, (int)replicas * count);
   sp_vertex_add_control(vertex, call);
 }
 
 void sp_normalise_boundaries(sp_body *body) {
   for (int i = 0, count = body->vertices.count; i < count && !body->editor->status; i++) {
     sp_vertex *vertex = body->vertices.items[i];
-    sp_site site = sp_site_at(vertex, false);
+    sp_spot spot = sp_spot_of(vertex, false);
     if (sp_is_boundary(vertex) && !sp_vertex_is(vertex, "TPUCompilationResult"))
-      sp_site_has_inputs(&site, 1);
+      sp_spot_has_inputs(&spot, 1);
     if (sp_joins_partitions(vertex)) swap_nesting(vertex);
     else if (sp_vertex_is(vertex, "_TPUReplicate")) open_encapsulated(vertex);
   }
@@ -144,47 +144,47 @@ void sp_normalise_boundaries(sp_body *body) {
 
 // ---- What is left ----
 
-static void join_partitions(const sp_site *site) {
+static void join_partitions(const sp_spot *spot) {
   sp_tiling tiling;
-  if (!sp_read_partitions(site, &tiling)) return;
-  sp_outlet *pieces = SP_EDIT_NEW(site->editor, sp_outlet, tiling.piece_count);
+  if (!sp_read_partitions(spot, &tiling)) return;
+  sp_outlet *pieces = SP_EDIT_NEW(spot->editor, sp_outlet, tiling.piece_count);
   if (!pieces) return;
-  for (int i = 0; i < tiling.piece_count; i++) pieces[i] = sp_boundary_operand(site->vertex, i);
+  for (int i = 0; i < tiling.piece_count; i++) pieces[i] = sp_boundary_operand(spot->vertex, i);
   // A cluster has made its own arrangements for a variable.
-  if (sp_outlet_type(pieces[0]) == SP__DATA_TYPE__DT_RESOURCE) sp_site_finish(site, pieces, 1);
-  else sp_site_finish(site, (sp_outlet[]){sp_site_join_tiles(site, pieces, &tiling)}, 1);
+  if (sp_outlet_type(pieces[0]) == SP__DATA_TYPE__DT_RESOURCE) sp_spot_finish(spot, pieces, 1);
+  else sp_spot_finish(spot, (sp_outlet[]){sp_spot_join_tiles(spot, pieces, &tiling)}, 1);
 }
 
-static void cut_partitions(const sp_site *site) {
+static void cut_partitions(const sp_spot *spot) {
   sp_tiling tiling;
-  if (sp_read_partitions(site, &tiling))
-    sp_site_finish(site, sp_site_cut_tiles(site, site->vertex->inputs.items[0], &tiling),
+  if (sp_read_partitions(spot, &tiling))
+    sp_spot_finish(spot, sp_spot_cut_tiles(spot, spot->vertex->inputs.items[0], &tiling),
                    (int)tiling.piece_count);
 }
 
 // A TPUReplicatedOutput that no cluster feeds passes on what a cluster would have.
-static void bypass_cluster(const sp_site *site) {
-  int64_t count = sp_vertex_int(site->vertex, "num_replicas");
-  if (!sp_site_require(site, count > 0 && count <= SP_MAX_CORES, SP_INVALID_ARGUMENT,
+static void bypass_cluster(const sp_spot *spot) {
+  int64_t count = sp_vertex_int(spot->vertex, "num_replicas");
+  if (!sp_spot_require(spot, count > 0 && count <= SP_MAX_CORES, SP_INVALID_ARGUMENT,
                        "num_replicas must be from 1 to %d", SP_MAX_CORES))
     return;
-  sp_outlet input = site->vertex->inputs.items[0];
+  sp_outlet input = spot->vertex->inputs.items[0];
   const sp_vertex *source = sp_outlet_source(input).vertex;
-  sp_outlet *values = SP_EDIT_NEW(site->editor, sp_outlet, count);
+  sp_outlet *values = SP_EDIT_NEW(spot->editor, sp_outlet, count);
   for (int i = 0; values && i < count; i++)
     values[i] =
         i && sp_vertex_is(source, "TPUReplicatedInput") ? sp_boundary_operand(source, i) : input;
-  sp_site_finish(site, values, (int)count);
+  sp_spot_finish(spot, values, (int)count);
 }
 
 void sp_remove_boundaries(sp_body *body) {
   bool in_frames = sp_body_has_frames(body);
   int count = body->vertices.count;
   for (int i = 0; i < count && !body->editor->status; i++) {
-    sp_site site = sp_site_at(body->vertices.items[i], in_frames);
-    if (sp_vertex_is(site.vertex, "TPUReplicatedOutput")) bypass_cluster(&site);
-    else if (sp_joins_partitions(site.vertex)) join_partitions(&site);
-    else if (cuts_partitions(site.vertex)) cut_partitions(&site);
+    sp_spot spot = sp_spot_of(body->vertices.items[i], in_frames);
+    if (sp_vertex_is(spot.vertex, "TPUReplicatedOutput")) bypass_cluster(&spot);
+    else if (sp_joins_partitions(spot.vertex)) join_partitions(&spot);
+    else if (cuts_partitions(spot.vertex)) cut_partitions(&spot);
   }
   for (int i = 0; i < count && !body->editor->status; i++) {
     sp_vertex *vertex = body->vertices.items[i];

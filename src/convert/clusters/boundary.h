@@ -1,12 +1,12 @@
 // The ops that lie between the host and a cluster.
 #pragma once
 
-#include "convert/site.h"
+#include "convert/spot.h"
 
 bool sp_joins_partitions(const sp_vertex *vertex);
 bool sp_is_boundary(const sp_vertex *vertex);
 // For the TPUPartitioned* ops. False after an error.
-bool sp_read_partitions(const sp_site *site, sp_tiling *out);
+bool sp_read_partitions(const sp_spot *spot, sp_tiling *out);
 // Operand `index` of a boundary op, or the packed one that stands for them all.
 sp_outlet sp_boundary_operand(const sp_vertex *vertex, int index);
 

@@ -47,16 +47,16 @@ static sp_launch *find_launch(host *h, const char *name) {
 }
 
 static void adopt_metadata(const host *h, sp_launch *launch, sp_vertex *metadata) {
-  sp_site site = sp_site_at(metadata, false);
+  sp_spot spot = sp_spot_of(metadata, false);
   const Sp__AttrValue__ListValue *shape = sp_vertex_list(metadata, "computation_shape");
   int64_t replicas = sp_vertex_int(metadata, "num_replicas");
   int64_t cores = shape->n_i ? 1 : sp_vertex_int(metadata, "num_cores_per_replica");
   for (size_t i = 0; i < shape->n_i; i++)
     cores = sp_saturating_mul(cores, sp_max_i64(shape->i[i], 0));
-  if (!sp_site_require(&site, !launch->replication.metadata, SP_INVALID_ARGUMENT,
+  if (!sp_spot_require(&spot, !launch->replication.metadata, SP_INVALID_ARGUMENT,
                        "cluster '%s' already has a TPUReplicateMetadata", launch->name) ||
-      !sp_site_require(
-          &site, replicas > 0 && cores > 0 && sp_saturating_mul(replicas, cores) <= SP_MAX_CORES,
+      !sp_spot_require(
+          &spot, replicas > 0 && cores > 0 && sp_saturating_mul(replicas, cores) <= SP_MAX_CORES,
           SP_INVALID_ARGUMENT,
           "its replicas and cores must be positive, with at most %d cores in all", SP_MAX_CORES))
     return;
@@ -77,14 +77,14 @@ static void find_members(host *h) {
     if (launch) adopt_metadata(h, launch, vertex);
   }
   for (int i = 0; i < h->sorted.count && !editor->status; i++) {
-    sp_site site = sp_site_at(h->sorted.items[i], false);
-    const char *name = cluster_name_of(site.vertex);
-    if (!name || sp_vertex_is(site.vertex, "TPUReplicateMetadata")) continue;
-    sp_launch *launch = is_named_member(site.vertex) ? sp_map_get_name(&h->launches_by_name, name)
+    sp_spot spot = sp_spot_of(h->sorted.items[i], false);
+    const char *name = cluster_name_of(spot.vertex);
+    if (!name || sp_vertex_is(spot.vertex, "TPUReplicateMetadata")) continue;
+    sp_launch *launch = is_named_member(spot.vertex) ? sp_map_get_name(&h->launches_by_name, name)
                                                      : find_launch(h, name);
-    if (launch) sp_region_enrol(&launch->region, site.vertex);
+    if (launch) sp_region_enrol(&launch->region, spot.vertex);
     else
-      sp_site_require(&site, h->roster.body->name, SP_INVALID_ARGUMENT,
+      sp_spot_require(&spot, h->roster.body->name, SP_INVALID_ARGUMENT,
                       "its cluster '%s' has no TPUReplicateMetadata", name);
   }
 }
@@ -99,9 +99,9 @@ static sp_launch *launch_of(const host *h, const sp_vertex *vertex) {
 static sp_vertex *add_marker(const sp_launch *launch, const char *name) {
   const sp_region *region = &launch->region;
   const sp_vertex *metadata = launch->replication.metadata;
-  sp_site site = sp_site_at(metadata ? (sp_vertex *)metadata : region->members.items[0], false);
+  sp_spot spot = sp_spot_of(metadata ? (sp_vertex *)metadata : region->members.items[0], false);
   return sp_body_add(region->roster->body,
-                     sp_editor_format(site.editor, "%s/%s", site.vertex->name, name), "NoOp");
+                     sp_editor_format(spot.editor, "%s/%s", spot.vertex->name, name), "NoOp");
 }
 
 static void add_markers(sp_launch *launch) {
@@ -183,16 +183,16 @@ static void forward_output(const host *h, sp_vertex *output) {
     source = source.vertex->inputs.items[0];
   const sp_launch *launch = launch_of(h, source.vertex);
   if (!launch) return;
-  sp_site site = sp_site_at(output, false);
+  sp_spot spot = sp_spot_of(output, false);
   int replicas = launch->replication.replicas;
-  sp_outlet *values = SP_EDIT_NEW(site.editor, sp_outlet, replicas);
-  if (!sp_site_require(&site, sp_vertex_int(output, "num_replicas") == replicas,
+  sp_outlet *values = SP_EDIT_NEW(spot.editor, sp_outlet, replicas);
+  if (!sp_spot_require(&spot, sp_vertex_int(output, "num_replicas") == replicas,
                        SP_INVALID_ARGUMENT, "num_replicas must be the %d of cluster '%s'", replicas,
                        launch->name))
     return;
   values[0] = output->inputs.items[0];
   for (int i = 1; i < replicas; i++) values[i] = sp_region_value(&launch->region, source, i, 0);
-  sp_site_finish(&site, values, replicas);
+  sp_spot_finish(&spot, values, replicas);
 }
 
 // ---- Bodies ----

@@ -12,7 +12,7 @@ typedef struct groups {
 
 typedef struct exchange {
   const sp_member *member;
-  sp_site site; // Of replica 0.
+  sp_spot spot; // Of replica 0.
   int replicas, core;
   groups groups;
   sp_outlet *operands, *results; // By replica.
@@ -21,7 +21,7 @@ typedef struct exchange {
 // ---- Groups ----
 
 static bool allocate_groups(exchange *e, int count, int size) {
-  e->groups = (groups){count, size, SP_EDIT_NEW(e->site.editor, int, (int64_t)count *size)};
+  e->groups = (groups){count, size, SP_EDIT_NEW(e->spot.editor, int, (int64_t)count *size)};
   return e->groups.ids;
 }
 
@@ -32,7 +32,7 @@ static bool group_everyone(exchange *e) {
 }
 
 static bool read_matrix(exchange *e, const char *what) {
-  const sp_tensor *ids = sp_site_integers(&e->site, 1, what);
+  const sp_tensor *ids = sp_spot_integers(&e->spot, 1, what);
   if (!ids) return false;
   int64_t count = sp_type_elements(&ids->type);
   if (!count) return allocate_groups(e, 0, 2);
@@ -42,13 +42,13 @@ static bool read_matrix(exchange *e, const char *what) {
     valid = sp_tensor_int(ids, i) >= 0 && sp_tensor_int(ids, i) < e->replicas;
     e->groups.ids[i] = (int)sp_tensor_int(ids, i);
   }
-  return sp_site_require(&e->site, valid, SP_INVALID_ARGUMENT,
+  return sp_spot_require(&e->spot, valid, SP_INVALID_ARGUMENT,
                          "%s must be a matrix of the ids of its %d replicas", what, e->replicas);
 }
 
 // CrossReplicaSum's first form lists each replica's group.
 static bool read_group_numbers(exchange *e) {
-  const Sp__AttrValue__ListValue *numbers = sp_vertex_list(e->site.vertex, "group_assignment");
+  const Sp__AttrValue__ListValue *numbers = sp_vertex_list(e->spot.vertex, "group_assignment");
   if (!numbers->n_i) return group_everyone(e);
   bool valid = numbers->n_i == (size_t)e->replicas;
   int count = 1;
@@ -56,41 +56,41 @@ static bool read_group_numbers(exchange *e) {
     valid = numbers->i[replica] >= 0 && numbers->i[replica] < e->replicas;
     if (valid && numbers->i[replica] >= count) count = (int)numbers->i[replica] + 1;
   }
-  int size = e->replicas / count, *filled = SP_EDIT_NEW(e->site.editor, int, count);
+  int size = e->replicas / count, *filled = SP_EDIT_NEW(e->spot.editor, int, count);
   if (!filled || !allocate_groups(e, count, size)) return false;
   for (int replica = 0; valid && replica < e->replicas; replica++) {
     int64_t group = numbers->i[replica];
     valid = filled[group] < size;
     if (valid) e->groups.ids[group * size + filled[group]++] = replica;
   }
-  return sp_site_require(&e->site, valid, SP_INVALID_ARGUMENT,
+  return sp_spot_require(&e->spot, valid, SP_INVALID_ARGUMENT,
                          "group_assignment must put the %d replicas into groups of one size",
                          e->replicas);
 }
 
 static bool read_group_size(exchange *e) {
-  const sp_tensor *size = sp_site_integers(&e->site, 1, "group_size");
+  const sp_tensor *size = sp_spot_integers(&e->spot, 1, "group_size");
   return size &&
-         sp_site_require(
-             &e->site, sp_type_elements(&size->type) == 1 && sp_tensor_int(size, 0) == e->replicas,
+         sp_spot_require(
+             &e->spot, sp_type_elements(&size->type) == 1 && sp_tensor_int(size, 0) == e->replicas,
              SP_INVALID_ARGUMENT, "group_size must be the cluster's %d replicas", e->replicas) &&
          group_everyone(e);
 }
 
 static bool read_groups(exchange *e) {
-  const sp_vertex *vertex = e->site.vertex;
+  const sp_vertex *vertex = e->spot.vertex;
   if (sp_vertex_attr(vertex, "group_assignment")) return read_group_numbers(e);
   if (SP_IS_ANY(vertex, "CollectiveReduceV2", "CollectiveGatherV2")) return read_group_size(e);
   if (vertex->inputs.count == 1) return group_everyone(e);
   if (!read_matrix(e, "group_assignment")) return false;
   if (!e->groups.count) return group_everyone(e);
-  bool *seen = SP_EDIT_NEW(e->site.editor, bool, e->replicas);
+  bool *seen = SP_EDIT_NEW(e->spot.editor, bool, e->replicas);
   bool valid = e->groups.count * e->groups.size == e->replicas;
   for (int i = 0; seen && valid && i < e->replicas; i++) {
     valid = !seen[e->groups.ids[i]];
     seen[e->groups.ids[i]] = true;
   }
-  return sp_site_require(&e->site, valid, SP_INVALID_ARGUMENT,
+  return sp_spot_require(&e->spot, valid, SP_INVALID_ARGUMENT,
                          "group_assignment must list each of the %d replicas once", e->replicas);
 }
 
@@ -101,75 +101,75 @@ static const char *reduction_of(const sp_vertex *vertex) {
 }
 
 static sp_outlet reduce(const exchange *e, const sp_outlet *values, int count) {
-  const sp_site *site = &e->site;
-  const char *combine = reduction_of(site->vertex);
-  sp_outlet total = sp_site_reduce(site, combine, values, count);
+  const sp_spot *spot = &e->spot;
+  const char *combine = reduction_of(spot->vertex);
+  sp_outlet total = sp_spot_reduce(spot, combine, values, count);
   if (strcmp(combine, "Mean") != 0 &&
-      strcmp(sp_vertex_string(site->vertex, "final_op"), "Div") != 0)
+      strcmp(sp_vertex_string(spot->vertex, "final_op"), "Div") != 0)
     return total;
-  int64_t cores = sp_spans_cores(site->vertex) ? e->member->region->replication->cores : 1;
-  return SP_AT(site, "Div", total,
-               sp_site_number(site, sp_outlet_type(total), (double)(count * cores)));
+  int64_t cores = sp_spans_cores(spot->vertex) ? e->member->region->replication->cores : 1;
+  return SP_AT(spot, "Div", total,
+               sp_spot_number(spot, sp_outlet_type(total), (double)(count * cores)));
 }
 
 static void share(sp_outlet *values, int count, sp_outlet result) {
   for (int i = 0; i < count; i++) values[i] = result;
 }
 
-static void deal(const sp_site *site, sp_outlet *values, int count, sp_outlet whole,
+static void deal(const sp_spot *spot, sp_outlet *values, int count, sp_outlet whole,
                  sp_outlet axis) {
-  sp_vertex *split = sp_site_split(site, whole, axis, count);
+  sp_vertex *split = sp_spot_split(spot, whole, axis, count);
   for (int i = 0; i < count; i++) values[i] = (sp_outlet){split, i};
 }
 
 // `factor` at one axis, and 1 at the others.
-static sp_outlet factor_at(const sp_site *site, sp_outlet axis, sp_outlet rank, int factor) {
-  sp_outlet on = sp_site_int(site, factor), off = sp_site_int(site, 1);
-  return SP_AT(site, "OneHot", axis, rank, on, off);
+static sp_outlet factor_at(const sp_spot *spot, sp_outlet axis, sp_outlet rank, int factor) {
+  sp_outlet on = sp_spot_int(spot, factor), off = sp_spot_int(spot, 1);
+  return SP_AT(spot, "OneHot", axis, rank, on, off);
 }
 
 // For two axes that may be the same: the senders get an axis of their own until the end.
-static void exchange_stacked(const sp_site *site, sp_outlet *values, int count, int64_t split,
+static void exchange_stacked(const sp_spot *spot, sp_outlet *values, int count, int64_t split,
                              int64_t concat) {
-  sp_outlet rank = SP_AT(site, "Rank", values[0]);
-  sp_outlet from = SP_AT(site, "FloorMod", sp_site_int(site, split), rank);
-  sp_outlet to = SP_AT(site, "FloorMod", sp_site_int(site, concat), rank);
-  sp_outlet shape = sp_site_shape(site, values[0]);
-  shape = SP_AT(site, "FloorDiv", shape, factor_at(site, from, rank, count));
-  shape = SP_AT(site, "Mul", shape, factor_at(site, to, rank, count));
+  sp_outlet rank = SP_AT(spot, "Rank", values[0]);
+  sp_outlet from = SP_AT(spot, "FloorMod", sp_spot_int(spot, split), rank);
+  sp_outlet to = SP_AT(spot, "FloorMod", sp_spot_int(spot, concat), rank);
+  sp_outlet shape = sp_spot_shape(spot, values[0]);
+  shape = SP_AT(spot, "FloorDiv", shape, factor_at(spot, from, rank, count));
+  shape = SP_AT(spot, "Mul", shape, factor_at(spot, to, rank, count));
   sp_outlet shift =
-      sp_site_cast(site, SP_AT(site, "GreaterEqual", from, to), SP__DATA_TYPE__DT_INT32);
-  sp_outlet stack = sp_site_pack(site, values, count, concat < 0 ? concat - 1 : concat);
-  deal(site, values, count, stack, SP_AT(site, "AddV2", from, shift));
-  for (int i = 0; i < count; i++) values[i] = SP_AT(site, "Reshape", values[i], shape);
+      sp_spot_cast(spot, SP_AT(spot, "GreaterEqual", from, to), SP__DATA_TYPE__DT_INT32);
+  sp_outlet stack = sp_spot_pack(spot, values, count, concat < 0 ? concat - 1 : concat);
+  deal(spot, values, count, stack, SP_AT(spot, "AddV2", from, shift));
+  for (int i = 0; i < count; i++) values[i] = SP_AT(spot, "Reshape", values[i], shape);
 }
 
-static void all_to_all(const sp_site *site, sp_outlet *values, int count) {
-  int64_t split = sp_vertex_int(site->vertex, "split_dimension");
-  int64_t concat = sp_vertex_int(site->vertex, "concat_dimension");
-  if (!sp_site_require(site, sp_vertex_int(site->vertex, "split_count") == count,
+static void all_to_all(const sp_spot *spot, sp_outlet *values, int count) {
+  int64_t split = sp_vertex_int(spot->vertex, "split_dimension");
+  int64_t concat = sp_vertex_int(spot->vertex, "concat_dimension");
+  if (!sp_spot_require(spot, sp_vertex_int(spot->vertex, "split_count") == count,
                        SP_INVALID_ARGUMENT, "split_count must be the group's %d replicas", count) ||
-      !sp_site_require(site, concat >= -SP_MAX_RANK && concat < SP_MAX_RANK, SP_INVALID_ARGUMENT,
+      !sp_spot_require(spot, concat >= -SP_MAX_RANK && concat < SP_MAX_RANK, SP_INVALID_ARGUMENT,
                        "concat_dimension is no axis"))
     return;
   if (split == concat || (split < 0) != (concat < 0)) {
-    exchange_stacked(site, values, count, split, concat);
+    exchange_stacked(spot, values, count, split, concat);
     return;
   }
-  sp_outlet whole = sp_site_concat(site, values, count, concat);
-  deal(site, values, count, whole, sp_site_int(site, split));
+  sp_outlet whole = sp_spot_concat(spot, values, count, concat);
+  deal(spot, values, count, whole, sp_spot_int(spot, split));
 }
 
 static void exchange_in_group(const exchange *e, sp_outlet *values, int count) {
-  const sp_site *site = &e->site;
-  if (sp_vertex_is(site->vertex, "AllToAll")) {
-    all_to_all(site, values, count);
-  } else if (sp_vertex_is(site->vertex, "CollectiveGatherV2")) {
-    share(values, count, sp_site_concat(site, values, count, 0));
-  } else if (!sp_vertex_is(site->vertex, "XlaReduceScatter")) {
+  const sp_spot *spot = &e->spot;
+  if (sp_vertex_is(spot->vertex, "AllToAll")) {
+    all_to_all(spot, values, count);
+  } else if (sp_vertex_is(spot->vertex, "CollectiveGatherV2")) {
+    share(values, count, sp_spot_concat(spot, values, count, 0));
+  } else if (!sp_vertex_is(spot->vertex, "XlaReduceScatter")) {
     share(values, count, reduce(e, values, count));
-  } else if (sp_site_has_inputs(site, 3)) {
-    deal(site, values, count, reduce(e, values, count), site->vertex->inputs.items[2]);
+  } else if (sp_spot_has_inputs(spot, 3)) {
+    deal(spot, values, count, reduce(e, values, count), spot->vertex->inputs.items[2]);
   }
 }
 
@@ -178,7 +178,7 @@ static void exchange_in_group(const exchange *e, sp_outlet *values, int count) {
 static void exchange_in_groups(exchange *e) {
   if (!read_groups(e)) return;
   int size = e->groups.size;
-  sp_outlet *values = SP_EDIT_NEW(e->site.editor, sp_outlet, size);
+  sp_outlet *values = SP_EDIT_NEW(e->spot.editor, sp_outlet, size);
   for (int group = 0; values && group < e->groups.count; group++) {
     const int *ids = e->groups.ids + (ptrdiff_t)group * size;
     for (int i = 0; i < size; i++) values[i] = e->operands[ids[i]];
@@ -195,35 +195,35 @@ static void permute(exchange *e) {
     valid = !e->results[pair[1]].vertex;
     e->results[pair[1]] = e->operands[pair[0]];
   }
-  sp_site_require(&e->site, valid, SP_INVALID_ARGUMENT,
+  sp_spot_require(&e->spot, valid, SP_INVALID_ARGUMENT,
                   "source_target_pairs must be pairs, with no target twice");
   for (int replica = 0; replica < e->member->region->lanes; replica++)
     if (!e->results[replica].vertex)
-      e->results[replica] = SP_AT(&e->site, "ZerosLike", e->operands[replica]);
+      e->results[replica] = SP_AT(&e->spot, "ZerosLike", e->operands[replica]);
 }
 
 static sp_outlet operand_of(const exchange *e, int replica) {
   sp_outlet own = sp_copy_of(e->member, replica, e->core)->inputs.items[0];
-  if (!sp_spans_cores(e->site.vertex)) return own;
+  if (!sp_spans_cores(e->spot.vertex)) return own;
   int cores = e->member->region->replication->cores;
-  sp_outlet *shards = SP_EDIT_NEW(e->site.editor, sp_outlet, cores);
+  sp_outlet *shards = SP_EDIT_NEW(e->spot.editor, sp_outlet, cores);
   if (!shards) return own;
   for (int core = 0; core < cores; core++)
     shards[core] = sp_copy_of(e->member, replica, core)->inputs.items[0];
-  return sp_site_reduce(&e->site, reduction_of(e->site.vertex), shards, cores);
+  return sp_spot_reduce(&e->spot, reduction_of(e->spot.vertex), shards, cores);
 }
 
 static void exchange_on_core(const sp_member *member, int core) {
   const sp_region *region = member->region;
   int replicas = region->replication->replicas;
-  exchange e = {member, sp_site_in(region, sp_copy_of(member, 0, core)), replicas, core};
+  exchange e = {member, sp_spot_in(region, sp_copy_of(member, 0, core)), replicas, core};
   e.operands = SP_EDIT_NEW(region->editor, sp_outlet, replicas);
   e.results = SP_EDIT_NEW(region->editor, sp_outlet, replicas);
-  if (!sp_site_has_inputs(&e.site, 1)) return;
-  int last_core = sp_spans_cores(e.site.vertex) ? member->width - 1 : core;
+  if (!sp_spot_has_inputs(&e.spot, 1)) return;
+  int last_core = sp_spans_cores(e.spot.vertex) ? member->width - 1 : core;
   for (int replica = 0; replica < replicas; replica++)
     e.operands[replica] = replica < region->lanes ? operand_of(&e, replica) : e.operands[0];
-  if (sp_vertex_is(e.site.vertex, "CollectivePermute")) permute(&e);
+  if (sp_vertex_is(e.spot.vertex, "CollectivePermute")) permute(&e);
   else exchange_in_groups(&e);
   for (; core <= last_core && !region->editor->status; core++)
     for (int lane = 0; lane < region->lanes; lane++)

@@ -3,14 +3,14 @@
 #include "proto/decode.h"
 #include "proto/tpu.pb-c.h"
 
-static bool read_assignment(const sp_replication *replication, const sp_site *site, int64_t *out) {
+static bool read_assignment(const sp_replication *replication, const sp_spot *spot, int64_t *out) {
   enum { MOST_AXES = 4 };
-  sp_arena *arena = &site->editor->arena;
-  const Sp__AttrValue__ListValue *assignment = sp_vertex_list(site->vertex, "device_assignment");
+  sp_arena *arena = &spot->editor->arena;
+  const Sp__AttrValue__ListValue *assignment = sp_vertex_list(spot->vertex, "device_assignment");
   Sp__TopologyProto *topology;
-  if (!sp_site_note(site,
+  if (!sp_spot_note(spot,
                     sp_proto_decode(&sp__topology_proto__descriptor,
-                                    sp_vertex_bytes(site->vertex, "topology"), arena, &topology)))
+                                    sp_vertex_bytes(spot->vertex, "topology"), arena, &topology)))
     return false;
   size_t rank = topology->n_mesh_shape, stride = rank * (size_t)replication->cores;
   int per_task = topology->num_tpu_devices_per_task;
@@ -20,7 +20,7 @@ static bool read_assignment(const sp_replication *replication, const sp_site *si
   for (size_t i = 0; valid && i + rank <= topology->n_device_coordinates; i += rank) {
     int32_t *at = topology->device_coordinates + i;
     if (!sp_map_put(&devices, arena, at, rank * sizeof *at, at))
-      return sp_site_note(site, sp_out_of_memory());
+      return sp_spot_note(spot, sp_out_of_memory());
   }
   for (size_t replica = 0; valid && replica < (size_t)replication->replicas; replica++) {
     int32_t at[MOST_AXES];
@@ -32,7 +32,7 @@ static bool read_assignment(const sp_replication *replication, const sp_site *si
     out[2 * replica] = device / per_task;
     out[2 * replica + 1] = device % per_task;
   }
-  return sp_site_require(site, valid, SP_INVALID_ARGUMENT,
+  return sp_spot_require(spot, valid, SP_INVALID_ARGUMENT,
                          "its device_assignment does not fit its topology");
 }
 
@@ -45,17 +45,17 @@ static const int64_t *feed_cores(sp_replication *replication) {
     cores[2 * replica + 1] = replica * replication->cores;
   }
   if (replication->metadata && sp_vertex_list(replication->metadata, "device_assignment")->n_i) {
-    sp_site site = sp_site_at(replication->metadata, false);
-    if (!read_assignment(replication, &site, cores)) return NULL;
+    sp_spot spot = sp_spot_of(replication->metadata, false);
+    if (!read_assignment(replication, &spot, cores)) return NULL;
   }
   return replication->feed_cores = cores;
 }
 
 void sp_name_feed_cores(const sp_member *member) {
   const sp_region *region = member->region;
-  sp_site site = sp_site_in(region, member->copies[0]);
+  sp_spot spot = sp_spot_in(region, member->copies[0]);
   const int64_t *cores = feed_cores(region->replication);
-  if (!cores || !sp_site_require(&site, member->width == 1, SP_UNIMPLEMENTED,
+  if (!cores || !sp_spot_require(&spot, member->width == 1, SP_UNIMPLEMENTED,
                                  "an outfeed cannot take a manually sharded value"))
     return;
   for (int lane = 0; lane < region->lanes; lane++)

@@ -66,8 +66,8 @@ static sp_vertex *find_replicated_input(const gatherer *g, sp_outlet outlet) {
     wait_for_controls(g, outlet.vertex);
   release_from_cluster(g, source);
   int wanted = sp_vertex_bool(source, "is_packed") ? 1 : g->launch->replication.replicas;
-  sp_site site = sp_site_at(source, false);
-  sp_site_require(&site, source->inputs.count == wanted, SP_INVALID_ARGUMENT,
+  sp_spot spot = sp_spot_of(source, false);
+  sp_spot_require(&spot, source->inputs.count == wanted, SP_INVALID_ARGUMENT,
                   "it has %d inputs, but its cluster needs %d", source->inputs.count, wanted);
   return source;
 }
@@ -148,21 +148,21 @@ static void apply_padding_map(gatherer *g, sp_vertex *metadata) {
     if (inputs[i]->replicated && !sp_vertex_bool(inputs[i]->replicated, "is_packed"))
       inputs[count++] = inputs[i];
   if (count) qsort((void *)inputs, (size_t)count, sizeof *inputs, by_index);
-  sp_site site = {g->region->editor, metadata, g->region->start};
+  sp_spot spot = {g->region->editor, metadata, g->region->start};
   for (size_t i = 0; i < entries->n_s; i++) {
     Sp__PaddingMap *map;
-    if (!sp_site_note(&site,
+    if (!sp_spot_note(&spot,
                       sp_proto_decode(&sp__padding_map__descriptor, sp_proto_bytes(entries->s[i]),
-                                      &site.editor->arena, &map)))
+                                      &spot.editor->arena, &map)))
       return;
     bool valid = map->arg_index >= 0 && map->arg_index < count && map->padding_arg_index >= 0 &&
                  map->padding_arg_index < count;
-    sp_site_require(&site, valid, SP_INVALID_ARGUMENT,
+    sp_spot_require(&spot, valid, SP_INVALID_ARGUMENT,
                     "padding_map names inputs %d and %d, but the cluster has %d", map->arg_index,
                     map->padding_arg_index, count);
     for (int lane = 0; valid && lane < g->region->lanes; lane++) {
       sp_outlet *value = &inputs[map->arg_index]->entry.values[lane];
-      *value = sp_site_truncate(&site, *value, sp_site_int(&site, map->shape_index),
+      *value = sp_spot_truncate(&spot, *value, sp_spot_int(&spot, map->shape_index),
                                 inputs[map->padding_arg_index]->entry.values[lane]);
     }
   }

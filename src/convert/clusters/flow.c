@@ -92,14 +92,14 @@ void sp_find_flow_scopes(sp_region *region) {
 
 // ---- Copies ----
 
-sp_outlet sp_agree(const sp_site *site, const sp_outlet *predicates, int count) {
-  sp_outlet same = SP_AT(site, "Equal", sp_site_pack(site, predicates, count, 0), predicates[0]);
-  same = SP_AT(site, "Reshape", same, sp_site_ints(site, (int64_t[]){-1}, 1));
-  same = SP_AT(site, "All", same, sp_site_int(site, 0));
+sp_outlet sp_agree(const sp_spot *spot, const sp_outlet *predicates, int count) {
+  sp_outlet same = SP_AT(spot, "Equal", sp_spot_pack(spot, predicates, count, 0), predicates[0]);
+  same = SP_AT(spot, "Reshape", same, sp_spot_ints(spot, (int64_t[]){-1}, 1));
+  same = SP_AT(spot, "All", same, sp_spot_int(spot, 0));
   sp_outlet complaint =
-      sp_site_string(site, "the replicas take different paths around a collective");
-  sp_vertex *check = SP_AT(site, "Assert", same, complaint).vertex;
-  sp_outlet agreed = SP_AT(site, "Identity", predicates[0]);
+      sp_spot_string(spot, "the replicas take different paths around a collective");
+  sp_vertex *check = SP_AT(spot, "Assert", same, complaint).vertex;
+  sp_outlet agreed = SP_AT(spot, "Identity", predicates[0]);
   sp_vertex_add_control(agreed.vertex, check);
   return agreed;
 }
@@ -118,13 +118,13 @@ static void replicate_enter(const sp_member *member) {
 
 static void join_loop_conditions(const sp_member *member) {
   const sp_region *region = member->region;
-  sp_site site = sp_site_in(region, member->copies[0]);
+  sp_spot spot = sp_spot_in(region, member->copies[0]);
   sp_outlet *predicates = SP_EDIT_NEW(region->editor, sp_outlet, region->lanes);
-  if (!predicates || !sp_site_has_inputs(&site, 1)) return;
-  sp_outlet *input = site.vertex->inputs.items;
+  if (!predicates || !sp_spot_has_inputs(&spot, 1)) return;
+  sp_outlet *input = spot.vertex->inputs.items;
   for (int lane = 0; lane < region->lanes; lane++)
     predicates[lane] = sp_region_value(region, *input, lane, 0);
-  *input = sp_agree(&site, predicates, region->lanes);
+  *input = sp_agree(&spot, predicates, region->lanes);
 }
 
 static void join_switches(const sp_member *member) {
@@ -135,9 +135,9 @@ static void join_switches(const sp_member *member) {
     if (!predicates) return;
     for (int lane = 0; lane < region->lanes; lane++)
       predicates[lane] = sp_copy_of(member, lane, 0)->inputs.items[1];
-    sp_site site = sp_site_in(region, member->copies[0]);
-    if (site.anchor) site.anchor = predicates[0].vertex;
-    *choice = sp_agree(&site, predicates, region->lanes);
+    sp_spot spot = sp_spot_in(region, member->copies[0]);
+    if (spot.anchor) spot.anchor = predicates[0].vertex;
+    *choice = sp_agree(&spot, predicates, region->lanes);
   }
   for (int lane = 0; lane < region->lanes; lane++)
     sp_copy_of(member, lane, 0)->inputs.items[1] = *choice;

@@ -32,9 +32,9 @@ static void add_results(const sp_region *region) {
 static void check_results_are_whole(const sp_region *region) {
   const sp_body *function = region->roster->body;
   for (int i = 0; i < function->results.count; i++) {
-    sp_site site = sp_site_in(region, function->results.items[i].value.vertex);
-    const sp_member *member = sp_member_in(region, site.vertex);
-    sp_site_require(&site, !member || !member->is_sharded, SP_UNIMPLEMENTED,
+    sp_spot spot = sp_spot_in(region, function->results.items[i].value.vertex);
+    const sp_member *member = sp_member_in(region, spot.vertex);
+    sp_spot_require(&spot, !member || !member->is_sharded, SP_UNIMPLEMENTED,
                     "its function returns it manually sharded; use XlaSpmdShardToFullShape first");
   }
 }
@@ -46,8 +46,8 @@ static void join_conditions(const sp_region *region) {
   sp_outlet *result = &function->results.items[0].value;
   for (int lane = 0; lane < region->lanes; lane++)
     predicates[lane] = sp_region_value(region, *result, lane, 0);
-  sp_site site = sp_site_at(result->vertex, false);
-  *result = sp_agree(&site, predicates, region->lanes);
+  sp_spot spot = sp_spot_of(result->vertex, false);
+  *result = sp_agree(&spot, predicates, region->lanes);
 }
 
 static void replicate_function(sp_replication *replication, sp_body *function, int replica) {
@@ -146,13 +146,13 @@ static void repeat_list(sp_vertex *call, const char *attr, int times) {
 
 static void wire_joined_call(const sp_member *member, int core, sp_vertex *joined) {
   const sp_region *region = member->region;
-  sp_site site = sp_site_in(region, sp_copy_of(member, 0, core));
+  sp_spot spot = sp_spot_in(region, sp_copy_of(member, 0, core));
   int first = sp_is_branch(joined);
   sp_outlet *predicates = SP_EDIT_NEW(region->editor, sp_outlet, region->lanes);
-  if (!predicates || !sp_site_has_inputs(&site, first)) return;
+  if (!predicates || !sp_spot_has_inputs(&spot, first)) return;
   for (int lane = 0; first && lane < region->lanes; lane++)
     predicates[lane] = sp_copy_of(member, lane, core)->inputs.items[0];
-  if (first) sp_vertex_add_input(joined, sp_agree(&site, predicates, region->lanes));
+  if (first) sp_vertex_add_input(joined, sp_agree(&spot, predicates, region->lanes));
   for (int lane = 0; lane < region->lanes; lane++) {
     const sp_vertex *copy = sp_copy_of(member, lane, core);
     for (int i = first; i < copy->inputs.count; i++)
@@ -166,11 +166,11 @@ static void wire_joined_call(const sp_member *member, int core, sp_vertex *joine
 static void join_calls(const sp_member *member, int core) {
   static const char *const lists[] = {"T", "Tin", "Tout", "output_shapes", "_output_shapes"};
   const sp_region *region = member->region;
-  sp_site site = sp_site_in(region, sp_copy_of(member, 0, core));
-  sp_vertex *call = site.vertex;
+  sp_spot spot = sp_spot_in(region, sp_copy_of(member, 0, core));
+  sp_vertex *call = spot.vertex;
   int count = sp_vertex_output_count(call);
   bool is_known = count >= 0 && (sp_is_loop(call) || sp_is_branch(call) || sp_vertex_callee(call));
-  if (!sp_site_require(&site, is_known, SP_UNIMPLEMENTED,
+  if (!sp_spot_require(&spot, is_known, SP_UNIMPLEMENTED,
                        "its function holds a collective; move that into the cluster itself"))
     return;
   sp_vertex *joined =

@@ -8,15 +8,15 @@ typedef struct manual_layout {
   int64_t piece_strides[SP_MAX_RANK]; // From a piece to its neighbour along each axis.
 } manual_layout;
 
-static bool read_layout(const sp_region *region, const sp_site *site, manual_layout *out) {
+static bool read_layout(const sp_region *region, const sp_spot *spot, manual_layout *out) {
   *out = (manual_layout){.converted = sp_untiled};
-  if (!sp_site_has_inputs(site, 1) ||
-      !sp_site_note(site, sp_parse_sharding(sp_vertex_bytes(site->vertex, "manual_sharding"),
+  if (!sp_spot_has_inputs(spot, 1) ||
+      !sp_spot_note(spot, sp_parse_sharding(sp_vertex_bytes(spot->vertex, "manual_sharding"),
                                             region->replication->cores, &region->editor->arena,
                                             &out->sharding)))
     return false;
   const sp_tiling *tiling = &out->sharding.tiling;
-  int64_t only = sp_vertex_int(site->vertex, "dim"), stride = tiling->piece_count;
+  int64_t only = sp_vertex_int(spot->vertex, "dim"), stride = tiling->piece_count;
   for (int axis = 0; axis < tiling->least_rank; axis++) {
     out->piece_strides[axis] = stride /= tiling->parts[axis];
     out->converted.parts[axis] = only < 0 || only == axis ? tiling->parts[axis] : 1;
@@ -27,9 +27,9 @@ static bool read_layout(const sp_region *region, const sp_site *site, manual_lay
 }
 
 bool sp_stays_manual(const sp_region *region, sp_vertex *vertex) {
-  sp_site site = sp_site_in(region, vertex);
+  sp_spot spot = sp_spot_in(region, vertex);
   manual_layout layout;
-  return read_layout(region, &site, &layout) && layout.sharding.has_manual_subgroup;
+  return read_layout(region, &spot, &layout) && layout.sharding.has_manual_subgroup;
 }
 
 // Which of the converted tiles a piece holds.
@@ -57,38 +57,38 @@ static sp_vertex *copy_for(const sp_member *member, const manual_layout *layout,
   return sp_copy_of(member, lane, sp_core_of_piece(&layout->sharding, (int)piece));
 }
 
-static sp_outlet *cut(const sp_site *site, sp_outlet whole, const sp_tiling *tiling) {
+static sp_outlet *cut(const sp_spot *spot, sp_outlet whole, const sp_tiling *tiling) {
   if (tiling->piece_count > 1) {
-    sp_outlet parts = sp_site_ints(site, tiling->parts, (int)tiling->axis_count);
+    sp_outlet parts = sp_spot_ints(spot, tiling->parts, (int)tiling->axis_count);
     sp_outlet missing =
-        SP_AT(site, "FloorMod", SP_AT(site, "Neg", sp_site_shape(site, whole)), parts);
-    whole = sp_site_pad(site, whole, SP_AT(site, "ZerosLike", missing), missing);
+        SP_AT(spot, "FloorMod", SP_AT(spot, "Neg", sp_spot_shape(spot, whole)), parts);
+    whole = sp_spot_pad(spot, whole, SP_AT(spot, "ZerosLike", missing), missing);
   }
-  return sp_site_cut_tiles(site, whole, tiling);
+  return sp_spot_cut_tiles(spot, whole, tiling);
 }
 
 static void enter_region(const sp_member *member, const manual_layout *layout, int lane) {
   sp_map tiles_of = {0};
   for (int piece = 0; piece < member->width; piece++) {
-    sp_site site = sp_site_in(member->region, copy_for(member, layout, lane, piece));
-    sp_outlet whole = site.vertex->inputs.items[0];
+    sp_spot spot = sp_spot_in(member->region, copy_for(member, layout, lane, piece));
+    sp_outlet whole = spot.vertex->inputs.items[0];
     sp_outlet *tiles = sp_outlet_map_get(&tiles_of, whole);
-    if (!tiles) tiles = cut(&site, whole, &layout->converted);
+    if (!tiles) tiles = cut(&spot, whole, &layout->converted);
     if (!tiles) return;
     sp_outlet_map_put(&tiles_of, whole, tiles);
-    sp_site_finish(&site, &tiles[tile_of_piece(layout, piece)], 1);
+    sp_spot_finish(&spot, &tiles[tile_of_piece(layout, piece)], 1);
   }
 }
 
-static sp_outlet without_padding(const sp_site *site, sp_outlet x) {
-  const Sp__AttrValue *attr = sp_vertex_attr(site->vertex, "full_shape");
+static sp_outlet without_padding(const sp_spot *spot, sp_outlet x) {
+  const Sp__AttrValue *attr = sp_vertex_attr(spot->vertex, "full_shape");
   bool has_shape = attr && attr->value_case == SP__ATTR_VALUE__VALUE_SHAPE;
   size_t rank = has_shape ? attr->shape->n_dim : 0;
   if (!rank || rank > SP_MAX_RANK) return x;
   int64_t origin[SP_MAX_RANK] = {0}, sizes[SP_MAX_RANK];
   for (size_t axis = 0; axis < rank; axis++) sizes[axis] = attr->shape->dim[axis]->size;
-  sp_outlet begin = sp_site_ints(site, origin, (int)rank);
-  return SP_AT(site, "Slice", x, begin, sp_site_ints(site, sizes, (int)rank));
+  sp_outlet begin = sp_spot_ints(spot, origin, (int)rank);
+  return SP_AT(spot, "Slice", x, begin, sp_spot_ints(spot, sizes, (int)rank));
 }
 
 static void leave_region(const sp_member *member, const manual_layout *layout, int lane) {
@@ -99,10 +99,10 @@ static void leave_region(const sp_member *member, const manual_layout *layout, i
   if (!tiles || !wholes) return;
   for (int piece = 0; piece < (member->is_sharded ? pieces : 1); piece++) {
     if (tile_of_piece(layout, piece)) continue;
-    sp_site site = sp_site_in(member->region, copy_for(member, layout, lane, piece));
+    sp_spot spot = sp_spot_in(member->region, copy_for(member, layout, lane, piece));
     for (int i = 0; i < count; i++)
       tiles[i] = copy_for(member, layout, lane, piece + offset_of_tile(layout, i))->inputs.items[0];
-    wholes[piece] = without_padding(&site, sp_site_join_tiles(&site, tiles, &layout->converted));
+    wholes[piece] = without_padding(&spot, sp_spot_join_tiles(&spot, tiles, &layout->converted));
   }
   for (int piece = 0; piece < member->width && !editor->status; piece++) {
     int64_t first = piece - offset_of_tile(layout, tile_of_piece(layout, piece));
@@ -112,10 +112,10 @@ static void leave_region(const sp_member *member, const manual_layout *layout, i
 }
 
 void sp_replicate_manual_edge(const sp_member *member) {
-  sp_site site = sp_site_in(member->region, member->copies[0]);
-  bool enters = sp_vertex_is(site.vertex, "XlaSpmdFullToShardShape");
+  sp_spot spot = sp_spot_in(member->region, member->copies[0]);
+  bool enters = sp_vertex_is(spot.vertex, "XlaSpmdFullToShardShape");
   manual_layout layout;
-  if (!read_layout(member->region, &site, &layout)) return;
+  if (!read_layout(member->region, &spot, &layout)) return;
   for (int lane = 0; lane < member->region->lanes; lane++)
     if (enters) enter_region(member, &layout, lane);
     else leave_region(member, &layout, lane);

@@ -88,8 +88,8 @@ static inline sp_vertex *sp_copy_of(const sp_member *member, int lane, int core)
   return member->copies[lane * member->width + (core < member->width ? core : 0)];
 }
 
-static inline sp_site sp_site_in(const sp_region *region, sp_vertex *vertex) {
-  return sp_site_at(vertex, region->roster->has_frames);
+static inline sp_spot sp_spot_in(const sp_region *region, sp_vertex *vertex) {
+  return sp_spot_of(vertex, region->roster->has_frames);
 }
 
 // ---- replicate.c ----
@@ -111,7 +111,7 @@ bool sp_is_flow_op(const sp_vertex *vertex);
 // Gives each lane its own loops and branches, or makes the lanes share those that are joint.
 void sp_replicate_flow_op(const sp_member *member);
 // The first of the lanes' predicates, after a check at run time that the others equal it.
-sp_outlet sp_agree(const sp_site *site, const sp_outlet *predicates, int count);
+sp_outlet sp_agree(const sp_spot *spot, const sp_outlet *predicates, int count);
 
 // ---- Each of these takes a member whose copies are wired ----
 

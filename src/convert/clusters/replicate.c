@@ -32,8 +32,8 @@ static void find_width(const sp_region *region, sp_vertex *vertex, sp_member *me
                            ? sp_stays_manual(region, vertex)
                            : !sp_spans_cores(vertex);
   bool hides_shards = (member->traits & SP_TRAIT_SHARDS) && sp_vertex_functions(vertex).count;
-  sp_site site = sp_site_in(region, vertex);
-  sp_site_require(&site,
+  sp_spot spot = sp_spot_in(region, vertex);
+  sp_spot_require(&spot,
                   !hides_shards && !sp_is_flow_op(vertex) && !(member->traits & SP_TRAIT_WRITES),
                   SP_UNIMPLEMENTED,
                   "a manually sharded value cannot be written to a variable, or enter TensorFlow 1 "
@@ -56,8 +56,8 @@ static bool plan_copies(sp_region *region) {
     find_width(region, vertex, member);
     member->is_shared = is_shared(region, vertex, member);
     if (!member->is_shared) unroller->copies += (int64_t)region->lanes * member->width;
-    sp_site site = sp_site_in(region, vertex);
-    if (!sp_site_require(&site, unroller->copies <= MOST_COPIES, SP_RESOURCE_EXHAUSTED,
+    sp_spot spot = sp_spot_in(region, vertex);
+    if (!sp_spot_require(&spot, unroller->copies <= MOST_COPIES, SP_RESOURCE_EXHAUSTED,
                          "its %d replicas make more than %d nodes; cut one replica out with "
                          "--inputs and --outputs",
                          region->replication->replicas, MOST_COPIES))
@@ -165,8 +165,8 @@ static void drop_check(sp_vertex *vertex) {
   sp_outlet value = has_value ? vertex->inputs.items[0] : (sp_outlet){0};
   // An input may be all that holds it in a TensorFlow 1 loop or branch.
   if (!has_value && vertex->inputs.count) {
-    sp_site site = sp_site_at(vertex, false);
-    sp_vertex_add_control(vertex, SP_AT(&site, "Identity", vertex->inputs.items[0]).vertex);
+    sp_spot spot = sp_spot_of(vertex, false);
+    sp_vertex_add_control(vertex, SP_AT(&spot, "Identity", vertex->inputs.items[0]).vertex);
   }
   sp_vertex_forward(vertex, &value, has_value);
 }
@@ -182,8 +182,8 @@ static void adapt_copy(const sp_member *member, sp_vertex *copy, int replica) {
   } else if (sp_is_seeded(copy)) {
     reseed(copy, replica);
   } else if (sp_vertex_is(copy, "XlaReplicaId")) {
-    sp_site site = sp_site_in(member->region, copy);
-    sp_site_finish(&site, (sp_outlet[]){sp_site_int(&site, replica)}, 1);
+    sp_spot spot = sp_spot_in(member->region, copy);
+    sp_spot_finish(&spot, (sp_outlet[]){sp_spot_int(&spot, replica)}, 1);
   }
 }
 

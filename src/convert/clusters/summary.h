@@ -1,7 +1,7 @@
 // What a node does, with all that it calls, as far as it matters to copying it for each replica.
 #pragma once
 
-#include "convert/site.h"
+#include "convert/spot.h"
 
 enum {
   SP_TRAIT_COLLECTIVE = 1,  // It needs the other replicas' values.

@@ -50,9 +50,9 @@ static void reorder_attr(sp_vertex *vertex, const char *attr, const int64_t *ord
   sp_vertex_set_ints(vertex, attr, values, (int)list->n_i);
 }
 
-void sp_move_channels_last(const sp_site *site) {
+void sp_move_channels_last(const sp_spot *spot) {
   static const char *const attrs[] = {"strides", "ksize", "dilations", "explicit_paddings"};
-  sp_vertex *vertex = site->vertex;
+  sp_vertex *vertex = spot->vertex;
   if (!sp_vertex_attr(vertex, "data_format")) return;
   const char *format = sp_vertex_string(vertex, "data_format"), *roles = roles_of(vertex);
   int rank = !strcmp(format, "NCHW") ? 4 : !strcmp(format, "NCDHW") ? 5 : 0;
@@ -61,21 +61,21 @@ void sp_move_channels_last(const sp_site *site) {
   int64_t to_last[MOST_AXES] = {0}, to_first[MOST_AXES] = {0};
   for (int axis = 1; axis < rank; axis++) to_first[to_last[axis] = axis % (rank - 1) + 1] = axis;
   sp_vertex *moved = sp_body_add_copy(
-      vertex->body, sp_editor_format(site->editor, "%s/channels_last", vertex->name), vertex);
+      vertex->body, sp_editor_format(spot->editor, "%s/channels_last", vertex->name), vertex);
   sp_vertex_set(moved, "_output_shapes", NULL);
   sp_vertex_set_string(moved, "data_format", rank == 4 ? "NHWC" : "NDHWC");
   for (size_t i = 0; i < sizeof attrs / sizeof *attrs; i++)
     reorder_attr(moved, attrs[i], to_last, (size_t)rank);
   for (int i = 0; i < vertex->inputs.count; i++) {
-    sp_outlet input = sp_operand(site, i);
-    if (roles[i] == 'i') input = sp_site_transpose(site, input, to_last, rank);
+    sp_outlet input = sp_operand(spot, i);
+    if (roles[i] == 'i') input = sp_spot_transpose(spot, input, to_last, rank);
     if (roles[i] == 's') {
-      sp_outlet order = sp_site_ints(site, to_last, rank);
-      input = SP_AT(site, "GatherV2", input, order, sp_site_int(site, 0));
+      sp_outlet order = sp_spot_ints(spot, to_last, rank);
+      input = SP_AT(spot, "GatherV2", input, order, sp_spot_int(spot, 0));
     }
     sp_vertex_add_input(moved, input);
   }
   sp_outlet result = {moved};
-  if (roles[vertex->inputs.count] == 'i') result = sp_site_transpose(site, result, to_first, rank);
-  sp_site_give(site, result);
+  if (roles[vertex->inputs.count] == 'i') result = sp_spot_transpose(spot, result, to_first, rank);
+  sp_spot_give(spot, result);
 }

@@ -5,19 +5,19 @@
 #include "proto/decode.h"
 #include "proto/xla.pb-c.h"
 
-static bool read_dimension_numbers(const sp_site *site, const ProtobufCMessageDescriptor *type,
+static bool read_dimension_numbers(const sp_spot *spot, const ProtobufCMessageDescriptor *type,
                                    void *out) {
-  return sp_site_note(site,
-                      sp_proto_decode(type, sp_vertex_bytes(site->vertex, "dimension_numbers"),
-                                      &site->editor->arena, out));
+  return sp_spot_note(spot,
+                      sp_proto_decode(type, sp_vertex_bytes(spot->vertex, "dimension_numbers"),
+                                      &spot->editor->arena, out));
 }
 
-static Sp__DataType result_type(const sp_site *site) {
-  return sp_outlet_type((sp_outlet){site->vertex});
+static Sp__DataType result_type(const sp_spot *spot) {
+  return sp_outlet_type((sp_outlet){spot->vertex});
 }
 
 // A type with CPU kernels that loses nothing of either operand that the result could show.
-static Sp__DataType working_type(const sp_site *site) {
+static Sp__DataType working_type(const sp_spot *spot) {
   static const Sp__DataType wide[][2] = {
       {SP__DATA_TYPE__DT_COMPLEX128, SP__DATA_TYPE__DT_COMPLEX128},
       {SP__DATA_TYPE__DT_COMPLEX64, SP__DATA_TYPE__DT_COMPLEX64},
@@ -29,55 +29,55 @@ static Sp__DataType working_type(const sp_site *site) {
       {SP__DATA_TYPE__DT_UINT64, SP__DATA_TYPE__DT_INT64},
   };
   for (size_t i = 0; i < sizeof wide / sizeof *wide; i++)
-    if (wide[i][0] == result_type(site) || wide[i][0] == sp_outlet_type(sp_operand(site, 0)) ||
-        wide[i][0] == sp_outlet_type(sp_operand(site, 1)))
+    if (wide[i][0] == result_type(spot) || wide[i][0] == sp_outlet_type(sp_operand(spot, 0)) ||
+        wide[i][0] == sp_outlet_type(sp_operand(spot, 1)))
       return wide[i][1];
   return SP__DATA_TYPE__DT_INT32;
 }
 
-static sp_outlet factor_of(const sp_site *site, int index) {
-  return sp_site_cast(site, sp_operand(site, index), working_type(site));
+static sp_outlet factor_of(const sp_spot *spot, int index) {
+  return sp_spot_cast(spot, sp_operand(spot, index), working_type(spot));
 }
 
 // ---- Products ----
 
-static void einsum(const sp_site *site) {
-  sp_outlet product = SP_AT(site, "Einsum", factor_of(site, 0), factor_of(site, 1));
-  sp_vertex_set(product.vertex, "equation", sp_vertex_attr(site->vertex, "equation"));
-  sp_site_give(site, sp_site_cast(site, product, result_type(site)));
+static void einsum(const sp_spot *spot) {
+  sp_outlet product = SP_AT(spot, "Einsum", factor_of(spot, 0), factor_of(spot, 1));
+  sp_vertex_set(product.vertex, "equation", sp_vertex_attr(spot->vertex, "equation"));
+  sp_spot_give(spot, sp_spot_cast(spot, product, result_type(spot)));
 }
 
 enum { BATCH, FREE, CONTRACTED, AXIS_KINDS };
 
 // The operand as [batch, free, contracted]. `sizes` gets what was merged into each axis.
-static sp_outlet as_matrices(const sp_site *site, int index, sp_outlet batch, sp_outlet contracted,
+static sp_outlet as_matrices(const sp_spot *spot, int index, sp_outlet batch, sp_outlet contracted,
                              sp_outlet *sizes) {
-  sp_outlet x = factor_of(site, index), shape = sp_site_shape(site, x), zero = sp_site_int(site, 0);
-  sp_outlet listed = sp_site_concat(site, (sp_outlet[]){batch, contracted}, 2, 0);
-  sp_outlet others = SP_AT(site, "ListDiff", sp_site_range(site, SP_AT(site, "Rank", x)), listed);
+  sp_outlet x = factor_of(spot, index), shape = sp_spot_shape(spot, x), zero = sp_spot_int(spot, 0);
+  sp_outlet listed = sp_spot_concat(spot, (sp_outlet[]){batch, contracted}, 2, 0);
+  sp_outlet others = SP_AT(spot, "ListDiff", sp_spot_range(spot, SP_AT(spot, "Rank", x)), listed);
   sp_outlet axes[AXIS_KINDS] = {batch, others, contracted}, merged[AXIS_KINDS];
   for (int kind = 0; kind < AXIS_KINDS; kind++) {
-    sizes[kind] = SP_AT(site, "GatherV2", shape, axes[kind], zero);
-    merged[kind] = SP_AT(site, "Prod", sizes[kind], zero);
+    sizes[kind] = SP_AT(spot, "GatherV2", shape, axes[kind], zero);
+    merged[kind] = SP_AT(spot, "Prod", sizes[kind], zero);
   }
-  x = SP_AT(site, "Transpose", x, sp_site_concat(site, axes, AXIS_KINDS, 0));
-  return SP_AT(site, "Reshape", x, sp_site_pack(site, merged, AXIS_KINDS, 0));
+  x = SP_AT(spot, "Transpose", x, sp_spot_concat(spot, axes, AXIS_KINDS, 0));
+  return SP_AT(spot, "Reshape", x, sp_spot_pack(spot, merged, AXIS_KINDS, 0));
 }
 
-#define AXES(site, message, field) sp_site_ints(site, (message)->field, (int)(message)->n_##field)
+#define AXES(spot, message, field) sp_spot_ints(spot, (message)->field, (int)(message)->n_##field)
 
-static void dot(const sp_site *site) {
+static void dot(const sp_spot *spot) {
   Sp__DotDimensionNumbers *n;
-  if (!read_dimension_numbers(site, &sp__dot_dimension_numbers__descriptor, &n)) return;
+  if (!read_dimension_numbers(spot, &sp__dot_dimension_numbers__descriptor, &n)) return;
   sp_outlet left[AXIS_KINDS], right[AXIS_KINDS];
-  sp_outlet batch = AXES(site, n, lhs_batch_dimensions);
-  sp_outlet x = as_matrices(site, 0, batch, AXES(site, n, lhs_contracting_dimensions), left);
-  batch = AXES(site, n, rhs_batch_dimensions);
-  sp_outlet y = as_matrices(site, 1, batch, AXES(site, n, rhs_contracting_dimensions), right);
-  y = sp_site_transpose(site, y, (int64_t[]){BATCH, CONTRACTED, FREE}, AXIS_KINDS);
-  sp_outlet shape = sp_site_concat(site, (sp_outlet[]){left[BATCH], left[FREE], right[FREE]}, 3, 0);
-  sp_outlet product = SP_AT(site, "Reshape", SP_AT(site, "BatchMatMulV2", x, y), shape);
-  sp_site_give(site, sp_site_cast(site, product, result_type(site)));
+  sp_outlet batch = AXES(spot, n, lhs_batch_dimensions);
+  sp_outlet x = as_matrices(spot, 0, batch, AXES(spot, n, lhs_contracting_dimensions), left);
+  batch = AXES(spot, n, rhs_batch_dimensions);
+  sp_outlet y = as_matrices(spot, 1, batch, AXES(spot, n, rhs_contracting_dimensions), right);
+  y = sp_spot_transpose(spot, y, (int64_t[]){BATCH, CONTRACTED, FREE}, AXIS_KINDS);
+  sp_outlet shape = sp_spot_concat(spot, (sp_outlet[]){left[BATCH], left[FREE], right[FREE]}, 3, 0);
+  sp_outlet product = SP_AT(spot, "Reshape", SP_AT(spot, "BatchMatMulV2", x, y), shape);
+  sp_spot_give(spot, sp_spot_cast(spot, product, result_type(spot)));
 }
 
 enum { MOST_SPATIAL = 3, MOST_AXES = MOST_SPATIAL + 2 };
@@ -89,16 +89,16 @@ typedef struct convolution {
   sp_axis_padding paddings[MOST_AXES];
 } convolution;
 
-static bool read_layout(const sp_site *site, convolution *c) {
+static bool read_layout(const sp_spot *spot, convolution *c) {
   Sp__ConvolutionDimensionNumbers *n;
-  if (!read_dimension_numbers(site, &sp__convolution_dimension_numbers__descriptor, &n))
+  if (!read_dimension_numbers(spot, &sp__convolution_dimension_numbers__descriptor, &n))
     return false;
   size_t spatial = n->n_input_spatial_dimensions;
-  if (!sp_site_require(
-          site,
+  if (!sp_spot_require(
+          spot,
           spatial >= 1 && spatial <= MOST_SPATIAL && n->n_kernel_spatial_dimensions == spatial &&
               n->n_output_spatial_dimensions == spatial &&
-              sp_vertex_int(site->vertex, "batch_group_count") <= 1,
+              sp_vertex_int(spot->vertex, "batch_group_count") <= 1,
           SP_UNIMPLEMENTED, "TensorFlow convolves over 1 to 3 axes, and has no batch groups"))
     return false;
   *c = (convolution){(int)spatial, {n->input_batch_dimension}, {0}, {n->output_batch_dimension}};
@@ -112,13 +112,13 @@ static bool read_layout(const sp_site *site, convolution *c) {
   return true;
 }
 
-static bool read_window(const sp_site *site, convolution *c) {
+static bool read_window(const sp_spot *spot, convolution *c) {
   int64_t ends[2 * MOST_SPATIAL], spacings[MOST_SPATIAL];
   for (int axis = 0; axis < MOST_AXES; axis++) c->strides[axis] = c->dilations[axis] = 1;
-  if (!sp_read_integers(site, 2, "window_strides", c->spatial, c->strides + 1) ||
-      !sp_read_integers(site, 3, "padding", 2 * c->spatial, ends) ||
-      !sp_read_integers(site, 4, "lhs_dilation", c->spatial, spacings) ||
-      !sp_read_integers(site, 5, "rhs_dilation", c->spatial, c->dilations + 1))
+  if (!sp_xla_integers(spot, 2, "window_strides", c->spatial, c->strides + 1) ||
+      !sp_xla_integers(spot, 3, "padding", 2 * c->spatial, ends) ||
+      !sp_xla_integers(spot, 4, "lhs_dilation", c->spatial, spacings) ||
+      !sp_xla_integers(spot, 5, "rhs_dilation", c->spatial, c->dilations + 1))
     return false;
   for (ptrdiff_t i = 0; i < c->spatial; i++)
     c->paddings[1 + i] = (sp_axis_padding){ends[2 * i], ends[2 * i + 1], spacings[i] - 1};
@@ -126,44 +126,44 @@ static bool read_window(const sp_site *site, convolution *c) {
 }
 
 // The filter is dilated beforehand, since not all the CPU kernels can do that.
-static sp_outlet convolve(const sp_site *site, const convolution *c, sp_outlet x,
+static sp_outlet convolve(const sp_spot *spot, const convolution *c, sp_outlet x,
                           sp_outlet filter) {
-  sp_outlet zero = sp_site_number(site, sp_outlet_type(x), 0);
+  sp_outlet zero = sp_spot_number(spot, sp_outlet_type(x), 0);
   sp_axis_padding holes[MOST_AXES] = {0};
   for (int i = 0; i < c->spatial; i++) holes[i].interior = c->dilations[1 + i] - 1;
-  x = sp_pad_as_xla(site, x, zero, c->paddings, c->spatial + 2);
-  filter = sp_pad_as_xla(site, filter, zero, holes, c->spatial + 2);
+  x = sp_pad_as_xla(spot, x, zero, c->paddings, c->spatial + 2);
+  filter = sp_pad_as_xla(spot, filter, zero, holes, c->spatial + 2);
   if (c->spatial == 1) {
-    x = SP_AT(site, "ExpandDims", x, sp_site_int(site, 2));
-    filter = SP_AT(site, "ExpandDims", filter, sp_site_int(site, 1));
+    x = SP_AT(spot, "ExpandDims", x, sp_spot_int(spot, 2));
+    filter = SP_AT(spot, "ExpandDims", filter, sp_spot_int(spot, 1));
   }
-  sp_outlet y = SP_AT(site, c->spatial == 3 ? "Conv3D" : "Conv2D", x, filter);
+  sp_outlet y = SP_AT(spot, c->spatial == 3 ? "Conv3D" : "Conv2D", x, filter);
   sp_vertex_set_ints(y.vertex, "strides", c->strides, c->spatial == 3 ? 5 : 4);
   sp_vertex_set_string(y.vertex, "padding", "VALID");
   if (c->spatial > 1) return y;
-  y = SP_AT(site, "Squeeze", y);
+  y = SP_AT(spot, "Squeeze", y);
   sp_vertex_set_ints(y.vertex, "squeeze_dims", &(int64_t){2}, 1);
   return y;
 }
 
 // TensorFlow finds the feature groups from the shapes.
-static void conv(const sp_site *site) {
+static void conv(const sp_spot *spot) {
   convolution c;
-  if (!read_layout(site, &c) || !read_window(site, &c)) return;
+  if (!read_layout(spot, &c) || !read_window(spot, &c)) return;
   int rank = c.spatial + 2;
-  sp_outlet x = sp_site_transpose(site, factor_of(site, 0), c.input, rank);
-  sp_outlet y = convolve(site, &c, x, sp_site_transpose(site, factor_of(site, 1), c.filter, rank));
+  sp_outlet x = sp_spot_transpose(spot, factor_of(spot, 0), c.input, rank);
+  sp_outlet y = convolve(spot, &c, x, sp_spot_transpose(spot, factor_of(spot, 1), c.filter, rank));
   int64_t order[MOST_AXES] = {0};
   for (int axis = 0; axis < rank; axis++)
     if (c.output[axis] >= 0 && c.output[axis] < rank) order[c.output[axis]] = axis;
-  sp_site_give(site,
-               sp_site_cast(site, sp_site_transpose(site, y, order, rank), result_type(site)));
+  sp_spot_give(spot,
+               sp_spot_cast(spot, sp_spot_transpose(spot, y, order, rank), result_type(spot)));
 }
 
-static void svd(const sp_site *site) {
-  sp_vertex *parts = SP_AT(site, "Svd", sp_operand(site, 0)).vertex;
+static void svd(const sp_spot *spot) {
+  sp_vertex *parts = SP_AT(spot, "Svd", sp_operand(spot, 0)).vertex;
   sp_vertex_set_bool(parts, "full_matrices", true);
-  sp_site_finish(site, (sp_outlet[]){{parts, 0}, {parts, 1}, {parts, 2}}, 3);
+  sp_spot_finish(spot, (sp_outlet[]){{parts, 0}, {parts, 1}, {parts, 2}}, 3);
 }
 
 // ---- Reductions ----
@@ -178,73 +178,73 @@ static const sp_vertex *binary_op_of(const sp_body *function) {
   return op;
 }
 
-static void reduce(const sp_site *site) {
+static void reduce(const sp_spot *spot) {
   static const char *const reductions[][2] = {
       {"Add", "Sum"},     {"AddV2", "Sum"},      {"Mul", "Prod"},     {"Maximum", "Max"},
       {"Minimum", "Min"}, {"LogicalAnd", "All"}, {"LogicalOr", "Any"}};
-  const sp_vertex *op = binary_op_of(sp_vertex_function(site->vertex, "reducer"));
-  const Sp__AttrValue__ListValue *axes = sp_vertex_list(site->vertex, "dimensions_to_reduce");
+  const sp_vertex *op = binary_op_of(sp_vertex_function(spot->vertex, "reducer"));
+  const Sp__AttrValue__ListValue *axes = sp_vertex_list(spot->vertex, "dimensions_to_reduce");
   for (size_t i = 0; op && i < sizeof reductions / sizeof *reductions; i++) {
     if (!sp_vertex_is(op, reductions[i][0])) continue;
-    sp_outlet total = SP_AT(site, reductions[i][1], sp_operand(site, 0), AXES(site, axes, i));
-    sp_site_give(site, SP_AT(site, op->op, total, sp_operand(site, 1)));
+    sp_outlet total = SP_AT(spot, reductions[i][1], sp_operand(spot, 0), AXES(spot, axes, i));
+    sp_spot_give(spot, SP_AT(spot, op->op, total, sp_operand(spot, 1)));
     return;
   }
-  sp_site_require(site, false, SP_UNIMPLEMENTED,
+  sp_spot_require(spot, false, SP_UNIMPLEMENTED,
                   "its reducer is not one sum, product, minimum or maximum, so TensorFlow has no "
                   "such op; use tf.reduce_* in the model");
 }
 
 // ---- Sorts ----
 
-static sp_outlet reversed(const sp_site *site, sp_outlet x) {
-  return SP_AT(site, "ReverseV2", x, sp_site_ints(site, &(int64_t){-1}, 1));
+static sp_outlet reversed(const sp_spot *spot, sp_outlet x) {
+  return SP_AT(spot, "ReverseV2", x, sp_spot_ints(spot, &(int64_t){-1}, 1));
 }
 
 // Along the last axis, by the first of the values. TopKV2 falls, and keeps equals in their order.
-static void sort_rows(const sp_site *site, sp_outlet *values, int count, bool rises) {
-  for (int i = 0; rises && i < count; i++) values[i] = reversed(site, values[i]);
-  sp_outlet shape = sp_site_shape(site, values[0]), last = SP_AT(site, "Rank", values[0]);
-  last = SP_AT(site, "Sub", last, sp_site_int(site, 1));
-  sp_outlet length = SP_AT(site, "GatherV2", shape, last, sp_site_int(site, 0));
-  sp_vertex *top = SP_AT(site, "TopKV2", values[0], length).vertex;
+static void sort_rows(const sp_spot *spot, sp_outlet *values, int count, bool rises) {
+  for (int i = 0; rises && i < count; i++) values[i] = reversed(spot, values[i]);
+  sp_outlet shape = sp_spot_shape(spot, values[0]), last = SP_AT(spot, "Rank", values[0]);
+  last = SP_AT(spot, "Sub", last, sp_spot_int(spot, 1));
+  sp_outlet length = SP_AT(spot, "GatherV2", shape, last, sp_spot_int(spot, 0));
+  sp_vertex *top = SP_AT(spot, "TopKV2", values[0], length).vertex;
   values[0] = (sp_outlet){top, 0};
   for (int i = 1; i < count; i++) {
-    values[i] = SP_AT(site, "GatherV2", values[i], {top, 1}, last);
+    values[i] = SP_AT(spot, "GatherV2", values[i], {top, 1}, last);
     sp_vertex_set_int(values[i].vertex, "batch_dims", -1);
   }
-  for (int i = 0; rises && i < count; i++) values[i] = reversed(site, values[i]);
+  for (int i = 0; rises && i < count; i++) values[i] = reversed(spot, values[i]);
 }
 
-static void sort(const sp_site *site) {
-  int count = sp_vertex_is(site->vertex, "XlaSort") ? 1 : 2;
-  sp_outlet values[] = {sp_operand(site, 0), sp_operand(site, count - 1)};
-  sort_rows(site, values, count, true);
-  sp_site_finish(site, values, count);
+static void sort(const sp_spot *spot) {
+  int count = sp_vertex_is(spot->vertex, "XlaSort") ? 1 : 2;
+  sp_outlet values[] = {sp_operand(spot, 0), sp_operand(spot, count - 1)};
+  sort_rows(spot, values, count, true);
+  sp_spot_finish(spot, values, count);
 }
 
 // The order of axes that exchanges one with the last.
-static sp_outlet swap_with_last(const sp_site *site, sp_outlet x, sp_outlet axis) {
-  sp_outlet rank = SP_AT(site, "Rank", x), axes = sp_site_range(site, rank);
-  sp_outlet last = SP_AT(site, "Sub", rank, sp_site_int(site, 1));
-  axis = SP_AT(site, "FloorMod", axis, rank);
-  sp_outlet order = SP_AT(site, "SelectV2", SP_AT(site, "Equal", axes, axis), last, axes);
-  return SP_AT(site, "SelectV2", SP_AT(site, "Equal", axes, last), axis, order);
+static sp_outlet swap_with_last(const sp_spot *spot, sp_outlet x, sp_outlet axis) {
+  sp_outlet rank = SP_AT(spot, "Rank", x), axes = sp_spot_range(spot, rank);
+  sp_outlet last = SP_AT(spot, "Sub", rank, sp_spot_int(spot, 1));
+  axis = SP_AT(spot, "FloorMod", axis, rank);
+  sp_outlet order = SP_AT(spot, "SelectV2", SP_AT(spot, "Equal", axes, axis), last, axes);
+  return SP_AT(spot, "SelectV2", SP_AT(spot, "Equal", axes, last), axis, order);
 }
 
-static void variadic_sort(const sp_site *site) {
-  const sp_vertex *op = binary_op_of(sp_vertex_function(site->vertex, "comparator"));
-  int count = site->vertex->inputs.count - 1;
-  sp_outlet *values = SP_EDIT_NEW(site->editor, sp_outlet, count);
-  if (!sp_site_require(site, op && SP_IS_ANY(op, "Less", "Greater"), SP_UNIMPLEMENTED,
+static void variadic_sort(const sp_spot *spot) {
+  const sp_vertex *op = binary_op_of(sp_vertex_function(spot->vertex, "comparator"));
+  int count = spot->vertex->inputs.count - 1;
+  sp_outlet *values = SP_EDIT_NEW(spot->editor, sp_outlet, count);
+  if (!sp_spot_require(spot, op && SP_IS_ANY(op, "Less", "Greater"), SP_UNIMPLEMENTED,
                        "its comparator is not < or > on the first operand, so TensorFlow has no "
                        "such op; use tf.argsort in the model"))
     return;
-  sp_outlet order = swap_with_last(site, sp_operand(site, 0), sp_operand(site, count));
-  for (int i = 0; i < count; i++) values[i] = SP_AT(site, "Transpose", sp_operand(site, i), order);
-  sort_rows(site, values, count, sp_vertex_is(op, "Less"));
-  for (int i = 0; i < count; i++) values[i] = SP_AT(site, "Transpose", values[i], order);
-  sp_site_finish(site, values, count);
+  sp_outlet order = swap_with_last(spot, sp_operand(spot, 0), sp_operand(spot, count));
+  for (int i = 0; i < count; i++) values[i] = SP_AT(spot, "Transpose", sp_operand(spot, i), order);
+  sort_rows(spot, values, count, sp_vertex_is(op, "Less"));
+  for (int i = 0; i < count; i++) values[i] = SP_AT(spot, "Transpose", values[i], order);
+  sp_spot_finish(spot, values, count);
 }
 
 const sp_xla_rule sp_xla_math_rules[] = {

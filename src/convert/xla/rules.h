@@ -2,23 +2,23 @@
 // they need no shape inference, and a dynamic size stays dynamic.
 #pragma once
 
-#include "convert/site.h"
+#include "convert/spot.h"
 
 // A table ends with a zeroed row.
 typedef struct sp_xla_rule {
   const char *op;
   int least_inputs;
-  void (*replace)(const sp_site *site);
+  void (*replace)(const sp_spot *spot);
 } sp_xla_rule;
 
 extern const sp_xla_rule sp_xla_array_rules[], sp_xla_math_rules[];
 
-static inline sp_outlet sp_operand(const sp_site *site, int index) {
-  return site->vertex->inputs.items[index];
+static inline sp_outlet sp_operand(const sp_spot *spot, int index) {
+  return spot->vertex->inputs.items[index];
 }
 
-static inline void sp_site_give(const sp_site *site, sp_outlet value) {
-  sp_site_finish(site, &value, 1);
+static inline void sp_spot_give(const sp_spot *spot, sp_outlet value) {
+  sp_spot_finish(spot, &value, 1);
 }
 
 // XLA's padding of one axis. The ends may be negative.
@@ -26,10 +26,10 @@ typedef struct sp_axis_padding {
   int64_t low, high, interior;
 } sp_axis_padding;
 
-sp_outlet sp_pad_as_xla(const sp_site *site, sp_outlet x, sp_outlet filler,
+sp_outlet sp_pad_as_xla(const sp_spot *spot, sp_outlet x, sp_outlet filler,
                         const sp_axis_padding *paddings, int rank);
 // Copies a constant input of exactly `count` integers that fit in 32 bits.
-bool sp_read_integers(const sp_site *site, int input, const char *what, int count, int64_t *out);
+bool sp_xla_integers(const sp_spot *spot, int input, const char *what, int count, int64_t *out);
 
 // A convolution or pooling with its channels first runs between two transpositions.
-void sp_move_channels_last(const sp_site *site);
+void sp_move_channels_last(const sp_spot *spot);

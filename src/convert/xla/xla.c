@@ -2,21 +2,21 @@
 #include "convert/passes.h"
 #include "convert/xla/rules.h"
 
-static void rename_control_flow(const sp_site *site) {
-  site->vertex->op = sp_vertex_is(site->vertex, "XlaWhile") ? "While" : "If";
+static void rename_control_flow(const sp_spot *spot) {
+  spot->vertex->op = sp_vertex_is(spot->vertex, "XlaWhile") ? "While" : "If";
 }
 
 // The bound is known only where the size was set on this very tensor.
 static void remove_dynamic_size(sp_vertex *vertex) {
-  sp_site site = sp_site_at(vertex, false);
-  if (!sp_site_has_inputs(&site, 2)) return;
-  const sp_vertex *source = sp_outlet_source(sp_operand(&site, 0)).vertex;
+  sp_spot spot = sp_spot_of(vertex, false);
+  if (!sp_spot_has_inputs(&spot, 2)) return;
+  const sp_vertex *source = sp_outlet_source(sp_operand(&spot, 0)).vertex;
   bool is_set = sp_vertex_is(source, "XlaSetDynamicDimensionSize") && source->inputs.count == 3;
   const sp_tensor *set = is_set ? sp_outlet_constant(source->inputs.items[1]) : NULL;
-  const sp_tensor *removed = sp_outlet_constant(sp_operand(&site, 1));
-  if (sp_site_require(&site, set && removed && sp_tensor_equal(set, removed), SP_UNIMPLEMENTED,
+  const sp_tensor *removed = sp_outlet_constant(sp_operand(&spot, 1));
+  if (sp_spot_require(&spot, set && removed && sp_tensor_equal(set, removed), SP_UNIMPLEMENTED,
                       "the bound of its axis is not known here; pad to it with tf.pad instead"))
-    sp_site_give(&site, source->inputs.items[0]);
+    sp_spot_give(&spot, source->inputs.items[0]);
 }
 
 static const sp_xla_rule control_rules[] = {
@@ -40,10 +40,10 @@ static void convert_body(sp_body *body) {
     if (sp_vertex_is(body->vertices.items[i], "XlaRemoveDynamicDimensionSize"))
       remove_dynamic_size(body->vertices.items[i]);
   for (int i = 0; i < count && !body->editor->status; i++) {
-    sp_site site = sp_site_at(body->vertices.items[i], in_frames);
-    const sp_xla_rule *rule = rule_for(site.vertex);
-    if (!rule) sp_move_channels_last(&site);
-    else if (sp_site_has_inputs(&site, rule->least_inputs)) rule->replace(&site);
+    sp_spot spot = sp_spot_of(body->vertices.items[i], in_frames);
+    const sp_xla_rule *rule = rule_for(spot.vertex);
+    if (!rule) sp_move_channels_last(&spot);
+    else if (sp_spot_has_inputs(&spot, rule->least_inputs)) rule->replace(&spot);
   }
 }
 
