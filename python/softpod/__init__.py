@@ -32,11 +32,13 @@ __all__ = [
     "AlreadyExistsError",
     "Cancellation",
     "CancelledError",
+    "CheckReport",
     "DataLossError",
     "DeadlineExceededError",
     "Diff",
     "Error",
     "FailedPreconditionError",
+    "Finding",
     "InternalError",
     "InvalidArgumentError",
     "Model",
@@ -52,6 +54,7 @@ __all__ = [
     "TensorSpec",
     "UnavailableError",
     "UnimplementedError",
+    "check",
     "install",
 ]
 
@@ -81,7 +84,9 @@ def install(
 # that. So the names that need it are imported at their first use.
 _MODULES = {
     "Cancellation": "_cancellation",
+    "CheckReport": "_check",
     "Diff": "_diff",
+    "Finding": "_check",
     "Model": "_model",
     "Profile": "_profile",
     "ProfileEntry": "_profile",
@@ -89,10 +94,12 @@ _MODULES = {
     "Signature": "_model",
     "Step": "_step",
     "TensorSpec": "_model",
+    "check": "_check",
 }
 
 if TYPE_CHECKING:
     from softpod._cancellation import Cancellation
+    from softpod._check import CheckReport, Finding, check
     from softpod._diff import Diff
     from softpod._model import Model, Signature, TensorSpec
     from softpod._profile import Profile, ProfileEntry

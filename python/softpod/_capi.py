@@ -176,6 +176,32 @@ class Profile(ctypes.Structure):
     )
 
 
+class CheckOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("signature", c_char_p),
+        ("fetches", Names),
+        ("fetch_count", c_size_t),
+        ("targets", Names),
+        ("target_count", c_size_t),
+        ("inputs", Names),
+        ("input_specs", POINTER(TensorSpec)),
+        ("input_count", c_size_t),
+        ("batch", c_int64),
+        ("tpu", c_char_p),
+    )
+
+
+class CheckReport(ctypes.Structure):
+    _fields_ = (
+        ("finding_count", c_size_t),
+        ("error_count", c_size_t),
+        ("findings", c_void_p),
+        ("text", c_char_p),
+        ("json", c_char_p),
+    )
+
+
 # Each prototype is a result and then the parameters.
 _STATUS = c_void_p
 _BRIEF: dict[str, tuple[Any, ...]] = {
@@ -207,6 +233,8 @@ _LONG: dict[str, tuple[Any, ...]] = {
     "model_cut": (_STATUS, c_void_p, POINTER(CutOptions), c_void_p),
     "model_for_training": (_STATUS, c_void_p, c_void_p),
     "model_free": (None, c_void_p),
+    "model_check": (_STATUS, c_void_p, POINTER(CheckOptions), c_void_p),
+    "check_report_free": (None, c_void_p),
     "cancel_request": (None, c_void_p),
     "session_create": (_STATUS, c_void_p, POINTER(SessionOptions), c_void_p),
     "session_free": (None, c_void_p),

@@ -9,6 +9,10 @@ static const sp_rule unknown_dimension = {
     "unknown-dimension", SP_SEVERITY_WARNING, true,
     "keep to a few shapes, as with drop_remainder=True; to check one, give --shape or --feeds"};
 
+static const sp_rule replica_shapes = {
+    "replica-shapes", SP_SEVERITY_ERROR, true,
+    "pad every replica's input to one shape, or drop the last batch"};
+
 void sp_warn_of_open_shape(sp_trial *trial, const sp_node *input, bool has_rank) {
   if (has_rank)
     sp_report(trial, &unknown_dimension, input, "size",
@@ -34,6 +38,13 @@ static bool is_padded(const sp_cluster *cluster, int argument) {
   return false;
 }
 
+// What only they read, such as a sparse tensor, may differ between replicas.
+static bool has_host_nodes(const sp_cluster *cluster) {
+  for (int i = 0; i < cluster->body.nodes.count; i++)
+    if (sp_runs_outside(cluster->body.nodes.items[i], false, cluster->soft_placement)) return true;
+  return false;
+}
+
 static sp_item make_value(sp_trial *trial, const sp_cluster *cluster, int index,
                           const sp_edge_facts *facts) {
   const sp_cluster_argument *argument = &cluster->arguments.items[index];
@@ -43,6 +54,10 @@ static sp_item make_value(sp_trial *trial, const sp_cluster *cluster, int index,
   if (facts->certainty != SP_SHAPE_KNOWN && sp_dtype_in(facts->type.dtype, SP_PLAIN))
     sp_warn_of_open_shape(trial, facts->source ? facts->source : argument->source,
                           facts->certainty == SP_SHAPE_GUESSED);
+  if (sp_dtype_in(facts->other_type.dtype, SP_PLAIN) && !has_host_nodes(cluster))
+    sp_report(trial, &replica_shapes, argument->source, NULL,
+              "one core gets %s and another gets %s", sp_type_text(&facts->type).text,
+              sp_type_text(&facts->other_type).text);
   if (facts->certainty == SP_SHAPE_UNKNOWN) return sp_unknown(trial, facts->type.dtype, lineage);
   if (facts->constant && takes_constants(cluster, argument)) {
     sp_item constant = {sp_constant(&trial->builder, facts->constant)};
@@ -59,7 +74,8 @@ static sp_item make_value(sp_trial *trial, const sp_cluster *cluster, int index,
 
 static sp_item make_argument(sp_trial *trial, const sp_cluster *cluster, int index,
                              const sp_edge_facts *facts) {
-  trial->builder.origin = facts->variable ? facts->variable : cluster->arguments.items[index].source->name;
+  trial->builder.origin =
+      facts->variable ? facts->variable : cluster->arguments.items[index].source->name;
   sp_item value = facts->is_uninitialised ? (sp_item){0} : make_value(trial, cluster, index, facts);
   if (!facts->variable) return value;
   return sp_variable_of_trial(trial, facts->variable, facts->type.dtype, value);
@@ -89,7 +105,8 @@ static void try_cluster(sp_trial *trial, const sp_cluster *cluster, const sp_edg
     sp_enter_argument(trial, &ledger, &arguments[i], &cluster->arguments.items[i].layout);
   }
   if (sp_failed(b)) return;
-  sp_lower_function(&trial->root, &cluster->body, arguments, count, results, cluster->results.count);
+  sp_lower_function(&trial->root, &cluster->body, arguments, count, results,
+                    cluster->results.count);
   for (int i = 0; i < cluster->results.count && !sp_failed(b); i++) {
     const sp_cluster_result *result = &cluster->results.items[i];
     sp_judge_result(trial, cluster->body.results.items[i].node, &results[i]);
@@ -106,6 +123,8 @@ sp_status *sp_check_cluster(sp_survey *survey, const sp_cluster *cluster,
   SP_TRY(sp_begin_trial(&trial, sp_stated_placement(cluster)));
   trial.scope.follows_shardings = trial.scope.shares_regions = cluster->placement.spmd_cores;
   survey->cluster_count++;
+  if (!sp_map_put_name(&survey->cluster_names, &survey->arena, trial.cluster, survey))
+    sp_fail_with(&trial.builder, sp_out_of_memory());
   try_cluster(&trial, cluster, arguments, results);
   return sp_end_trial(&trial);
 }

@@ -11,6 +11,7 @@ typedef struct sp_edge_facts {
   bool may_be_constant; // The same, where the value is not at hand.
   const char *variable; // Its name, if it is one.
   bool is_uninitialised;
+  sp_type other_type;    // Of another replica or piece, if that differs.
   const sp_node *source; // The input that leaves its shape open. May be NULL.
 } sp_edge_facts;
 

@@ -137,11 +137,23 @@ static void leave_body(sp_trial *trial, const sp_node *loop, const sp_graph *bod
   if (is_faulty) trial->visit->lineage.doubts |= SP_FAULTY;
 }
 
-// XLA pads results of one rank to the larger, and makes the size dynamic.
-static void report_branches(sp_trial *trial, const sp_node *choice, int result, const sp_type *x,
-                            const sp_type *y) {
-  sp_report(trial, x->rank == y->rank ? &branch_sizes : &branch_shapes, choice, NULL,
-            "result %d is %s in one branch and %s in another", result, sp_type_text(x).text,
+// XLA pads results of one rank to the larger, and makes the size dynamic. For an If, one branch's
+// result must hold the other's. It has no dtype if there is no such bound.
+static sp_type common_bound(const sp_node *choice, const sp_type *x, const sp_type *y) {
+  sp_type bound = *x;
+  for (int axis = 0; axis < x->rank && axis < y->rank; axis++)
+    bound.dims[axis] = sp_max_i64(x->dims[axis], y->dims[axis]);
+  bool is_one_of_them = sp_same_dims(&bound, x) || sp_same_dims(&bound, y);
+  return x->rank == y->rank && (is_one_of_them || sp_find_attr(choice, "branches")) ? bound
+                                                                                    : (sp_type){0};
+}
+
+static void report_branches(sp_trial *trial, const sp_node *choice, int index, const sp_type *y) {
+  struct sp_branch_result *result = &trial->visit->results[index];
+  const sp_type *x = &result->item.value->type;
+  result->bound = common_bound(choice, result->bound.dtype ? &result->bound : x, y);
+  sp_report(trial, result->bound.dtype ? &branch_sizes : &branch_shapes, choice, NULL,
+            "result %d is %s in one branch and %s in another", index, sp_type_text(x).text,
             sp_type_text(y).text);
 }
 
@@ -159,7 +171,7 @@ static void leave_branch(sp_trial *trial, const sp_node *choice, const sp_graph 
     first->is_set = true;
     if (agree(trial, &first->item, &results[i])) continue;
     if (surely_differ(trial, &first->item, &results[i]))
-      report_branches(trial, choice, i, &first->item.value->type, &results[i].value->type);
+      report_branches(trial, choice, i, &results[i].value->type);
     first->is_unknown = true;
     if (first->item.value)
       results[i] = sp_stand_in(trial, &first->item.value->type, visit->lineage);
@@ -180,8 +192,12 @@ void sp_leave_function(sp_observer *observer, const sp_call *caller, const sp_gr
 
 void sp_finish_choice(sp_trial *trial, sp_call *call) {
   const sp_visit *visit = trial->visit;
-  sp_lineage lineage = {visit->lineage.doubts, .source = call->node};
-  for (int i = 0; visit->results && i < call->node->output_count; i++)
-    if (visit->results[i].is_unknown)
-      call->outputs[i] = sp_unknown(trial, call->node->output_types[i], lineage);
+  sp_lineage lineage = {visit->lineage.doubts | SP_BOUNDED, .source = call->node};
+  for (int i = 0; visit->results && i < call->node->output_count; i++) {
+    const struct sp_branch_result *result = &visit->results[i];
+    sp_shape shape = result->bound.dtype ? sp_shape_of(&result->bound) : (sp_shape){-1};
+    if (result->is_unknown)
+      call->outputs[i] =
+          sp_stand_in_of_shape(trial, call->node->output_types[i], &shape, false, lineage);
+  }
 }

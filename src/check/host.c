@@ -38,7 +38,8 @@ static bool make_inputs(sp_trial *trial, sp_call *call) {
 }
 
 static sp_item *make_parameters(sp_trial *trial, const sp_graph *step, const sp_shape *shapes) {
-  sp_item *items = SP_SCRATCH(&trial->builder, sp_item, step->parameters.count + step->results.count);
+  sp_item *items =
+      SP_SCRATCH(&trial->builder, sp_item, step->parameters.count + step->results.count);
   for (int i = 0; items && i < step->parameters.count; i++)
     make_input(trial, step->parameters.items[i], &shapes[i], 0, &items[i]);
   return items;
@@ -90,17 +91,39 @@ static void take_results(sp_trial *trial, sp_call *call, const sp_edge_facts *re
   }
 }
 
+// Every replica runs one program.
+static void compare_replicas(sp_trial *trial, const sp_call *call,
+                             const sp_cluster_argument *argument, sp_edge_facts *facts) {
+  int replicas = argument->per_replica ? call->node->cluster->placement.replica_count : 1;
+  for (int64_t i = 1; i < replicas * argument->tiling.piece_count && !facts->certainty; i++) {
+    const sp_item *input = &call->inputs[argument->first_input + i];
+    sp_lineage lineage = sp_lineage_of(trial, input);
+    if (input->value && !lineage.is_unknown && !lineage.doubts &&
+        !sp_same_dims(&input->value->type, &facts->type))
+      facts->other_type = input->value->type;
+  }
+}
+
+static bool is_known(const sp_survey *survey, const sp_cluster *cluster) {
+  return survey->skips_known_clusters &&
+         sp_map_get_name(&survey->cluster_names, cluster->body.name);
+}
+
 static void check_launch(sp_trial *trial, sp_call *call) {
   sp_builder *b = &trial->builder;
   const sp_cluster *cluster = call->node->cluster;
   int count = cluster->arguments.count;
   sp_edge_facts *facts = SP_SCRATCH(b, sp_edge_facts, count + cluster->results.count);
   if (!facts) return;
-  for (int i = 0; i < count; i++)
-    facts[i] = describe(trial, &call->inputs[cluster->arguments.items[i].first_input]);
+  for (int i = 0; i < count; i++) {
+    const sp_cluster_argument *argument = &cluster->arguments.items[i];
+    facts[i] = describe(trial, &call->inputs[argument->first_input]);
+    compare_replicas(trial, call, argument, &facts[i]);
+  }
   sp_fail_with(b, sp_check_cluster(trial->survey, cluster, facts, facts + count));
   sp_declare_outputs(trial, call, false);
-  if (!sp_failed(b) && sp_node_is(call->node, SP_LAUNCH_OP)) take_results(trial, call, facts + count);
+  if (!sp_failed(b) && sp_node_is(call->node, SP_LAUNCH_OP))
+    take_results(trial, call, facts + count);
 }
 
 // The function sees the largest batch that requests can be joined into.
@@ -120,7 +143,8 @@ static void join_requests(sp_trial *trial, sp_call *call) {
 
 static bool intercept_on_host(sp_trial *trial, sp_call *call) {
   if (call->node->cluster) {
-    check_launch(trial, call);
+    if (is_known(trial->survey, call->node->cluster)) sp_declare_outputs(trial, call, true);
+    else check_launch(trial, call);
     return true;
   }
   if (!sp_is_flow(call->node)) return make_variable(trial, call) || make_inputs(trial, call);

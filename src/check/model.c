@@ -5,6 +5,7 @@
 #include "check/host.h"
 #include "check/memory.h"
 #include "check/roots.h"
+#include "check/sources.h"
 #include "check/structure.h"
 #include "import/library.h"
 #include "import/mlir/mlir.h"
@@ -164,7 +165,8 @@ static sp_status *check_chosen(checker *c, const sp_roots *roots, bool as_cluste
   if (o->signature || o->fetch_count || o->target_count) return check_named(c, as_cluster);
   for (int i = 0; i < c->model->signature_count; i++)
     SP_TRY(check_signature(c, &c->model->signatures[i], as_cluster));
-  if (c->model->signature_count && (as_cluster || c->survey.cluster_count)) return NULL;
+  if (c->model->signature_count && as_cluster) return NULL;
+  c->survey.skips_known_clusters = c->model->signature_count;
   sp_step_spec spec = {.targets = as_cluster ? roots->outputs.items : roots->clusters.items,
                        .target_count =
                            (size_t)(as_cluster ? roots->outputs.count : roots->clusters.count)};
@@ -189,8 +191,14 @@ static sp_status *check_structure(checker *c) {
   int first = findings->list.count;
   status = sp_find_structural_faults(editor, findings);
   sp_editor_free(editor);
-  for (int i = first; i < findings->list.count; i++)
-    c->has_structural_errors |= findings->list.items[i]->rule->severity == SP_SEVERITY_ERROR;
+  for (int i = first; !status && i < findings->list.count; i++) {
+    sp_found *found = findings->list.items[i];
+    if (found->rule->severity != SP_SEVERITY_ERROR) continue;
+    c->has_structural_errors = true;
+    if (found->place.node &&
+        !sp_map_put_name(&c->survey.misplaced, &c->survey.arena, found->place.node, found))
+      status = sp_out_of_memory();
+  }
   return status;
 }
 
@@ -235,6 +243,7 @@ static sp_status *check_alone(const sp_model *model, const sp_check_options *opt
       options};
   sp_status *status = check(&c);
   sp_arena_free(&c.survey.arena);
+  if (!status) status = sp_find_sources(model, findings);
   return !status && findings->out_of_memory ? sp_out_of_memory() : status;
 }
 

@@ -18,10 +18,10 @@ static const sp_rule missing_type = {
 static const sp_rule string_on_core = {
     "string", SP_SEVERITY_ERROR,
     .remedy = "turn strings into numbers in the input pipeline, and drop those that remain"};
-static const sp_rule reference_variable = {
-    "reference-variable", SP_SEVERITY_ERROR,
-    .remedy = "make the variable with use_resource=True, or call "
-              "tf.compat.v1.enable_resource_variables()"};
+static const sp_rule reference_variable = {"reference-variable", SP_SEVERITY_ERROR,
+                                           .remedy =
+                                               "make the variable with use_resource=True, or call "
+                                               "tf.compat.v1.enable_resource_variables()"};
 static const sp_rule variable_inside = {
     "variable-inside", SP_SEVERITY_ERROR, true,
     "make the variable before the cluster, in strategy.scope() or tf.init_scope()"};
@@ -116,6 +116,8 @@ static void refuse_op(sp_trial *trial, const sp_node *node) {
        "use tf.math.unsorted_segment_*, with a constant number of segments"},
       {"ResizeBicubic ResizeArea ScaleAndTranslate",
        "resize with 'bilinear' or 'nearest', without antialias, or in the input pipeline"},
+      {"ImageProjectiveTransformV2 ImageProjectiveTransformV3 CropAndResize",
+       "augment and crop images in the input pipeline, with dataset.map"},
       {"Placeholder PlaceholderV2", "make it outside the cluster, and pass it in as an input"},
   };
   for (int i = 0; found && i < SP_LENGTH(advice); i++)
@@ -140,7 +142,8 @@ static void refuse(sp_trial *trial, const sp_node *node, hindrance why) {
   const char *name = sp_any_dtype_name(why.dtype);
   if (why.rule == &unsupported_op) refuse_op(trial, node);
   else if (why.rule == &unsupported_type) refuse_type(trial, node, why);
-  else if (why.rule == &missing_type) sp_report(trial, why.rule, node, name, "a TPU has no %s", name);
+  else if (why.rule == &missing_type)
+    sp_report(trial, why.rule, node, name, "a TPU has no %s", name);
   else if (!(trial->visit->lineage.doubts & SP_FAULTY))
     sp_report(trial, why.rule, node, "", "a TPU cannot compute with strings");
 }
@@ -154,7 +157,8 @@ sp_verdict sp_judge_op(sp_trial *trial, const sp_call *call) {
   const sp_node *node = call->node;
   bool is_transparent = node->op && (node->op->flags & SP_OP_TRANSPARENT);
   if (!is_transparent && sp_is_marked_outside(node, call->marked_outside)) {
-    sp_report(trial, &host_op, node, "", "outside compilation runs it on the host, and the core waits");
+    sp_report(trial, &host_op, node, "",
+              "outside compilation runs it on the host, and the core waits");
     return SP_ON_HOST;
   }
   if (uses_reference(node)) {

@@ -73,15 +73,26 @@ static bool judge_input(sp_trial *trial, const sp_call *call, sp_bytes name, int
   return all_known;
 }
 
+// A strided slice can do without constant bounds only if its first stride is 1.
+static bool needs_constant_bounds(sp_builder *b, const sp_call *call) {
+  sp_value strides = sp_node_is(call->node, "StridedSlice") ? call->inputs[3].value : NULL;
+  if (!strides || !sp_dtype_in(strides->type.dtype, SP_INTEGERS) ||
+      !sp_type_elements(&strides->type))
+    return false;
+  sp_affine first = sp_trace_element(b, strides, 0);
+  return !first.source && first.offset != 1;
+}
+
 bool sp_judge_constants(sp_trial *trial, const sp_call *call) {
   const sp_node *node = call->node;
   const sp_tpu_kernel *kernel = node->op ? sp_find_tpu_kernel(node->op_name) : NULL;
   if (!kernel || !*kernel->constants || !node->signature) return true;
-  bool are_constant = true;
+  bool are_constant = true, needs_all = needs_constant_bounds(&trial->builder, call);
   sp_argument_spec argument;
   int index = 0;
   for (const char *list = node->signature->inputs; sp_next_argument(&list, &argument);) {
-    bool must = sp_is_listed(kernel->constants, argument.name) && !may_vary(node, argument.name);
+    bool must = sp_is_listed(kernel->constants, argument.name) &&
+                (needs_all || !may_vary(node, argument.name));
     for (int64_t left = sp_argument_length(node, &argument); left--; index++)
       if (must) are_constant &= judge_input(trial, call, argument.name, index);
   }
@@ -107,10 +118,13 @@ void sp_judge_list(sp_trial *trial, const sp_call *call) {
               "XLA needs to know how many elements it may hold");
   if (sp_node_is(node, "TensorArrayV3") && sp_attr_bool(node, "dynamic_size"))
     sp_report(trial, &unbounded_list, node, NULL, "XLA cannot grow a TensorArray of dynamic size");
-  if (sp_node_is(node, "TensorListSetItem") && sp_attr_bool(node, "resize_if_index_out_of_bounds"))
+  if (sp_node_is(node, "TensorListSetItem") &&
+      sp_attr_bool(node, "resize_if_index_out_of_bounds")) {
+    trial->visit->lineage.doubts |= SP_BOUNDED;
     sp_report(trial, &growing_list, node, NULL,
               "XLA compiles this but never grows the TensorArray, so what is written beyond its "
               "first size is lost, or overwrites its last element");
+  }
 }
 
 // ---- Sizes that have a bound ----

@@ -83,11 +83,31 @@ sp_item sp_stand_in_of_shape(sp_trial *trial, sp_dtype dtype, const sp_shape *sh
   return sp_unknown(trial, dtype, lineage);
 }
 
+static bool has_shape(const sp_trial *trial, const sp_item *item) {
+  return item->value && !sp_is_unknown(trial, item);
+}
+
+// The commonest ops that have no lowering keep the shape of an input.
+static sp_shape shape_of_output(const sp_trial *trial, const sp_call *call, int index) {
+  static const char elementwise[] =
+      "AsString StringToNumber StringToHashBucket StringToHashBucketFast StringToHashBucketStrong "
+      "StringLength StringLower StringUpper StringStrip RegexReplace StaticRegexReplace "
+      "RegexFullMatch StaticRegexFullMatch";
+  const sp_item *inputs = call->inputs;
+  if (call->node->op && sp_op_is_among(call->node, elementwise) && has_shape(trial, &inputs[0]))
+    return sp_shape_of(&inputs[0].value->type);
+  // A table's rows have the shape of its default.
+  if (call->node->op && sp_node_is(call->node, "LookupTableFindV2") &&
+      has_shape(trial, &inputs[1]) && has_shape(trial, &inputs[2]) && !inputs[2].value->type.rank)
+    return sp_shape_of(&inputs[1].value->type);
+  return sp_declared_shape(trial->survey, call->node, index);
+}
+
 void sp_declare_outputs(sp_trial *trial, sp_call *call, bool guesses) {
   const sp_node *node = call->node;
   sp_lineage lineage = {trial->visit->lineage.doubts, .source = node};
   for (int i = 0; i < node->output_count; i++) {
-    sp_shape shape = sp_declared_shape(trial->survey, node, i);
+    sp_shape shape = shape_of_output(trial, call, i);
     call->outputs[i] = sp_stand_in_of_shape(trial, node->output_types[i], &shape, guesses, lineage);
   }
 }

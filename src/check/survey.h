@@ -8,13 +8,15 @@
 typedef struct sp_survey {
   sp_findings *findings;
   const sp_map *ops;
-  int64_t guess;                       // Taken for each size that the graph leaves open.
+  int64_t guess;                        // Taken for each size that the graph leaves open.
   const struct sp_generation *hardware; // May be NULL.
   bool estimates_memory;
-  int cluster_count; // Of those that have been checked.
+  int cluster_count;         // Of those that have been checked.
+  bool skips_known_clusters; // Those of a name that has been checked.
 
   sp_arena arena;
-  sp_map origins, groups, members;
+  sp_map origins, groups, members, cluster_names;
+  sp_map misplaced; // The names of the nodes that break a rule of structure.
 } sp_survey;
 
 // Fill in the first fields beforehand, and free the arena afterwards.

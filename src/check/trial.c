@@ -31,6 +31,10 @@ sp_found *sp_report(sp_trial *trial, const sp_rule *rule, const sp_node *node, c
 static void judge_failure(sp_trial *trial, const sp_call *call, const sp_status *status) {
   const sp_node *node = call->node;
   if (trial->builder.not_known || trial->visit->lineage.doubts) return;
+  if (sp_map_get_name(&trial->survey->misplaced, node->name)) {
+    trial->has_errors = true;
+    return;
+  }
   if (sp_is_flow(node) && (trial->has_errors || trial->has_gaps)) return;
   if (sp_status_code(status) == SP_INVALID_ARGUMENT)
     sp_report(trial, &invalid_node, node, NULL, "%s", sp_status_message(status));

@@ -33,7 +33,8 @@ typedef struct sp_visit {
   bool has_entered;   // One of its functions has been inlined.
   // For a choice, by result.
   struct sp_branch_result {
-    sp_item item; // From the first branch that has one.
+    sp_item item;  // From the first branch that has one.
+    sp_type bound; // Set if the branches differ in a way that XLA takes.
     bool is_set, is_unknown;
   } * results;
 } sp_visit;
@@ -105,7 +106,7 @@ void sp_enter_functions(sp_trial *trial, sp_call *call,
 // Checks that loops and branches keep their shapes, and sees to it that they seem to.
 void sp_leave_function(sp_observer *observer, const sp_call *caller, const sp_graph *function,
                        const sp_item *arguments, sp_item *results);
-// Forgets the results on which the branches did not agree.
+// Replaces the results on which the branches did not agree.
 void sp_finish_choice(sp_trial *trial, sp_call *call);
 
 // ---- op_rules.c ----
