@@ -18,6 +18,7 @@ from tensorflow.core.framework import types_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
 FOLDERS = ["tensorflow/compiler/tf2xla/kernels", "tensorflow/core/tpu/kernels"]
+REGISTRATION = r'REGISTER_XLA_(?:CONV_)?OP\(Name\("(\w+)"\)(.*?)\);'
 NOT_NUMBERS = {types_pb2.DT_RESOURCE, types_pb2.DT_VARIANT}
 
 
@@ -40,7 +41,7 @@ def registrations(source: Path) -> Iterator[tuple[str, str]]:
     """Each op's name, with the text of a registration that holds for the TPU."""
     for path in sorted(p for folder in FOLDERS for p in (source / folder).rglob("*.cc")):
         text = re.sub(r"\s|//.*", "", path.read_text("utf-8"))
-        for name, terms in re.findall(r'REGISTER_XLA_OP\(Name\("(\w+)"\)(.*?)\);', text):
+        for name, terms in re.findall(REGISTRATION, text):
             if ".Device(" not in terms or "DEVICE_TPU" in terms:
                 yield name, terms
 
