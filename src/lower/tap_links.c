@@ -117,7 +117,7 @@ static void find_sources(linker *l, int position) {
 
 void sp_end_taps(const sp_call *root) {
   sp_builder *b = root->builder;
-  if (!root->scope->taps) return;
+  if (!root->scope->taps || root->scope->taps->how.only_decisions) return;
   int ids = b->program->id_limit;
   linker l = {b, root->scope->taps, SP_SCRATCH(b, sp_value, ids), SP_SCRATCH(b, int, ids),
               SP_SCRATCH(b, visit, MOST_VISITED)};
@@ -125,7 +125,7 @@ void sp_end_taps(const sp_call *root) {
   sp_block *body = &b->program->body;
   link_block(&l, body, -1);
   b->block = NULL;
-  if (l.taps->how.taps_results)
+  if (l.taps->how.taps_exits)
     tap_exits(&l, (sp_tap){.kind = SP_TAP_RESULT}, body->results.items, body->results.count, -1);
   for (int i = 0; i < l.taps->all.count && !sp_failed(b); i++) find_sources(&l, i);
 }

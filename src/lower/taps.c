@@ -1,5 +1,7 @@
 #include "lower/taps.h"
 
+#include "base/numbers.h"
+
 typedef struct {
   sp_tap tap;
   int position;
@@ -13,6 +15,39 @@ int sp_find_tap(const sp_taps *taps, int number) {
     else high = middle;
   }
   return low < taps->all.count && taps->all.items[low]->number == number ? low : -1;
+}
+
+bool sp_decides(const sp_node *node) {
+  static const char *const ops[] = {"ApproxTopK",
+                                    "ApproximateEqual",
+                                    "ArgMax",
+                                    "ArgMin",
+                                    "Bucketize",
+                                    "Cast",
+                                    "Equal",
+                                    "Greater",
+                                    "GreaterEqual",
+                                    "InTopK",
+                                    "InTopKV2",
+                                    "Less",
+                                    "LessEqual",
+                                    "LowerBound",
+                                    "Multinomial",
+                                    "NotEqual",
+                                    "StatelessMultinomial",
+                                    "TopK",
+                                    "TopKV2",
+                                    "UpperBound"};
+  const sp_port *inputs = node->inputs.items;
+  if (!node->output_count || !sp_dtype_in(node->output_types[node->output_count - 1],
+                                          SP_PLAIN & ~(SP_FLOATS | SP_COMPLEX)))
+    return false;
+  if (node->inputs.count == 2 && inputs[0].node == inputs[1].node &&
+      inputs[0].index == inputs[1].index)
+    return false;
+  for (int i = 0; i < SP_LENGTH(ops); i++)
+    if (sp_node_is(node, ops[i])) return true;
+  return false;
 }
 
 int sp_tap_of(const sp_taps *taps, sp_value value) {
@@ -39,8 +74,10 @@ int sp_add_tap(sp_builder *b, sp_taps *taps, const sp_tap *model) {
   return sp_failed(b) ? -1 : listed->position;
 }
 
-static bool is_worth_a_tap(sp_value x) {
-  unsigned dtypes = x->op == SP_OP_CONSTANT ? SP_FLOATS | SP_COMPLEX : SP_PLAIN;
+static bool is_worth_a_tap(const sp_tapping *how, sp_tap_kind kind, sp_value x) {
+  bool is_decisive = kind == SP_TAP_DECISIVE, is_constant = x->op == SP_OP_CONSTANT;
+  if (is_decisive ? is_constant : how->only_decisions) return false;
+  unsigned dtypes = is_decisive || is_constant ? SP_FLOATS | SP_COMPLEX : SP_PLAIN;
   return sp_dtype_in(x->type.dtype, dtypes) && sp_type_elements(&x->type);
 }
 
@@ -48,9 +85,10 @@ static bool is_worth_a_tap(sp_value x) {
 static int tap_value(const sp_call *call, sp_tap model, sp_value x) {
   sp_taps *taps = call->scope->taps;
   while (x && x->op == SP_OP_SHARD) x = x->operands[0];
-  int known = x ? sp_tap_of(taps, x) : -1;
+  int known = x && model.kind != SP_TAP_DECISIVE ? sp_tap_of(taps, x) : -1;
   model.value = x;
-  if (x && known < 0 && is_worth_a_tap(x)) return sp_add_tap(call->builder, taps, &model);
+  if (x && known < 0 && is_worth_a_tap(&taps->how, model.kind, x))
+    return sp_add_tap(call->builder, taps, &model);
   taps->next_number++;
   return known;
 }
@@ -93,6 +131,9 @@ const int *sp_tap_inputs(const sp_call *call) {
     operands[i] =
         tap_item(call, at_node(call, port.node, SP_TAP_INPUT, port.index), &call->inputs[i]);
   }
+  if (operands && call->scope->taps->how.taps_exits && sp_decides(call->node))
+    for (int i = 0; i < sp_input_count(call); i++)
+      tap_item(call, at_node(call, call->node, SP_TAP_DECISIVE, i), &call->inputs[i]);
   return operands;
 }
 

@@ -17,7 +17,8 @@ enum {
 typedef struct sp_tapping {
   // The taps with these numbers are listed but make no call, so an engine can fuse across them.
   int first_hidden, end_hidden;
-  bool taps_results;
+  bool taps_exits;     // Adds SP_TAP_DECISIVE and SP_TAP_RESULT.
+  bool only_decisions; // Has no tap but SP_TAP_DECISIVE, and marks no loop.
 } sp_tapping;
 
 typedef enum sp_tap_kind {
@@ -25,8 +26,9 @@ typedef enum sp_tap_kind {
   SP_TAP_INPUT, // No node on the core gave it: a loop carries it, or the host sent it.
   SP_TAP_OUTPUT,
   SP_TAP_VARIABLE, // Its new value.
-  // These two leave the cluster. They are never hidden, and their value may have another tap.
+  // These are where floats end. They are never hidden, and their value may have another tap.
   SP_TAP_SENT,
+  SP_TAP_DECISIVE, // An operand of a node that sp_decides.
   SP_TAP_RESULT,
 } sp_tap_kind;
 
@@ -74,6 +76,10 @@ typedef struct sp_taps {
 
 // The position of the tap with that number, or -1.
 int sp_find_tap(const sp_taps *taps, int number);
+
+// Whether the node turns floats into a choice, an index or an integer, in which a NaN would pass
+// unseen. A test for NaNs, such as x != x, does not.
+bool sp_decides(const sp_node *node);
 
 // ---- While lowering. All but the first do nothing in a scope without taps. ----
 

@@ -34,6 +34,10 @@ void sp_describe_operand(int index, const char *name, const sp_type *type, const
   if (census->counts[SP_INFINITY]) sp_text_format(out, ", ");
 }
 
+void sp_describe_decision(const char *name, const char *op, sp_text *out) {
+  sp_text_format(out, "node '%s' (%s), whose result would hide it", name, op);
+}
+
 bool sp_explain_tensor(sp_nan_check *check, sp_oddity oddity, const sp_tensor *value,
                        const sp_variable *variable, const sp_node *producer, sp_text *out) {
   sp_note note = sp_get_note(&check->blames[oddity], variable ? NULL : value);

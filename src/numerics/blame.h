@@ -1,7 +1,8 @@
 // What the parts of the check for NaNs share.
 //
-// A NaN is harmless until it leaves a cluster, enters a variable or is fetched, since a select may
-// yet discard it. So on the host a tensor with one only gets a note that says whom to blame.
+// A NaN is harmless until it leaves a cluster, enters a variable or a decision, or is fetched,
+// since a select may yet discard it. So on the host a tensor with one only gets a note of whom to
+// blame.
 #pragma once
 
 #include "numerics/elements.h"
@@ -25,6 +26,7 @@ void sp_describe_making(const sp_locus *locus, const sp_type *type, const sp_cen
                         sp_text *out);
 void sp_describe_operand(int index, const char *name, const sp_type *type, const sp_census *census,
                          sp_text *out);
+void sp_describe_decision(const char *name, const char *op, sp_text *out);
 // Explains the oddity in `value`, which is that of `variable` if that is not NULL, and otherwise
 // comes from `producer`. Returns whether a node made it.
 bool sp_explain_tensor(sp_nan_check *check, sp_oddity oddity, const sp_tensor *value,

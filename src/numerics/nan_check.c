@@ -1,5 +1,5 @@
-// A launch runs untouched, and only what leaves it is scanned. The search for a cause begins once
-// that has a NaN.
+// A launch is scanned only where its floats end: in what leaves it, and in the operands of its
+// decisions. The search for a cause begins once one of those has a NaN.
 #include "numerics/nan_check.h"
 
 #include <stdlib.h>
@@ -32,12 +32,14 @@ static sp_status *note_receipt(checked_launch *c, const sp_replica_host *host, c
 static sp_status *inspect_call(void *context, const sp_replica_run *run, const sp_instr *instr,
                                const void *const *operands) {
   checked_launch *c = context;
+  bool is_tap = instr->attrs.index >= SP_TAP_CALLS;
   for (int i = 0; i < instr->operand_count; i++) {
     if (!sp_has_oddity(&instr->operands[i]->type, operands[i], SP_NAN)) continue;
-    sp_text_format(&c->exit, "node '%s' on the host", instr->origin ? instr->origin : "?");
-    return sp_error(SP_ABORTED, "a NaN is bound for the host");
+    if (is_tap) sp_describe_decision(instr->origin, instr->origin_op, &c->exit);
+    else sp_text_format(&c->exit, "node '%s' on the host", instr->origin ? instr->origin : "?");
+    return sp_error(SP_ABORTED, "a NaN is about to be used");
   }
-  return note_receipt(c, run->host, &instr->attrs.index);
+  return is_tap ? NULL : note_receipt(c, run->host, &instr->attrs.index);
 }
 
 // A result that replicas share is one tensor, and is scanned once.
@@ -138,8 +140,9 @@ static void destroy(sp_monitor *monitor) {
 sp_status *sp_check_numerics_of(sp_runtime *runtime) {
   sp_nan_check *check = malloc(sizeof *check);
   if (!check) return sp_out_of_memory();
-  check->monitor =
-      (sp_monitor){check_launch, sp_check_host_node, note_feeds, check_results, destroy};
+  static const sp_tapping decisions = {.taps_exits = true, .only_decisions = true};
+  check->monitor = (sp_monitor){check_launch, sp_check_host_node, note_feeds, check_results,
+                                destroy,      &decisions};
   for (int i = 0; i < SP_ODDITIES; i++) sp_notes_init(&check->blames[i]);
   runtime->monitor = &check->monitor;
   return NULL;

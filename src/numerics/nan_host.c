@@ -134,10 +134,24 @@ static sp_status *check_writes(host_node *n) {
   return status;
 }
 
+static sp_status *check_decision(const host_node *n) {
+  const sp_node *node = n->call->node;
+  for (int i = 0; i < node->inputs.count; i++) {
+    if (!sp_tensor_has(operand_of(n, i), SP_NAN)) continue;
+    sp_text message = {0};
+    explain_operand(n, SP_NAN, i, &message);
+    sp_text_format(&message, "\n  it reaches ");
+    sp_describe_decision(node->name, node->op_name, &message);
+    return sp_text_to_error(&message, SP_INVALID_ARGUMENT);
+  }
+  return NULL;
+}
+
 static sp_status *run_and_check(host_node *n, sp_host_call *call, sp_monitored_node *run) {
   for (int i = 0; i < call->node->inputs.count; i++)
     if (sp_variable_in(call->inputs[i]))
       n->before[i] = sp_variable_read(sp_variable_in(call->inputs[i]));
+  if (sp_decides(call->node)) SP_TRY(check_decision(n));
   SP_TRY(run(call));
   for (int i = 0; i < call->node->output_count; i++) SP_TRY(note_output(n, i));
   return check_writes(n);

@@ -200,7 +200,7 @@ static sp_status *on_tap(void *context, const sp_sighting *seen) {
   if (!state->census.counts[SP_NAN]) return NULL;
   if (tap->kind >= SP_TAP_SENT) keep_earlier(&t->earliest, state->causes[SP_NAN]);
   // The tape ends here.
-  if (tap->kind == SP_TAP_SENT && !t->wanted.time) return stop(t);
+  if ((tap->kind == SP_TAP_SENT || tap->kind == SP_TAP_DECISIVE) && !t->wanted.time) return stop(t);
   return state->feeds_select && !t->wanted.time ? remember_nans(t, seen, state) : NULL;
 }
 
@@ -228,7 +228,7 @@ static sp_status *run(tracer *t, const sp_monitored_launch *launch, const sp_tap
                         tape,
                         sp_way_of(launch),
                         launch->arguments->replicas,
-                        &(sp_tapping){.taps_results = true},
+                        &(sp_tapping){.taps_exits = true},
                         .on_tap = on_tap,
                         .context = t};
   t->has_stopped = false;

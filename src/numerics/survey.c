@@ -1,6 +1,7 @@
 // Both ways run at once, on two threads. Whichever reaches a tap first leaves a copy of its value,
 // and the other compares with that and frees it. One that gets far ahead waits, so memory does not
 // grow with the size of the program.
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include "numerics/comparison.h"
 #include "numerics/rerun.h"
 
-enum { MOST_BYTES_AHEAD = 32 << 20 };
+enum { MOST_BYTES_AHEAD = 32 << 20, SECONDS_TO_START = 1 };
 
 typedef struct copy {
   struct copy *next;
@@ -37,7 +38,7 @@ typedef struct {
   sp_rerun rerun;
   sp_status *status;
   size_t bytes_ahead;
-  bool waits, has_ended;
+  bool waits, has_started, is_late, has_ended;
 } side;
 
 typedef struct surveyor {
@@ -111,11 +112,18 @@ static void catch_up(surveyor *s, int way, const sp_sighting *seen) {
 }
 
 // The two may take their replicas in different orders, so they must never both wait.
-static void wait_if_far_ahead(surveyor *s, side *self, const side *other) {
-  if (other->waits) return;
+// And on a device that runs one launch at a time, the other cannot start until this one has ended.
+static void wait_if_far_ahead(surveyor *s, side *self, side *other) {
+  if (other->waits || self->bytes_ahead <= MOST_BYTES_AHEAD) return;
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += SECONDS_TO_START;
   self->waits = true;
-  while (self->bytes_ahead > MOST_BYTES_AHEAD && !other->has_ended)
-    pthread_cond_wait(&s->changed, &s->mutex);
+  while (self->bytes_ahead > MOST_BYTES_AHEAD && !other->has_ended) {
+    if (other->has_started) pthread_cond_wait(&s->changed, &s->mutex);
+    else if (other->is_late) break;
+    else other->is_late = pthread_cond_timedwait(&s->changed, &s->mutex, &deadline) == ETIMEDOUT;
+  }
   self->waits = false;
 }
 
@@ -147,6 +155,7 @@ static sp_status *on_tap(void *context, const sp_sighting *seen) {
   const stream *own = &s->streams[seen->participant];
   sp_status *status = NULL;
   pthread_mutex_lock(&s->mutex);
+  s->sides[way].has_started = true;
   if (own->oldest && own->leader != way) catch_up(s, way, seen);
   else if (!own->has_strayed && !s->sides[!way].has_ended) status = go_ahead(s, way, seen);
   pthread_mutex_unlock(&s->mutex);

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "lower/taps.h"
+#include "runtime/host_calls.h"
 
 enum { MOST_BYTES_IN_MEMORY = 64 << 20, NO_ENTRY = 0, NEVER_CALLED = -1 };
 
@@ -108,6 +110,7 @@ static sp_status *record(void *context, const sp_instr *instr, const void *const
   sp_tape *tape = own->tape;
   if (tape->how.inspect)
     SP_TRY(tape->how.inspect(tape->how.context, &own->original, instr, operands));
+  if (instr->attrs.index >= SP_TAP_CALLS) return NULL;
   SP_TRY(own->original.call_host(own->original.host, instr, operands, result));
 
   if (!SP_PUSH(tape->arena, &tape->entries, (entry){tape->size, bytes_of_call(tape, instr)}))
@@ -129,7 +132,10 @@ sp_status *sp_start_tape(const sp_monitored_launch *launch, sp_taping how, sp_ar
   if (!tape->tracks || !sp_arena_defer(arena, destroy, tape)) return sp_out_of_memory();
   for (int replica = 0; replica < launch->replica_count; replica++) {
     sp_replica_run *run = &launch->runs[replica];
-    if (!run->call_host || !sp_makes_host_calls(launch->cluster, replica)) continue;
+    if (!sp_makes_host_calls(launch->cluster, replica)) {
+      run->call_host = sp_skip_host_call;
+      continue;
+    }
     int sites = launch->compiled[replica].lowered->host.sites.count;
     track *own = &tape->tracks[replica];
     *own = (track){tape, *run, sites, SP_NEW(arena, int, sites), SP_NEW(arena, int, sites)};

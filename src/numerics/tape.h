@@ -5,7 +5,8 @@
 
 typedef struct sp_tape sp_tape;
 
-// Sees each host call before it is made, and may refuse it. `run` is as it was before recording.
+// Sees each host call and tap before it is made, and may refuse it. `run` is as it was before
+// recording.
 typedef sp_status *sp_call_inspector(void *context, const sp_replica_run *run,
                                      const sp_instr *instr, const void *const *operands);
 

@@ -81,6 +81,9 @@ static sp_status *prepare(launch *l, uint64_t random_state) {
   if (!l->arguments) l->arguments = sp_launch_arguments_create(l->call->node);
   if (!l->arguments) return sp_out_of_memory();
   SP_TRY(sp_gather_arguments(l->call, random_state, l->arguments));
+  const sp_monitor *monitor = l->call->context->runtime->monitor;
+  for (int replica = 0; monitor && replica < l->replica_count; replica++)
+    l->arguments->replicas[replica].tapping = monitor->tapping;
   l->compiled = SP_NEW(&l->arena, sp_compiled, l->replica_count);
   return l->compiled ? sp_find_programs(cache, l->arguments->replicas, l->compiled)
                      : sp_out_of_memory();

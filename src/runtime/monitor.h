@@ -35,6 +35,8 @@ struct sp_monitor {
                         sp_tensor *const *results);
   // After the session's programs have been freed.
   void (*destroy)(sp_monitor *monitor);
+  // If set, the session's own programs have these taps, and `launch` must answer their calls.
+  const struct sp_tapping *tapping;
 };
 
 bool sp_takes_from_iterator(const sp_node *node);
