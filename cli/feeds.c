@@ -82,6 +82,17 @@ static bool add_inputs(npz_arrays *feeds, const char *list) {
   return ok;
 }
 
+// Each has no tensor until the step knows its type.
+static bool add_made_up(npz_arrays *feeds, const char *list) {
+  char *copy = strdup(list), *rest = NULL;
+  if (!copy) return FAIL_NO_MEMORY();
+  bool ok = true;
+  for (char *key = strtok_r(copy, ",", &rest); ok && key; key = strtok_r(NULL, ",", &rest))
+    ok = find_key(feeds, key) < feeds->count || feeds_slot(feeds, key);
+  free(copy);
+  return ok;
+}
+
 bool feeds_read(const run_options *options, npz_arrays *out) {
   *out = (npz_arrays){0};
   bool ok = (!options->feeds || npz_read(options->feeds, out)) &&
@@ -91,5 +102,5 @@ bool feeds_read(const run_options *options, npz_arrays *out) {
     ok = copy ? add_feed(out, copy, false) : FAIL_NO_MEMORY();
     free(copy);
   }
-  return ok;
+  return ok && (!options->made_up || add_made_up(out, options->made_up));
 }

@@ -94,14 +94,28 @@ static bool make_input(const char *key, sp_tensor_spec type, int64_t batch, bool
   return ok;
 }
 
+// A signature may know more than the graph does.
+static sp_tensor_spec type_of_feed(const setup *s, size_t index) {
+  const plan *p = &s->plan;
+  sp_step *step = p->step ? p->step : p->final;
+  if (!step && s->options.inits.count) step = p->inits[0];
+  sp_tensor_spec type = step ? sp_step_feed_type(step, index) : (sp_tensor_spec){.rank = -1};
+  for (size_t i = 0; type.rank < 0 && p->signature && i < p->signature->input_count; i++)
+    if (!strcmp(p->signature->input_keys[i], s->feeds.keys[index])) {
+      type.rank = p->signature->input_specs[i].rank;
+      type.dims = p->signature->input_specs[i].dims;
+    }
+  return type;
+}
+
 bool made_up_fill_inputs(setup *s, bool *uses_batch) {
   int64_t batch = s->options.batch ? s->options.batch : 1;
   *uses_batch = false;
   for (size_t i = 0; i < s->feeds.count; i++)
-    if (!s->feeds.tensors[i] && !make_input(s->feeds.keys[i], sp_step_feed_type(s->plan.step, i),
-                                            batch, uses_batch, &s->feeds.tensors[i]))
+    if (!s->feeds.tensors[i] &&
+        !make_input(s->feeds.keys[i], type_of_feed(s, i), batch, uses_batch, &s->feeds.tensors[i]))
       return false;
-  return *uses_batch || !s->options.batch ||
-         FAIL(SP_INVALID_ARGUMENT, "--batch sets the unknown sizes of inputs that are made up from "
-                                   "a signature, and there are none; leave it out");
+  return *uses_batch || !s->options.batch || s->options.made_up ||
+         FAIL(SP_INVALID_ARGUMENT, "--batch sets the unknown sizes of inputs that are made up, and "
+                                   "there are none; leave it out");
 }

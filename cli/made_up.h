@@ -1,4 +1,5 @@
-// Inputs for softpod bench, for the signature's keys that were not fed.
+// Inputs that are invented: those of --make-up, and for softpod bench all of a signature's that
+// were not fed.
 #pragma once
 
 #include "setup.h"

@@ -9,6 +9,7 @@
 #include "check.h"
 #include "convert.h"
 #include "flags.h"
+#include "inspect.h"
 #include "ops.h"
 #include "report.h"
 #include "run.h"
@@ -27,6 +28,7 @@ static const command commands[] = {
     {"bench", "measure the latency and throughput of a step", bench_main},
     {"check", "list what a TPU would refuse in a model, or treat differently", check_main},
     {"convert", "write a model that stock TensorFlow runs without a TPU", convert_main},
+    {"inspect", "describe a model, and suggest how to run it", inspect_main},
     {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},
 };
@@ -38,7 +40,7 @@ static void print_usage(FILE *stream) {
         "Commands:\n",
         stream);
   for (const command *c = commands; c->name; c++)
-    fprintf(stream, "  %-8s%s\n", c->name, c->summary);
+    fprintf(stream, "  %-9s%s\n", c->name, c->summary);
   fputs("\n'softpod COMMAND --help' lists a command's flags.\n", stream);
 }
 

@@ -8,6 +8,7 @@
 #include "diff.h"
 #include "flags.h"
 #include "interrupt.h"
+#include "made_up.h"
 #include "outdir.h"
 #include "print.h"
 #include "profiling.h"
@@ -166,6 +167,7 @@ static int execute(run *r) {
   r->results = allocate(r->setup.plan.result_keys.count, sizeof(sp_tensor *));
   r->fresh = r->results ? allocate(r->setup.plan.fetch_count, sizeof(sp_tensor *)) : NULL;
   bool ok = r->fresh && setup_start_session(&r->setup) &&
+            made_up_fill_inputs(&r->setup, &(bool){false}) &&
             (r->setup.options.command == FOR_DIFF ? run_both_ways(r)
                                                   : run_inits(r) && run_and_deliver(r));
   return setup_exit_status(&r->setup, ok);

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
   run_command command;
   const char *model, *tags, *signature, *restore, *save, *feeds, *inputs, *out, *outdir, *dump_ir;
+  const char *made_up;                  // Separated by commas.
   name_list typed_feeds, path_mappings; // Each has an equals sign.
   name_list writable_folders;
   name_list inits;                    // In order, with repeats.

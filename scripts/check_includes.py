@@ -17,6 +17,7 @@ ROWS = [
     ["src/cpu", "src/reference", "src/pjrt", "src/mpi", "src/check", "src/cut"],
     ["src/runtime"],
     ["src/hostops", "src/data", "src/numerics", "src/convert"],
+    ["src/inspect"],
     ["src/api"],
 ]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}

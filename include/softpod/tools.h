@@ -11,6 +11,21 @@ extern "C" {
 
 // ---- Inspecting ----
 
+typedef struct sp_inspection sp_inspection;
+
+// Describes each meta graph or MLIR module in a model's file, or the one that the options' tags
+// pick. It needs no weights and runs nothing. A part that cannot be read is described as such, and
+// the call fails only if none can. `options` may be NULL.
+SP_API SP_MUST_USE sp_status *sp_inspect(const char *path, const sp_model_options *options,
+                                         sp_inspection **out);
+SP_API void sp_inspection_free(sp_inspection *inspection);
+
+// Each is UTF-8, and lives as long as the inspection. The text is abridged, and safe for a
+// terminal. docs/inspect.md has the JSON's schema. The page is self-contained.
+SP_API const char *sp_inspection_text(const sp_inspection *inspection);
+SP_API const char *sp_inspection_json(const sp_inspection *inspection);
+SP_API const char *sp_inspection_html(const sp_inspection *inspection);
+
 // ---- Cutting ----
 
 typedef struct sp_cut_options {

@@ -39,6 +39,7 @@ __all__ = [
     "Error",
     "FailedPreconditionError",
     "Finding",
+    "Inspection",
     "InternalError",
     "InvalidArgumentError",
     "Model",
@@ -55,6 +56,7 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "check",
+    "inspect",
     "install",
 ]
 
@@ -87,6 +89,8 @@ _MODULES = {
     "CheckReport": "_check",
     "Diff": "_diff",
     "Finding": "_check",
+    "Inspection": "_inspect",
+    "inspect": "_inspect",
     "Model": "_model",
     "Profile": "_profile",
     "ProfileEntry": "_profile",
@@ -101,6 +105,7 @@ if TYPE_CHECKING:
     from softpod._cancellation import Cancellation
     from softpod._check import CheckReport, Finding, check
     from softpod._diff import Diff
+    from softpod._inspect import Inspection, inspect
     from softpod._model import Model, Signature, TensorSpec
     from softpod._profile import Profile, ProfileEntry
     from softpod._session import Session

@@ -1,0 +1,78 @@
+#include "inspect.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "flags.h"
+#include "output_file.h"
+#include "paths.h"
+#include "report.h"
+#include "softpod/tools.h"
+
+typedef struct {
+  run_options common; // The model, its tags and the mapped paths.
+  const char *html;
+  bool json;
+} inspect_options;
+
+static bool is_same_file(const char *a, const char *b) {
+  struct stat x, y;
+  return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static bool check_usage(inspect_options *o, const name_list *operands) {
+  if (!operands->count) return FAIL_USAGE("name a model, as in 'softpod inspect MODEL'");
+  if (operands->count > 1)
+    return FAIL_USAGE("unexpected '%s'; inspect takes one model", operands->items[1]);
+  o->common.model = operands->items[0];
+  if (o->html && is_same_file(o->html, o->common.model))
+    return FAIL_USAGE("--html would overwrite the model, %s", o->common.model);
+  return true;
+}
+
+static bool write_page(const char *path, const sp_inspection *inspection) {
+  output_file file;
+  if (!output_file_open(path, &file)) return false;
+  fputs(sp_inspection_html(inspection), file.stream);
+  return output_file_commit(&file);
+}
+
+static bool inspect(const inspect_options *o) {
+  run_paths paths = {0};
+  sp_inspection *inspection = NULL;
+  bool ok = paths_prepare(&o->common, &paths);
+  sp_model_options options = {sizeof options, o->common.tags, paths.mappings, paths.mapping_count};
+  ok = ok && succeeded(sp_inspect(o->common.model, &options, &inspection)) &&
+       (!o->html || write_page(o->html, inspection));
+  if (ok) fputs(o->json ? sp_inspection_json(inspection) : sp_inspection_text(inspection), stdout);
+  sp_inspection_free(inspection);
+  paths_free(&paths);
+  return ok;
+}
+
+int inspect_main(char *const *words) {
+  inspect_options o = {0};
+  const flag flags[] = {
+      {"json", NULL, "print everything, for scripts", .is_given = &o.json},
+      {"html", "FILE", "also write a page that draws the pod", .text = &o.html},
+      {"tags", "A,B", "only this meta graph of a SavedModel", .text = &o.common.tags},
+      {"map-path", "URL=DIR", "a local folder for a URL; repeatable",
+       .list = &o.common.path_mappings, .is_pair = true},
+      {NULL},
+  };
+  if (flags_ask_for_help(words)) {
+    puts("Usage: softpod inspect MODEL [flags]\n\n"
+         "Describes a model, and suggests how to run it. It needs no weights.\n");
+    flags_print(flags);
+    return EXIT_SUCCESS;
+  }
+  name_list operands = {0};
+  int exit_status = EXIT_USAGE;
+  if (flags_parse(flags, words, &operands) && check_usage(&o, &operands))
+    exit_status = inspect(&o) ? EXIT_SUCCESS : EXIT_FAILURE;
+  else fputs("See 'softpod inspect --help'.\n", stderr);
+  free(operands.items);
+  run_options_free(&o.common);
+  return exit_status;
+}

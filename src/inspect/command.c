@@ -1,0 +1,239 @@
+// Lines for `softpod run` and `softpod convert` that would work, or the reason why none would.
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "edit/meta.h"
+#include "inspect/outing.h"
+#include "inspect/phrases.h"
+
+// Each costs a pass over the graph.
+enum { MOST_TRIALS = 4 };
+
+static const char DEFAULT_SIGNATURE[] = "serving_default";
+
+// ---- Choosing what to run ----
+
+// What loading a SavedModel does must work too.
+static const char *try_loading(sp_describer *s) {
+  const sp_model *model = s->model;
+  sp_words feeds = {0}, targets = {0};
+  for (int i = 0; i < model->asset_count; i++)
+    SP_NOTE_PUSH(s->book, &feeds, model->assets[i].tensor);
+  if (model->init_op) SP_NOTE_PUSH(s->book, &targets, model->init_op);
+  if (model->variables_prefix) {
+    SP_NOTE_PUSH(s->book, &feeds, model->saver_prefix_tensor);
+    SP_NOTE_PUSH(s->book, &targets, model->restore_op);
+  }
+  sp_step_spec spec = {sizeof spec, feeds.items, (size_t)feeds.count, .targets = targets.items,
+                       .target_count = (size_t)targets.count};
+  return targets.count ? sp_note_status(s->book, s->inspector->try_step(model, &spec)) : NULL;
+}
+
+static sp_outing signature_outing(sp_describer *s, int index) {
+  sp_outing outing = {&s->model->signatures[index]};
+  const sp_signature_info *info = &s->part->signatures.items[index];
+  for (int i = 0; i < info->inputs.count; i++)
+    SP_NOTE_PUSH(s->book, &outing.feeds, info->inputs.items[i]);
+  for (int i = 0; i < info->outputs.count; i++)
+    SP_NOTE_PUSH(s->book, &outing.fetches, info->outputs.items[i].tensor);
+  if (s->model->entry_function && !info->outputs.count)
+    SP_NOTE_PUSH(s->book, &outing.targets, "main");
+  return outing;
+}
+
+static sp_outing node_outing(sp_describer *s, const sp_roles *roles, sp_vertex *purpose) {
+  sp_outing outing = {0};
+  bool is_fetch = sp_is_fetchable(purpose);
+  SP_NOTE_PUSH(s->book, is_fetch ? &outing.fetches : &outing.targets, purpose->name);
+  sp_vertex *loss = sp_body_find(s->editor->graph, "loss");
+  if (!is_fetch && loss && sp_is_fetchable(loss) && !(roles->of[loss->id].traits & SP_MAY_BE_DEAD))
+    SP_NOTE_PUSH(s->book, &outing.fetches, loss->name);
+  return outing;
+}
+
+static sp_outing estimator_outing(sp_describer *s) {
+  static const char *const keys[] = {"_tpu_train_op", "_tpu_enqueue_ops"};
+  sp_outing outing = {.is_estimator = true};
+  for (int k = 0; k < SP_LENGTH(keys); k++) {
+    const Sp__CollectionDef *collection = sp_editor_collection(s->editor, keys[k]);
+    if (!collection || collection->kind_case != SP__COLLECTION_DEF__KIND_NODE_LIST) continue;
+    for (size_t i = 0; i < collection->node_list->n_value; i++) {
+      const char *name = collection->node_list->value[i];
+      SP_NOTE_PUSH(s->book, &outing.targets,
+                   sp_note_format(s->book, "%.*s", (int)strcspn(name, ":"), name));
+    }
+  }
+  return outing;
+}
+
+// Gives the first candidate's obstacle if none works.
+static const char *choose_outing(sp_describer *s, const sp_roles *roles, sp_outing *out) {
+  const sp_model *model = s->model;
+  if (sp_is_estimator_graph(model->meta)) {
+    *out = estimator_outing(s);
+    return sp_complete_outing(s, roles, out);
+  }
+  int count = model->signature_count ? model->signature_count : roles->steps.count, start = 0;
+  for (int i = 0; i < model->signature_count; i++)
+    if (!strcmp(model->signatures[i].name, DEFAULT_SIGNATURE)) start = i;
+  const char *first_obstacle = NULL;
+  for (int i = 0; i < sp_min_i64(count, MOST_TRIALS); i++) {
+    *out = model->signature_count ? signature_outing(s, (start + i) % count)
+                                  : node_outing(s, roles, roles->steps.items[i]);
+    const char *obstacle = out->fetches.count + out->targets.count
+                               ? sp_complete_outing(s, roles, out)
+                               : "its signature has no outputs";
+    if (!obstacle) return NULL;
+    if (!first_obstacle) first_obstacle = obstacle;
+  }
+  return first_obstacle ? first_obstacle : "the graph has no result to fetch, and no node to run";
+}
+
+// ---- Spelling it ----
+
+typedef struct {
+  sp_describer *describer;
+  sp_command_info *command;
+} speller;
+
+static void add_word(const speller *p, const char *word) {
+  SP_NOTE_PUSH(p->describer->book, &p->command->words, word);
+}
+
+static void add_flag(const speller *p, const char *flag, const char *value) {
+  add_word(p, flag);
+  add_word(p, value);
+}
+
+static void add_each(const speller *p, const char *flag, const sp_words *values) {
+  for (int i = 0; i < values->count; i++) add_flag(p, flag, values->items[i]);
+}
+
+static void add_list(const speller *p, const char *flag, const sp_words *values) {
+  sp_text list = {0};
+  for (int i = 0; i < values->count; i++)
+    sp_text_format(&list, "%s%s", i ? "," : "", values->items[i]);
+  if (values->count) add_flag(p, flag, sp_note_text(p->describer->book, &list));
+}
+
+static void spell_model(const speller *p, const char *verb) {
+  const sp_describer *s = p->describer;
+  const char *path = s->description->path;
+  add_flag(p, "softpod", verb);
+  add_word(p, *path == '-' ? sp_note_format(s->book, "./%s", path) : path);
+  for (size_t i = 0; i < s->options->path_mapping_count; i++) {
+    const sp_path_mapping *mapping = &s->options->path_mappings[i];
+    add_flag(p, "--map-path", sp_note_format(s->book, "%s=%s", mapping->url, mapping->folder));
+  }
+  if (!s->part->source->is_default) add_flag(p, "--tags", s->part->source->tags);
+}
+
+static void spell_restore(const speller *p) {
+  const char *prefix = p->describer->part->checkpoint.prefix;
+  add_flag(p, "--restore", prefix ? prefix : "CHECKPOINT");
+}
+
+// The program may deal a batch out among its cores.
+static int64_t even_batch(const sp_part_info *part) {
+  int64_t batch = 1;
+  for (int i = 0; i < part->clusters.count; i++) {
+    const sp_cluster_info *cluster = part->clusters.items[i];
+    batch = sp_max_i64(batch, (int64_t)cluster->replicas * cluster->cores_per_replica);
+  }
+  return batch;
+}
+
+static void spell_feeds(const speller *p, const sp_outing *o) {
+  sp_notebook *book = p->describer->book;
+  p->command->feeds = o->feeds;
+  p->command->makes_up_feeds = o->feeds.count && !o->needs_real_feeds;
+  if (o->needs_real_feeds) add_flag(p, "--feeds", "feeds.npz");
+  if (!p->command->makes_up_feeds) return;
+  sp_words names = {0};
+  bool has_unknown_size = false;
+  for (int i = 0; i < o->feeds.count; i++) {
+    const sp_value_info *feed = &o->feeds.items[i];
+    SP_NOTE_PUSH(book, &names, feed->name);
+    for (int axis = 0; axis < feed->rank; axis++) has_unknown_size |= feed->dims[axis] < 0;
+  }
+  add_list(p, "--make-up", &names);
+  int64_t batch = has_unknown_size ? even_batch(p->describer->part) : 1;
+  if (batch > 1) add_flag(p, "--batch", sp_note_format(book, "%" PRId64, batch));
+}
+
+static void spell_outing(const speller *p, const sp_outing *o) {
+  const sp_describer *s = p->describer;
+  if (o->url && !s->options->path_mapping_count) {
+    p->command->url = o->url;
+    add_flag(p, "--map-path", sp_note_format(s->book, "%s=data", o->url));
+  }
+  bool is_implied =
+      o->signature && !strcmp(o->signature->name, DEFAULT_SIGNATURE) && !o->targets.count;
+  if (o->signature && !is_implied) add_flag(p, "--signature", o->signature->name);
+  if (o->restores) spell_restore(p);
+  spell_feeds(p, o);
+  // An estimator's tables, iterators and local variables start by themselves.
+  if (!o->is_estimator || !o->restores) add_each(p, "--init", &o->inits);
+  if (o->is_estimator) return;
+  add_each(p, "--target", &o->targets);
+  if (!o->signature) add_each(p, "--fetch", &o->fetches);
+}
+
+void sp_describe_command(sp_describer *s) {
+  const speller p = {s, &s->part->command};
+  sp_command_info *command = p.command;
+  sp_roles roles;
+  sp_outing outing = {0};
+  if (!sp_find_roles(s, &roles)) return;
+  command->obstacle = try_loading(s);
+  if (!command->obstacle) command->obstacle = choose_outing(s, &roles, &outing);
+  if (!command->obstacle && s->model->entry_function && !s->part->source->is_default)
+    command->obstacle = "softpod run reads another module of this file; copy this one to its own";
+  if (command->obstacle) return;
+  command->obstacle = s->model->variables_prefix ? s->part->checkpoint.problem : outing.lack;
+  spell_model(&p, "run");
+  spell_outing(&p, &outing);
+  command->line = sp_shell_line(s->book, &command->words);
+}
+
+// ---- The forward pass ----
+
+static sp_words list_pairs(sp_notebook *book, const sp_cut_candidates *candidates) {
+  sp_words pairs = {0};
+  for (int i = 0; i < candidates->count; i++)
+    SP_NOTE_PUSH(
+        book, &pairs,
+        sp_note_format(book, "%s=%s", candidates->items[i].key, candidates->items[i].tensor));
+  return pairs;
+}
+
+static void spell_weights(const speller *p) {
+  const sp_describer *s = p->describer;
+  if (s->model->variables_prefix || !s->part->variables.count) return;
+  bool can_restore = s->model->restore_op || s->part->checkpoint.prefix;
+  if (!can_restore && sp_body_find(s->editor->graph, "init")) add_flag(p, "--init", "init");
+  else spell_restore(p);
+}
+
+void sp_describe_forward_pass(sp_describer *s) {
+  const speller p = {s, &s->part->conversion};
+  const sp_cut_suggestion *cut = &s->part->cut;
+  if (sp_note_status(s->book, sp_suggest_cut(s->model, &s->book->arena, &s->part->cut)) ||
+      !cut->outputs.count)
+    return;
+  sp_words inputs = list_pairs(s->book, &cut->inputs), outputs = list_pairs(s->book, &cut->outputs);
+  sp_cut_options options = {
+      sizeof options,        inputs.items,     (size_t)inputs.count,     outputs.items,
+      (size_t)outputs.count, cut->has_dropout, cut->has_batch_statistics};
+  p.command->obstacle = sp_note_status(s->book, s->inspector->try_cut(s->model, &options));
+  if (p.command->obstacle) return;
+  spell_model(&p, "convert");
+  spell_weights(&p);
+  add_list(&p, "--inputs", &inputs);
+  add_list(&p, "--outputs", &outputs);
+  if (cut->has_dropout) add_word(&p, "--remove-dropout");
+  if (cut->has_batch_statistics) add_word(&p, "--moving-averages");
+  add_flag(&p, "--out", "forward_pass");
+  p.command->line = sp_shell_line(s->book, &p.command->words);
+}

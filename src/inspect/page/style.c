@@ -1,0 +1,106 @@
+// The page's style sheet. Everything is laid out in flow, so nothing can overlap at any width.
+#include "base/numbers.h"
+#include "inspect/page/page.h"
+
+static const char *const rules[] = {
+    // Colours.
+    ":root{color-scheme:light dark;--page:#f7f7f5;--card:#fff;--ink:#1c2024;--dim:#5f6672;",
+    "--rule:#dfe1e4;--soft:#f1f2f4;--host:#8a5a12;--host-wash:#fdf8ee;--host-rule:#e8d5b0;",
+    "--tpu:#2456b3;--tpu-wash:#f2f6fd;--tpu-rule:#bfd0ef;--bad:#a3261c;--bad-wash:#fdf0ee;",
+    "--fill:84%;--text:20%;--mono:ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace}",
+    "@media(prefers-color-scheme:dark){:root{--page:#121417;--card:#1a1d22;--ink:#e7e9ec;",
+    "--dim:#9ba3af;--rule:#2f343c;--soft:#23272e;--host:#e5b567;--host-wash:#1f1c17;",
+    "--host-rule:#4d4128;--tpu:#8fb4f8;--tpu-wash:#161c28;--tpu-rule:#2f4266;--bad:#f59a90;",
+    "--bad-wash:#2b1917;--fill:27%;--text:90%}}",
+    ".k0{--h:218}.k1{--h:158}.k2{--h:32}.k3{--h:335}.k4{--h:268}.k5{--h:188}.k6{--h:72}.k7{--h:6}",
+    // Text.
+    "*{box-sizing:border-box;margin:0;min-width:0}",
+    "body{background:var(--page);color:var(--ink);font:15px/1.45 system-ui,sans-serif;",
+    "overflow-wrap:anywhere}",
+    "main{max-width:1040px;margin:auto;padding:40px 24px 64px}",
+    "h1{font-size:26px;line-height:1.2;margin:4px 0 6px}",
+    "h2{font-size:19px;margin:40px 0 2px;padding-top:24px;border-top:1px solid var(--rule)}",
+    "h3{font-size:15px;margin:32px 0 10px}",
+    ".dim{color:var(--dim);font-weight:400}.note{font-size:12px;margin-top:8px}",
+    ".eyebrow{color:var(--dim);font-size:13px}",
+    ".problem{color:var(--bad);background:var(--bad-wash);border-radius:8px;padding:10px 14px;",
+    "margin:10px 0;font-size:14px}",
+    ".command{font:13px/1.6 var(--mono);white-space:pre-wrap;background:var(--card);",
+    "border:1px solid var(--rule);border-radius:10px;padding:12px 16px;margin-bottom:10px;",
+    "user-select:all}",
+    ".chips,.flow,.wires{display:flex;flex-wrap:wrap;align-items:center;gap:6px;font-size:13px}",
+    ".chip{background:var(--card);border:1px solid var(--rule);border-radius:6px;padding:2px 8px}",
+    ".chip i{font:12px var(--mono);color:var(--dim)}",
+    // The host, and the links below it.
+    ".pod{margin-top:24px}figcaption{margin-top:10px}",
+    ".host,.cluster{border:1px solid var(--edge);background:var(--wash);border-radius:14px;",
+    "padding:14px 18px}",
+    ".host{--tone:var(--host);--wash:var(--host-wash);--edge:var(--host-rule)}",
+    ".cluster{--tone:var(--tpu);--wash:var(--tpu-wash);--edge:var(--tpu-rule)}",
+    ".again{margin-top:24px;padding-block:6px}",
+    ".pod .title b{color:var(--tone)}.title b{margin-right:6px}.title .dim{font-size:14px}",
+    ".line{display:grid;grid-template-columns:88px 1fr;gap:4px 12px;margin-top:10px}",
+    ".cluster .line{margin-top:16px}.label{color:var(--dim);font-size:13px;padding-top:3px}",
+    ".flow{list-style:none;padding:0}.flow li{display:flex;align-items:center;gap:6px}",
+    ".flow li+li::before{content:'\\2192';color:var(--dim);flex:none}",
+    ".iterator{border-color:var(--tone)}",
+    ".links{display:flex;flex-wrap:wrap;gap:0 36px;padding:0 28px;min-height:16px}",
+    ".link{display:flex;gap:12px;font-size:13px;flex:0 1 auto}.link p{padding:18px 0}",
+    ".arrow{flex:none;width:10px;position:relative;margin:3px 0;",
+    "background:linear-gradient(var(--dim),var(--dim)) center/2px calc(100% - 6px) no-repeat}",
+    ".up .arrow::before,.down .arrow::after{content:'';position:absolute;border:5px solid #0000}",
+    ".up .arrow::before{top:0;border-top:0;border-bottom:8px solid var(--dim)}",
+    ".down .arrow::after{bottom:0;border-bottom:0;border-top:8px solid var(--dim)}",
+    // Replicas.
+    ".body{--core:40px}.dense{--core:28px}",
+    ".replicas,.trays{display:flex;flex-wrap:wrap;gap:8px}.dense .replicas{gap:4px}",
+    ".tray{border:1px dashed var(--edge);border-radius:10px;padding:4px 8px 8px}",
+    ".tray>.tag{text-align:left;margin-bottom:3px}",
+    ".replica{background:var(--card);border:1px solid var(--edge);border-radius:9px;",
+    "padding:5px 10px 10px}",
+    ".tag{display:block;color:var(--dim);font-size:12px;text-align:center;white-space:nowrap}",
+    ".tag em{font-style:normal}.dense em,.bare .replica .tag{display:none}",
+    ".dense .replica{padding:0 3px 3px;border-radius:6px}.dense .replica .tag{font-size:10px}",
+    ".bare .replica{padding:0;border:0;background:none}",
+    ".cores{display:grid;grid-template-columns:repeat(var(--n),minmax(0,var(--core)));gap:3px;",
+    "justify-content:center}",
+    ".core,.tile{display:grid;place-items:center;white-space:nowrap;font:12px/1 var(--mono);",
+    "background:hsl(var(--h) 62% var(--fill));color:hsl(var(--h) 55% var(--text))}",
+    ".core{aspect-ratio:1;border-radius:6px}.replica:not(.dense *) .cores{margin-top:4px}",
+    ".dense .core{font-size:10px;border-radius:4px}",
+    // Tiles and collectives.
+    ".tensors{display:flex;flex-wrap:wrap;gap:16px 28px}",
+    ".tensor{display:flex;gap:12px;align-items:center;font-size:13px}",
+    ".tiles{display:grid;grid-template-columns:repeat(var(--n),auto);gap:2px;flex:none;",
+    "min-width:72px;min-height:72px;border-radius:8px;overflow:hidden}",
+    ".tile{padding:2px 3px;font-size:11px}",
+    ".collective{font-size:13px}.collective+.collective{margin-top:12px}",
+    ".collective p{margin:3px 0 6px}.wires{gap:8px 22px}",
+    ".wire{display:flex;flex:0 1 auto;gap:12px;align-items:center;",
+    "background:linear-gradient(var(--tpu),var(--tpu)) center/100% 2px no-repeat}",
+    ".bead{flex:none;min-width:24px;padding:0 4px;border:1.5px solid "
+    "var(--tpu);border-radius:12px;",
+    "background:var(--card);font:11px/21px var(--mono);text-align:center}",
+    ".gap{flex:none;background:var(--wash);color:var(--tpu);padding:0 4px}",
+    // Tables.
+    ".sheet{background:var(--card);border:1px solid var(--rule);border-radius:10px;",
+    "padding:10px 16px;margin-top:8px}summary{cursor:pointer}summary::marker{color:var(--dim)}",
+    "table{width:100%;border-collapse:collapse;margin-top:8px;font-size:13px}",
+    "th{color:var(--dim);font-weight:400;font-size:12px}",
+    "th,td{text-align:left;vertical-align:baseline;padding:5px 16px 5px 0}",
+    "td{border-top:1px solid var(--soft)}.col0{color:var(--dim);white-space:nowrap;width:100px}",
+    ".col1,.col2{font:12px var(--mono)}.col1{width:36%}.col2{width:24%}.col3{color:var(--dim)}",
+    // A phone.
+    "@media(max-width:640px){main{padding:24px 12px 40px}h1{font-size:20px}",
+    ".host,.cluster{padding:12px}.line{grid-template-columns:1fr}.wire{gap:6px}",
+    ".links{display:block;padding:6px 12px}.link p{padding:4px 0}",
+    "thead{display:none}table,tbody{display:block}td:empty{display:none}",
+    "tr{display:flex;flex-wrap:wrap;align-items:baseline;gap:0 10px;padding:6px 0;",
+    "border-top:1px solid var(--soft)}td{display:block;border:0;padding:0;width:auto!important}}",
+};
+
+void sp_put_style(const sp_page *page) {
+  SP_PUT(page, "<style>\n");
+  for (int i = 0; i < SP_LENGTH(rules); i++) SP_PUT(page, "%s\n", rules[i]);
+  SP_PUT(page, "</style>\n");
+}

@@ -1,0 +1,44 @@
+// What a graph's nodes seem to be for, since a file without signatures does not say.
+#pragma once
+
+#include "inspect/describer.h"
+
+// A node has these if it, a function that it calls, or anything before it does.
+enum {
+  SP_USES_TPU = 1,
+  SP_USES_CHECKPOINT = 2,
+  SP_NEEDS_PERMISSION = 4, // It writes a file, or stops the system.
+  SP_FILLS_INFEED = 8,
+  SP_TAKES_INFEED = 16,
+  SP_TAKES_OUTFEED = 32,
+  SP_MAY_BE_DEAD = 64,         // It is inside a TF1 loop or branch.
+  SP_INTERPRETS_STRINGS = 128, // An empty one is no record, image or file name.
+};
+
+typedef struct sp_role {
+  unsigned own_traits, traits;
+  int depth;
+  bool has_users;
+  bool only_sets_up;      // It is an initialiser, or a NoOp that groups them.
+  sp_vertex *group;       // The first such NoOp that waits for it.
+  sp_vertex *next_member; // Of its cluster, in a ring.
+} sp_role;
+
+// A variable, an iterator or a table.
+typedef struct sp_resource_role {
+  sp_vertex *initialiser;
+  bool is_saved;
+} sp_resource_role;
+
+typedef struct sp_roles {
+  sp_role *of;       // By id.
+  sp_map resources;  // By sp_resource_name.
+  sp_vertices steps; // The nodes that might be a step's purpose, the likeliest first.
+} sp_roles;
+
+// False without memory.
+bool sp_find_roles(sp_describer *describer, sp_roles *out);
+// NULL unless the node is a resource that has to be initialised.
+sp_resource_role *sp_resource_role_of(const sp_roles *roles, const sp_vertex *vertex);
+// Whether `softpod run` can print the node's first output.
+bool sp_is_fetchable(sp_vertex *vertex);
