@@ -16,6 +16,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--softpod-strict", action="store_true", help="refuse what a TPU would; implies --softpod"
     )
+    group.addoption(
+        "--softpod-check-numerics",
+        action="store_true",
+        help="fail at the first node that makes a NaN; implies --softpod",
+    )
 
 
 # The earliest hook, because a conftest.py may look for the TPU as it is imported.
@@ -30,10 +35,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _install(args: argparse.Namespace) -> None:
+    checks = {"strict": args.softpod_strict, "check_numerics": args.softpod_check_numerics}
     try:
         if args.softpod_cores is not None:
-            dropin.install(cores=args.softpod_cores, strict=args.softpod_strict)
-        elif args.softpod or args.softpod_strict:
-            dropin.install(strict=args.softpod_strict)
+            dropin.install(cores=args.softpod_cores, **checks)
+        elif args.softpod or any(checks.values()):
+            dropin.install(**checks)
     except ValueError as error:
         raise pytest.UsageError(f"--softpod-cores: {error}") from None

@@ -86,7 +86,7 @@ static void print_parting(const sp_parting *p, sp_text *out) {
 
 static void print_contributors(const sp_comparison *c, sp_text *out) {
   if (!c->contributor_count) return;
-  sp_text_format(out, "\nNodes that add the most relative error:\n  %-10s %-10s\n", "operands",
+  sp_text_format(out, "\nNodes that add the most relative error:\n  %-10s %s\n", "operands",
                  "result");
   for (const sp_contributor *n = c->contributors; n < c->contributors + c->contributor_count; n++) {
     sp_text_format(out, "  %-10.3g %-10.3g %s (%s)", n->before, n->after, n->locus.node,

@@ -59,10 +59,26 @@ static const sp_taps *taps_of(const surveyor *s, int way, int participant) {
 
 // ---- Comparing ----
 
-static void note_error(const sp_tap *tap, tap_error *errors, tap_error *own, double error) {
-  double before = 0;
-  for (int i = 0; i < tap->sources.count; i++)
-    before = fmax(before, errors[tap->sources.items[i].tap].latest);
+static double worst_source(const surveyor *s, const sp_taps *taps, const sp_tap *tap,
+                           int participant) {
+  double worst = 0;
+  for (int i = 0; i < tap->sources.count; i++) {
+    int position =
+        sp_find_tap(taps_of(s, 0, participant), taps->all.items[tap->sources.items[i].tap]->number);
+    if (position >= 0) worst = fmax(worst, s->streams[participant].errors[position].latest);
+  }
+  return worst;
+}
+
+static void note_error(const surveyor *s, int participant, int position, double error) {
+  const sp_taps *taps = taps_of(s, 0, participant);
+  const sp_tap *tap = taps->all.items[position];
+  tap_error *own = &s->streams[participant].errors[position];
+  double before = worst_source(s, taps, tap, participant);
+  for (int other = 0;
+       tap->crosses_replicas && before < error && other < s->compared->launch->replica_count;
+       other++)
+    before = fmax(before, worst_source(s, taps, tap, other));
   own->latest = error;
   if (error - before > own->after - own->before) *own = (tap_error){error, before, error};
 }
@@ -76,11 +92,10 @@ static bool is_earliest(const surveyor *s, int participant) {
 
 static void compare(surveyor *s, const sp_sighting *seen, const void *first, const void *second) {
   stream *own = &s->streams[seen->participant];
-  const sp_taps *taps = taps_of(s, 0, seen->participant);
-  int position = sp_find_tap(taps, seen->tap->number);
+  int position = sp_find_tap(taps_of(s, 0, seen->participant), seen->tap->number);
   sp_gap gap = sp_measure_gap(&seen->tap->type, first, second, s->compared->comparison->tolerance);
   own->compared++;
-  note_error(taps->all.items[position], own->errors, &own->errors[position], gap.relative);
+  note_error(s, seen->participant, position, gap.relative);
   if (!gap.parted) return;
   s->out->ends_apart |= seen->tap->kind == SP_TAP_SENT;
   if (!is_earliest(s, seen->participant)) return;

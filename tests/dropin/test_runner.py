@@ -148,7 +148,12 @@ def test_an_unknown_tensorflow_is_refused(python, write, order, version, message
 
 @pytest.mark.parametrize(
     ("options", "seen"),
-    [([], "None"), (["--softpod"], "cores=8"), (["--softpod-cores", "2"], "cores=2")],
+    [
+        ([], "None"),
+        (["--softpod"], "cores=8"),
+        (["--softpod-cores", "2"], "cores=2"),
+        (["--softpod-check-numerics"], "check_numerics=True"),
+    ],
 )
 def test_the_pytest_plugin_installs_before_conftest_and_only_if_asked(python, write, options, seen):
     write("conftest.py", OPTIONS)
