@@ -114,6 +114,10 @@ static void read_contents(sp_describer *s, sp_cluster_info *cluster, sp_vertices
   for (int i = 0; i < pending->count; i++) {
     const sp_vertex *vertex = pending->items[i];
     sp_tally *tally;
+    if (sp_op_among(vertex, SP_TRANSFER_OPS)) {
+      sp_count_transfer(s, &cluster->transfers, vertex);
+      continue;
+    }
     if (runs_outside(s, vertex, cluster->soft_placement)) {
       const char *why = is_marked_outside(vertex)        ? "marked"
                         : runs_outside(s, vertex, false) ? "host op"
@@ -126,7 +130,6 @@ static void read_contents(sp_describer *s, sp_cluster_info *cluster, sp_vertices
       tally->note =
           "it runs only on the host; move it out of the cluster, or use outside compilation";
     sp_count_collective(s->book, &cluster->collectives, vertex);
-    sp_count_transfer(s->book, &cluster->transfers, vertex);
     add_callees(s, vertex, cluster, pending);
   }
 }
@@ -180,7 +183,7 @@ static void find_clusters(sp_describer *s, const sp_body *body) {
     read_contents(s, &drafts.items[i]->info, &drafts.items[i]->members);
     SP_NOTE_PUSH(s->book, &s->part->clusters, &drafts.items[i]->info);
   }
-  if (drafts.count) sp_describe_edges(s->book, body, cluster_of);
+  if (drafts.count) sp_describe_edges(s, body, cluster_of);
 }
 
 void sp_describe_clusters(sp_describer *s) {

@@ -134,14 +134,13 @@ static void spell_restore(const speller *p) {
   add_flag(p, "--restore", prefix ? prefix : "CHECKPOINT");
 }
 
-// The program may deal a batch out among its cores.
-static int64_t even_batch(const sp_part_info *part) {
-  int64_t batch = 1;
-  for (int i = 0; i < part->clusters.count; i++) {
-    const sp_cluster_info *cluster = part->clusters.items[i];
-    batch = sp_max_i64(batch, (int64_t)cluster->replicas * cluster->cores_per_replica);
-  }
-  return batch;
+// As --feed takes it: 0, [0], [[0]].
+static const char *typed_zero(sp_notebook *book, const sp_value_info *feed, int rank) {
+  const char *zero = !strcmp(feed->dtype, "string") ? "\"\""
+                     : !strcmp(feed->dtype, "bool") ? "false"
+                                                    : "0";
+  for (int axis = 0; axis < rank; axis++) zero = sp_note_format(book, "[%s]", zero);
+  return sp_note_format(book, "%s=%s", feed->name, zero);
 }
 
 static void spell_feeds(const speller *p, const sp_outing *o) {
@@ -151,15 +150,13 @@ static void spell_feeds(const speller *p, const sp_outing *o) {
   if (o->needs_real_feeds) add_flag(p, "--feeds", "feeds.npz");
   if (!p->command->makes_up_feeds) return;
   sp_words names = {0};
-  bool has_unknown_size = false;
   for (int i = 0; i < o->feeds.count; i++) {
     const sp_value_info *feed = &o->feeds.items[i];
-    SP_NOTE_PUSH(book, &names, feed->name);
-    for (int axis = 0; axis < feed->rank; axis++) has_unknown_size |= feed->dims[axis] < 0;
+    if (feed->rank < 0) add_flag(p, "--feed", typed_zero(book, feed, o->open_rank));
+    else SP_NOTE_PUSH(book, &names, feed->name);
   }
   add_list(p, "--make-up", &names);
-  int64_t batch = has_unknown_size ? even_batch(p->describer->part) : 1;
-  if (batch > 1) add_flag(p, "--batch", sp_note_format(book, "%" PRId64, batch));
+  if (o->batch > 1) add_flag(p, "--batch", sp_note_format(book, "%" PRId64, o->batch));
 }
 
 static void spell_outing(const speller *p, const sp_outing *o) {
@@ -190,8 +187,13 @@ void sp_describe_command(sp_describer *s) {
   if (!command->obstacle) command->obstacle = choose_outing(s, &roles, &outing);
   if (!command->obstacle && s->model->entry_function && !s->part->source->is_default)
     command->obstacle = "softpod run reads another module of this file; copy this one to its own";
+  if (command->obstacle && sp_map_get_name(&s->part->unsupported.by_key, SP_ELIDED_OP))
+    command->obstacle = "the file leaves out the value of a constant; print it in full";
   if (command->obstacle) return;
   command->obstacle = s->model->variables_prefix ? s->part->checkpoint.problem : outing.lack;
+  if (!outing.needs_real_feeds) outing.needs_real_feeds = !sp_guess_shapes(s, &outing);
+  s->weight_inits = outing.inits;
+  s->weight_inits.count = outing.inits_before_data;
   spell_model(&p, "run");
   spell_outing(&p, &outing);
   command->line = sp_shell_line(s->book, &command->words);
@@ -212,7 +214,7 @@ static void spell_weights(const speller *p) {
   const sp_describer *s = p->describer;
   if (s->model->variables_prefix || !s->part->variables.count) return;
   bool can_restore = s->model->restore_op || s->part->checkpoint.prefix;
-  if (!can_restore && sp_body_find(s->editor->graph, "init")) add_flag(p, "--init", "init");
+  if (!can_restore && s->weight_inits.count) add_each(p, "--init", &s->weight_inits);
   else spell_restore(p);
 }
 

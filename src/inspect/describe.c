@@ -61,7 +61,12 @@ static void list_bodies(sp_describer *s) {
     const sp_vertices *vertices = &s->bodies.items[i]->vertices;
     for (int id = 0; id < vertices->count; id++) {
       sp_bodies callees = sp_vertex_functions(vertices->items[id]);
-      for (int k = 0; k < callees.count; k++) add_body(s, &seen, callees.items[k]);
+      for (int k = 0; k < callees.count; k++) {
+        const char *name = callees.items[k]->name;
+        if (!sp_map_get_name(&seen, name))
+          sp_note_put(s->book, &s->callers, name, strlen(name), vertices->items[id]);
+        add_body(s, &seen, callees.items[k]);
+      }
     }
     while (wants_all && i + 1 == s->bodies.count && next < functions->count)
       add_body(s, &seen, functions->items[next++]);
@@ -91,7 +96,7 @@ static void describe_node(sp_describer *s, sp_vertex *vertex) {
   sp_tally *tally = why ? sp_count_node(s->book, &part->unsupported, vertex, NULL) : NULL;
   if (tally) tally->note = why;
   if (!vertex->body->name && sp_op_among(vertex, SP_PLACEHOLDER_OPS))
-    SP_NOTE_PUSH(s->book, &part->placeholders, sp_trace_value(s->book, (sp_outlet){vertex, 0}));
+    SP_NOTE_PUSH(s->book, &part->placeholders, sp_trace_value(s, (sp_outlet){vertex, 0}));
 }
 
 // ---- Faults ----

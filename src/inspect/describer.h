@@ -15,8 +15,10 @@ typedef struct sp_describer {
   const sp_model *model;
   sp_editor *editor;
   sp_part_info *part;
-  sp_bodies bodies; // The graph, and then the functions that anything can call.
-  sp_map interiors; // clusters.c's, by function name.
+  sp_bodies bodies;      // The graph, and then the functions that anything can call.
+  sp_map interiors;      // clusters.c's, by function name.
+  sp_map callers;        // By function name, the first node that names it.
+  sp_words weight_inits; // Those of the line for softpod run.
 } sp_describer;
 
 // In the order in which they run.
@@ -35,8 +37,9 @@ sp_value_info sp_make_value(sp_notebook *book, const char *name, Sp__DataType dt
 sp_value_list sp_listed_values(sp_notebook *book, const sp_vertex *vertex, const char *types,
                                const char *shapes);
 // What can be told without inferring shapes. A handle stands for its variable, shards for their
-// whole, and the name is that of the node where the value starts.
-sp_value_info sp_trace_value(sp_notebook *book, sp_outlet outlet);
+// whole, and the name is that of the node where the value starts, also in a
+// function's caller.
+sp_value_info sp_trace_value(const sp_describer *describer, sp_outlet outlet);
 
 // The node's annotation, else what its attributes imply. `kind` is NULL if it says nothing.
 sp_sharding_info sp_read_sharding(sp_notebook *book, const sp_vertex *vertex, int cores);
@@ -59,7 +62,7 @@ const char *sp_resource_name(const sp_vertex *vertex);
 sp_tally *sp_count_node(sp_notebook *book, sp_tallies *tallies, const sp_vertex *vertex,
                         const char *detail);
 // Counts it if it is an infeed or outfeed op.
-void sp_count_transfer(sp_notebook *book, sp_tallies *tallies, const sp_vertex *vertex);
+void sp_count_transfer(const sp_describer *describer, sp_tallies *tallies, const sp_vertex *vertex);
 // Counts it if it is a collective.
 void sp_count_collective(sp_notebook *book, sp_tallies *tallies, const sp_vertex *vertex);
 #define SP_TRANSFER_OPS "Infeed* Outfeed*"
@@ -70,4 +73,5 @@ void sp_count_collective(sp_notebook *book, sp_tallies *tallies, const sp_vertex
 // ---- edges.c ----
 
 // Adds the arguments and results of a body's clusters. `cluster_of` goes by the nodes' ids.
-void sp_describe_edges(sp_notebook *book, const sp_body *body, sp_cluster_info *const *cluster_of);
+void sp_describe_edges(const sp_describer *describer, const sp_body *body,
+                       sp_cluster_info *const *cluster_of);

@@ -4,6 +4,7 @@
 enum { LONGEST_DETOUR = 8 };
 
 typedef struct {
+  const sp_describer *describer;
   sp_notebook *book;
   sp_cluster_info *const *cluster_of;
   sp_map arguments, results; // By edge_key.
@@ -23,7 +24,7 @@ static sp_edge_info *add_edge(borders *b, sp_map *edges, const sp_cluster_info *
                               sp_outlet at, sp_edge_list *list) {
   sp_edge_info *edge = find_edge(edges, cluster, at) ? NULL : SP_NOTE_NEW(b->book, sp_edge_info, 1);
   if (!edge) return NULL;
-  edge->value = sp_trace_value(b->book, at);
+  edge->value = sp_trace_value(b->describer, at);
   sp_note_put(b->book, edges, &(edge_key){cluster, at.vertex->id, at.index}, sizeof(edge_key),
               edge);
   SP_NOTE_PUSH(b->book, list, edge);
@@ -85,8 +86,9 @@ static void apply_sharding(borders *b, const sp_vertex *vertex) {
   }
 }
 
-void sp_describe_edges(sp_notebook *book, const sp_body *body, sp_cluster_info *const *cluster_of) {
-  borders b = {book, cluster_of};
+void sp_describe_edges(const sp_describer *s, const sp_body *body,
+                       sp_cluster_info *const *cluster_of) {
+  borders b = {s, s->book, cluster_of};
   for (int id = 0; id < body->vertices.count; id++) {
     const sp_vertex *vertex = body->vertices.items[id];
     for (int i = 0; i < vertex->inputs.count; i++) {

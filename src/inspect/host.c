@@ -92,7 +92,7 @@ void sp_describe_host(sp_describer *s) {
       if (sp_cluster_mark(vertex).size) continue;
       note_iterator(s, known, vertex);
       note_service(s, vertex);
-      sp_count_transfer(s->book, &s->part->transfers, vertex);
+      sp_count_transfer(s, &s->part->transfers, vertex);
     }
   }
 }

@@ -196,7 +196,7 @@ static void put_host(sp_json *json, const sp_part_info *part) {
   }
   sp_json_end_array(json);
   put_tallies(json, "queues", &part->transfers, WITH_VALUES);
-  put_tallies(json, "system", &part->services, WITH_NOTE);
+  put_tallies(json, "services", &part->services, WITH_NOTE);
   sp_json_end_object(json);
 }
 

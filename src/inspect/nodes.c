@@ -49,14 +49,15 @@ sp_tally *sp_count_node(sp_notebook *book, sp_tallies *tallies, const sp_vertex 
   return tally;
 }
 
-void sp_count_transfer(sp_notebook *book, sp_tallies *tallies, const sp_vertex *vertex) {
+void sp_count_transfer(const sp_describer *s, sp_tallies *tallies, const sp_vertex *vertex) {
+  sp_notebook *book = s->book;
   if (!sp_op_among(vertex, SP_TRANSFER_OPS)) return;
   sp_value_list values = {0};
   if (sp_op_among(vertex, "OutfeedEnqueue*") || !strcmp(vertex->op, "InfeedEnqueue")) {
     for (int i = 0; i < vertex->inputs.count; i++)
-      SP_NOTE_PUSH(book, &values, sp_trace_value(book, vertex->inputs.items[i]));
+      SP_NOTE_PUSH(book, &values, sp_trace_value(s, vertex->inputs.items[i]));
   } else if (sp_vertex_attr(vertex, "dtype")) {
-    SP_NOTE_PUSH(book, &values, sp_trace_value(book, (sp_outlet){(sp_vertex *)vertex, 0}));
+    SP_NOTE_PUSH(book, &values, sp_trace_value(s, (sp_outlet){(sp_vertex *)vertex, 0}));
   } else {
     values = sp_listed_values(book, vertex, "dtypes", "shapes");
   }

@@ -107,10 +107,22 @@ static const char *supply_resource(walk *w, const sp_vertex *handle, const sp_re
   return NULL;
 }
 
-static bool starts_iterator(const sp_vertex *init) {
-  return strstr(init->controls.count && !init->inputs.count ? init->controls.items[0]->op
-                                                            : init->op,
-                "Iterator");
+// One that another node needs would run twice, and each start of an iterator outdates the last.
+static void drop_implied_inits(walk *w) {
+  for (int i = 0; i < w->reached.count; i++) {
+    const sp_vertex *vertex = w->reached.items[i];
+    for (int k = 0; k < vertex->inputs.count; k++)
+      w->is_init[vertex->inputs.items[k].vertex->id] = false;
+    for (int k = 0; k < vertex->controls.count; k++)
+      w->is_init[vertex->controls.items[k]->id] = false;
+  }
+}
+
+static void list_inits(walk *w, unsigned iterator_trait) {
+  const sp_vertices *all = &w->describer->editor->graph->vertices;
+  for (int id = 0; id < all->count; id++)
+    if (w->is_init[id] && (w->roles->of[id].traits & SP_STARTS_ITERATOR) == iterator_trait)
+      SP_NOTE_PUSH(w->describer->book, &w->outing->inits, all->items[id]->name);
 }
 
 static const char *supply_resources(walk *w) {
@@ -119,12 +131,11 @@ static const char *supply_resources(walk *w) {
     const char *obstacle = role ? supply_resource(w, w->reached.items[i], role) : NULL;
     if (obstacle) return obstacle;
   }
+  drop_implied_inits(w);
   // Iterators come last, since their datasets may read the rest.
-  const sp_vertices *all = &w->describer->editor->graph->vertices;
-  for (int iterators = 0; iterators < 2; iterators++)
-    for (int id = 0; id < all->count; id++)
-      if (w->is_init[id] && starts_iterator(all->items[id]) == iterators)
-        SP_NOTE_PUSH(w->describer->book, &w->outing->inits, all->items[id]->name);
+  list_inits(w, 0);
+  w->outing->inits_before_data = w->outing->inits.count;
+  list_inits(w, SP_STARTS_ITERATOR);
   return NULL;
 }
 
@@ -149,12 +160,13 @@ static const char *supply_feeds(walk *w) {
     if (w->state[id] != REACHED) continue;
     if (!w->outing->url && sp_vertex_is(all->items[id], "Const")) note_url(w, all->items[id]);
     if (sp_op_among(all->items[id], SP_PLACEHOLDER_OPS))
-      SP_NOTE_PUSH(book, &w->outing->feeds, sp_trace_value(book, (sp_outlet){all->items[id], 0}));
+      SP_NOTE_PUSH(book, &w->outing->feeds,
+                   sp_trace_value(w->describer, (sp_outlet){all->items[id], 0}));
   }
   for (int i = 0; i < w->outing->feeds.count; i++) {
     const sp_value_info *feed = &w->outing->feeds.items[i];
     sp_dtype dtype = feed->dtype ? sp_dtype_named(feed->dtype, strlen(feed->dtype)) : SP_NO_DTYPE;
-    w->outing->needs_real_feeds |= feed->rank < 0 || strchr(feed->name, ',') ||
+    w->outing->needs_real_feeds |= !dtype || strpbrk(feed->name, ",=") ||
                                    (dtype == SP_STRING && (w->traits & SP_INTERPRETS_STRINGS));
     if (sp_dtype_in(dtype, SP_OBJECTS))
       return sp_note_format(book, "the input '%s' is a %s, which no file can hold", feed->name,

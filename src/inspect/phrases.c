@@ -184,8 +184,9 @@ const char *sp_command_title(const sp_command_info *command) {
 }
 
 const char *sp_feeds_phrase(const sp_command_info *command) {
-  return command->makes_up_feeds ? "for real inputs, add --feeds FILE.npz with"
-                                 : "feeds.npz must hold";
+  return command->makes_up_feeds
+             ? "its inputs are made up; for yours, use --feeds FILE.npz instead, with"
+             : "feeds.npz must hold";
 }
 
 const char *sp_tally_phrase(sp_notebook *book, const sp_tally *tally) {

@@ -23,6 +23,7 @@ static const struct {
     {"InfeedEnqueue*", SP_FILLS_INFEED},
     {"InfeedDequeue*", SP_TAKES_INFEED},
     {"OutfeedDequeue*", SP_TAKES_OUTFEED},
+    {ITERATOR_INITIALISERS, SP_STARTS_ITERATOR},
     {"Parse* Decode* StringToNumber ReadFile MatchingFiles* TFRecordDataset* TextLineDataset "
      "FixedLengthRecordDataset* CSVDataset* InitializeTableFromTextFile*",
      SP_INTERPRETS_STRINGS},
@@ -50,6 +51,7 @@ static unsigned own_traits(sp_notebook *book, sp_map *known, const sp_vertex *ve
 static void inherit(sp_role *role, sp_role *before) {
   role->traits |= before->traits;
   if (before->depth >= role->depth) role->depth = before->depth + 1;
+  if (before->loops > role->loops) role->loops = before->loops;
   before->has_users = true;
 }
 
@@ -74,13 +76,33 @@ static void spread_traits(sp_describer *s, sp_roles *roles) {
     for (int i = 0; i < vertex->controls.count; i++)
       inherit(role, &roles->of[vertex->controls.items[i]->id]);
     if (sp_op_among(vertex, "Switch RefSwitch Enter RefEnter")) role->traits |= SP_MAY_BE_DEAD;
-    if (sp_op_among(vertex, "Merge RefMerge Exit RefExit"))
+    role->loops += sp_op_among(vertex, "Enter RefEnter") - sp_op_among(vertex, "Exit RefExit");
+    if (!role->loops && sp_op_among(vertex, "Merge RefMerge Exit RefExit"))
       role->traits &= ~(unsigned)SP_MAY_BE_DEAD;
     role->only_sets_up = only_sets_up(roles, vertex);
     for (int i = 0;
          role->only_sets_up && sp_vertex_is(vertex, "NoOp") && i < vertex->controls.count; i++) {
       sp_role *member = &roles->of[vertex->controls.items[i]->id];
       if (!member->group) member->group = vertex;
+    }
+  }
+}
+
+// What a TF1 loop's body does reaches its exits only by the edges that lead back.
+static void spread_round_loops(sp_describer *s, sp_roles *roles) {
+  sp_body *graph = s->editor->graph;
+  const sp_vertices *users = sp_body_users(graph);
+  sp_vertices pending = {0};
+  for (int id = 0; users && id < graph->vertices.count; id++)
+    if (sp_op_among(graph->vertices.items[id], "NextIteration RefNextIteration"))
+      SP_NOTE_PUSH(s->book, &pending, graph->vertices.items[id]);
+  while (pending.count) {
+    int id = pending.items[--pending.count]->id;
+    unsigned traits = roles->of[id].traits & ~(unsigned)SP_MAY_BE_DEAD;
+    for (int i = 0; i < users[id].count; i++) {
+      sp_role *user = &roles->of[users[id].items[i]->id];
+      if (traits & ~user->traits) SP_NOTE_PUSH(s->book, &pending, users[id].items[i]);
+      user->traits |= traits;
     }
   }
 }
@@ -169,6 +191,7 @@ bool sp_find_roles(sp_describer *s, sp_roles *out) {
   *out = (sp_roles){SP_NOTE_NEW(s->book, sp_role, all->count)};
   if (!out->of) return false;
   spread_traits(s, out);
+  spread_round_loops(s, out);
   sp_map firsts = {0};
   for (int id = 0; id < all->count; id++) {
     sp_vertex *vertex = all->items[id];

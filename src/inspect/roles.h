@@ -11,13 +11,15 @@ enum {
   SP_FILLS_INFEED = 8,
   SP_TAKES_INFEED = 16,
   SP_TAKES_OUTFEED = 32,
-  SP_MAY_BE_DEAD = 64,         // It is inside a TF1 loop or branch.
-  SP_INTERPRETS_STRINGS = 128, // An empty one is no record, image or file name.
+  SP_MAY_BE_DEAD = 64, // It is inside a TF1 loop or branch.
+  SP_STARTS_ITERATOR = 128,
+  SP_INTERPRETS_STRINGS = 256, // An empty one is no record, image or file name.
 };
 
 typedef struct sp_role {
   unsigned own_traits, traits;
   int depth;
+  int loops; // How many TF1 loops it is in.
   bool has_users;
   bool only_sets_up;      // It is an initialiser, or a NoOp that groups them.
   sp_vertex *group;       // The first such NoOp that waits for it.

@@ -36,7 +36,7 @@ static void end(tabulator *t) {
 }
 
 static const char *place_of(tabulator *t, const sp_tally *tally) {
-  if (!tally->function) return tally->node;
+  if (!tally->function) return strcmp(tally->node, tally->op) ? tally->node : "";
   return sp_note_format(t->book, "%s in %s", tally->node, tally->function);
 }
 
@@ -100,9 +100,8 @@ static void add_state(tabulator *t) {
   begin(t, "Assets", "", (sp_row){{"", "File", "Fed to"}});
   for (int i = 0; lists(t, i, part->assets.count, ""); i++) {
     const sp_asset_info *asset = &part->assets.items[i];
-    const char *folder = part->source->model->folder;
-    add_row(t, asset->exists ? "" : "missing", asset->path + (folder ? strlen(folder) + 1 : 0),
-            asset->tensor, "");
+    const char *slash = strrchr(asset->path, '/');
+    add_row(t, asset->exists ? "" : "missing", slash ? slash + 1 : asset->path, asset->tensor, "");
   }
   end(t);
 }
@@ -184,7 +183,7 @@ static void add_host(tabulator *t) {
   for (int i = 0; lists(t, i, part->iterators.count, "iterator"); i++)
     add_iterator(t, part->iterators.items[i]);
   add_tallies(t, "queue", &part->transfers);
-  add_tallies(t, "TPU system", &part->services);
+  add_tallies(t, "service", &part->services);
   end(t);
 }
 
@@ -195,7 +194,8 @@ static void add_unsupported(tabulator *t) {
   begin(t, "Unsupported ops", "", (sp_row){{"", "Op", "First node", "Advice"}});
   for (int i = 0; lists(t, i, unsupported->list.count, ""); i++) {
     const sp_tally *tally = unsupported->list.items[i];
-    add_row(t, "", sp_tally_phrase(t->book, tally), place_of(t, tally), tally->note);
+    add_row(t, "", sp_tally_phrase(t->book, tally),
+            tally->function ? place_of(t, tally) : tally->node, tally->note);
   }
   end(t);
 }

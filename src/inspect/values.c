@@ -108,15 +108,36 @@ static void join_tiles(sp_notebook *book, const sp_vertex *partition, sp_value_i
   value->dims = dims;
 }
 
+// What the function's caller passes for an argument. No vertex if that may change, or is unknown.
+static sp_outlet passed_for(const sp_describer *s, const sp_vertex *argument) {
+  const sp_body *function = argument->body;
+  const sp_vertex *call = function->name ? sp_map_get_name(&s->callers, function->name) : NULL;
+  if (!call) return (sp_outlet){0};
+  bool is_handle = sp_vertex_type(argument, "T") == SP__DATA_TYPE__DT_RESOURCE;
+  if (!sp_vertex_callee(call) && !sp_op_among(call, "TPUPartitionedCall If StatelessIf") &&
+      !(is_handle && sp_op_among(call, "While StatelessWhile BatchFunction")))
+    return (sp_outlet){0};
+  // A function's arguments are its first nodes, and a branch's predicate comes before them.
+  int position = argument->id, input = position + sp_op_among(call, "If StatelessIf");
+  bool is_passed = position < function->arguments.count &&
+                   function->arguments.items[position] == argument && input < call->inputs.count;
+  return is_passed ? call->inputs.items[input] : (sp_outlet){0};
+}
+
 // The recursion ends with `steps`.
-static sp_value_info trace(sp_notebook *book, sp_outlet outlet, int steps) {
+static sp_value_info trace(const sp_describer *s, sp_outlet outlet, int steps) {
+  sp_notebook *book = s->book;
   const sp_vertex *vertex = outlet.vertex;
   sp_value_info stated = stated_value(book, outlet);
-  if (!steps || !vertex->inputs.count ||
-      !sp_op_among(vertex, "Identity ReadVariableOp GuaranteeConst XlaSharding TPUReplicatedInput "
-                           "TPUReplicatedOutput TPUPartitionedInput*"))
-    return stated;
-  sp_value_info value = trace(book, vertex->inputs.items[0], steps - 1);
+  sp_outlet source = {0};
+  if (sp_vertex_is(vertex, SP_ARGUMENT_OP)) source = passed_for(s, vertex);
+  else if (vertex->inputs.count &&
+           sp_op_among(vertex,
+                       "Identity ReadVariableOp GuaranteeConst XlaSharding TPUReplicatedInput "
+                       "TPUReplicatedOutput TPUPartitionedInput*"))
+    source = vertex->inputs.items[0];
+  if (!steps || !source.vertex) return stated;
+  sp_value_info value = trace(s, source, steps - 1);
   if (sp_op_among(vertex, "TPUPartitionedInput*")) join_tiles(book, vertex, &value);
   if (!value.dtype || sp_vertex_is(vertex, "ReadVariableOp")) value.dtype = stated.dtype;
   if (value.rank < 0) {
@@ -126,8 +147,8 @@ static sp_value_info trace(sp_notebook *book, sp_outlet outlet, int steps) {
   return value;
 }
 
-sp_value_info sp_trace_value(sp_notebook *book, sp_outlet outlet) {
-  sp_value_info value = trace(book, outlet, LONGEST_TRACE);
+sp_value_info sp_trace_value(const sp_describer *s, sp_outlet outlet) {
+  sp_value_info value = trace(s, outlet, LONGEST_TRACE);
   value.tensor = sp_outlet_name(outlet);
   measure(&value);
   return value;

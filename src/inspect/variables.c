@@ -15,7 +15,7 @@ static void list_variables(sp_describer *s) {
     for (int id = 0; id < vertices->count; id++) {
       sp_vertex *vertex = vertices->items[id];
       if (!sp_op_among(vertex, SP_VARIABLE_OPS)) continue;
-      sp_value_info value = sp_trace_value(s->book, (sp_outlet){vertex, 0});
+      sp_value_info value = sp_trace_value(s, (sp_outlet){vertex, 0});
       if (sp_map_get_name(&seen, value.name)) continue;
       sp_note_put(s->book, &seen, value.name, strlen(value.name), vertex);
       SP_NOTE_PUSH(s->book, &s->part->variables, value);

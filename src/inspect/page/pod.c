@@ -57,7 +57,7 @@ static void draw_values(const sp_page *p, const char *label, const sp_value_list
 
 static void draw_services(const sp_page *p, const sp_tallies *services) {
   if (!services->list.count) return;
-  SP_PUT(p, "<div class=line><span class=label>System</span><div class=chips>");
+  SP_PUT(p, "<div class=line><span class=label>Services</span><div class=chips>");
   for (int i = 0; i < services->list.count && i < MOST_CHIPS; i++)
     SP_PUT(p, "<span class=chip>%s</span>", sp_tally_phrase(p->book, services->list.items[i]));
   SP_PUT(p, "</div></div>\n");
