@@ -1,4 +1,4 @@
-// Lines for `softpod run` and `softpod convert` that would work, or the reason why none would.
+// A `softpod run` line that would work, or the reason why none would.
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,6 +6,7 @@
 #include "edit/meta.h"
 #include "inspect/outing.h"
 #include "inspect/phrases.h"
+#include "inspect/speller.h"
 
 // Each costs a pass over the graph.
 enum { MOST_TRIALS = 4 };
@@ -92,48 +93,6 @@ static const char *choose_outing(sp_describer *s, const sp_roles *roles, sp_outi
 
 // ---- Spelling it ----
 
-typedef struct {
-  sp_describer *describer;
-  sp_command_info *command;
-} speller;
-
-static void add_word(const speller *p, const char *word) {
-  SP_NOTE_PUSH(p->describer->book, &p->command->words, word);
-}
-
-static void add_flag(const speller *p, const char *flag, const char *value) {
-  add_word(p, flag);
-  add_word(p, value);
-}
-
-static void add_each(const speller *p, const char *flag, const sp_words *values) {
-  for (int i = 0; i < values->count; i++) add_flag(p, flag, values->items[i]);
-}
-
-static void add_list(const speller *p, const char *flag, const sp_words *values) {
-  sp_text list = {0};
-  for (int i = 0; i < values->count; i++)
-    sp_text_format(&list, "%s%s", i ? "," : "", values->items[i]);
-  if (values->count) add_flag(p, flag, sp_note_text(p->describer->book, &list));
-}
-
-static void spell_model(const speller *p, const char *verb) {
-  const sp_describer *s = p->describer;
-  const char *path = s->description->path;
-  add_flag(p, "softpod", verb);
-  add_word(p, *path == '-' ? sp_note_format(s->book, "./%s", path) : path);
-  for (size_t i = 0; i < s->options->path_mapping_count; i++) {
-    const sp_path_mapping *mapping = &s->options->path_mappings[i];
-    add_flag(p, "--map-path", sp_note_format(s->book, "%s=%s", mapping->url, mapping->folder));
-  }
-  if (!s->part->source->is_default) add_flag(p, "--tags", s->part->source->tags);
-}
-
-static void spell_restore(const speller *p) {
-  const char *prefix = p->describer->part->checkpoint.prefix;
-  add_flag(p, "--restore", prefix ? prefix : "CHECKPOINT");
-}
-
 // As --feed takes it: 0, [0], [[0]].
 static const char *typed_zero(sp_notebook *book, const sp_value_info *feed, int rank) {
   const char *zero = !strcmp(feed->dtype, "string") ? "\"\""
@@ -143,42 +102,42 @@ static const char *typed_zero(sp_notebook *book, const sp_value_info *feed, int 
   return sp_note_format(book, "%s=%s", feed->name, zero);
 }
 
-static void spell_feeds(const speller *p, const sp_outing *o) {
+static void spell_feeds(const sp_speller *p, const sp_outing *o) {
   sp_notebook *book = p->describer->book;
   p->command->feeds = o->feeds;
   p->command->makes_up_feeds = o->feeds.count && !o->needs_real_feeds;
-  if (o->needs_real_feeds) add_flag(p, "--feeds", "feeds.npz");
+  if (o->needs_real_feeds) sp_spell_flag(p, "--feeds", "feeds.npz");
   if (!p->command->makes_up_feeds) return;
   sp_words names = {0};
   for (int i = 0; i < o->feeds.count; i++) {
     const sp_value_info *feed = &o->feeds.items[i];
-    if (feed->rank < 0) add_flag(p, "--feed", typed_zero(book, feed, o->open_rank));
+    if (feed->rank < 0) sp_spell_flag(p, "--feed", typed_zero(book, feed, o->open_rank));
     else SP_NOTE_PUSH(book, &names, feed->name);
   }
-  add_list(p, "--make-up", &names);
-  if (o->batch > 1) add_flag(p, "--batch", sp_note_format(book, "%" PRId64, o->batch));
+  sp_spell_list(p, "--make-up", &names);
+  if (o->batch > 1) sp_spell_flag(p, "--batch", sp_note_format(book, "%" PRId64, o->batch));
 }
 
-static void spell_outing(const speller *p, const sp_outing *o) {
+static void spell_outing(const sp_speller *p, const sp_outing *o) {
   const sp_describer *s = p->describer;
   if (o->url && !s->options->path_mapping_count) {
     p->command->url = o->url;
-    add_flag(p, "--map-path", sp_note_format(s->book, "%s=data", o->url));
+    sp_spell_flag(p, "--map-path", sp_note_format(s->book, "%s=data", o->url));
   }
   bool is_implied =
       o->signature && !strcmp(o->signature->name, DEFAULT_SIGNATURE) && !o->targets.count;
-  if (o->signature && !is_implied) add_flag(p, "--signature", o->signature->name);
-  if (o->restores) spell_restore(p);
+  if (o->signature && !is_implied) sp_spell_flag(p, "--signature", o->signature->name);
+  if (o->restores) sp_spell_restore(p);
   spell_feeds(p, o);
   // An estimator's tables, iterators and local variables start by themselves.
-  if (!o->is_estimator || !o->restores) add_each(p, "--init", &o->inits);
+  if (!o->is_estimator || !o->restores) sp_spell_each(p, "--init", &o->inits);
   if (o->is_estimator) return;
-  add_each(p, "--target", &o->targets);
-  if (!o->signature) add_each(p, "--fetch", &o->fetches);
+  sp_spell_each(p, "--target", &o->targets);
+  if (!o->signature) sp_spell_each(p, "--fetch", &o->fetches);
 }
 
 void sp_describe_command(sp_describer *s) {
-  const speller p = {s, &s->part->command};
+  const sp_speller p = {s, &s->part->command};
   sp_command_info *command = p.command;
   sp_roles roles;
   sp_outing outing = {0};
@@ -186,7 +145,10 @@ void sp_describe_command(sp_describer *s) {
   command->obstacle = try_loading(s);
   if (!command->obstacle) command->obstacle = choose_outing(s, &roles, &outing);
   if (!command->obstacle && s->model->entry_function && !s->part->source->is_default)
-    command->obstacle = "softpod run reads another module of this file; copy this one to its own";
+    command->obstacle =
+        s->part->faults.count
+            ? s->part->faults.items[0].message
+            : "softpod run reads another module of this file; copy this one to its own";
   if (command->obstacle && sp_map_get_name(&s->part->unsupported.by_key, SP_ELIDED_OP))
     command->obstacle = "the file leaves out the value of a constant; print it in full";
   if (command->obstacle) return;
@@ -194,48 +156,7 @@ void sp_describe_command(sp_describer *s) {
   if (!outing.needs_real_feeds) outing.needs_real_feeds = !sp_guess_shapes(s, &outing);
   s->weight_inits = outing.inits;
   s->weight_inits.count = outing.inits_before_data;
-  spell_model(&p, "run");
+  sp_spell_model(&p, "run");
   spell_outing(&p, &outing);
   command->line = sp_shell_line(s->book, &command->words);
-}
-
-// ---- The forward pass ----
-
-static sp_words list_pairs(sp_notebook *book, const sp_cut_candidates *candidates) {
-  sp_words pairs = {0};
-  for (int i = 0; i < candidates->count; i++)
-    SP_NOTE_PUSH(
-        book, &pairs,
-        sp_note_format(book, "%s=%s", candidates->items[i].key, candidates->items[i].tensor));
-  return pairs;
-}
-
-static void spell_weights(const speller *p) {
-  const sp_describer *s = p->describer;
-  if (s->model->variables_prefix || !s->part->variables.count) return;
-  bool can_restore = s->model->restore_op || s->part->checkpoint.prefix;
-  if (!can_restore && s->weight_inits.count) add_each(p, "--init", &s->weight_inits);
-  else spell_restore(p);
-}
-
-void sp_describe_forward_pass(sp_describer *s) {
-  const speller p = {s, &s->part->conversion};
-  const sp_cut_suggestion *cut = &s->part->cut;
-  if (sp_note_status(s->book, sp_suggest_cut(s->model, &s->book->arena, &s->part->cut)) ||
-      !cut->outputs.count)
-    return;
-  sp_words inputs = list_pairs(s->book, &cut->inputs), outputs = list_pairs(s->book, &cut->outputs);
-  sp_cut_options options = {
-      sizeof options,        inputs.items,     (size_t)inputs.count,     outputs.items,
-      (size_t)outputs.count, cut->has_dropout, cut->has_batch_statistics};
-  p.command->obstacle = sp_note_status(s->book, s->inspector->try_cut(s->model, &options));
-  if (p.command->obstacle) return;
-  spell_model(&p, "convert");
-  spell_weights(&p);
-  add_list(&p, "--inputs", &inputs);
-  add_list(&p, "--outputs", &outputs);
-  if (cut->has_dropout) add_word(&p, "--remove-dropout");
-  if (cut->has_batch_statistics) add_word(&p, "--moving-averages");
-  add_flag(&p, "--out", "forward_pass");
-  p.command->line = sp_shell_line(s->book, &p.command->words);
 }

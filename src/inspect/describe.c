@@ -10,6 +10,10 @@
 
 // ---- What callers see ----
 
+static int by_name(const void *a, const void *b) {
+  return strverscmp(((const sp_value_info *)a)->name, ((const sp_value_info *)b)->name);
+}
+
 static sp_value_list list_keys(sp_notebook *book, size_t count, const char *const *keys,
                                const char *const *tensors, const sp_tensor_spec *specs) {
   sp_value_list values = {0};
@@ -18,6 +22,7 @@ static sp_value_list list_keys(sp_notebook *book, size_t count, const char *cons
     SP_NOTE_PUSH(book, &values,
                  (sp_value_info){keys[i], tensors[i], dtype, specs[i].rank, specs[i].dims, -1});
   }
+  if (values.count) qsort(values.items, (size_t)values.count, sizeof *values.items, by_name);
   return values;
 }
 

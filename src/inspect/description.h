@@ -111,6 +111,7 @@ typedef struct sp_part_info {
   sp_tallies transfers, services, ops, unsupported;
   SP_VECTOR(sp_fault_info) faults;
   sp_cut_suggestion cut;
+  sp_words input_uses;                 // What reads each of the cut's inputs first.
   sp_command_info command, conversion; // The second cuts the forward pass out.
 } sp_part_info;
 

@@ -4,7 +4,7 @@
 
 #include "inspect/describer.h"
 
-enum { MOST_STAGES = 100 };
+enum { MOST_STAGES = 100, MOST_LOOPS = 64 };
 
 static void reverse(sp_words *words) {
   for (int i = 0, k = words->count - 1; i < k; i++, k--) {
@@ -50,6 +50,14 @@ static sp_iterator_info *iterator_of(sp_describer *s, sp_iterator_info **known,
   return iterator;
 }
 
+// A handle comes into a TF1 loop by an Enter.
+static const sp_vertex *maker_of(sp_outlet handle) {
+  const sp_vertex *source = sp_outlet_source(handle).vertex;
+  for (int i = 0; i < MOST_LOOPS && sp_vertex_is(source, "Enter") && source->inputs.count; i++)
+    source = sp_outlet_source(source->inputs.items[0]).vertex;
+  return source;
+}
+
 static void note_iterator(sp_describer *s, sp_iterator_info **known, sp_vertex *vertex) {
   sp_outlet self = {vertex, 0}, *inputs = vertex->inputs.items;
   sp_iterator_info *iterator;
@@ -60,11 +68,11 @@ static void note_iterator(sp_describer *s, sp_iterator_info **known, sp_vertex *
       iterator->stages = list_stages(s->book, self);
   } else if (sp_op_among(vertex, "MakeIterator MultiDeviceIteratorInit") &&
              vertex->inputs.count > 1) {
-    iterator = iterator_of(s, known, sp_outlet_source(inputs[1]).vertex, vertex);
+    iterator = iterator_of(s, known, maker_of(inputs[1]), vertex);
     if (iterator && !iterator->stages.count) iterator->stages = list_stages(s->book, inputs[0]);
   } else if (sp_op_among(vertex, "IteratorGetNext* MultiDeviceIteratorGetNextFromShard") &&
              vertex->inputs.count && !vertex->body->name) {
-    iterator_of(s, known, sp_outlet_source(inputs[0]).vertex, vertex);
+    iterator_of(s, known, maker_of(inputs[0]), vertex);
   }
 }
 

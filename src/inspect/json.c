@@ -200,13 +200,15 @@ static void put_host(sp_json *json, const sp_part_info *part) {
   sp_json_end_object(json);
 }
 
-static void put_candidates(sp_json *json, const char *key, const sp_cut_candidates *candidates) {
+static void put_candidates(sp_json *json, const char *key, const sp_cut_candidates *candidates,
+                           const sp_words *uses) {
   sp_json_begin_array(json, key);
   for (int i = 0; i < candidates->count; i++) {
     begin_line(json);
     sp_json_string(json, "key", candidates->items[i].key);
     sp_json_string(json, "tensor", candidates->items[i].tensor);
     sp_json_string(json, "type", candidates->items[i].type);
+    if (uses) sp_json_string(json, "first_use", i < uses->count ? uses->items[i] : NULL);
     sp_json_end_object(json);
   }
   sp_json_end_array(json);
@@ -237,8 +239,8 @@ static void put_advice(sp_json *json, const sp_part_info *part) {
   put_faults(json, part);
   put_tallies(json, "unsupported", &part->unsupported, WITH_NOTE);
   sp_json_begin_object(json, "forward_pass");
-  put_candidates(json, "inputs", &part->cut.inputs);
-  put_candidates(json, "outputs", &part->cut.outputs);
+  put_candidates(json, "inputs", &part->cut.inputs, &part->input_uses);
+  put_candidates(json, "outputs", &part->cut.outputs, NULL);
   sp_json_bool(json, "dropout", part->cut.has_dropout);
   sp_json_bool(json, "batch_statistics", part->cut.has_batch_statistics);
   put_command_fields(json, &part->conversion);

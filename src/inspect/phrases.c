@@ -165,7 +165,7 @@ const char *sp_cluster_phrase(sp_notebook *book, const sp_cluster_info *cluster)
   sp_text_format(&text, "%s of %s", sp_count_phrase(book, cluster->replicas, "replica"),
                  sp_count_phrase(book, cluster->cores_per_replica, "core"));
   if (cluster->hosts > 1) sp_text_format(&text, " on %d hosts", cluster->hosts);
-  sp_text_format(&text, "%s%s, %s", cluster->spmd ? ", SPMD" : "",
+  sp_text_format(&text, "%s%s, %s", cluster->spmd && cluster->cores_per_replica > 1 ? ", SPMD" : "",
                  cluster->soft_placement ? ", soft placement" : "",
                  sp_count_phrase(book, cluster->node_count, "node"));
   return sp_note_text(book, &text);

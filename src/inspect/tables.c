@@ -200,10 +200,13 @@ static void add_unsupported(tabulator *t) {
   end(t);
 }
 
-static void add_candidates(tabulator *t, const char *flag, const sp_cut_candidates *candidates) {
+static void add_candidates(tabulator *t, const char *flag, const sp_cut_candidates *candidates,
+                           sp_words uses) {
   for (int i = 0; lists(t, i, candidates->count, flag); i++) {
     const sp_cut_candidate *c = &candidates->items[i];
-    add_row(t, flag, c->key, c->type, c->tensor);
+    const char *use = i < uses.count ? uses.items[i] : NULL;
+    add_row(t, flag, c->key, c->type,
+            use ? sp_note_format(t->book, "%s, read by %s", c->tensor, use) : c->tensor);
   }
 }
 
@@ -213,8 +216,8 @@ static void add_cut(tabulator *t) {
         cut->outputs.count ? "candidates for convert and run, as KEY=TENSOR" : "",
         (sp_row){{"", "Key", "Type", "Tensor"}});
   t->open.problem = t->part->conversion.obstacle;
-  add_candidates(t, "--inputs", &cut->inputs);
-  add_candidates(t, "--outputs", &cut->outputs);
+  add_candidates(t, "--inputs", &cut->inputs, t->part->input_uses);
+  add_candidates(t, "--outputs", &cut->outputs, (sp_words){0});
   if (cut->has_dropout) add_row(t, "note", "it has dropout; add --remove-dropout", "", "");
   if (cut->has_batch_statistics)
     add_row(t, "note", "it has batch statistics; add --moving-averages", "", "");

@@ -139,7 +139,8 @@ static sp_value_info trace(const sp_describer *s, sp_outlet outlet, int steps) {
   if (!steps || !source.vertex) return stated;
   sp_value_info value = trace(s, source, steps - 1);
   if (sp_op_among(vertex, "TPUPartitionedInput*")) join_tiles(book, vertex, &value);
-  if (!value.dtype || sp_vertex_is(vertex, "ReadVariableOp")) value.dtype = stated.dtype;
+  bool says_more = stated.dtype && (!value.dtype || !strcmp(value.dtype, "resource"));
+  if (says_more) value.dtype = stated.dtype;
   if (value.rank < 0) {
     value.rank = stated.rank;
     value.dims = stated.dims;

@@ -8,6 +8,7 @@
 
 enum {
   COLOURS = 8,
+  MOST_HOSTS = 32,
   MOST_REPLICAS = 256,
   MOST_CORES = 2048,
   MOST_CORES_EACH = 64,
@@ -90,6 +91,25 @@ static void draw_replicas(const sp_page *p, const sp_cluster_info *c) {
   SP_PUT(p, "Each square is a core%s%s.</p></div></div>\n",
          c->cores ? ", with its number in the topology" : "",
          each > 1 ? "; its colour is its place in the replica" : "");
+}
+
+// For replicas that span hosts, which draw_replicas cannot group.
+static void draw_hosts(const sp_page *p, const sp_cluster_info *c) {
+  if (c->hosts == 1 || !c->host_of_core || replicas_keep_to_hosts(c)) return;
+  SP_PUT(p, "<div class=line><span class=label>Hosts</span><div class=\"trays dense\">");
+  for (int host = 0; host < c->hosts && host < MOST_HOSTS; host++) {
+    SP_PUT(p, "<div class=tray><span class=tag>host %d</span><div class=cores style=--n:2>", host);
+    for (int i = 0, drawn = 0; i < c->replicas * c->cores_per_replica && drawn < MOST_CORES_EACH;
+         i++) {
+      if (c->host_of_core[i] != host) continue;
+      SP_PUT(p, "<span class=\"core k%d\">%" PRId64 "</span>", i % c->cores_per_replica % COLOURS,
+             c->cores[i]);
+      drawn++;
+    }
+    SP_PUT(p, "</div></div>");
+  }
+  if (c->hosts > MOST_HOSTS) SP_PUT(p, "<span class=dim>and %d more</span>", c->hosts - MOST_HOSTS);
+  SP_PUT(p, "</div></div>\n");
 }
 
 // ---- Tiles ----
@@ -191,6 +211,7 @@ void sp_draw_cluster(const sp_page *p, const sp_cluster_info *cluster) {
   if (cluster->problem)
     SP_PUT(p, "<p class=problem>%s</p>", sp_html(p, cluster->problem, SP_HTML_CELL));
   draw_replicas(p, cluster);
+  draw_hosts(p, cluster);
   draw_tensors(p, cluster);
   draw_collectives(p, &cluster->collectives);
   SP_PUT(p, "</section>\n");

@@ -69,7 +69,13 @@ static void put_faults(const sp_page *p, const sp_part_info *part) {
 }
 
 static void put_line(const sp_page *p, const char *title, const char *line) {
-  SP_PUT(p, "<h3>%s</h3><pre class=command>%s</pre>\n", title, sp_html(p, line, INT32_MAX));
+  // A span for each word, so that no flag breaks after its dashes.
+  SP_PUT(p, "<h3>%s</h3><pre class=command><span>", title);
+  for (const char *c = sp_html(p, line, INT32_MAX); *c; c++) {
+    if (*c == ' ') SP_PUT(p, "</span> <span>");
+    else sp_text_append(p->out, c, 1);
+  }
+  SP_PUT(p, "</span></pre>\n");
 }
 
 static void put_command(const sp_page *p, const sp_command_info *command) {
