@@ -145,7 +145,8 @@ static sp_status *add_reads(sp_editor *editor, sp_vertices variables, const char
   return sp_editor_check(editor);
 }
 
-static sp_status *read_variables(void *context, sp_vertices variables, sp_tensor **values) {
+static sp_status *read_variables(void *context, sp_vertices variables, bool after_init,
+                                 sp_tensor **values) {
   const sp_convert_job *job = context;
   if (!job->checkpoint)
     return sp_error(SP_FAILED_PRECONDITION,
@@ -160,10 +161,12 @@ static sp_status *read_variables(void *context, sp_vertices variables, sp_tensor
   sp_status *status = names ? add_reads(editor, variables, names) : sp_out_of_memory();
   if (!status) status = sp_editor_to_model(editor, &model);
   if (!status) {
-    model->variables_prefix = model->init_op = NULL;
+    if (!after_init) model->variables_prefix = model->init_op = NULL;
     status = start_session(job, model, &session);
   }
-  if (!status) status = sp_session_restore(session, job->checkpoint);
+  if (!status &&
+      (!model->variables_prefix || strcmp(model->variables_prefix, job->checkpoint) != 0))
+    status = sp_session_restore(session, job->checkpoint);
   if (!status)
     status = run_once(
         session, (sp_step_spec){.fetches = names, .fetch_count = (size_t)variables.count}, values);

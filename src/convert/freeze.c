@@ -89,8 +89,8 @@ static sp_status *specialise(const sp_vertex *user, Sp__NameAttrList **reference
 }
 
 // *last is the copy of the attribute's last function.
-static sp_status *specialise_attr(sp_vertex *vertex, const char *name, int first_argument, int depth,
-                                  sp_body **last) {
+static sp_status *specialise_attr(sp_vertex *vertex, const char *name, int first_argument,
+                                  int depth, sp_body **last) {
   sp_editor *editor = vertex->body->editor;
   const sp_outlet *values = vertex->inputs.items + first_argument;
   int count = vertex->inputs.count - first_argument;
@@ -122,7 +122,8 @@ static void retype_results(sp_vertex *vertex, const char *types_attr, const sp_b
   sp_outlets results = {0};
   for (int i = 0; i < function->results.count && !editor->status; i++) {
     sp_outlet value = function->results.items[i].value;
-    if ((size_t)i < shapes->n_shape && sp_outlet_type(value) != sp_outlet_type((sp_outlet){vertex, i}))
+    if ((size_t)i < shapes->n_shape &&
+        sp_outlet_type(value) != sp_outlet_type((sp_outlet){vertex, i}))
       shapes->shape[i] = shape_of(value);
     SP_EDIT_PUSH(editor, &results, value);
   }
@@ -167,14 +168,20 @@ static void freeze_gather(sp_vertex *vertex) {
 
 // The op that does to a value what this one does to a variable, with the same attributes; or NULL.
 static const char *op_for_value(const char *op) {
-  static const char *const pairs[][2] = {
-      {"Identity", "Identity"},       {"IdentityN", "IdentityN"},
-      {"Enter", "Enter"},             {"Exit", "Exit"},
-      {"Switch", "Switch"},           {"Merge", "Merge"},
-      {"NextIteration", "NextIteration"}, {"RefIdentity", "Identity"},
-      {"RefEnter", "Enter"},          {"RefSwitch", "Switch"},
-      {"ReadVariableOp", "Identity"}, {"ResourceGatherNd", "GatherNd"},
-      {"VariableShape", "Shape"},     {NULL}};
+  static const char *const pairs[][2] = {{"Identity", "Identity"},
+                                         {"IdentityN", "IdentityN"},
+                                         {"Enter", "Enter"},
+                                         {"Exit", "Exit"},
+                                         {"Switch", "Switch"},
+                                         {"Merge", "Merge"},
+                                         {"NextIteration", "NextIteration"},
+                                         {"RefIdentity", "Identity"},
+                                         {"RefEnter", "Enter"},
+                                         {"RefSwitch", "Switch"},
+                                         {"ReadVariableOp", "Identity"},
+                                         {"ResourceGatherNd", "GatherNd"},
+                                         {"VariableShape", "Shape"},
+                                         {NULL}};
   int i = 0;
   while (pairs[i][0] && strcmp(pairs[i][0], op) != 0) i++;
   return pairs[i][1];
@@ -188,7 +195,8 @@ static sp_status *freeze_user(sp_vertex *vertex) {
     forget_handles(vertex);
     sp_vertex_set(vertex, "dtype", NULL);
     sp_vertex_connect(vertex, inputs.items, inputs.count);
-    if (sp_vertex_is(vertex, "Merge")) sp_vertex_set_type(vertex, "T", sp_outlet_type(*inputs.items));
+    if (sp_vertex_is(vertex, "Merge"))
+      sp_vertex_set_type(vertex, "T", sp_outlet_type(*inputs.items));
   } else if (sp_vertex_is(vertex, "ResourceGather") && inputs.count == 2) {
     freeze_gather(vertex);
   } else if (sp_vertex_is(vertex, "_ReadVariablesOp")) {
@@ -212,7 +220,8 @@ static const char *control_flow_op(const sp_vertex *vertex) {
   const char *op = vertex->op;
   if (!strncmp(op, "Stateless", strlen("Stateless"))) op += strlen("Stateless");
   bool has_input = vertex->inputs.count;
-  return has_input && (!strcmp(op, "While") || !strcmp(op, "If") || !strcmp(op, "Case")) ? op : NULL;
+  return has_input && (!strcmp(op, "While") || !strcmp(op, "If") || !strcmp(op, "Case")) ? op
+                                                                                         : NULL;
 }
 
 static sp_status *freeze_body(sp_body *body, int depth) {
@@ -233,30 +242,65 @@ static sp_status *freeze_body(sp_body *body, int depth) {
 
 // ---- The variables ----
 
-// Those that `outputs` reach.
-static sp_vertices needed_variables(sp_body *graph, sp_vertices outputs) {
+// By id, whether `outputs` need the node. NULL on failure.
+static const bool *find_needed(sp_body *graph, sp_vertices outputs) {
   sp_editor *editor = graph->editor;
-  sp_vertices variables = {0}, pending = {0};
-  bool *seen = SP_EDIT_NEW(editor, bool, graph->vertices.count);
+  sp_vertices pending = {0};
+  bool *needed = SP_EDIT_NEW(editor, bool, graph->vertices.count);
   for (int i = 0; i < outputs.count; i++) SP_EDIT_PUSH(editor, &pending, outputs.items[i]);
   while (pending.count && !editor->status) {
     sp_vertex *vertex = pending.items[--pending.count];
-    if (seen[vertex->id]) continue;
-    seen[vertex->id] = true;
-    if (sp_vertex_makes_variable(vertex)) SP_EDIT_PUSH(editor, &variables, vertex);
+    if (needed[vertex->id]) continue;
+    needed[vertex->id] = true;
     for (int i = 0; i < vertex->inputs.count; i++)
       SP_EDIT_PUSH(editor, &pending, vertex->inputs.items[i].vertex);
     for (int i = 0; i < vertex->controls.count; i++)
       SP_EDIT_PUSH(editor, &pending, vertex->controls.items[i]);
   }
-  return variables;
+  return needed;
 }
 
-static sp_status *make_constants(sp_editor *editor, sp_vertices variables, sp_variable_reader *read,
+static bool assigns(const sp_vertex *vertex, const sp_vertex *variable) {
+  return (sp_vertex_is(vertex, "AssignVariableOp") || sp_vertex_is(vertex, "Assign")) &&
+         vertex->inputs.count == 2 && vertex->inputs.items[0].vertex == variable;
+}
+
+// The init op need not set a variable that becomes a constant, nor one that nothing reads. True if
+// it did set this one.
+static bool drop_initialisers(const sp_vertex *variable, sp_vertices users, const bool *needed) {
+  for (int i = 0; i < users.count && !needed[variable->id]; i++)
+    if (!assigns(users.items[i], variable)) return false;
+  bool found = false;
+  for (int i = 0; i < users.count; i++) {
+    sp_vertex *user = users.items[i];
+    if (needed[user->id] || !assigns(user, variable)) continue;
+    found = true;
+    sp_outlet value = user->inputs.items[1];
+    if (sp_vertex_is(user, "Assign")) sp_vertex_forward(user, &value, 1);
+    else sp_vertex_reset(user, "NoOp");
+  }
+  return found;
+}
+
+static sp_status *make_constants(sp_body *graph, sp_vertices outputs, sp_variable_reader *read,
                                  void *context) {
-  sp_tensor **values = SP_EDIT_NEW(editor, sp_tensor *, variables.count);
+  sp_editor *editor = graph->editor;
+  const bool *needed = find_needed(graph, outputs);
+  const sp_vertices *users = sp_body_users(graph);
+  sp_tensor **values = SP_EDIT_NEW(editor, sp_tensor *, graph->vertices.count);
   SP_TRY(sp_editor_check(editor));
-  sp_status *status = variables.count ? read(context, variables, values) : NULL;
+  sp_vertices variables = {0};
+  bool after_init = false;
+  for (int i = 0; i < graph->vertices.count; i++) {
+    sp_vertex *vertex = graph->vertices.items[i];
+    if (needed[i] && sp_vertex_makes_mutable_table(vertex))
+      return sp_vertex_error(vertex, SP_FAILED_PRECONDITION,
+                             "a frozen graph would lose this table's entries; write a SavedModel");
+    if (!sp_vertex_makes_variable(vertex)) continue;
+    after_init |= drop_initialisers(vertex, users[i], needed) && needed[i];
+    if (needed[i]) SP_EDIT_PUSH(editor, &variables, vertex);
+  }
+  sp_status *status = variables.count ? read(context, variables, after_init, values) : NULL;
   for (int i = 0; i < variables.count; i++) {
     if (!status) sp_vertex_make_constant(variables.items[i], values[i]);
     sp_tensor_release(values[i]);
@@ -274,7 +318,8 @@ sp_status *sp_freeze(sp_editor *editor, sp_vertices inputs, sp_vertices outputs,
   sp_body_prune(graph, roots.items, roots.count);
   sp_body_inline_calls(graph, NULL, NULL);
   sp_body_prune(graph, roots.items, roots.count);
-  SP_TRY(make_constants(editor, needed_variables(graph, outputs), read, context));
+  SP_TRY(make_constants(graph, outputs, read, context));
+  sp_body_prune(graph, roots.items, roots.count);
   SP_TRY(freeze_body(graph, 0));
   sp_simplify_frozen(graph, roots);
   return sp_editor_check(editor);

@@ -10,6 +10,7 @@
 #include "convert/saver.h"
 #include "edit/build.h"
 #include "import/signatures.h"
+#include "io/file.h"
 #include "io/output.h"
 #include "proto/decode.h"
 
@@ -62,19 +63,50 @@ static sp_status *free_from_tpu(sp_conversion *conversion) {
   return NULL;
 }
 
+static void hold_path(sp_vertex *vertex, const char *path) {
+  sp_tensor *value;
+  if (!sp_editor_note(vertex->body->editor, sp_tensor_of_string(sp_bytes_of(path), &value))) return;
+  sp_vertex_make_constant(vertex, value);
+  sp_tensor_release(value);
+}
+
 // No loader will feed the assets' paths.
 static void fix_asset_paths(const pipeline *self) {
   const sp_model *model = self->job->model;
+  sp_map told = {0};
+  for (int i = 0; i < model->asset_count; i++) {
+    const char *path = model->assets[i].path;
+    sp_vertex *vertex = sp_body_find_tensor(self->editor->graph, model->assets[i].tensor).vertex;
+    if (vertex) hold_path(vertex, path);
+    if (!vertex || sp_map_get_name(&told, path)) continue;
+    if (!sp_map_put_name(&told, &self->editor->arena, path, vertex))
+      sp_editor_note(self->editor, sp_out_of_memory());
+    sp_conversion_warn(&self->conversion, "the result reads %s; a SavedModel would carry a copy",
+                       path);
+  }
+}
+
+// Without objects, tf.saved_model.load refuses an init op that needs a placeholder. It feeds a
+// constant just as well.
+static void give_assets_defaults(const pipeline *self) {
+  const sp_model *model = self->job->model;
   for (int i = 0; i < model->asset_count; i++) {
     sp_vertex *vertex = sp_body_find_tensor(self->editor->graph, model->assets[i].tensor).vertex;
-    sp_tensor *path;
-    if (!vertex || !sp_editor_note(self->editor,
-                                   sp_tensor_of_string(sp_bytes_of(model->assets[i].path), &path)))
-      continue;
-    sp_vertex_make_constant(vertex, path);
-    sp_tensor_release(path);
-    sp_conversion_warn(&self->conversion, "the result reads %s; a SavedModel would carry a copy",
-                       model->assets[i].path);
+    if (vertex && sp_vertex_is(vertex, "Placeholder"))
+      hold_path(vertex, sp_base_name(model->assets[i].path));
+  }
+}
+
+// A cut ends each output with an identity. With no signature to hide that, a tensor that the user
+// named should keep its name.
+static void skip_output_identities(sp_editor *editor, const Sp__SignatureDef *signature) {
+  for (size_t i = 0; i < signature->n_outputs; i++) {
+    Sp__TensorInfo *info = signature->outputs[i]->value;
+    sp_outlet named = sp_body_find_tensor(editor->graph, signature->outputs[i]->key);
+    const sp_vertex *end = sp_body_find_tensor(editor->graph, sp_tensor_info_name(info)).vertex;
+    if (end && sp_vertex_is(end, "Identity") && end->inputs.count == 1 && !end->controls.count &&
+        end->inputs.items->vertex == named.vertex && end->inputs.items->index == named.index)
+      info->name = (char *)sp_outlet_name(named);
   }
 }
 
@@ -83,14 +115,17 @@ static sp_status *freeze(pipeline *self) {
   const Sp__SignatureDef *signature;
   sp_vertices inputs = {0}, outputs = {0};
   SP_TRY(sp_find_signature_def(editor, self->job->options->signature, &signature));
+  if (self->job->options->cut) skip_output_identities(editor, signature);
   SP_TRY(sp_signature_vertices(editor, signature->inputs, signature->n_inputs, &inputs));
   SP_TRY(sp_signature_vertices(editor, signature->outputs, signature->n_outputs, &outputs));
   sp_vertex *init = sp_init_vertex(editor);
-  if (init && sp_vertex_is(init, "NoOp") && !init->controls.count) init = NULL;
   SP_TRY(sp_freeze(editor, inputs, outputs, init, self->job->read, self->job));
   tell_tensors(self, "input", signature->inputs, signature->n_inputs);
   tell_tensors(self, "output", signature->outputs, signature->n_outputs);
-  if (init) tell(self->job, false, sp_editor_format(editor, "run the node %s first", init->name));
+  if (init && sp_vertex_is(init, "NoOp") && !init->controls.count) init->removed = true;
+  else if (init)
+    tell(self->job, false, sp_editor_format(editor, "run the node %s first", init->name));
+  sp_body_sweep(editor->graph);
   return NULL;
 }
 
@@ -126,6 +161,7 @@ static sp_status *transform(pipeline *self) {
   if (options->signature || format == SP_CONVERT_FROZEN)
     SP_TRY(sp_keep_signature(editor, options->signature));
   if (format != SP_CONVERT_SAVED_MODEL) fix_asset_paths(self);
+  else if (options->signature || options->cut) give_assets_defaults(self);
   SP_TRY(free_from_tpu(&self->conversion));
 
   if (format == SP_CONVERT_FROZEN) SP_TRY(freeze(self));

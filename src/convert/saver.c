@@ -15,6 +15,10 @@ bool sp_vertex_makes_variable(const sp_vertex *vertex) {
          sp_vertex_is(vertex, "Variable");
 }
 
+bool sp_vertex_makes_mutable_table(const sp_vertex *vertex) {
+  return strstr(vertex->op, "Mutable") && strstr(vertex->op, "HashTable");
+}
+
 static bool is_resource(const sp_vertex *variable) { return sp_vertex_is(variable, "VarHandleOp"); }
 
 sp_outlet sp_add_variable_read(sp_vertex *variable) {
@@ -48,6 +52,9 @@ static saved_variables find_saved(sp_conversion *conversion, const sp_bundle *ch
   sp_map seen = {0};
   for (int i = 0; i < editor->graph->vertices.count; i++) {
     sp_vertex *vertex = editor->graph->vertices.items[i];
+    if (sp_vertex_makes_mutable_table(vertex))
+      sp_conversion_warn(conversion, "the graph has no saver, so table '%s' starts empty",
+                         vertex->name);
     const char *key = sp_vertex_makes_variable(vertex) ? key_of(vertex) : NULL;
     if (!key || sp_map_get_name(&seen, key)) continue;
     if (!sp_map_put_name(&seen, &editor->arena, key, vertex))
@@ -70,7 +77,8 @@ static sp_vertex *add_restore(sp_body *graph, sp_vertices variables, const sp_ou
   for (int i = 0; i < variables.count; i++) {
     sp_vertex *variable = variables.items[i];
     const char *op = is_resource(variable) ? "AssignVariableOp" : "Assign";
-    sp_vertex_add_control(all, SP_APPLY(graph, "save/Assign", op, {variable, 0}, {restore, i}).vertex);
+    sp_vertex_add_control(all,
+                          SP_APPLY(graph, "save/Assign", op, {variable, 0}, {restore, i}).vertex);
   }
   return all;
 }
@@ -85,8 +93,9 @@ sp_status *sp_add_saver(sp_conversion *conversion, const sp_bundle *checkpoint) 
   const sp_bytes *no_slices = SP_EDIT_NEW(editor, sp_bytes, count);
   SP_TRY(sp_editor_check(editor));
   if (!count)
-    return sp_error(SP_NOT_FOUND, "the graph has no saver, and the checkpoint holds none of its "
-                                  "variables by name; convert the .meta file that was saved with it");
+    return sp_error(SP_NOT_FOUND,
+                    "the graph has no saver, and the checkpoint holds none of its "
+                    "variables by name; convert the .meta file that was saved with it");
 
   sp_outlet name = sp_body_array(graph, "save/filename", STRING, 0, NULL, &(sp_bytes){"model", 5});
   operands[0] = SP_APPLY(graph, "save/Const", "PlaceholderWithDefault", name);
@@ -113,7 +122,8 @@ static bool has_tensor(const sp_editor *editor, const char *name) {
 }
 
 // TensorFlow insists on an initialiser and a snapshot. Adds nothing if the variable has gone.
-static void add_variable(sp_editor *editor, Sp__VariableDef *def, Sp__CollectionDef__BytesList *out) {
+static void add_variable(sp_editor *editor, Sp__VariableDef *def,
+                         Sp__CollectionDef__BytesList *out) {
   sp_vertex *variable = sp_body_find_tensor(editor->graph, def->variable_name).vertex;
   const Sp__SaverDef *saver = editor->meta->saver_def;
   if (!variable || !sp_vertex_makes_variable(variable)) return;
@@ -137,8 +147,9 @@ static void mend_collection(sp_editor *editor, const char *name) {
   list->n_value = 0;
   for (size_t i = 0; i < count; i++) {
     Sp__VariableDef *def;
-    sp_status *status = sp_proto_decode(&sp__variable_def__descriptor, sp_proto_bytes(list->value[i]),
-                                        &editor->arena, (void *)&def);
+    sp_status *status =
+        sp_proto_decode(&sp__variable_def__descriptor, sp_proto_bytes(list->value[i]),
+                        &editor->arena, (void *)&def);
     if (!sp_editor_note(editor, sp_annotate(status, "the collection '%s'", name))) return;
     add_variable(editor, def, list);
   }
@@ -150,7 +161,8 @@ static void collect_variables(sp_editor *editor) {
   Sp__CollectionDef *collection = sp_editor_message(editor, &sp__collection_def__descriptor);
   Sp__CollectionDef__BytesList *list =
       sp_editor_message(editor, &sp__collection_def__bytes_list__descriptor);
-  if (!collection || !list || !(list->value = SP_EDIT_NEW(editor, ProtobufCBinaryData, count))) return;
+  if (!collection || !list || !(list->value = SP_EDIT_NEW(editor, ProtobufCBinaryData, count)))
+    return;
   sp_map makers = {0}; // Several nodes for one variable must go on sharing it by name.
   for (int i = 0; i < count; i++) {
     sp_vertex *vertex = editor->graph->vertices.items[i];
@@ -169,10 +181,9 @@ static void collect_variables(sp_editor *editor) {
 }
 
 void sp_mend_variable_collections(sp_editor *editor) {
-  static const char *const names[] = {"variables",       "trainable_variables",
-                                      "local_variables", "model_variables",
-                                      "metric_variables", "moving_average_variables",
-                                      "global_step"};
+  static const char *const names[] = {
+      "variables",        "trainable_variables",      "local_variables", "model_variables",
+      "metric_variables", "moving_average_variables", "global_step"};
   for (int i = 0; i < SP_LENGTH(names); i++) mend_collection(editor, names[i]);
   if (editor->meta->saver_def && !sp_editor_collection(editor, "variables") &&
       !sp_object_graph(editor))

@@ -7,7 +7,8 @@
 #include "import/meta_graph.h"
 #include "proto/wire.h"
 
-enum { LIBRARY_GRADIENT = 2, FUNCTION_RESOURCE_IDS = 8 }; // Fields that src/proto leaves out.
+// Fields that src/proto leaves out.
+enum { LIBRARY_GRADIENT = 2, LIBRARY_REGISTERED_GRADIENT = 3, FUNCTION_RESOURCE_IDS = 8 };
 
 // A shallow copy of `origin`, or if that is NULL a new message. NULL on failure.
 static void *derive(sp_editor *editor, const ProtobufCMessageDescriptor *descriptor,
@@ -202,13 +203,17 @@ static Sp__FunctionDef *write_function(sp_body *body) {
   return def;
 }
 
-// A GradientDef is two functions' names.
+// A GradientDef is two functions' names. In a RegisteredGradient, only field 1 is one.
 static bool names_lost_function(const sp_editor *editor,
                                 const ProtobufCMessageUnknownField *field) {
   sp_bytes rest = {(const char *)field->data, field->len};
-  if (field->tag != LIBRARY_GRADIENT || !sp_take_varint(&rest, &(uint64_t){0})) return false;
+  bool is_pair = field->tag == LIBRARY_GRADIENT;
+  if (!is_pair && field->tag != LIBRARY_REGISTERED_GRADIENT) return false;
+  if (!sp_take_varint(&rest, &(uint64_t){0})) return false;
   for (sp_wire_field name; rest.size && !sp_take_field(&rest, &name);)
-    if (!sp_map_get(&editor->functions_by_name, name.value.data, name.value.size)) return true;
+    if ((is_pair || name.number == 1) &&
+        !sp_map_get(&editor->functions_by_name, name.value.data, name.value.size))
+      return true;
   return false;
 }
 
