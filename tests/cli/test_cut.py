@@ -1,0 +1,109 @@
+"""--inputs and --outputs, on graphs in text form."""
+
+import numpy as np
+import pytest
+
+from cli_support import FLOAT, constant, graph, load, node, placeholder
+
+INT = "type: DT_INT32"
+CLUSTER = {"_tpu_replicate": 's: "cluster"'}
+FRAME = {"T": FLOAT, "frame_name": 's: "training"'}
+
+
+def integers(name, *values):
+    items = " ".join(f"int_val: {value}" for value in values)
+    shape = f"tensor_shape {{ dim {{ size: {len(values)} }} }}"
+    return node(name, "Const", dtype=INT, value=f"tensor {{ dtype: DT_INT32 {shape} {items} }}")
+
+
+def infeed(*controls):
+    shapes = "shape { dim { size: 2 } dim { size: 2 } } " * 2
+    return node("infeed", "InfeedDequeueTuple", *controls, dtypes=f"list {{ {FLOAT} {FLOAT} }}",
+                shapes=f"list {{ {shapes} }}", **CLUSTER)  # fmt: skip
+
+
+# In a loop on the cores: net/y is 3 * infeed:0, flattened with the batch size baked in.
+TRAINING = (
+    node("metadata", "TPUReplicateMetadata", num_replicas="i: 8", **CLUSTER)
+    + constant("three", 3)
+    + node("gain", "Enter", "three", is_constant="b: true", **FRAME)
+    + node("enter", "Enter", "three", "^metadata", **FRAME)
+    + node("step", "Merge", "enter", "next", T=FLOAT, N="i: 2")
+    + node("less", "Less", "step", "gain", T=FLOAT)
+    + node("again", "LoopCond", "less")
+    + node("switch", "Switch", "step", "again", T=FLOAT)
+    + node("pivot", "Identity", "switch:1", T=FLOAT)
+    + infeed("^pivot")
+    + integers("size", 4)
+    + node("net/scaled", "Mul", "infeed", "gain", T=FLOAT, **CLUSTER)
+    + node("net/y", "Reshape", "net/scaled", "size", T=FLOAT, **CLUSTER)
+    + node("net/error", "Sub", "net/scaled", "infeed:1", T=FLOAT, **CLUSTER)
+    + node("other/error", "Mul", "net/scaled", "pivot", T=FLOAT, **CLUSTER)
+    + integers("ramp", 0, 1, 0, 2)
+    + node("offsets", "Cast", "ramp", SrcT=INT, DstT=FLOAT)
+    + node("shifted", "AddV2", "net/y", "offsets", T=FLOAT, **CLUSTER)
+    + node("sum", "AddV2", "pivot", "gain", T=FLOAT)
+    + node("next", "NextIteration", "sum", T=FLOAT)
+)
+X = np.float32([[1, 2], [3, 4], [5, 6]])
+FEED = f"--feed=x={X.tolist()}"
+
+
+def test_a_pass_runs_outside_its_loop_at_another_batch_size(softpod, tmp_path):
+    done = softpod(*graph(tmp_path, TRAINING), "--inputs=x=infeed", "--outputs=y", FEED, "--out=o.npz")
+    assert "was traced" in done.stderr
+    np.testing.assert_array_equal(load(tmp_path / "o.npz")["y"], 3 * X.ravel())
+
+
+def test_what_depends_on_a_place_in_the_batch_runs_in_chunks(softpod, tmp_path):
+    run = graph(tmp_path, TRAINING)
+    done = softpod(*run, "--inputs=x=infeed", "--outputs=y=shifted", FEED, "--out=o.npz")
+    assert "chunks of 2, because 'shifted'" in done.stderr
+    np.testing.assert_array_equal(load(tmp_path / "o.npz")["y"], 3 * X.ravel() + [0, 1, 0, 2, 0, 1])
+
+
+def test_an_input_may_be_any_tensor(softpod, tmp_path):
+    softpod(*graph(tmp_path, TRAINING), "--inputs=x=net/scaled", "--outputs=y", FEED, "--out=o.npz")
+    np.testing.assert_array_equal(load(tmp_path / "o.npz")["y"], X.ravel())
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--inputs=x=infeed --outputs=net/error", "add --inputs input_1=infeed:1"),
+        ("--outputs=other/error", "step:0 (float32, which the training loop changes)"),
+        ("--outputs=error", "is the end of 2 names"),
+        ("--outputs=z", "no tensor 'z'"),
+        ("--outputs=y:1", "not one of its tensors"),
+        ("--outputs=^net/y", "not one of its tensors"),
+        ("--outputs=y,", "neither KEY=TENSOR nor TENSOR"),
+        ("--outputs=a=y,a=shifted", "the output 'a' is given twice"),
+        ("--outputs=y --inputs=a=infeed,b=infeed:0", "'infeed:0' is given twice"),
+    ],
+)
+def test_a_cut_that_cannot_be_made_says_why(softpod, tmp_path, flags, complaint):
+    assert complaint in softpod(*graph(tmp_path, TRAINING), *flags.split(), status=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["--inputs=infeed", "--remove-dropout", "--moving-averages"])
+def test_the_other_flags_need_outputs(softpod, tmp_path, flag):
+    assert "--outputs" in softpod(*graph(tmp_path, TRAINING), flag, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        node("y", "IdentityN", "y", T=f"list {{ {FLOAT} }}"),
+        node("y", "Neg", "z", T=FLOAT) + node("z", "Neg", "y", T=FLOAT),
+        node("y", "Neg", "absent", T=FLOAT),
+        node("y", "Enter", **FRAME),
+        infeed() + node("y", "MatMul", "infeed", T=FLOAT),
+        infeed() + node("y", "Reshape", "infeed", "infeed:1", T=FLOAT),
+        infeed() + node("y", "Mul", "infeed:7", "infeed", T=FLOAT),
+        infeed() + node("y", "CrossReplicaSum", "infeed", T=FLOAT),
+        placeholder("x") + node("y", "ResourceGather", dtype=FLOAT),
+    ],
+)
+def test_a_malformed_graph_is_an_error(softpod, tmp_path, nodes):
+    flags = "--outputs=y", "--remove-dropout", "--moving-averages", "--feed=input_0=[[1,2],[3,4]]"
+    softpod(*graph(tmp_path, nodes), *flags, status=1)
