@@ -92,6 +92,14 @@ sp_shape sp_recorded_shape(sp_outlet outlet) {
   return (sp_shape){.rank = -1};
 }
 
+bool sp_string_at(sp_outlet list, int index, sp_bytes *out) {
+  const sp_tensor *strings = sp_outlet_constant(list);
+  if (!strings || strings->type.dtype != SP_STRING || index >= sp_type_elements(&strings->type))
+    return false;
+  *out = ((const sp_bytes *)strings->data)[index];
+  return true;
+}
+
 const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape) {
   return sp_editor_format(outlet.vertex->body->editor, "%s%s",
                           sp_dtype_name((sp_dtype)sp_outlet_type(outlet)),

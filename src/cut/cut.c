@@ -40,6 +40,7 @@ static sp_status *read_end(const sp_cutter *c, const char *text, const char **ke
   if (!text || equals == text || !*tensor)
     return sp_error(SP_INVALID_ARGUMENT, "'%s' is neither KEY=TENSOR nor TENSOR", text ? text : "");
   *out = sp_body_find_tensor(c->graph, tensor);
+  if (!out->vertex) *out = sp_find_feature(c->graph, tensor);
   if (!out->vertex) SP_TRY(find_by_ending(c, tensor, out));
   sp_dtype dtype = out->index < 0 ? SP_NO_DTYPE : (sp_dtype)sp_outlet_type(*out);
   if (!sp_dtype_in(dtype, SP_PLAIN | SP_STRINGS))
@@ -77,15 +78,12 @@ static bool is_whole(const sp_shape *shape) {
   return shape->rank >= 0;
 }
 
-// `keys` has NULL where one is to be made up.
 static sp_status *add_inputs(sp_cutter *c, sp_outlets tensors, const char *const *keys) {
   sp_survey *survey = NULL;
   sp_map taken_keys = {0}, taken_tensors = {0};
   for (int i = 0; i < tensors.count; i++) {
     sp_outlet tensor = tensors.items[i];
-    sp_cut_end end = {keys && keys[i] ? keys[i] : sp_cut_key_for(c, tensor, i)};
-    while (!keys && sp_map_get_name(&taken_keys, end.key) && !c->editor->status)
-      end.key = sp_editor_format(c->editor, "%s_%d", end.key, i);
+    sp_cut_end end = {keys[i]};
     SP_TRY(claim(c->editor, &taken_keys, end.key, "input"));
     SP_TRY(claim(c->editor, &taken_tensors, sp_outlet_name(tensor), "input"));
     end.shape = sp_recorded_shape(tensor);
@@ -110,14 +108,18 @@ static sp_status *add_named_inputs(sp_cutter *c) {
     SP_TRY(read_end(c, c->options->inputs[i], &keys[i], &tensor));
     SP_EDIT_PUSH(c->editor, &tensors, tensor);
   }
+  sp_cut_choose_keys(c, tensors, keys);
   return add_inputs(c, tensors, keys);
 }
 
 // Data can be an input without being named, unless some was. The state of a loop never can.
 static sp_status *add_needed_inputs(sp_cutter *c, sp_outlets needed) {
+  const char **keys = SP_EDIT_NEW(c->editor, const char *, needed.count + 1);
+  if (!keys) return sp_out_of_memory();
+  sp_cut_choose_keys(c, needed, keys);
   bool must_be_named = c->inputs.count;
   for (int i = 0; i < needed.count; i++) must_be_named |= sp_is_carried(needed.items[i].vertex);
-  if (!needed.count || !must_be_named) return add_inputs(c, needed, NULL);
+  if (!needed.count || !must_be_named) return add_inputs(c, needed, keys);
   sp_text text = {0};
   sp_text_format(&text, "the outputs need tensors that are not among the inputs:");
   for (int i = 0; i < needed.count; i++) {
@@ -129,9 +131,7 @@ static sp_status *add_needed_inputs(sp_cutter *c, sp_outlets needed) {
   }
   sp_text_format(&text, "; add --inputs ");
   for (int i = 0; i < needed.count; i++)
-    sp_text_format(&text, "%s%s=%s", i ? "," : "",
-                   sp_cut_key_for(c, needed.items[i], c->inputs.count + i),
-                   sp_outlet_name(needed.items[i]));
+    sp_text_format(&text, "%s%s=%s", i ? "," : "", keys[i], sp_outlet_name(needed.items[i]));
   return sp_text_to_error(&text, SP_INVALID_ARGUMENT);
 }
 
@@ -189,6 +189,7 @@ sp_status *sp_cut(sp_editor *editor, const sp_cut_options *options, const sp_op 
   leave_training_mode(&c);
   SP_TRY(sp_cut_extract(&c, &needed));
   SP_TRY(add_needed_inputs(&c, needed));
+  sp_cut_trim_loops(&c);
   warn_of_training_mode(&c);
   SP_TRY(sp_cut_free_batch(&c));
   SP_TRY(sp_cut_package(&c));

@@ -47,8 +47,20 @@ bool sp_takes_batch_statistics(const sp_vertex *vertex);
 // that bring data in and are not yet inputs.
 SP_MUST_USE sp_status *sp_cut_extract(sp_cutter *c, sp_outlets *needed);
 bool sp_is_carried(const sp_vertex *vertex);
-// A key for the needed tensor at `position`.
-const char *sp_cut_key_for(const sp_cutter *c, sp_outlet needed, int position);
+// Fills in each key that is NULL, with one that is new among these and the inputs'.
+void sp_cut_choose_keys(const sp_cutter *c, sp_outlets tensors, const char **keys);
+
+// ---- features.c ----
+
+// The tf.Example feature that a component of an infeed or an iterator was parsed from, or NULL.
+const char *sp_feature_name(sp_outlet data);
+// The first component of an infeed that has this name, or no vertex.
+sp_outlet sp_find_feature(const sp_body *graph, const char *name);
+
+// ---- loops.c ----
+
+// Stops each While that the outputs need from computing what they do not.
+void sp_cut_trim_loops(const sp_cutter *c);
 
 // ---- batch.c ----
 
@@ -76,6 +88,8 @@ sp_vertices sp_cone(sp_body *body, sp_vertex *const *roots, int count);
 sp_vertices sp_cut_cone(const sp_cutter *c); // Of the outputs.
 // What the file says of a tensor's shape, here or further back.
 sp_shape sp_recorded_shape(sp_outlet outlet);
+// False unless `list` is a constant with a string at `index`.
+bool sp_string_at(sp_outlet list, int index, sp_bytes *out);
 // Such as "int32[8,128]".
 const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape);
 // A key may be any text, which a node's name may not.

@@ -2,6 +2,7 @@
 //
 // A loop that the walk enters by an Exit is part of the forward pass, and stays whole. Any other is
 // one that the outputs lie in, and goes.
+#include <stdlib.h>
 #include <string.h>
 
 #include "cut/cutter.h"
@@ -92,6 +93,20 @@ static bool is_dealt_out(const walk *w, sp_vertex *v) {
          !sp_vertex_among(first.vertex, "Const " DATA_OPS);
 }
 
+// Images often cross the infeed with the batch as a late axis, which suits a TPU's memory. If this
+// node brings it back to the front, returns the data that it is given. Otherwise no vertex.
+static sp_outlet transposed_images(const sp_vertex *v) {
+  if (!sp_vertex_is(v, "Transpose")) return (sp_outlet){0};
+  const sp_tensor *order = sp_outlet_constant(sp_origin(sp_input_of(v, 1)));
+  sp_outlet data = sp_origin(sp_input_of(v, 0));
+  if (sp_vertex_is(data.vertex, "Reshape")) data = sp_origin(sp_input_of(data.vertex, 0));
+  bool restores_batch = order && sp_dtype_in(order->type.dtype, SP_SIGNED) &&
+                        sp_type_elements(&order->type) == 4 && sp_tensor_int(order, 0) >= 2;
+  return restores_batch && sp_vertex_among(data.vertex, "InfeedDequeue InfeedDequeueTuple")
+             ? data
+             : (sp_outlet){0};
+}
+
 static bool is_whole_on_each_core(const sp_vertex *v) {
   if (sp_vertex_is(v, "TPUPartitionedInput")) return sp_vertex_int(v, "partition_dim") == -1;
   return sp_vertex_is(v, "TPUPartitionedInputV2") && !sp_vertex_list(v, "partition_dims")->n_i;
@@ -133,7 +148,9 @@ static void schedule(walk *w, sp_vertex *v, int depth) {
 static sp_status *follow(walk *w, sp_outlet *edge, int depth) {
   SP_TRY(resolve(w, edge));
   sp_vertex *v = edge->vertex;
-  if (!sp_vertex_among(v, "TPUReplicatedInput " DATA_OPS) && !goes_with_its_loop(w, v)) {
+  bool is_data = sp_vertex_among(v, "TPUReplicatedInput " DATA_OPS) ||
+                 (!w->cutter->options->input_count && transposed_images(v).vertex);
+  if (!is_data && !goes_with_its_loop(w, v)) {
     schedule(w, v, depth);
   } else if (depth > 0) {
     return sp_vertex_error(v, SP_INVALID_ARGUMENT,
@@ -227,12 +244,18 @@ static sp_status *take_in(walk *w, visit at) {
   return sp_editor_check(w->editor);
 }
 
+static int compare_places(const void *a, const void *b) {
+  const sp_outlet *x = a, *y = b;
+  return x->vertex == y->vertex ? x->index - y->index : x->vertex->id - y->vertex->id;
+}
+
 sp_status *sp_cut_extract(sp_cutter *c, sp_outlets *needed) {
   walk w = {c, c->editor, .needed = needed};
   for (int i = 0; i < c->inputs.count; i++)
     (void)add_name(&w, &w.inputs, c->inputs.items[i].vertex->name);
   for (int i = 0; i < c->outputs.count; i++) schedule(&w, c->outputs.items[i].vertex, 0);
   while (w.pending.count) SP_TRY(take_in(&w, w.pending.items[--w.pending.count]));
+  if (needed->count) qsort(needed->items, (size_t)needed->count, sizeof(sp_outlet), compare_places);
   if (w.first_sum)
     sp_cut_note(c, true,
                 "the forward pass sums across replicas, as in '%s'; each such sum is now a product "
@@ -241,7 +264,13 @@ sp_status *sp_cut_extract(sp_cutter *c, sp_outlets *needed) {
   return sp_editor_check(c->editor);
 }
 
-const char *sp_cut_key_for(const sp_cutter *c, sp_outlet needed, int position) {
+// ---- Keys ----
+
+static const char *key_for(const sp_cutter *c, sp_outlet needed, int position) {
+  sp_outlet images = transposed_images(needed.vertex);
+  if (images.vertex) needed = images;
+  const char *feature = sp_feature_name(sp_origin(needed));
+  if (feature) return feature;
   const sp_vertex *v = needed.vertex;
   if (!sp_vertex_among(v, "Placeholder PlaceholderV2") || sp_is_carried(v))
     return sp_editor_format(c->editor, "input_%d",
@@ -253,4 +282,17 @@ const char *sp_cut_key_for(const sp_cutter *c, sp_outlet needed, int position) {
       if (!strcmp(model->signatures[i].input_tensors[k], tensor))
         return sp_editor_format(c->editor, "%s", model->signatures[i].input_keys[k]);
   return v->name;
+}
+
+void sp_cut_choose_keys(const sp_cutter *c, sp_outlets tensors, const char **keys) {
+  walk w = {.editor = c->editor};
+  for (int i = 0; i < c->inputs.count; i++) (void)add_name(&w, &w.seen, c->inputs.items[i].key);
+  for (int i = 0; i < tensors.count; i++)
+    if (keys[i]) (void)add_name(&w, &w.seen, keys[i]);
+  for (int i = 0; i < tensors.count; i++) {
+    if (keys[i]) continue;
+    keys[i] = key_for(c, tensors.items[i], c->inputs.count + i);
+    while (!add_name(&w, &w.seen, keys[i]) && !c->editor->status)
+      keys[i] = sp_editor_format(c->editor, "%s_%d", keys[i], i);
+  }
 }

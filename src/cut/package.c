@@ -53,22 +53,14 @@ static variable *variable_set_by(const package *p, const sp_vertex *v) {
   return target && p->slots[target->id] ? &p->variables.items[p->slots[target->id] - 1] : NULL;
 }
 
-static bool string_at(sp_outlet list, int index, sp_bytes *out) {
-  const sp_tensor *strings = sp_outlet_constant(list);
-  if (!strings || strings->type.dtype != SP_STRING || index >= sp_type_elements(&strings->type))
-    return false;
-  *out = ((const sp_bytes *)strings->data)[index];
-  return true;
-}
-
 static void find_keys(package *p, sp_vertex *restore_op) {
   sp_vertices cone = sp_cone(p->graph, &restore_op, 1);
   for (int i = 0; i < cone.count; i++) {
     variable *set = variable_set_by(p, cone.items[i]);
     sp_outlet value = sp_origin(sp_input_of(cone.items[i], 1));
     if (set && sp_vertex_is(value.vertex, "RestoreV2"))
-      set->is_saved = string_at(sp_input_of(value.vertex, 1), value.index, &set->key) &&
-                      string_at(sp_input_of(value.vertex, 2), value.index, &set->slice);
+      set->is_saved = sp_string_at(sp_input_of(value.vertex, 1), value.index, &set->key) &&
+                      sp_string_at(sp_input_of(value.vertex, 2), value.index, &set->slice);
   }
 }
 

@@ -71,11 +71,13 @@ static void add_candidate(const sp_cutter *c, sp_arena *arena, sp_cut_candidates
     sp_editor_note(c->editor, sp_out_of_memory());
 }
 
-// Takes the last few, which are the nearest to the loss.
+// Takes the last few, which are the nearest to the loss, and numbers them in the graph's order.
 static void add_outputs(search *s, const char *kind, sp_outlet (*find)(const search *, sp_vertex *),
                         int most, sp_arena *arena, sp_cut_candidates *out) {
   sp_cutter *c = &s->cutter;
-  for (int i = c->graph->vertices.count, found = 0; i-- > 0 && found < most;) {
+  sp_outlet chosen[MOST_OF_A_KIND];
+  int found = 0;
+  for (int i = c->graph->vertices.count; i-- > 0 && found < most;) {
     sp_vertex *v = c->graph->vertices.items[i];
     sp_outlet tensor = is_forward(v) ? find(s, v) : (sp_outlet){0};
     if (!tensor.vertex || tensor.vertex->body != c->graph) continue;
@@ -83,7 +85,11 @@ static void add_outputs(search *s, const char *kind, sp_outlet (*find)(const sea
     if (sp_map_get_name(&s->taken, name)) continue;
     if (!sp_map_put_name(&s->taken, &c->editor->arena, name, s))
       sp_editor_note(c->editor, sp_out_of_memory());
-    const char *key = found++ ? sp_editor_format(c->editor, "%s_%d", kind, found) : kind;
+    chosen[found++] = tensor;
+  }
+  for (int i = 1; i <= found; i++) {
+    sp_outlet tensor = chosen[found - i];
+    const char *key = found > 1 ? sp_editor_format(c->editor, "%s_%d", kind, i) : kind;
     add_candidate(c, arena, out, key, tensor);
     SP_EDIT_PUSH(c->editor, &c->outputs,
                  (sp_cut_end){key, SP_APPLY(c->graph, key, "Identity", tensor).vertex});
@@ -104,8 +110,11 @@ static sp_status *suggest(sp_editor *editor, sp_arena *arena, sp_cut_suggestion 
   out->has_dropout = sp_remove_dropout(c->graph);
   sp_outlets needed = {0};
   SP_TRY(sp_cut_extract(c, &needed));
+  const char **keys = SP_EDIT_NEW(editor, const char *, needed.count + 1);
+  if (!keys) return sp_out_of_memory();
+  sp_cut_choose_keys(c, needed, keys);
   for (int i = 0; i < needed.count; i++)
-    add_candidate(c, arena, &out->inputs, sp_cut_key_for(c, needed.items[i], i), needed.items[i]);
+    add_candidate(c, arena, &out->inputs, keys[i], needed.items[i]);
   return sp_editor_check(editor);
 }
 
