@@ -50,7 +50,9 @@ FEED = f"--feed=x={X.tolist()}"
 
 
 def test_a_pass_runs_outside_its_loop_at_another_batch_size(softpod, tmp_path):
-    done = softpod(*graph(tmp_path, TRAINING), "--inputs=x=infeed", "--outputs=y", FEED, "--out=o.npz")
+    done = softpod(
+        *graph(tmp_path, TRAINING), "--inputs=x=infeed", "--outputs=y", FEED, "--out=o.npz"
+    )
     assert "was traced" in done.stderr
     np.testing.assert_array_equal(load(tmp_path / "o.npz")["y"], 3 * X.ravel())
 

@@ -32,6 +32,13 @@ def test_an_estimator_graph_takes_one_batch_a_call():
         assert [session.call("train")["global_step"] for _ in range(3)] == [1, 2, 3]
 
 
+@pytest.mark.parametrize(("inputs", "key"), [((), "images"), ({"x": "images"}, "x")])
+def test_an_infeed_has_the_names_of_the_features_that_fill_it(inputs, key):
+    whole = softpod.Model(DATA / "resnet/model.ckpt-0.meta")
+    found = whole.cut("logits", inputs, moving_averages=True).signatures["serving_default"].inputs
+    assert {name: spec.shape for name, spec in found.items()} == {key: (None, 6, 6, 3)}
+
+
 def test_another_graph_has_no_training_step():
     with pytest.raises(softpod.NotFoundError, match="_tpu_train_op"):
         softpod.Model(DATA / "strategy/model").for_training()

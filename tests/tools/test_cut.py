@@ -1,9 +1,10 @@
 """Inference out of TPUEstimator's graphs, against graphs that were built for inference."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
-
 import training_graphs as graphs
 
 CHECKPOINT = "model.ckpt-0"
@@ -41,7 +42,6 @@ def assert_serves(folder, model, examples, checkpoint, tolerance=1e-5):
 def test_bert_predicts_in_tensorflow_at_other_batch_sizes(softpod, tmp_path, bert):
     source, names = bert
     done = softpod("convert", *source, "--out=served", "--remove-dropout",
-                   flag("inputs", names, "input_ids", "input_mask", "segment_ids"),
                    flag("outputs", names, "logits", "probabilities", "pooled"))  # fmt: skip
     assert "was traced" in done.stderr
     assert "warning" not in done.stderr
@@ -76,8 +76,8 @@ def test_resnet_predicts_with_its_moving_averages(softpod, tmp_path, resnet):
 def test_run_takes_the_flag_that_its_error_asks_for(softpod, tmp_path, bert):
     source, names = bert
     batch = graphs.bert_examples(5)
-    np.savez(tmp_path / "x.npz", input_ids=batch["input_ids"], input_1=batch["input_mask"],
-             input_4=batch["segment_ids"])  # fmt: skip
+    np.savez(tmp_path / "x.npz", input_ids=batch["input_ids"], input_mask=batch["input_mask"],
+             segment_ids=batch["segment_ids"])  # fmt: skip
     run = ["run", *source, flag("inputs", names, "input_ids"), flag("outputs", names, "logits")]
     run += ["--remove-dropout", "--feeds=x.npz", "--out=y.npz"]
     softpod(*run, *softpod(*run, status=1).stderr.split("; add ")[1].split())
@@ -89,12 +89,26 @@ def test_a_result_of_the_whole_loop_is_refused(softpod, bert):
     assert "inside it" in softpod("run", *bert[0], "--outputs=last_loss", status=1).stderr
 
 
-@pytest.mark.parametrize("name", ["bert", "resnet"])
-def test_a_graph_trains_as_it_stands(softpod, tmp_path, request, name):
+@pytest.mark.parametrize(("name", "labels"), [("bert", "label_ids"), ("resnet", "labels")])
+def test_a_graph_trains_as_it_stands(softpod, tmp_path, request, name, labels):
     source, _ = request.getfixturevalue(name)
-    # The data repeats after two steps.
-    softpod("run", *source, "--steps=2", "--out=early.npz")
-    softpod("run", *source, "--steps=30", "--out=late.npz", "--save=trained/model")
-    early, late = (np.load(tmp_path / f"{when}.npz") for when in ("early", "late"))
-    assert late["loss"] < early["loss"]
-    assert late["global_step"] == tf.train.load_variable(str(tmp_path / "trained"), "global_step") == 30
+    examples = getattr(graphs, f"{name}_examples")(64)
+
+    def loss(checkpoint):
+        logits = graphs.predict(getattr(graphs, name), examples, checkpoint)["logits"]
+        return np.mean(tf.nn.sparse_softmax_cross_entropy_with_logits(examples[labels], logits))
+
+    done = softpod("run", *source, "--steps=200", "--save=trained/model")
+    assert "global_step 200\nloss " in done.stdout
+    assert loss(tf.train.latest_checkpoint(tmp_path / "trained")) < loss(source[2]) / 2
+
+
+def test_a_strategy_train_function_gives_what_keras_predicts(softpod, tmp_path):
+    saved = Path(__file__).parents[1] / "data/training/strategy"
+    done = softpod("convert", saved / "model", "--out=served", "--outputs=logits=dense/BiasAdd",
+                   "--remove-dropout", "--moving-averages")  # fmt: skip
+    assert "warning" not in done.stderr
+    expected = np.load(saved / "expected.npz")
+    loaded = tf.saved_model.load(str(tmp_path / "served"))
+    got = loaded.signatures["serving_default"](images=tf.constant(expected["images"]))
+    np.testing.assert_allclose(got["logits"], expected["logits"], atol=1e-5)

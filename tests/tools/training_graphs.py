@@ -2,6 +2,8 @@
 
     python training_graphs.py bert|resnet|strategy FOLDER
 
+The last two wrote tests/data/training.
+
 Each model is a function from features to named results and a loss. `write_estimator` builds it
 for training on a TPU, and `predict` builds it afresh, with no TPU, for the batch that it is given.
 """
@@ -96,7 +98,12 @@ def bert(features, training):
         probabilities = tf.nn.softmax(logits)
         truth = tf.one_hot(features["label_ids"], CLASSES)
         loss = tf.reduce_mean(-tf.reduce_sum(truth * tf.nn.log_softmax(logits), axis=-1))
-    return {"logits": logits, "probabilities": probabilities, "pooled": pooled, "words": words}, loss
+    return {
+        "logits": logits,
+        "probabilities": probabilities,
+        "pooled": pooled,
+        "words": words,
+    }, loss
 
 
 def bert_examples(count, seed=0):
@@ -151,8 +158,27 @@ def resnet_examples(count, seed=0):
     }
 
 
+def parsed(examples):
+    """The examples, by way of tf.Examples."""
+    records = [tf.train.Example() for _ in next(iter(examples.values()))]
+    specs = {}
+    for key, rows in examples.items():
+        is_real = rows.dtype.kind == "f"
+        specs[key] = tf.io.FixedLenFeature(rows.shape[1:], tf.float32 if is_real else tf.int64)
+        for record, row in zip(records, rows, strict=True):
+            feature = record.features.feature[key]
+            (feature.float_list if is_real else feature.int64_list).value.extend(row.ravel())
+
+    def parse(record):
+        features = tf.io.parse_single_example(record, specs)
+        return {key: tf.cast(value, examples[key].dtype) for key, value in features.items()}
+
+    texts = [record.SerializeToString(deterministic=True) for record in records]
+    return tf.data.Dataset.from_tensor_slices(texts).map(parse)
+
+
 def enqueue_loop(queue, examples, iterations):
-    dataset = tf.data.Dataset.from_tensor_slices(examples).repeat()
+    dataset = parsed(examples).repeat()
     iterator = v1.data.make_initializable_iterator(dataset.batch(BATCH, drop_remainder=True))
 
     def enqueue(i):
@@ -203,7 +229,9 @@ def build_estimator(model, examples):
     ]
     tf.reduce_mean(tf.concat(reports, 0), name="host_call")
     with tf.control_dependencies([tf.identity(loss, name="last_loss")]):
-        checks = [tf.debugging.check_numerics(v.read_value(), "NaN") for v in v1.trainable_variables()]
+        checks = [
+            tf.debugging.check_numerics(v.read_value(), "NaN") for v in v1.trainable_variables()
+        ]
     v1.add_to_collection("_tpu_train_op", tf.group(*checks))
     return names
 
@@ -250,8 +278,9 @@ def predict(model, examples, checkpoint):
 
 def write_strategy(folder):
     """A SavedModel whose only function trains for two steps on eight cores, under the drop-in."""
-    import softpod
     import tf_keras
+
+    import softpod
 
     softpod.install()
     resolver = tf.distribute.cluster_resolver.TPUClusterResolver("local")
@@ -279,7 +308,9 @@ def write_strategy(folder):
             variable.assign_sub(0.01 * gradient)
         return loss
 
-    @tf.function(input_signature=[tf.TensorSpec([BATCH, 6, 6, 3]), tf.TensorSpec([BATCH], tf.int32)])
+    @tf.function(
+        input_signature=[tf.TensorSpec([BATCH, 6, 6, 3]), tf.TensorSpec([BATCH], tf.int32)]
+    )
     def train(images, labels):
         loss = 0.0
         for _ in tf.range(2):
@@ -287,7 +318,8 @@ def write_strategy(folder):
         return {"loss": loss}
 
     saved.train = train
-    tf.saved_model.save(saved, str(Path(folder) / "model"), {"train": train})
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(saved, str(Path(folder) / "model"), {"train": train}, options)
     images = resnet_examples(5)["images"]
     np.savez(Path(folder) / "expected.npz", images=images, logits=model(images, False).numpy())
 
@@ -298,4 +330,4 @@ if __name__ == "__main__":
         write_strategy(destination)
     else:
         build, draw = {"bert": (bert, bert_examples), "resnet": (resnet, resnet_examples)}[kind]
-        print(write_estimator(build, draw(64), destination))
+        print(write_estimator(build, draw(REPLICAS * BATCH), destination))
