@@ -45,8 +45,8 @@ bool sp_spot_has_inputs(const sp_spot *spot, int least) {
                          "it has %d inputs, but needs %d", count, least);
 }
 
-const sp_tensor *sp_spot_integers(const sp_spot *spot, int input, const char *what) {
-  if (!sp_spot_has_inputs(spot, input + 1)) return NULL;
+const sp_tensor *sp_spot_known_integers(const sp_spot *spot, int input) {
+  if (input >= spot->vertex->inputs.count) return NULL;
   enum { MOST_HOPS = 128 };
   sp_outlet source = sp_outlet_source(spot->vertex->inputs.items[input]);
   for (int hops = 0; hops < MOST_HOPS && source.vertex->inputs.count; hops++) {
@@ -56,8 +56,13 @@ const sp_tensor *sp_spot_integers(const sp_spot *spot, int input, const char *wh
     source = sp_outlet_source(source.vertex->inputs.items[0]);
   }
   const sp_tensor *value = sp_outlet_constant(source);
-  bool fits = value && (value->type.dtype == SP_I32 || value->type.dtype == SP_I64);
-  return sp_spot_require(spot, fits, SP_UNIMPLEMENTED,
+  return value && (value->type.dtype == SP_I32 || value->type.dtype == SP_I64) ? value : NULL;
+}
+
+const sp_tensor *sp_spot_integers(const sp_spot *spot, int input, const char *what) {
+  if (!sp_spot_has_inputs(spot, input + 1)) return NULL;
+  const sp_tensor *value = sp_spot_known_integers(spot, input);
+  return sp_spot_require(spot, value, SP_UNIMPLEMENTED,
                          "its %s must be a Const of integers in the same function; write it "
                          "there as a Python list",
                          what)
@@ -140,6 +145,12 @@ sp_outlet sp_spot_concat(const sp_spot *spot, const sp_outlet *values, int count
   return sp_spot_apply(spot, "ConcatV2", inputs, count + 1);
 }
 
+sp_vertex *sp_spot_unpack(const sp_spot *spot, sp_outlet x, int count) {
+  sp_vertex *rows = SP_AT(spot, "Unpack", x).vertex;
+  sp_vertex_set_int(rows, "num", count);
+  return rows;
+}
+
 sp_vertex *sp_spot_split(const sp_spot *spot, sp_outlet x, sp_outlet axis, int count) {
   sp_vertex *split = SP_AT(spot, "Split", axis, x).vertex;
   sp_vertex_set_int(split, "num_split", count);
@@ -154,6 +165,18 @@ sp_outlet sp_spot_transpose(const sp_spot *spot, sp_outlet x, const int64_t *ord
 
 sp_outlet sp_spot_pad(const sp_spot *spot, sp_outlet x, sp_outlet low, sp_outlet high) {
   return SP_AT(spot, "Pad", x, sp_spot_pack(spot, (sp_outlet[]){low, high}, 2, 1));
+}
+
+sp_outlet sp_spot_take(const sp_spot *spot, sp_outlet x, sp_outlet index) {
+  return SP_AT(spot, "GatherV2", x, index, sp_spot_int(spot, 0));
+}
+
+sp_outlet sp_spot_element(const sp_spot *spot, sp_outlet x, int64_t index) {
+  return sp_spot_take(spot, x, sp_spot_int(spot, index));
+}
+
+sp_outlet sp_spot_flatten(const sp_spot *spot, sp_outlet x) {
+  return SP_AT(spot, "Reshape", x, sp_spot_ints(spot, &(int64_t){-1}, 1));
 }
 
 sp_outlet sp_spot_truncate(const sp_spot *spot, sp_outlet x, sp_outlet axis, sp_outlet size) {
@@ -175,12 +198,18 @@ sp_outlet sp_spot_reduce(const sp_spot *spot, const char *combine, const sp_outl
 
 // ---- Tiles ----
 
+static int count_tiles(const sp_tiling *tiling) {
+  int count = 1;
+  for (int axis = 0; axis < tiling->axis_count; axis++) count *= (int)tiling->parts[axis];
+  return count;
+}
+
 sp_outlet sp_spot_join_tiles(const sp_spot *spot, const sp_outlet *pieces,
                              const sp_tiling *tiling) {
-  int count = tiling->axis_count ? (int)tiling->piece_count : 1;
+  int count = count_tiles(tiling);
   sp_outlet *joined = SP_EDIT_NEW(spot->editor, sp_outlet, count);
   if (!joined) return pieces[0];
-  memcpy(joined, pieces, (size_t)count * sizeof *pieces);
+  for (int i = 0; i < count; i++) joined[i] = pieces[i * (tiling->piece_count / count)];
   for (int64_t axis = tiling->axis_count - 1; axis >= 0; axis--) {
     int parts = (int)tiling->parts[axis];
     count /= parts;
@@ -201,5 +230,7 @@ sp_outlet *sp_spot_cut_tiles(const sp_spot *spot, sp_outlet whole, const sp_tili
       for (int part = 0; part < parts; part++) pieces[i * parts + part] = (sp_outlet){split, part};
     }
   }
+  int64_t repeats = tiling->piece_count / count_tiles(tiling);
+  for (int64_t i = tiling->piece_count - 1; i >= 0; i--) pieces[i] = pieces[i / repeats];
   return pieces;
 }

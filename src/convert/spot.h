@@ -21,7 +21,9 @@ bool sp_spot_require(const sp_spot *spot, bool holds, sp_code code, const char *
 // The same for a status, which it consumes.
 bool sp_spot_note(const sp_spot *spot, sp_status *status);
 bool sp_spot_has_inputs(const sp_spot *spot, int least);
-// An input that must be a constant of integers, or else NULL after an error.
+// NULL unless the input is a constant of integers.
+const sp_tensor *sp_spot_known_integers(const sp_spot *spot, int input);
+// The same, where NULL is an error.
 const sp_tensor *sp_spot_integers(const sp_spot *spot, int input, const char *what);
 // Makes the node hand on these values.
 void sp_spot_finish(const sp_spot *spot, const sp_outlet *values, int count);
@@ -48,18 +50,24 @@ sp_outlet sp_spot_range(const sp_spot *spot, sp_outlet end);
 
 sp_outlet sp_spot_pack(const sp_spot *spot, const sp_outlet *values, int count, int64_t axis);
 sp_outlet sp_spot_concat(const sp_spot *spot, const sp_outlet *values, int count, int64_t axis);
-// Output i of the result is part i.
+// In these two, output i of the result is part i.
+sp_vertex *sp_spot_unpack(const sp_spot *spot, sp_outlet x, int count);
 sp_vertex *sp_spot_split(const sp_spot *spot, sp_outlet x, sp_outlet axis, int count);
 sp_outlet sp_spot_transpose(const sp_spot *spot, sp_outlet x, const int64_t *order, int rank);
 // Zeros, by two vectors of amounts.
 sp_outlet sp_spot_pad(const sp_spot *spot, sp_outlet x, sp_outlet low, sp_outlet high);
+// x[index], along the first axis.
+sp_outlet sp_spot_take(const sp_spot *spot, sp_outlet x, sp_outlet index);
+sp_outlet sp_spot_element(const sp_spot *spot, sp_outlet x, int64_t index);
+sp_outlet sp_spot_flatten(const sp_spot *spot, sp_outlet x);
 // The first `size` elements along an axis.
 sp_outlet sp_spot_truncate(const sp_spot *spot, sp_outlet x, sp_outlet axis, sp_outlet size);
 // `combine` is "Add", "Mul", "Min" or "Max".
 sp_outlet sp_spot_reduce(const sp_spot *spot, const char *combine, const sp_outlet *values,
                          int count);
 
-// Pieces are in row-major order, and the tiling has no more axes than the tensor.
+// Pieces are in row-major order, and the tiling has no more axes than the tensor. If it has more
+// pieces than tiles, each tile is repeated.
 sp_outlet sp_spot_join_tiles(const sp_spot *spot, const sp_outlet *pieces, const sp_tiling *tiling);
 // NULL on failure.
 sp_outlet *sp_spot_cut_tiles(const sp_spot *spot, sp_outlet whole, const sp_tiling *tiling);

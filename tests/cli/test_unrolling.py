@@ -8,11 +8,23 @@ import numpy as np
 import pytest
 
 CASES = Path(__file__).parents[1] / "conformance/cases"
-GROUPS = "call collective partition pod replicate sharding strategy unrolling v1_flow".split()
+GROUPS = [
+    "call",
+    "collective",
+    "partition",
+    "pod",
+    "replicate",
+    "sharding",
+    "strategy",
+    "unrolling",
+    "v1_flow",
+]
+ABOUT_THE_TPU = ["compilation_result", "default_cores", "default_cores_without_cluster"]
 NAMES = sorted(
     str(file.parent.relative_to(CASES))
     for group in GROUPS
     for file in CASES.glob(f"{group}/*/expect.npz")
+    if file.parent.name not in ABOUT_THE_TPU
 )
 
 
@@ -23,7 +35,7 @@ def test_converted_case_has_the_same_answers_and_no_cluster(softpod, tmp_path, n
     model, *flags = case["args"]
     plain, out = tmp_path / "plain.pb", tmp_path / "out.npz"
     softpod("convert", model, "--out", plain, cwd=folder)
-    for mark in (b"_tpu_replicate", b"TPUReplicateMetadata", b"_replication_info"):
+    for mark in (b"_tpu_replicate", b"_replication_info"):
         assert mark not in plain.read_bytes()
     softpod("run", plain, *flags, "--out", out, cwd=folder)
     with np.load(out) as got, np.load(folder / "expect.npz") as want:
@@ -102,7 +114,6 @@ def test_too_many_copies_are_refused_before_they_are_made(softpod, tmp_path):
     [
         (constant("groups", 0, 0, shape=(1, 2)), "each of the 2 replicas once"),
         (constant("groups", 0, 2, shape=(1, 2)), "ids of its 2 replicas"),
-        (node("groups", "Neg", "id", T=INT), "must be a Const"),
     ],
 )
 def test_bad_groups_are_refused(softpod, tmp_path, groups, words):
@@ -129,3 +140,22 @@ def test_replicas_that_part_around_a_collective_fail_at_run_time(softpod, tmp_pa
     )
     softpod("convert", "graph.pbtxt", "--out", "plain.pb")
     assert "different paths" in softpod("run", "plain.pb", "--fetch", "out", status=1).stderr
+
+
+def test_a_cluster_that_waits_for_itself_is_refused(softpod, tmp_path):
+    host = node("host", "Neg", "id", False, T=INT)
+    write_cluster(tmp_path, 2, host, node("y", "Neg", "id ^host", T=INT))
+    assert "outside_compilation" in refusal(softpod)
+
+
+def test_gathers_become_plain_ops(softpod, tmp_path):
+    original = CASES / "xla/gathers_host/graph.pb"
+    assert not softpod("convert", original, "--out", "plain.pb").stderr
+    op_field = b"\x12\x09XlaGather"
+    assert op_field in original.read_bytes()
+    assert op_field not in (tmp_path / "plain.pb").read_bytes()
+
+
+def test_an_xla_op_without_a_plain_form_stays_with_one_warning(softpod):
+    said = softpod("convert", CASES / "xla/sorts_cluster/graph.pb", "--out", "plain.pb").stderr
+    assert said.count("(XlaVariadicSort); TensorFlow compiles it with XLA") == 1

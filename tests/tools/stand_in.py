@@ -112,6 +112,7 @@ def check_case(folder: Path, softpod: Path = SOFTPOD) -> None:
     with contextlib.chdir(folder):
         got = run(parse(case["args"]), softpod)
     for key, want in read_arrays(folder / "expect.npz").items():
+        assert key in got, f"{key} is missing"
         assert got[key].shape == want.shape, f"{key} has the shape {got[key].shape}"
         assert got[key].dtype == want.dtype or want.dtype.kind == "S", f"{key} is {got[key].dtype}"
         if want.dtype.kind in "fc":

@@ -20,9 +20,14 @@ SAMPLE = [
     "models/tf1_metagraph",
     "partition/manual",
     "partition/train_2x4",
+    "pod/tiles_held_twice",
     "replicate/dynamic_batch",
     "replicate/while_v1",
+    "sharding/transformer_2d",
     "strategy/mlp_packed_variables",
+    "v1_flow/map_and_scan_cluster",
+    "xla/gathers_cluster",
+    "xla/reductions_cluster",
     *sorted(f"unrolling/{folder.name}" for folder in (CASES / "unrolling").iterdir()),
 ]
 

@@ -1,5 +1,6 @@
 #include "convert/clusters/boundary.h"
 
+#include "base/numbers.h"
 #include "edit/calls.h"
 #include "graph/cluster.h"
 
@@ -20,6 +21,26 @@ sp_outlet sp_boundary_operand(const sp_vertex *vertex, int index) {
   return vertex->inputs.items[index < vertex->inputs.count ? index : 0];
 }
 
+// As the node's sharding or its operand gives it, or else the greatest there can be.
+static int64_t rank_of_partitions(const sp_spot *spot, int64_t pieces) {
+  sp_bytes annotation = sp_vertex_bytes(spot->vertex, "_XlaShardingV2");
+  if (!annotation.size) annotation = sp_vertex_bytes(spot->vertex, "_XlaSharding");
+  sp_sharding sharding;
+  sp_status *flaw = sp_parse_sharding(annotation, (int)sp_min_i64(pieces, SP_MAX_CORES),
+                                      &spot->editor->arena, &sharding);
+  bool is_tiled = !flaw && sharding.tiling.axis_count;
+  sp_status_free(flaw);
+  if (is_tiled) return sp_max_i64(sharding.tiling.most_rank, 0);
+
+  sp_outlet source = sp_outlet_source(spot->vertex->inputs.items[0]);
+  const Sp__TensorShapeProto *shape = NULL;
+  const Sp__AttrValue *declared = sp_vertex_attr(source.vertex, "shape");
+  if (sp_outlet_type(source) != SP__DATA_TYPE__DT_RESOURCE) shape = sp_outlet_shape(source);
+  else if (declared && declared->value_case == SP__ATTR_VALUE__VALUE_SHAPE) shape = declared->shape;
+  // Old graphs write an unknown shape as a scalar's.
+  return shape && shape->n_dim ? (int64_t)shape->n_dim : SP_MAX_RANK;
+}
+
 bool sp_read_partitions(const sp_spot *spot, sp_tiling *out) {
   const sp_vertex *vertex = spot->vertex;
   int64_t pieces =
@@ -36,6 +57,8 @@ bool sp_read_partitions(const sp_spot *spot, sp_tiling *out) {
   for (int i = 0; i <= axis; i++) along[i] = i < axis ? 1 : pieces;
   if (axis >= 0) parts = (sp_attr){"partition_dim", SP_ATTR_INT, (int)axis + 1, .ints = along};
   if (!sp_spot_note(spot, sp_tiling_of_parts(&parts, out))) return false;
+  if (!has_one_axis && parts.count) // Entries beyond the rank repeat each tile.
+    out->axis_count = sp_min_i64(out->axis_count, rank_of_partitions(spot, out->piece_count));
   while (out->axis_count && out->parts[out->axis_count - 1] == 1) out->axis_count--;
   if (!parts.count) out->piece_count = pieces;
   return sp_spot_require(

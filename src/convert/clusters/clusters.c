@@ -65,6 +65,16 @@ static void adopt_metadata(const host *h, sp_launch *launch, sp_vertex *metadata
       (sp_replication){h->unroller, metadata, (int)replicas, (int)cores, launch->region.lanes};
 }
 
+// The gradient of a TensorFlow 1 loop leaves its triggers unmarked.
+static void adopt_trigger(const host *h, sp_vertex *trigger) {
+  for (int i = 0; i < trigger->controls.count; i++) {
+    sp_region *region = h->roster.members[trigger->controls.items[i]->id].region;
+    if (!region) continue;
+    sp_region_enrol(region, trigger);
+    return;
+  }
+}
+
 // The nodes of a function that a cluster calls may carry its name, though its metadata is not
 // there.
 static void find_members(host *h) {
@@ -79,6 +89,7 @@ static void find_members(host *h) {
   for (int i = 0; i < h->sorted.count && !editor->status; i++) {
     sp_spot spot = sp_spot_of(h->sorted.items[i], false);
     const char *name = cluster_name_of(spot.vertex);
+    if (!name && sp_vertex_is(spot.vertex, "ControlTrigger")) adopt_trigger(h, spot.vertex);
     if (!name || sp_vertex_is(spot.vertex, "TPUReplicateMetadata")) continue;
     sp_launch *launch = is_named_member(spot.vertex) ? sp_map_get_name(&h->launches_by_name, name)
                                                      : find_launch(h, name);
@@ -226,6 +237,28 @@ static bool has_clusters(const sp_body *body) {
   return false;
 }
 
+static bool comes_first(const sp_vertex *source, const bool *done) {
+  return done[source->id] || SP_IS_ANY(source, "NextIteration", "RefNextIteration");
+}
+
+static void refuse_cycles(sp_body *body) {
+  sp_vertices sorted = sp_body_sorted(body);
+  bool *done = SP_EDIT_NEW(body->editor, bool, body->vertices.count);
+  for (int i = 0; i < sorted.count && !body->editor->status; i++) {
+    sp_spot spot = sp_spot_of(sorted.items[i], false);
+    const sp_vertex *vertex = spot.vertex;
+    bool is_ready = true;
+    for (int j = 0; j < vertex->inputs.count; j++)
+      is_ready &= comes_first(vertex->inputs.items[j].vertex, done);
+    for (int j = 0; j < vertex->controls.count; j++)
+      is_ready &= comes_first(vertex->controls.items[j], done);
+    sp_spot_require(&spot, is_ready, SP_INVALID_ARGUMENT,
+                    "it is on a cycle; if a cluster waits for a host node that waits for the "
+                    "cluster, move that node into tf.tpu.outside_compilation");
+    done[vertex->id] = true;
+  }
+}
+
 static void convert_body(sp_unroller *unroller, sp_body *body, bool builds_all) {
   if (!has_clusters(body)) return;
   host h = {unroller, builds_all};
@@ -235,8 +268,7 @@ static void convert_body(sp_unroller *unroller, sp_body *body, bool builds_all) 
   unroll_clusters(&h);
   sp_remove_boundaries(body);
   sp_body_sweep(body);
-  // It fails on the cycle that a cluster makes by waiting for its own results.
-  if (h.launches.count) sp_body_sorted(body);
+  if (h.launches.count) refuse_cycles(body);
 }
 
 static sp_status *convert_clusters(sp_editor *editor, bool builds_all) {

@@ -100,16 +100,21 @@ static const char *reduction_of(const sp_vertex *vertex) {
   return sp_vertex_string(vertex, sp_vertex_attr(vertex, "merge_op") ? "merge_op" : "reduce_op");
 }
 
+static bool takes_mean(const sp_vertex *vertex) {
+  return !strcmp(reduction_of(vertex), "Mean") ||
+         !strcmp(sp_vertex_string(vertex, "final_op"), "Div");
+}
+
+static int terms_per_replica(const exchange *e) {
+  return sp_spans_cores(e->spot.vertex) ? e->member->region->replication->cores : 1;
+}
+
 static sp_outlet reduce(const exchange *e, const sp_outlet *values, int count) {
   const sp_spot *spot = &e->spot;
-  const char *combine = reduction_of(spot->vertex);
-  sp_outlet total = sp_spot_reduce(spot, combine, values, count);
-  if (strcmp(combine, "Mean") != 0 &&
-      strcmp(sp_vertex_string(spot->vertex, "final_op"), "Div") != 0)
-    return total;
-  int64_t cores = sp_spans_cores(spot->vertex) ? e->member->region->replication->cores : 1;
+  sp_outlet total = sp_spot_reduce(spot, reduction_of(spot->vertex), values, count);
+  if (!takes_mean(spot->vertex)) return total;
   return SP_AT(spot, "Div", total,
-               sp_spot_number(spot, sp_outlet_type(total), (double)(count * cores)));
+               sp_spot_number(spot, sp_outlet_type(total), count * terms_per_replica(e)));
 }
 
 static void share(sp_outlet *values, int count, sp_outlet result) {
@@ -202,6 +207,96 @@ static void permute(exchange *e) {
       e->results[replica] = SP_AT(&e->spot, "ZerosLike", e->operands[replica]);
 }
 
+// ---- Groups that are computed, or are a function's argument ----
+
+// Replaces each replica's value by that of the replica which `sources` gives for it.
+static void reorder(const exchange *e, sp_outlet *values, int count, sp_outlet sources) {
+  sp_outlet stack = sp_spot_take(&e->spot, sp_spot_pack(&e->spot, values, count, 0), sources);
+  sp_vertex *rows = sp_spot_unpack(&e->spot, stack, e->replicas);
+  for (int i = 0; i < e->replicas; i++) e->results[i] = (sp_outlet){rows, i};
+}
+
+// A replica that nobody sends to takes the zeros that follow the operands.
+static void permute_by_tensor(exchange *e, sp_outlet pairs) {
+  const sp_spot *spot = &e->spot;
+  sp_outlet *values = SP_EDIT_NEW(spot->editor, sp_outlet, e->replicas + 1);
+  if (!values) return;
+  memcpy(values, e->operands, (size_t)e->replicas * sizeof *values);
+  values[e->replicas] = SP_AT(spot, "ZerosLike", values[0]);
+  sp_vertex *ends = sp_spot_split(spot, pairs, sp_spot_int(spot, 1), 2);
+  sp_outlet shape = sp_spot_ints(spot, &(int64_t){e->replicas}, 1);
+  sp_outlet nobody = SP_AT(spot, "Fill", shape, sp_spot_int(spot, e->replicas));
+  sp_outlet senders = sp_spot_flatten(spot, (sp_outlet){ends, 0});
+  reorder(e, values, e->replicas + 1,
+          SP_AT(spot, "TensorScatterUpdate", nobody, {ends, 1}, senders));
+}
+
+// The members of each group are brought side by side for the exchange.
+static void all_to_all_by_tensor(exchange *e, sp_outlet ids) {
+  const sp_spot *spot = &e->spot;
+  int64_t size = sp_vertex_int(spot->vertex, "split_count");
+  if (!sp_spot_require(spot, size > 0 && e->replicas % size == 0, SP_INVALID_ARGUMENT,
+                       "split_count must divide the %d replicas", e->replicas))
+    return;
+  sp_outlet order = sp_spot_flatten(spot, ids);
+  reorder(e, e->operands, e->replicas, order);
+  for (int64_t first = 0; first < e->replicas; first += size)
+    all_to_all(spot, e->results + first, (int)size);
+  reorder(e, e->results, e->replicas, SP_AT(spot, "InvertPermutation", order));
+}
+
+static const char *axis_reduction_of(const exchange *e) {
+  const char *combine = reduction_of(e->spot.vertex);
+  bool is_bool = sp_outlet_type(e->operands[0]) == SP__DATA_TYPE__DT_BOOL;
+  if (!strcmp(combine, "Mul")) return is_bool ? "All" : "Prod";
+  if (!strcmp(combine, "Min")) return is_bool ? "All" : "Min";
+  if (is_bool) return "Any";
+  return strcmp(combine, "Max") ? "Sum" : "Max";
+}
+
+// Part `which` of `count`, along the node's scatter_dimension.
+static sp_outlet scattered_part(const sp_spot *spot, sp_outlet whole, sp_outlet which,
+                                sp_outlet count) {
+  sp_outlet axis = spot->vertex->inputs.items[2];
+  sp_outlet all = sp_spot_range(spot, sp_spot_take(spot, sp_spot_shape(spot, whole), axis));
+  sp_outlet shape = sp_spot_pack(spot, (sp_outlet[]){count, sp_spot_int(spot, -1)}, 2, 0);
+  sp_outlet own = sp_spot_take(spot, SP_AT(spot, "Reshape", all, shape), which);
+  return SP_AT(spot, "GatherV2", whole, own, axis);
+}
+
+static void reduce_by_tensor(exchange *e, sp_outlet ids) {
+  const sp_spot *spot = &e->spot;
+  sp_outlet size = sp_spot_element(spot, sp_spot_shape(spot, ids), 1);
+  sp_outlet totals = sp_spot_take(spot, sp_spot_pack(spot, e->operands, e->replicas, 0), ids);
+  totals = SP_AT(spot, axis_reduction_of(e), totals, sp_spot_int(spot, 1));
+  if (takes_mean(spot->vertex)) {
+    sp_outlet terms = SP_AT(spot, "Mul", size, sp_spot_int(spot, terms_per_replica(e)));
+    totals = SP_AT(spot, "Div", totals, sp_spot_cast(spot, terms, sp_outlet_type(totals)));
+  }
+  sp_outlet places = SP_AT(spot, "InvertPermutation", sp_spot_flatten(spot, ids));
+  totals = sp_spot_take(spot, totals, SP_AT(spot, "FloorDiv", places, size));
+  sp_vertex *rows = sp_spot_unpack(spot, totals, e->replicas);
+  for (int i = 0; i < e->replicas; i++) e->results[i] = (sp_outlet){rows, i};
+  if (!sp_vertex_is(spot->vertex, "XlaReduceScatter") || !sp_spot_has_inputs(spot, 3)) return;
+  sp_outlet ranks = SP_AT(spot, "FloorMod", places, size);
+  for (int i = 0; i < e->replicas; i++)
+    e->results[i] = scattered_part(spot, e->results[i], sp_spot_element(spot, ranks, i), size);
+}
+
+// ---- A collective ----
+
+static void exchange_operands(exchange *e) {
+  const sp_vertex *vertex = e->spot.vertex;
+  bool permutes = sp_vertex_is(vertex, "CollectivePermute");
+  bool is_known = vertex->inputs.count == 1 || sp_spot_known_integers(&e->spot, 1) ||
+                  SP_IS_ANY(vertex, "CollectiveReduceV2", "CollectiveGatherV2");
+  if (is_known && permutes) permute(e);
+  else if (is_known) exchange_in_groups(e);
+  else if (permutes) permute_by_tensor(e, vertex->inputs.items[1]);
+  else if (sp_vertex_is(vertex, "AllToAll")) all_to_all_by_tensor(e, vertex->inputs.items[1]);
+  else reduce_by_tensor(e, vertex->inputs.items[1]);
+}
+
 static sp_outlet operand_of(const exchange *e, int replica) {
   sp_outlet own = sp_copy_of(e->member, replica, e->core)->inputs.items[0];
   if (!sp_spans_cores(e->spot.vertex)) return own;
@@ -223,8 +318,7 @@ static void exchange_on_core(const sp_member *member, int core) {
   int last_core = sp_spans_cores(e.spot.vertex) ? member->width - 1 : core;
   for (int replica = 0; replica < replicas; replica++)
     e.operands[replica] = replica < region->lanes ? operand_of(&e, replica) : e.operands[0];
-  if (sp_vertex_is(e.spot.vertex, "CollectivePermute")) permute(&e);
-  else exchange_in_groups(&e);
+  exchange_operands(&e);
   for (; core <= last_core && !region->editor->status; core++)
     for (int lane = 0; lane < region->lanes; lane++)
       sp_vertex_forward(sp_copy_of(member, lane, core), &e.results[lane], 1);

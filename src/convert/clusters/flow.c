@@ -68,6 +68,9 @@ static void find_scope(sp_region *region, sp_vertex *vertex, sp_map *frames) {
   else if (starts_branch(vertex))
     scope = enter_branch(region->editor, scope, sp_outlet_source(vertex->inputs.items[1]));
   else if (ends_scope(vertex, scope)) scope = scope->parent;
+  // A trigger fires whichever branches were taken.
+  while (sp_vertex_is(vertex, "ControlTrigger") && scope->parent && !scope->is_loop)
+    scope = scope->parent;
   member->scope = scope;
 
   if ((member->traits & SP_TRAIT_COLLECTIVE) && region->lanes > 1)
@@ -94,7 +97,7 @@ void sp_find_flow_scopes(sp_region *region) {
 
 sp_outlet sp_agree(const sp_spot *spot, const sp_outlet *predicates, int count) {
   sp_outlet same = SP_AT(spot, "Equal", sp_spot_pack(spot, predicates, count, 0), predicates[0]);
-  same = SP_AT(spot, "Reshape", same, sp_spot_ints(spot, (int64_t[]){-1}, 1));
+  same = sp_spot_flatten(spot, same);
   same = SP_AT(spot, "All", same, sp_spot_int(spot, 0));
   sp_outlet complaint =
       sp_spot_string(spot, "the replicas take different paths around a collective");

@@ -171,16 +171,18 @@ static void drop_check(sp_vertex *vertex) {
   sp_vertex_forward(vertex, &value, has_value);
 }
 
-static void reseed(sp_vertex *vertex, int replica) {
-  uint64_t seed = (uint64_t)sp_vertex_int(vertex, "seed2") + ((uint64_t)replica << 32);
+static void reseed(sp_vertex *vertex, int stream) {
+  uint64_t seed = (uint64_t)sp_vertex_int(vertex, "seed2") + ((uint64_t)stream << 32);
   sp_vertex_set_int(vertex, "seed2", (int64_t)seed);
 }
 
-static void adapt_copy(const sp_member *member, sp_vertex *copy, int replica) {
+static void adapt_copy(const sp_member *member, int index) {
+  sp_vertex *copy = member->copies[index];
+  int replica = member->region->first_replica + index / member->width;
   if (member->traits & SP_TRAIT_CHECKS) {
     drop_check(copy);
   } else if (sp_is_seeded(copy)) {
-    reseed(copy, replica);
+    reseed(copy, replica * member->width + index % member->width);
   } else if (sp_vertex_is(copy, "XlaReplicaId")) {
     sp_spot spot = sp_spot_in(member->region, copy);
     sp_spot_finish(&spot, (sp_outlet[]){sp_spot_int(&spot, replica)}, 1);
@@ -196,8 +198,7 @@ static void adapt(const sp_member *member) {
   else if (member->traits & SP_TRAIT_SHARDS) sp_replicate_manual_edge(member);
   else if (member->traits == (SP_TRAIT_PER_REPLICA | SP_TRAIT_STATE)) sp_name_feed_cores(member);
   else
-    for (int i = 0; i < copy_count(member); i++)
-      adapt_copy(member, member->copies[i], member->region->first_replica + i / member->width);
+    for (int i = 0; i < copy_count(member); i++) adapt_copy(member, i);
 }
 
 void sp_region_replicate(sp_region *region) {

@@ -2,7 +2,7 @@
 #include "convert/xla/rules.h"
 
 bool sp_xla_integers(const sp_spot *spot, int input, const char *what, int count, int64_t *out) {
-  const sp_tensor *values = sp_spot_integers(spot, input, what);
+  const sp_tensor *values = sp_spot_known_integers(spot, input);
   if (!values) return false;
   bool valid = sp_type_elements(&values->type) == count;
   for (int i = 0; valid && i < count; i++) {
@@ -81,15 +81,14 @@ sp_outlet sp_pad_as_xla(const sp_spot *spot, sp_outlet x, sp_outlet filler,
   sp_outlet y = pads ? pad_ends(spot, x, filler, low, high, rank) : x;
   for (int axis = 0; axis < rank; axis++) {
     if (is_plain(paddings[axis])) continue;
-    sp_outlet shape = sp_spot_shape(spot, x), which = sp_spot_int(spot, axis);
-    sp_outlet size = SP_AT(spot, "GatherV2", shape, which, sp_spot_int(spot, 0));
+    sp_outlet size = sp_spot_element(spot, sp_spot_shape(spot, x), axis);
     y = spread_axis(spot, y, size, axis, paddings[axis]);
   }
   return y;
 }
 
 static void pad(const sp_spot *spot) {
-  const sp_tensor *first = sp_spot_integers(spot, 2, "padding_low");
+  const sp_tensor *first = sp_spot_known_integers(spot, 2);
   if (!first || !sp_spot_require(spot, sp_type_elements(&first->type) <= SP_MAX_RANK,
                                  SP_INVALID_ARGUMENT, "it has more than %d axes", SP_MAX_RANK))
     return;
@@ -133,10 +132,15 @@ static void dynamic_update_slice(const sp_spot *spot) {
 // An operand's axes go to `dims` if it has the lower rank, and otherwise stay where they are.
 static void broadcast_helper(const sp_spot *spot) {
   sp_outlet values[] = {sp_operand(spot, 0), sp_operand(spot, 1)};
+  const sp_tensor *known = sp_spot_known_integers(spot, 2);
+  if (!known) return;
+  if (!sp_type_elements(&known->type)) {
+    sp_spot_finish(spot, values, 2);
+    return;
+  }
   sp_outlet ranks[] = {SP_AT(spot, "Rank", values[0]), SP_AT(spot, "Rank", values[1])};
   sp_outlet rank = SP_AT(spot, "Maximum", ranks[0], ranks[1]), zero = sp_spot_int(spot, 0);
-  sp_outlet dims =
-      SP_AT(spot, "Reshape", int32_operand(spot, 2), sp_spot_ints(spot, &(int64_t){-1}, 1));
+  sp_outlet dims = sp_spot_flatten(spot, int32_operand(spot, 2));
   sp_outlet places = sp_spot_concat(spot, (sp_outlet[]){sp_spot_range(spot, rank), dims}, 2, 0);
   sp_outlet ones = SP_AT(spot, "OnesLike", sp_spot_range(spot, rank));
   for (int i = 0; i < 2; i++) {

@@ -5,8 +5,8 @@
 #include "proto/decode.h"
 #include "proto/xla.pb-c.h"
 
-static bool read_dimension_numbers(const sp_spot *spot, const ProtobufCMessageDescriptor *type,
-                                   void *out) {
+bool sp_xla_dimension_numbers(const sp_spot *spot, const ProtobufCMessageDescriptor *type,
+                              void *out) {
   return sp_spot_note(spot,
                       sp_proto_decode(type, sp_vertex_bytes(spot->vertex, "dimension_numbers"),
                                       &spot->editor->arena, out));
@@ -68,7 +68,7 @@ static sp_outlet as_matrices(const sp_spot *spot, int index, sp_outlet batch, sp
 
 static void dot(const sp_spot *spot) {
   Sp__DotDimensionNumbers *n;
-  if (!read_dimension_numbers(spot, &sp__dot_dimension_numbers__descriptor, &n)) return;
+  if (!sp_xla_dimension_numbers(spot, &sp__dot_dimension_numbers__descriptor, &n)) return;
   sp_outlet left[AXIS_KINDS], right[AXIS_KINDS];
   sp_outlet batch = AXES(spot, n, lhs_batch_dimensions);
   sp_outlet x = as_matrices(spot, 0, batch, AXES(spot, n, lhs_contracting_dimensions), left);
@@ -91,15 +91,12 @@ typedef struct convolution {
 
 static bool read_layout(const sp_spot *spot, convolution *c) {
   Sp__ConvolutionDimensionNumbers *n;
-  if (!read_dimension_numbers(spot, &sp__convolution_dimension_numbers__descriptor, &n))
+  if (!sp_xla_dimension_numbers(spot, &sp__convolution_dimension_numbers__descriptor, &n))
     return false;
   size_t spatial = n->n_input_spatial_dimensions;
-  if (!sp_spot_require(
-          spot,
-          spatial >= 1 && spatial <= MOST_SPATIAL && n->n_kernel_spatial_dimensions == spatial &&
-              n->n_output_spatial_dimensions == spatial &&
-              sp_vertex_int(spot->vertex, "batch_group_count") <= 1,
-          SP_UNIMPLEMENTED, "TensorFlow convolves over 1 to 3 axes, and has no batch groups"))
+  if (spatial < 1 || spatial > MOST_SPATIAL || n->n_kernel_spatial_dimensions != spatial ||
+      n->n_output_spatial_dimensions != spatial ||
+      sp_vertex_int(spot->vertex, "batch_group_count") > 1)
     return false;
   *c = (convolution){(int)spatial, {n->input_batch_dimension}, {0}, {n->output_batch_dimension}};
   memcpy(c->input + 1, n->input_spatial_dimensions, spatial * sizeof(int64_t));
@@ -178,21 +175,79 @@ static const sp_vertex *binary_op_of(const sp_body *function) {
   return op;
 }
 
+typedef struct reducer {
+  const char *pairwise, *along_axes;
+  bool is_idempotent; // So the initial value can be the padding.
+  double neutral;     // The padding of the others.
+} reducer;
+
+// NULL unless the function is a single op of these.
+static const reducer *reducer_of(const sp_spot *spot, const char *attr) {
+  static const reducer reducers[] = {{"Add", "Sum"},
+                                     {"AddV2", "Sum"},
+                                     {"Mul", "Prod", .neutral = 1},
+                                     {"Maximum", "Max", true},
+                                     {"Minimum", "Min", true},
+                                     {"LogicalAnd", "All", true},
+                                     {"LogicalOr", "Any", true}};
+  const sp_vertex *op = binary_op_of(sp_vertex_function(spot->vertex, attr));
+  for (size_t i = 0; op && i < sizeof reducers / sizeof *reducers; i++)
+    if (sp_vertex_is(op, reducers[i].pairwise)) return &reducers[i];
+  return NULL;
+}
+
 static void reduce(const sp_spot *spot) {
-  static const char *const reductions[][2] = {
-      {"Add", "Sum"},     {"AddV2", "Sum"},      {"Mul", "Prod"},     {"Maximum", "Max"},
-      {"Minimum", "Min"}, {"LogicalAnd", "All"}, {"LogicalOr", "Any"}};
-  const sp_vertex *op = binary_op_of(sp_vertex_function(spot->vertex, "reducer"));
+  const reducer *r = reducer_of(spot, "reducer");
+  if (!r) return;
   const Sp__AttrValue__ListValue *axes = sp_vertex_list(spot->vertex, "dimensions_to_reduce");
-  for (size_t i = 0; op && i < sizeof reductions / sizeof *reductions; i++) {
-    if (!sp_vertex_is(op, reductions[i][0])) continue;
-    sp_outlet total = SP_AT(spot, reductions[i][1], sp_operand(spot, 0), AXES(spot, axes, i));
-    sp_spot_give(spot, SP_AT(spot, op->op, total, sp_operand(spot, 1)));
+  sp_outlet total = SP_AT(spot, r->along_axes, sp_operand(spot, 0), AXES(spot, axes, i));
+  sp_spot_give(spot, SP_AT(spot, r->pairwise, total, sp_operand(spot, 1)));
+}
+
+// Gathers the windows along one axis, and reduces each.
+static sp_outlet reduce_runs(const sp_spot *spot, const reducer *r, sp_outlet x, int axis,
+                             int64_t size, int64_t stride, int64_t dilation) {
+  sp_outlet zero = sp_spot_int(spot, 0),
+            length = sp_spot_element(spot, sp_spot_shape(spot, x), axis);
+  sp_outlet end = SP_AT(spot, "Sub", length, sp_spot_int(spot, (size - 1) * dilation));
+  end = SP_AT(spot, "Maximum", end, zero);
+  sp_outlet starts = SP_AT(spot, "Range", zero, end, sp_spot_int(spot, stride));
+  starts = SP_AT(spot, "ExpandDims", starts, sp_spot_int(spot, 1));
+  sp_outlet offsets = sp_spot_range(spot, sp_spot_int(spot, size));
+  offsets = SP_AT(spot, "Mul", offsets, sp_spot_int(spot, dilation));
+  sp_outlet at = SP_AT(spot, "AddV2", starts, offsets);
+  x = SP_AT(spot, "GatherV2", x, at, sp_spot_int(spot, axis));
+  return SP_AT(spot, r->along_axes, x, sp_spot_int(spot, axis + 1));
+}
+
+// Gathering multiplies the memory by the window's length, so a long one is left to XLA.
+static void reduce_window(const sp_spot *spot) {
+  enum { LONGEST_WINDOW = 64 };
+  const reducer *r = reducer_of(spot, "computation");
+  const sp_tensor *first = sp_spot_known_integers(spot, 2);
+  if (!r || !first || sp_type_elements(&first->type) > SP_MAX_RANK) return;
+  int rank = (int)sp_type_elements(&first->type);
+  int64_t sizes[SP_MAX_RANK], strides[SP_MAX_RANK], spacings[SP_MAX_RANK], dilations[SP_MAX_RANK];
+  int64_t ends[2 * SP_MAX_RANK];
+  if (!sp_xla_integers(spot, 2, "window_dimensions", rank, sizes) ||
+      !sp_xla_integers(spot, 3, "window_strides", rank, strides) ||
+      !sp_xla_integers(spot, 4, "base_dilations", rank, spacings) ||
+      !sp_xla_integers(spot, 5, "window_dilations", rank, dilations) ||
+      !sp_xla_integers(spot, 6, "padding", 2 * rank, ends))
     return;
+  sp_axis_padding paddings[SP_MAX_RANK];
+  for (ptrdiff_t i = 0; i < rank; i++) {
+    if (sizes[i] > LONGEST_WINDOW) return;
+    paddings[i] = (sp_axis_padding){ends[2 * i], ends[2 * i + 1], spacings[i] - 1};
   }
-  sp_spot_require(spot, false, SP_UNIMPLEMENTED,
-                  "its reducer is not one sum, product, minimum or maximum, so TensorFlow has no "
-                  "such op; use tf.reduce_* in the model");
+  sp_outlet x = sp_operand(spot, 0), initial = sp_operand(spot, 1);
+  sp_outlet filler =
+      r->is_idempotent ? initial : sp_spot_number(spot, sp_outlet_type(x), r->neutral);
+  x = sp_pad_as_xla(spot, x, filler, paddings, rank);
+  for (int axis = 0; axis < rank; axis++)
+    if (sizes[axis] != 1 || strides[axis] != 1)
+      x = reduce_runs(spot, r, x, axis, sizes[axis], strides[axis], dilations[axis]);
+  sp_spot_give(spot, SP_AT(spot, r->pairwise, x, initial));
 }
 
 // ---- Sorts ----
@@ -236,10 +291,7 @@ static void variadic_sort(const sp_spot *spot) {
   const sp_vertex *op = binary_op_of(sp_vertex_function(spot->vertex, "comparator"));
   int count = spot->vertex->inputs.count - 1;
   sp_outlet *values = SP_EDIT_NEW(spot->editor, sp_outlet, count);
-  if (!sp_spot_require(spot, op && SP_IS_ANY(op, "Less", "Greater"), SP_UNIMPLEMENTED,
-                       "its comparator is not < or > on the first operand, so TensorFlow has no "
-                       "such op; use tf.argsort in the model"))
-    return;
+  if (!values || !op || !SP_IS_ANY(op, "Less", "Greater")) return;
   sp_outlet order = swap_with_last(spot, sp_operand(spot, 0), sp_operand(spot, count));
   for (int i = 0; i < count; i++) values[i] = SP_AT(spot, "Transpose", sp_operand(spot, i), order);
   sort_rows(spot, values, count, sp_vertex_is(op, "Less"));
@@ -257,6 +309,7 @@ const sp_xla_rule sp_xla_math_rules[] = {
     {"XlaReduce", 2, reduce},
     {"XlaVariadicReduce", 2, reduce},
     {"XlaVariadicReduceV2", 2, reduce},
+    {"XlaReduceWindow", 7, reduce_window},
     {"XlaSort", 1, sort},
     {"XlaKeyValueSort", 2, sort},
     {"XlaVariadicSort", 2, variadic_sort},

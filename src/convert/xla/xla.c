@@ -19,21 +19,41 @@ static void remove_dynamic_size(sp_vertex *vertex) {
     sp_spot_give(&spot, source->inputs.items[0]);
 }
 
-static const sp_xla_rule control_rules[] = {
+static const sp_xla_rule other_rules[] = {
     {"XlaWhile", 0, rename_control_flow},
     {"XlaIf", 1, rename_control_flow},
+    {"XlaCallModule"},
+    {"XlaDequantize"},
+    {"XlaReducePrecision"},
+    {"XlaRngBitGenerator"},
+    {"XlaScatter"},
+    {"XlaSelectAndScatter"},
+    {"XlaSelfAdjointEig"},
     {0},
 };
 
 static const sp_xla_rule *rule_for(const sp_vertex *vertex) {
-  const sp_xla_rule *const tables[] = {control_rules, sp_xla_array_rules, sp_xla_math_rules};
+  const sp_xla_rule *const tables[] = {other_rules, sp_xla_array_rules, sp_xla_math_rules,
+                                       sp_xla_gather_rules};
   for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
     for (const sp_xla_rule *rule = tables[i]; rule->op; rule++)
       if (sp_vertex_is(vertex, rule->op)) return rule;
   return NULL;
 }
 
-static void convert_body(sp_body *body) {
+// One warning for each op.
+static void warn_of_survivor(const sp_conversion *conversion, sp_vertex *vertex, sp_map *warned) {
+  sp_editor *editor = conversion->editor;
+  if (editor->status || sp_map_get_name(warned, vertex->op)) return;
+  if (!sp_map_put_name(warned, &editor->arena, vertex->op, vertex))
+    sp_editor_note(editor, sp_out_of_memory());
+  sp_conversion_warn(conversion,
+                     "no plain ops replace '%s' (%s); TensorFlow compiles it with XLA when it "
+                     "runs, but TensorFlow Lite and ONNX may refuse it",
+                     vertex->name, vertex->op);
+}
+
+static void convert_body(const sp_conversion *conversion, sp_body *body, sp_map *warned) {
   bool in_frames = sp_body_has_frames(body);
   int count = body->vertices.count;
   for (int i = 0; i < count; i++)
@@ -43,12 +63,16 @@ static void convert_body(sp_body *body) {
     sp_spot spot = sp_spot_of(body->vertices.items[i], in_frames);
     const sp_xla_rule *rule = rule_for(spot.vertex);
     if (!rule) sp_move_channels_last(&spot);
-    else if (sp_spot_has_inputs(&spot, rule->least_inputs)) rule->replace(&spot);
+    else if (rule->replace && sp_spot_has_inputs(&spot, rule->least_inputs)) rule->replace(&spot);
+    if (rule && sp_vertex_is(spot.vertex, rule->op))
+      warn_of_survivor(conversion, spot.vertex, warned);
   }
 }
 
 sp_status *sp_convert_xla_ops(sp_conversion *conversion) {
   sp_body *body;
-  for (int i = 0; (body = sp_editor_body(conversion->editor, i)); i++) convert_body(body);
+  sp_map warned = {0};
+  for (int i = 0; (body = sp_editor_body(conversion->editor, i)); i++)
+    convert_body(conversion, body, &warned);
   return sp_editor_check(conversion->editor);
 }

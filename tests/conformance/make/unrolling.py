@@ -71,9 +71,48 @@ def collective_in_case(p: Program) -> None:
 
     def body(x: Any) -> Any:
         swap = [[0, 1], [1, 0]]
-        return tf.switch_case(which, [lambda: total(x), lambda: tpu_ops.collective_permute(x, swap)])
+        return tf.switch_case(
+            which, [lambda: total(x), lambda: tpu_ops.collective_permute(x, swap)]
+        )
 
     p.expect(replicate(body, p.each(x)), x[::-1])
+
+
+@case
+def computed_groups(p: Program) -> None:
+    """Groups and pairs may be computed, or be captured by a loop's body."""
+    x, members = normal(4, 6), np.int32([[3, 0], [1, 2]])
+
+    def body(x: Any) -> Any:
+        groups = tf.reverse(members[::-1], [0])
+
+        def step(i: Any, _: Any) -> Any:
+            part = gen_xla_ops.xla_reduce_scatter(x, groups, 0, "Max")
+            part.set_shape([3])
+            results = [
+                total(x, groups),
+                gen_xla_ops.xla_all_reduce(x, groups, "Mean", "CrossReplica"),
+                tf.tile(part, [2]),
+                raw.AllToAll(
+                    input=x,
+                    group_assignment=groups,
+                    concat_dimension=0,
+                    split_dimension=0,
+                    split_count=2,
+                ),
+                tpu_ops.collective_permute(x, groups),
+            ]
+            return i + 1, tf.reshape(tf.stack(results), [5, 6])
+
+        return tf.while_loop(lambda i, _: i < 1, step, (0, tf.zeros([5, 6])))[1]
+
+    answer = np.zeros((4, 5, 6))
+    for group in members:
+        for rank, replica in enumerate(group):
+            own = x[group, 3 * rank : 3 * rank + 3]
+            answer[replica, :4] = x[group].sum(0), x[group].mean(0), [*own.max(0)] * 2, own.ravel()
+        answer[group[1], 4] = x[group[0]]
+    p.expect(replicate(body, p.each(x)), answer)
 
 
 @case
@@ -81,7 +120,9 @@ def replica_id_in_loop(p: Program) -> None:
     """A loop's condition and body ask which replica they are in."""
 
     def body(n: Any) -> Any:
-        return tf.while_loop(lambda n: n < 9 * xla.replica_id(), lambda n: n + xla.replica_id(), [n])
+        return tf.while_loop(
+            lambda n: n < 9 * xla.replica_id(), lambda n: n + xla.replica_id(), [n]
+        )
 
     p.expect(replicate(body, p.each(np.int32([5, 5, 5]))), [5, 9, 19])
 
