@@ -41,19 +41,13 @@ static void read_placement(const survey *s, marked_cluster *cluster) {
   if (!node) return;
   sp_status *status = sp_read_placement(node, &s->body->editor->arena, &cluster->placement);
   int cores = cluster->placement.cores_per_replica;
-  if (!cores) {
-    sp_find_status(s->findings, &cluster_size, place, status);
-  } else if (sp_vertex_list(metadata, "device_assignment")->n_i) {
-    sp_find_status(s->findings, &device_assignment, place, status);
-  } else if (status) {
-    sp_find_status(s->findings, &unplaced_cluster, place,
-                   sp_annotate(status, "it has no device_assignment"));
-  } else if (cores > 1) {
+  sp_find_status(s->findings, cores ? &device_assignment : &cluster_size, place, status);
+  if (!cores || sp_vertex_list(metadata, "device_assignment")->n_i) return;
+  if (cores > 1)
     sp_find(s->findings, &unplaced_cluster, place,
             "it has %d cores per replica, but no device_assignment", cores);
-  } else if (cluster->placement.system_cores) {
+  else if (sp_vertex_bytes(metadata, "topology").size)
     sp_find(s->findings, &unplaced_cluster, place, "it has a topology, but no device_assignment");
-  }
 }
 
 static void adopt_metadata(const survey *s, marked_cluster *cluster, const sp_vertex *metadata) {

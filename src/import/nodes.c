@@ -17,6 +17,7 @@ static sp_bytes annotation(const Sp__NodeDef *def, const char *name) {
 sp_bytes sp_cluster_of_def(const Sp__NodeDef *def) {
   sp_bytes name = annotation(def, "_tpu_replicate");
   if (name.size) return name;
+  if (!strcmp(def->op, "TPUReplicateMetadata")) return annotation(def, "_replication_info");
   if (!sp_bytes_equal(annotation(def, "_xla_compile_device_type"), sp_bytes_of("TPU"))) return name;
   name = annotation(def, "_replication_info");
   return name.size ? name : sp_bytes_of(def->name); // A cluster of its own, with one replica.

@@ -120,8 +120,12 @@ sp_status *sp_read_placement(const sp_node *metadata, sp_arena *arena, sp_placem
     return assignment->count ? sp_error(SP_INVALID_ARGUMENT, "device_assignment needs a topology")
                              : NULL;
   topology mesh;
-  SP_TRY(read_topology(serialized, arena, &mesh, &out->system_cores));
-  return assignment->count ? read_assignment(assignment, &mesh, arena, out) : NULL;
+  sp_status *status = read_topology(serialized, arena, &mesh, &out->system_cores);
+  if (assignment->count) return status ? status : read_assignment(assignment, &mesh, arena, out);
+  // Nothing is placed by it, so it may be a stand-in, as in graphs that are written by hand.
+  if (sp_status_code(status) != SP_INVALID_ARGUMENT) return status;
+  sp_status_free(status);
+  return NULL;
 }
 
 typedef struct {
