@@ -6,6 +6,7 @@
 #include "api/hosts.h"
 #include "api/machine.h"
 #include "api/ops.h"
+#include "check/check.h"
 #include "mpi/hosts.h"
 #include "numerics/nan_check.h"
 #include "runtime/paths.h"
@@ -59,6 +60,7 @@ sp_status *sp_run_model_op(sp_session *session, const char *op, const char *pref
 
 static sp_status *start(sp_session *session, const sp_session_options *options) {
   const sp_model *model = session->model;
+  if (options->strict) SP_TRY(sp_check_structure_strictly(model));
   sp_machine *machine;
   SP_TRY(sp_machine_for(model, options, &machine));
   sp_status *status = sp_runtime_create(model->graph, sp_all_ops, machine, &session->runtime);

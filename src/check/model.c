@@ -178,19 +178,10 @@ static sp_status *check_chosen(checker *c, const sp_roots *roots, bool as_cluste
                   c->model->path);
 }
 
-// What the editor cannot open, import will explain.
 static sp_status *check_structure(checker *c) {
-  sp_editor *editor;
-  sp_status *status = sp_editor_open(c->model, &editor);
-  if (status && sp_status_code(status) != SP_RESOURCE_EXHAUSTED) {
-    sp_status_free(status);
-    return NULL;
-  }
-  SP_TRY(status);
   sp_findings *findings = c->survey.findings;
   int first = findings->list.count;
-  status = sp_find_structural_faults(editor, findings);
-  sp_editor_free(editor);
+  sp_status *status = sp_check_model_structure(c->model, findings);
   for (int i = first; !status && i < findings->list.count; i++) {
     sp_found *found = findings->list.items[i];
     if (found->rule->severity != SP_SEVERITY_ERROR) continue;

@@ -131,18 +131,13 @@ static void check_members(call_walk *walk, const survey *s) {
 static const sp_rule missing_metadata = {
     "missing-metadata", SP_SEVERITY_ERROR, true,
     "keep the cluster's TPUReplicateMetadata when the graph is pruned or edited"};
-static const sp_rule unformed_cluster = {
-    "unformed-cluster", SP_SEVERITY_WARNING, true,
-    "add a TPUReplicateMetadata with the same _replication_info"};
 
-// Only the MLIR bridge reads _replication_info, and it merely warns.
+// The MLIR bridge merely warns, but then the nodes never reach a TPU.
 static void check_has_metadata(const survey *s, const marked_cluster *cluster) {
   if (cluster->metadata || !cluster->device_type || strcmp(cluster->device_type, "TPU") != 0)
     return;
-  bool is_refused = sp_vertex_attr(cluster->first_member, "_tpu_replicate");
-  sp_find(s->findings, is_refused ? &missing_metadata : &unformed_cluster,
-          place_of(cluster->first_member, cluster), "its cluster '%s' has no TPUReplicateMetadata",
-          cluster->name);
+  sp_find(s->findings, &missing_metadata, place_of(cluster->first_member, cluster),
+          "its cluster '%s' has no TPUReplicateMetadata", cluster->name);
 }
 
 sp_status *sp_find_structural_faults(sp_editor *editor, sp_findings *findings) {
@@ -164,4 +159,17 @@ sp_status *sp_find_structural_faults(sp_editor *editor, sp_findings *findings) {
     sp_check_cluster_cycles(s);
   }
   return findings->out_of_memory ? sp_out_of_memory() : sp_editor_check(editor);
+}
+
+sp_status *sp_check_model_structure(const sp_model *model, sp_findings *findings) {
+  sp_editor *editor;
+  sp_status *status = sp_editor_open(model, &editor);
+  if (!status) {
+    status = sp_find_structural_faults(editor, findings);
+    sp_editor_free(editor);
+    return status;
+  }
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
+  sp_status_free(status); // What the editor cannot open, import will explain.
+  return NULL;
 }
