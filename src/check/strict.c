@@ -69,10 +69,19 @@ sp_status *sp_check_strictly(const Sp__GraphDef *graph, const sp_cluster *cluste
   return status;
 }
 
+static const char *first_culprit(const sp_findings *findings, const sp_model *model) {
+  for (int i = 0; i < findings->list.count; i++) {
+    const sp_found *found = findings->list.items[i];
+    if (found->rule->severity == SP_SEVERITY_ERROR && found->place.cluster)
+      return found->place.cluster;
+  }
+  return model->path;
+}
+
 sp_status *sp_check_structure_strictly(const sp_model *model) {
   sp_findings findings = {0};
   sp_status *status = sp_check_model_structure(model, &findings);
-  if (!status) status = refuse(&findings, model->path);
+  if (!status) status = refuse(&findings, first_culprit(&findings, model));
   sp_arena_free(&findings.arena);
   return status;
 }
