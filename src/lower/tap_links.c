@@ -109,7 +109,9 @@ static void find_sources(linker *l, int position) {
   enqueue(l, position, tap->value, false);
   for (int i = 0; i < l->queued; i++) {
     sp_tap_source source = {sp_tap_of(l->taps, l->queue[i].value), l->queue[i].is_carried};
-    if (source.tap < 0 || source.tap == position) look_behind(l, position, l->queue[i]);
+    // One of a node's outputs may be made from another, whose tap has yet to pass.
+    bool is_ahead = source.tap > position && !source.is_carried;
+    if (source.tap < 0 || source.tap == position || is_ahead) look_behind(l, position, l->queue[i]);
     else if (!SP_PUSH(&l->builder->program->arena, &tap->sources, source))
       sp_fail_with(l->builder, sp_out_of_memory());
   }

@@ -63,7 +63,7 @@ def test_a_nan_that_a_decision_would_hide_is_an_error(softpod, tmp_path, op, inp
     )
     message = check(softpod, tmp_path, text, *NEGATIVE_ON_REPLICA_1)
     assert LOG_MADE_IT in message
-    assert f"it reaches node 'out' ({op})" in message
+    assert f"it reaches 'out' ({op})" in message
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_an_infinity_is_no_error_until_it_makes_a_nan(softpod, tmp_path):
         softpod, tmp_path, cluster(text, on_core("out", "AddV2", "negated", "huge")), *flags
     )
     assert "node 'out' (AddV2) made a NaN" in message
-    assert message.count("1 infinity, first made by node 'huge' (Exp) on replica 0") == 2
+    assert message.count("1 infinity, first made by 'huge' (Exp) on replica 0") == 2
 
 
 def test_in_a_loop_it_names_the_iteration(softpod, tmp_path):
@@ -104,6 +104,21 @@ def test_it_names_the_step_and_the_variable(softpod, tmp_path):
     assert "node 'out' (Log) made" in message
 
 
+def test_an_optimiser_is_not_blamed_for_its_gradient(softpod, tmp_path):
+    slot = node("slot", "VarHandleOp", dtype=FLOAT, shape="shape {}", shared_name='s: "slot"')
+    slot += node("clear", "AssignVariableOp", "slot", "initial", dtype=FLOAT)
+    text = cluster(
+        LOG,
+        number("rate", 0.5),
+        on_core("apply", "ResourceApplyMomentum", "v", "slot", "rate", "log", "rate"),
+        on_core("new", "ReadVariableOp", "v", "^apply", dtype=FLOAT),
+        on_core("out", "Less", "new", "x"),
+        result=BOOL,
+    )
+    flags = [*feeds(1, -1), "--init", "init", "--init", "clear", "--fetch", "y"]
+    assert LOG_MADE_IT in check(softpod, tmp_path, variable(0) + slot + text, *flags)
+
+
 def test_a_nan_that_was_fed_is_blamed_on_the_feed(softpod, tmp_path):
     text = cluster(on_core("out", "Neg", "x"))
     message = check(softpod, tmp_path, text, *feeds([1], "[nan]"), "--fetch", "y")
@@ -112,7 +127,7 @@ def test_a_nan_that_was_fed_is_blamed_on_the_feed(softpod, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fetch", "end"), [("negated", "fetch 'negated:0'"), ("less", "node 'less'")]
+    ("fetch", "end"), [("negated", "fetch 'negated:0'"), ("less", "'less' (Less)")]
 )
 def test_the_hosts_nodes_are_checked_too(softpod, tmp_path, fetch, end):
     text = placeholder("x") + node("root", "Sqrt", "x", T=FLOAT)
