@@ -35,7 +35,7 @@ void sp_describe_operand(int index, const char *name, const sp_type *type, const
 }
 
 void sp_describe_decision(const char *name, const char *op, sp_text *out) {
-  sp_text_format(out, "node '%s' (%s), whose result would hide it", name, op);
+  sp_text_format(out, "'%s' (%s), whose result would hide it", name, op);
 }
 
 bool sp_explain_tensor(sp_nan_check *check, sp_oddity oddity, const sp_tensor *value,

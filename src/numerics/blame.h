@@ -13,7 +13,8 @@
 typedef struct sp_nan_check {
   sp_monitor monitor;
   // Each note is a string, and its flag says that a node made the oddity. For a NaN it is a whole
-  // message, and for an infinity a phrase such as "first made by node 'exp' (Exp)".
+  // message, and for an infinity a phrase such as "first made by 'exp' (Exp)". Only the culprit is
+  // called "node", since the drop-in shows the source line of the last that is.
   sp_notes blames[SP_ODDITIES];
 } sp_nan_check;
 

@@ -100,7 +100,10 @@ void sp_describe_census(const sp_type *type, const sp_census *census, sp_text *o
   if (census->least < census->most)
     sp_text_format(out, ", from %g to %g", census->least, census->most);
   else if (census->least == census->most)
-    sp_text_format(out, ", %s%g", sp_type_elements(type) - nans - infinities > 1 ? "all " : "",
+    sp_text_format(out, ", %s%g",
+                   nans || infinities           ? "every finite value "
+                   : sp_type_elements(type) > 1 ? "all "
+                                                : "",
                    census->least);
   if (nans) sp_text_format(out, ", %" PRId64 " NaN%s", nans, nans > 1 ? "s" : "");
   if (nans && type->rank) {

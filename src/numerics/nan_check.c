@@ -36,7 +36,7 @@ static sp_status *inspect_call(void *context, const sp_replica_run *run, const s
   for (int i = 0; i < instr->operand_count; i++) {
     if (!sp_has_oddity(&instr->operands[i]->type, operands[i], SP_NAN)) continue;
     if (is_tap) sp_describe_decision(instr->origin, instr->origin_op, &c->exit);
-    else sp_text_format(&c->exit, "node '%s' on the host", instr->origin ? instr->origin : "?");
+    else sp_text_format(&c->exit, "'%s' on the host", instr->origin ? instr->origin : "?");
     return sp_error(SP_ABORTED, "a NaN is about to be used");
   }
   return is_tap ? NULL : note_receipt(c, run->host, &instr->attrs.index);

@@ -63,8 +63,7 @@ static bool explain(host_node *n, sp_oddity oddity, const sp_tensor *value, int 
   sp_locus locus = sp_locus_on_host(n->call, output, &n->arena);
   locus.variable = variable ? variable->name : NULL;
   if (oddity == SP_INFINITY) {
-    sp_text_format(out, "first made on the host by ");
-    sp_describe_culprit(&locus, out);
+    sp_text_format(out, "first made on the host by '%s' (%s)", node->name, node->op_name);
   } else {
     sp_describe_making(&locus, &value->type, &census, out);
     describe_operands(n, out);

@@ -112,8 +112,9 @@ static void explain_infinity(tracer *t, cause made) {
     return;
   sp_locus locus =
       sp_locus_of_tap(t->rerun.launch, made.participant, taps, tap, NULL, &t->rerun.arena);
-  sp_text_format(t->out, tap->host_site >= 0 ? "which arrived from " : "first made by ");
-  sp_describe_culprit(&locus, t->out);
+  sp_text_format(t->out, "%s '%s' (%s)",
+                 tap->host_site >= 0 ? "which arrived from" : "first made by", locus.node,
+                 locus.op);
   if (is_constant_node(tap)) return;
   sp_text_format(t->out, " on replica %d", locus.replica);
   if (made.iteration >= 0) sp_text_format(t->out, " in iteration %" PRId64, made.iteration);

@@ -72,7 +72,7 @@ static void print_parting(const sp_parting *p, sp_text *out) {
   else print_gap(p, out);
   if (p->is_unlocalised && !p->failure)
     sp_text_format(
-        out, "  This is where the difference leaves the cluster; no watched value shows it.\n");
+        out, "  This is where the difference leaves the cluster; no node inside it was found.\n");
   if (!p->first_hidden.node) return;
   sp_text_format(out, "  They agree when every value is watched. The fault shows only while the "
                       "engine is\n  free to fuse ");

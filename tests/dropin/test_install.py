@@ -30,6 +30,32 @@ weight = tf.Variable(5.0)
     assert output_of("-m", "softpod", "--cores", "3", script) == ["2", "15.0"]
 
 
+def test_a_nan_is_reported_at_the_line_that_made_it(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("""
+import tensorflow as tf
+resolver = tf.distribute.cluster_resolver.TPUClusterResolver("local")
+tf.tpu.experimental.initialize_tpu_system(resolver)
+strategy = tf.distribute.TPUStrategy(resolver)
+def predict(x):
+    scores = tf.math.log(x, name="scores")
+    return tf.argmax(scores)
+x = strategy.experimental_distribute_values_from_function(
+    lambda context: tf.constant([1.0, 0.5 - context.replica_id_in_sync_group]))
+@tf.function
+def step(x):
+    return strategy.run(predict, (x,))
+try:
+    step(x)
+except tf.errors.InvalidArgumentError as error:
+    print(error.message)
+""")
+    said = " ".join(output_of("-m", "softpod", "--cores", "2", "--check-numerics", script))
+    assert "line 7, in predict" in said
+    assert "node 'scores' (Log) made a NaN" in said
+    assert "replica 1" in said
+
+
 def test_a_notebook_can_install_after_running_ops():
     cells = f"""
 import tensorflow as tf
