@@ -1,4 +1,9 @@
 // Turns bfloat16 into float32. It goes by the schema, so no place that holds a type is missed.
+#include "convert/float32.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
 #include "convert/object_graph.h"
 #include "convert/passes.h"
 #include "edit/build.h"
@@ -55,7 +60,8 @@ static bool visit(ProtobufCMessage *message, sp_editor *editor) {
         found |= child && visit(child, editor);
       } else if (is_bfloat16(((Sp__DataType *)items)[k])) {
         found = true;
-        if (editor) ((Sp__DataType *)items)[k] -= SP__DATA_TYPE__DT_BFLOAT16 - SP__DATA_TYPE__DT_FLOAT;
+        if (editor)
+          ((Sp__DataType *)items)[k] -= SP__DATA_TYPE__DT_BFLOAT16 - SP__DATA_TYPE__DT_FLOAT;
       }
     }
   }
@@ -83,6 +89,14 @@ static void widen_declaration(sp_editor *editor, const Sp__OpDef__ArgDef **decla
   *declaration = copy;
 }
 
+static bool depends_on_bits(const sp_vertex *vertex) {
+  static const char *const ops[] = {"Bitcast", "DecodeRaw", "DecodePaddedRaw", "ParseTensor",
+                                    "XlaCallModule"};
+  for (int i = 0; i < SP_LENGTH(ops); i++)
+    if (sp_vertex_is(vertex, ops[i])) return true;
+  return false;
+}
+
 static sp_status *widen_vertex(sp_vertex *vertex) {
   sp_editor *editor = vertex->body->editor;
   widen_declaration(editor, &vertex->declaration);
@@ -94,8 +108,7 @@ static sp_status *widen_vertex(sp_vertex *vertex) {
   }
   if (!changed) return NULL;
   vertex->origin = NULL; // Its unknown fields hold a full type.
-  if (sp_vertex_is(vertex, "Bitcast") || sp_vertex_is(vertex, "DecodeRaw") ||
-      sp_vertex_is(vertex, "DecodePaddedRaw") || sp_vertex_is(vertex, "ParseTensor"))
+  if (depends_on_bits(vertex))
     return sp_vertex_error(vertex, SP_UNIMPLEMENTED,
                            "it depends on the bits of bfloat16; convert without --float32");
   return NULL;
@@ -124,4 +137,25 @@ sp_status *sp_convert_to_float32(sp_conversion *conversion) {
   if (objects) visit(&objects->base, editor);
   sp_set_object_graph(editor, objects);
   return sp_editor_check(editor);
+}
+
+bool sp_uses_bfloat16(const sp_editor *editor) {
+  const sp_body *body;
+  for (int b = 0; (body = sp_editor_body(editor, b)); b++)
+    for (int i = 0; i < body->vertices.count; i++)
+      if (is_bfloat16(sp_vertex_type(body->vertices.items[i], "T"))) return true;
+  return false;
+}
+
+// JSON allows spaces after a value, so no length in the message around it changes.
+void sp_widen_keras_metadata(char *data, size_t size) {
+  static const char *const policies[] = {"\"mixed_bfloat16\"", "\"bfloat16\""};
+  static const char wide[] = "\"float32\"";
+  for (int i = 0; i < SP_LENGTH(policies); i++) {
+    size_t length = strlen(policies[i]);
+    for (char *at = data; (at = memmem(at, size - (size_t)(at - data), policies[i], length));) {
+      memset(at, ' ', length);
+      memcpy(at, wide, sizeof wide - 1);
+    }
+  }
 }

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "convert/checkpoint.h"
+#include "convert/float32.h"
 #include "convert/meta_graph.h"
 #include "convert/object_graph.h"
 #include "convert/saver.h"
@@ -161,7 +162,7 @@ static sp_status *transform(pipeline *self) {
   if (options->signature || format == SP_CONVERT_FROZEN)
     SP_TRY(sp_keep_signature(editor, options->signature));
   if (format != SP_CONVERT_SAVED_MODEL) fix_asset_paths(self);
-  else if (options->signature || options->cut) give_assets_defaults(self);
+  else if (!sp_object_graph(editor)) give_assets_defaults(self);
   SP_TRY(free_from_tpu(&self->conversion));
 
   if (format == SP_CONVERT_FROZEN) SP_TRY(freeze(self));
@@ -171,6 +172,10 @@ static sp_status *transform(pipeline *self) {
   if (format == SP_CONVERT_SAVED_MODEL || format == SP_CONVERT_META) sp_mend_meta_graph(editor);
   sp_drop_unused_functions(editor);
   if (options->float32) SP_TRY(sp_convert_to_float32(&self->conversion));
+  else if (sp_uses_bfloat16(editor))
+    tell(self->job, false,
+         "the result computes in bfloat16; for TensorFlow Lite, ONNX or a CPU kernel that lacks "
+         "it, add --float32");
   return sp_convert_verify(&self->conversion);
 }
 
@@ -198,6 +203,18 @@ static sp_status *copy_part(const pipeline *self, const char *name, const char *
   return sp_copy_tree(from, to);
 }
 
+static sp_status *write_keras_metadata(const pipeline *self, const char *folder) {
+  static const char name[] = "keras_metadata.pb";
+  const char *from = sp_editor_format(self->editor, "%s/%s", self->job->model->folder, name);
+  const char *to = sp_editor_format(self->editor, "%s/%s", folder, name);
+  SP_TRY(sp_editor_check(self->editor));
+  if (!sp_is_file(from)) return NULL;
+  sp_bytes bytes;
+  SP_TRY(sp_read_file(from, SP_PROTO_MAX_BYTES, &self->editor->arena, &bytes));
+  if (self->job->options->float32) sp_widen_keras_metadata((char *)bytes.data, bytes.size);
+  return sp_write_file(to, bytes);
+}
+
 // fingerprint.pb describes the original, and TensorFlow needs none.
 static sp_status *write_saved_model(const pipeline *self, Sp__MetaGraphDef *meta,
                                     const char *folder) {
@@ -219,8 +236,8 @@ static sp_status *write_saved_model(const pipeline *self, Sp__MetaGraphDef *meta
     SP_TRY(copy_part(self, "variables", folder));
   else if (self->checkpoint)
     SP_TRY(sp_write_converted_checkpoint(self->editor, self->checkpoint, options->float32, prefix));
-  if (is_whole && !options->signature) SP_TRY(copy_part(self, "keras_metadata.pb", folder));
   if (!job->model->folder) return NULL;
+  if (sp_object_graph(self->editor)) SP_TRY(write_keras_metadata(self, folder));
   SP_TRY(copy_part(self, "assets", folder));
   return copy_part(self, "assets.extra", folder);
 }

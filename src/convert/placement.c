@@ -6,6 +6,8 @@
 #include "convert/object_graph.h"
 #include "convert/passes.h"
 #include "edit/attrs.h"
+#include "proto/decode.h"
+#include "tensor/tensor.h"
 
 #define LOCAL_CPU "/device:CPU:0"
 
@@ -15,10 +17,15 @@ static const char *local_device(const char *device) {
 }
 
 static bool is_for_tpu(const char *attr) {
-  static const char *const prefixes[] = {
-      "_tpu",          "_xla",         "_replication_info",     "_pivot_for_cluster",
-      "_composite_device", "_is_packed", "_mirrored_variable", "_outside_compilation",
-      "allowed_devices"};
+  static const char *const prefixes[] = {"_tpu",
+                                         "_xla",
+                                         "_replication_info",
+                                         "_pivot_for_cluster",
+                                         "_composite_device",
+                                         "_is_packed",
+                                         "_mirrored_variable",
+                                         "_outside_compilation",
+                                         "allowed_devices"};
   if (!strcmp(attr, "_XlaMustCompile")) return false; // XLA compiles for CPUs too.
   for (int i = 0; i < SP_LENGTH(prefixes); i++)
     if (!strncasecmp(attr, prefixes[i], strlen(prefixes[i]))) return true;
@@ -32,6 +39,26 @@ static void localise_iterator(sp_vertex *vertex) {
   if (!list || !(list->s = SP_EDIT_NEW(vertex->body->editor, ProtobufCBinaryData, count))) return;
   while (list->n_s < count)
     list->s[list->n_s++] = (ProtobufCBinaryData){strlen(device), (uint8_t *)device};
+}
+
+static bool lists(const Sp__AttrValue__ListValue *list, const char *word) {
+  for (size_t i = 0; i < list->n_s; i++)
+    if (sp_bytes_equal(sp_proto_bytes(list->s[i]), sp_bytes_of(word))) return true;
+  return false;
+}
+
+// XLA would refuse JAX's module for its label alone. True if the node was changed.
+static bool allow_any_platform(sp_vertex *call) {
+  static const char check[] = "platform";
+  const Sp__AttrValue__ListValue *platforms = sp_vertex_list(call, "platforms");
+  const Sp__AttrValue__ListValue *old = sp_vertex_list(call, "disabled_checks");
+  if (!platforms->n_s || lists(platforms, "CPU") || lists(old, check)) return false;
+  Sp__AttrValue__ListValue *list = sp_vertex_set_list(call, "disabled_checks");
+  if (!list || !(list->s = SP_EDIT_NEW(call->body->editor, ProtobufCBinaryData, old->n_s + 1)))
+    return false;
+  for (size_t i = 0; i < old->n_s; i++) list->s[list->n_s++] = old->s[i];
+  list->s[list->n_s++] = (ProtobufCBinaryData){strlen(check), (uint8_t *)check};
+  return true;
 }
 
 static void localise(sp_vertex *vertex) {
@@ -58,11 +85,22 @@ static void localise_objects(Sp__SavedObjectGraph *objects) {
 
 sp_status *sp_convert_placement(sp_conversion *conversion) {
   sp_editor *editor = conversion->editor;
+  const sp_vertex *foreign = NULL;
   sp_body *body;
   for (int b = 0; (body = sp_editor_body(editor, b)); b++) {
     localise(&body->header);
-    for (int i = 0; i < body->vertices.count; i++) localise(body->vertices.items[i]);
+    for (int i = 0; i < body->vertices.count; i++) {
+      sp_vertex *vertex = body->vertices.items[i];
+      localise(vertex);
+      if (sp_vertex_is(vertex, "XlaCallModule") && allow_any_platform(vertex)) foreign = vertex;
+    }
   }
+  if (foreign)
+    sp_conversion_warn(
+        conversion,
+        "'%s' holds StableHLO that was not lowered for a CPU. TensorFlow will try it "
+        "anyway; if that fails, export it from JAX for the platform 'cpu'",
+        foreign->name);
   Sp__SavedObjectGraph *objects = sp_object_graph(editor);
   if (objects) localise_objects(objects);
   sp_set_object_graph(editor, objects);

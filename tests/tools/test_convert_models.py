@@ -1,5 +1,7 @@
 """The conformance cases' models, converted, give their answers in stock TensorFlow."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,13 +12,17 @@ from converted import (
     read_graph,
     run_frozen,
     run_graph,
+    run_signature,
     run_v1,
     run_v2,
     v1,
 )
+from google.protobuf import text_format
+from tensorflow.core.protobuf import saved_model_pb2
 
 SAMPLE = ("batch_function", "bert_encoder", "fashion_cnn", "greedy_decoder", "recommender")
 SAVED_MODELS = [f"models/{name}" for name in SAMPLE]
+INIT = "__saved_model_init_op"
 CALLS = sorted(f"call/{path.name}" for path in CASES.glob("call/*"))
 
 
@@ -91,3 +97,25 @@ def test_a_graph_gains_a_signature_and_variables(softpod, tmp_path, name):
     assert tf.saved_model.load(str(tmp_path / "cpu")).variables
     notes = softpod("convert", case.model, "--out=frozen.pb", *flags).stderr
     case.check(run_frozen(tmp_path / "frozen.pb", notes, case.feeds))
+
+
+def test_a_saved_model_in_text_keeps_its_assets(softpod, tmp_path):
+    case = Case("models/recommender")
+    binary = shutil.copytree(case.model, tmp_path / "model") / "saved_model.pb"
+    saved = saved_model_pb2.SavedModel.FromString(binary.read_bytes())
+    binary.with_suffix(".pbtxt").write_text(text_format.MessageToString(saved))
+    binary.unlink()
+    softpod("convert", "model", "--out=cpu")
+    shutil.rmtree(tmp_path / "model")
+    case.check(run_v1(tmp_path / "cpu", case.feeds))
+    case.check(run_v2(tmp_path / "cpu", case.feeds))
+
+
+def test_a_saved_model_becomes_a_meta_graph(softpod, tmp_path):
+    case = Case("models/recommender")
+    softpod("convert", case.model, "--out=cpu.meta")
+    meta = v1.MetaGraphDef.FromString((tmp_path / "cpu.meta").read_bytes())
+    with v1.Session(graph=tf.Graph()) as session:
+        v1.train.import_meta_graph(meta).restore(session, str(tmp_path / "cpu"))
+        session.run(meta.signature_def[INIT].outputs[INIT].name)
+        case.check(run_signature(session, meta.signature_def["serving_default"], case.feeds))

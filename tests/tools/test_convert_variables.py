@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from converted import all_nodes, assert_same, read_graph, run_frozen, run_v1, run_v2, v1
+from tensorflow.compiler.mlir.stablehlo import stablehlo
+from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.core.protobuf import saved_model_pb2
 
 X = np.array([[1.0, -2.0], [0.5, 3.0], [2.0, 0.25]], np.float32)
@@ -199,3 +202,46 @@ def test_a_custom_gradient_stays_with_the_objects_and_goes_with_them(softpod, tm
     assert_same(tape.gradient(y, x), np.full_like(X, 9))
     softpod("convert", "model", "--out=part", "--signature=serving_default")
     assert_same(run_v2(tmp_path / "part", {"x": X})["y"], X)
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "bfloat16"])
+def test_keras_loads_a_widened_model(softpod, tmp_path, policy):
+    model = tf_keras.Sequential([tf_keras.Input([2]), tf_keras.layers.Dense(3, dtype=policy)])
+    model.save(tmp_path / "model")
+    assert "add --float32" in softpod("convert", "model", "--out=narrow").stderr
+    assert tf_keras.models.load_model(tmp_path / "narrow", compile=False)(X).dtype == tf.bfloat16
+    assert not softpod("convert", "model", "--out=wide", "--float32").stderr
+    loaded = tf_keras.models.load_model(tmp_path / "wide", compile=False)
+    assert_same(loaded(X / 3), X / 3 @ model.get_weights()[0].astype(np.float32))
+
+
+def test_a_module_that_jax_lowered_for_a_tpu_runs(softpod, tmp_path):
+    text = """func.func public @main(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {
+      %y = stablehlo.negate %x : tensor<3x2xf32>
+      return %y : tensor<3x2xf32>
+    }"""
+    module = stablehlo.serialize_portable_artifact_str(text, stablehlo.get_minimum_version())
+    attrs = {"version": 9, "Tout": [tf.float32], "Sout": [X.shape], "platforms": ["TPU"]}
+    export(tmp_path / "model", lambda x: {"y": xla.call_module([x], module=module, **attrs)[0]})
+    assert "not lowered for a CPU" in softpod("convert", "model", "--out=cpu").stderr
+    assert_same(run_v2(tmp_path / "cpu", {"x": X})["y"], -X)
+
+
+def test_sparse_and_ragged_tensors_stay_in_a_signature(softpod, tmp_path):
+    def serve(x):
+        return {"sparse": tf.sparse.from_dense(x), "ragged": tf.RaggedTensor.from_tensor(x)}
+
+    with v1.Session(graph=tf.Graph()) as session:
+        x = v1.sparse_placeholder(tf.float32, [None, 2])
+        outputs = serve(tf.sparse.to_dense(x) * 2)
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, outputs)
+    softpod("convert", "model", "--out=cpu", "--signature=serving_default")
+    with v1.Session(graph=tf.Graph()) as session:
+        meta = v1.saved_model.loader.load(session, ["serve"], str(tmp_path / "cpu"))
+        signature = meta.signature_def["serving_default"]
+        find = v1.saved_model.get_tensor_from_tensor_info
+        feed = v1.SparseTensorValue([[0, 1]], [3.0], [1, 2])
+        fetches = {key: find(info) for key, info in signature.outputs.items()}
+        got = session.run(fetches, {find(signature.inputs["x"]): feed})
+    assert got["ragged"].to_list() == [[0, 6]]
+    assert got["sparse"].values.tolist() == [6]
