@@ -1,5 +1,7 @@
 #include "check/host.h"
 
+#include <string.h>
+
 #include "check/cluster.h"
 #include "check/memory.h"
 #include "rewrite/clusters.h"
@@ -178,32 +180,58 @@ static void admit(sp_trial *trial, const sp_node *node, const sp_item *argument)
     sp_enter_argument(trial, &((imagined_cluster *)trial)->ledger, argument, NULL);
 }
 
-// Inputs, variables and the handles of tables and iterators would be made outside it.
+// No program would put these in a cluster: they bring it its inputs, or drive the TPU.
+static bool belongs_to_host(const sp_node *node) {
+  static const char *const families[] = {
+      "Dataset",       "Iterator",      "ParseExample",   "ParseSingle",
+      "ParseSequence", "InfeedEnqueue", "OutfeedDequeue", "TPU"};
+  if (!node->signature || sp_is_flow(node) || sp_find_tpu_kernel(node->op_name)) return false;
+  for (int i = 0; i < SP_LENGTH(families); i++)
+    if (strstr(node->op_name, families[i])) return true;
+  return !node->inputs.count && node->output_count && node->output_types[0] == SP_RESOURCE;
+}
+
+// Optionals come from an iterator, or from the gradient of a cond, which does without them when it
+// is traced for a TPU. Strings that are only rearranged could go round the cluster.
+static bool would_not_be_there(const sp_node *node) {
+  bool moves_strings = node->output_count && node->output_types[0] == SP_STRING &&
+                       !sp_is_flow(node) && sp_find_tpu_kernel(node->op_name);
+  return moves_strings ||
+         sp_op_is_among(node, "OptionalFromValue OptionalNone OptionalHasValue OptionalGetValue");
+}
+
+// What the host makes for it is an argument.
 static bool intercept_arguments(sp_trial *trial, sp_call *call) {
   const sp_node *node = call->node;
-  if (sp_op_is_among(node, "VariableV2 Variable")) sp_judge_op(trial, call);
-  if (make_variable(trial, call) || make_inputs(trial, call)) {
-    for (int i = 0; i < node->output_count; i++) admit(trial, node, &call->outputs[i]);
+  if (would_not_be_there(node)) {
+    trial->on_host++;
+    sp_attempt_node(trial, call);
+    trial->on_host--;
     return true;
   }
-  if (node->inputs.count || node->output_count != 1 || node->output_types[0] != SP_RESOURCE)
-    return false;
-  sp_declare_outputs(trial, call, false);
+  if (!make_variable(trial, call) && !make_inputs(trial, call)) {
+    if (!belongs_to_host(node)) return false;
+    for (int i = 0; i < node->output_count; i++) {
+      sp_shape shape = sp_declared_shape(trial->survey, node, i);
+      make_input(trial, node, &shape, i, &call->outputs[i]);
+    }
+  }
+  for (int i = 0; i < node->output_count; i++) admit(trial, node, &call->outputs[i]);
   return true;
 }
 
-sp_status *sp_check_as_cluster(sp_survey *survey, const sp_graph *step, const sp_shape *shapes) {
-  imagined_cluster imagined = {{.survey = survey, .intercept = intercept_arguments}};
+sp_status *sp_check_as_cluster(sp_survey *survey, const sp_graph *step, const sp_shape *shapes,
+                               const char *name) {
+  imagined_cluster imagined = {
+      {.survey = survey, .cluster = name, .intercept = intercept_arguments}};
   sp_trial *trial = &imagined.trial;
   SP_TRY(sp_begin_trial(trial, (sp_placement){1, 1}));
   sp_item *items = make_parameters(trial, step, shapes);
   int count = step->parameters.count;
   for (int i = 0; items && i < count; i++) admit(trial, step->parameters.items[i], &items[i]);
   if (items) lower_step(trial, step, items);
-  for (int i = 0; i < step->results.count && !sp_failed(&trial->builder); i++) {
-    sp_judge_result(trial, step->results.items[i].node, &items[count + i]);
+  for (int i = 0; i < step->results.count && !sp_failed(&trial->builder); i++)
     sp_enter_result(trial, &imagined.ledger, &items[count + i], NULL);
-  }
   sp_judge_memory(trial, &imagined.ledger);
   return sp_end_trial(trial);
 }

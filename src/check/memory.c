@@ -13,6 +13,10 @@ static const sp_rule out_of_memory = {
     "out-of-memory", SP_SEVERITY_ERROR, true,
     "give each core a smaller batch, use bfloat16 or tf.recompute_grad, or shard the weights"};
 
+static const sp_rule unknown_memory = {
+    "unknown-memory", SP_SEVERITY_WARNING, true,
+    "correct the errors, and give the inputs' shapes with --shape or --feeds"};
+
 static const sp_generation generations[] = {{"v2", 8},   {"v3", 16},  {"v4", 32},
                                             {"v5e", 16}, {"v5p", 95}, {"v6e", 32}};
 
@@ -21,7 +25,8 @@ sp_status *sp_find_generation(const char *name, const sp_generation **out) {
     *out = &generations[i];
     if (!strcmp(name, generations[i].name)) return NULL;
   }
-  return sp_error(SP_INVALID_ARGUMENT, "there is no TPU '%s'; name v2, v3, v4, v5e, v5p or v6e", name);
+  return sp_error(SP_INVALID_ARGUMENT, "there is no TPU '%s'; name v2, v3, v4, v5e, v5p or v6e",
+                  name);
 }
 
 // ---- The ledger ----
@@ -65,12 +70,14 @@ static void make_parameters(sp_builder *b, const sp_ledger *ledger) {
   }
   int kept = 0;
   for (int i = 0; i < body->instrs.count; i++)
-    if (body->instrs.items[i]->op != SP_OP_PARAMETER) body->instrs.items[kept++] = body->instrs.items[i];
+    if (body->instrs.items[i]->op != SP_OP_PARAMETER)
+      body->instrs.items[kept++] = body->instrs.items[i];
   body->instrs.count = kept;
 }
 
 // TensorFlow deals an argument out as the annotation on it says.
-static void follow_annotations(const sp_block *block, sp_tiles *tiles, const sp_instrs *parameters) {
+static void follow_annotations(const sp_block *block, sp_tiles *tiles,
+                               const sp_instrs *parameters) {
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     const sp_instr *x = instr->op == SP_OP_SHARD ? instr->operands[0] : NULL;
@@ -122,7 +129,8 @@ static size_label size_text(int64_t bytes) {
   // Not %f, whose point follows the locale.
   int64_t tenths = (int64_t)(size * 10 + 0.5);
   size_label label;
-  snprintf(label.text, sizeof label.text, "%d.%d %s", (int)(tenths / 10), (int)(tenths % 10), units[unit]);
+  snprintf(label.text, sizeof label.text, "%d.%d %s", (int)(tenths / 10), (int)(tenths % 10),
+           units[unit]);
   return label;
 }
 
@@ -146,16 +154,29 @@ static void report(sp_trial *trial, const sp_footprint *footprint) {
   if (found && fits && hardware) found->remedy = "nothing needs to change";
 }
 
+static void report_no_estimate(sp_trial *trial, const char *reason) {
+  const sp_generation *hardware = trial->survey->hardware;
+  if (hardware)
+    sp_find(trial->survey->findings, &unknown_memory, (sp_place){.cluster = trial->cluster},
+            "whether it fits a %s was not checked: %s", hardware->name, reason);
+}
+
 void sp_judge_memory(sp_trial *trial, const sp_ledger *ledger) {
   sp_builder *b = &trial->builder;
-  if (!trial->survey->estimates_memory || trial->has_gaps || sp_failed(b)) return;
+  if (!trial->survey->estimates_memory || sp_failed(b)) return;
   // What follows an error would be measured at shapes that were made up.
-  if (trial->has_errors && ledger->cores) return;
+  if (trial->has_gaps || (trial->has_errors && ledger->cores)) {
+    report_no_estimate(trial, "some of its shapes are unknown");
+    return;
+  }
   sp_footprint footprint;
   sp_status *status = make_program(b, ledger);
   if (!status) status = sp_measure_footprint(b->program, ledger->results.count, &footprint);
   if (!status && footprint.largest) report(trial, &footprint);
-  // A program that softpod cannot partition has no estimate.
-  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) sp_fail_with(b, status);
-  else sp_status_free(status);
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) {
+    sp_fail_with(b, status);
+    return;
+  }
+  if (status) report_no_estimate(trial, sp_status_message(status));
+  sp_status_free(status);
 }

@@ -123,8 +123,9 @@ static sp_status *check_step(checker *c, const sp_signature *signature, sp_step_
   sp_status *status = sp_import_step(c->library, &spec, &c->survey.arena, &step);
   if (status) return blame_graph(c, status);
   SP_TRY(complete_shapes(step, f.shapes.items));
-  return blame_graph(
-      c, (as_cluster ? sp_check_as_cluster : sp_check_launches)(&c->survey, step, f.shapes.items));
+  if (!as_cluster) return blame_graph(c, sp_check_launches(&c->survey, step, f.shapes.items));
+  const char *name = signature ? signature->name : NULL;
+  return blame_graph(c, sp_check_as_cluster(&c->survey, step, f.shapes.items, name));
 }
 
 static sp_status *check_signature(checker *c, const sp_signature *s, bool as_cluster) {
@@ -173,7 +174,7 @@ static sp_status *check_chosen(checker *c, const sp_roots *roots, bool as_cluste
   if (spec.target_count || !as_cluster) return check_step(c, NULL, spec, as_cluster);
   if (c->has_structural_errors) return NULL;
   return sp_error(SP_INVALID_ARGUMENT,
-                  "%s has no cluster, no signature and no inputs; name what to check with --fetch "
+                  "%s has no cluster, no signature and no outputs; name what to check with --fetch "
                   "or --target",
                   c->model->path);
 }

@@ -50,6 +50,7 @@ static const char rewritten_ops[] =
     "TPUPartitionedInput TPUPartitionedInputV2 TPUPartitionedOutput TPUPartitionedOutputV2 "
     "GuaranteeConst ToBool _EagerConst HostConst DisableCopyOnRead DebugIdentityV2 AccumulateNV2 "
     "TPUAnnotateTensorsWithDynamicShape TPUCopyWithDynamicShape BatchNormWithGlobalNormalization "
+    "RecvTPUEmbeddingActivations SendTPUEmbeddingGradients TensorListScatterIntoExistingList "
     "XlaCallModule " SP_DEAD_OP " " SP_DEAD_RESULT_OP;
 
 static const char *op_of(const sp_node *node) {
@@ -162,10 +163,10 @@ sp_verdict sp_judge_op(sp_trial *trial, const sp_call *call) {
     return SP_ON_HOST;
   }
   if (uses_reference(node)) {
-    sp_report(trial, &reference_variable, node, "", "a TPU cannot use a reference variable");
+    sp_report(trial, &reference_variable, node, "", "a TPU cannot update a reference variable");
     return SP_REFUSED;
   }
-  if (sp_node_is(node, "VarHandleOp")) {
+  if (sp_node_is(node, "VarHandleOp") && !trial->soft_placement) {
     sp_report(trial, &variable_inside, node, "", "a variable cannot be made inside a cluster");
     return SP_REFUSED;
   }

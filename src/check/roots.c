@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "check/kernels.h"
+#include "graph/signature.h"
 #include "import/importer.h"
 
 // What a node is, or follows from.
-enum { CLUSTER = 1, PLACEHOLDER = 2, SAVER = 4 };
+enum { CLUSTER = 1, PLACEHOLDER = 2, SAVER = 4, INITIALISER = 8 };
 
 typedef struct {
   SP_VECTOR(int) readers;
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
   sp_arena *arena;
   sp_map functions; // By name: a function_state.
+  sp_map exits;     // The names of the clusters that something outside them waits for.
   sp_node_source nodes;
   vertex *vertices;
   SP_VECTOR(int) pending;
@@ -55,7 +57,8 @@ static bool launches(search *s, const Sp__NodeDef *node, int depth) {
     if (value->value_case == SP__ATTR_VALUE__VALUE_FUNC &&
         function_launches(s, value->func->name, depth))
       return true;
-    for (size_t j = 0; value->value_case == SP__ATTR_VALUE__VALUE_LIST && j < value->list->n_func; j++)
+    for (size_t j = 0; value->value_case == SP__ATTR_VALUE__VALUE_LIST && j < value->list->n_func;
+         j++)
       if (function_launches(s, value->list->func[j]->name, depth)) return true;
   }
   return false;
@@ -75,18 +78,33 @@ static sp_status *index_functions(search *s, const Sp__FunctionDefLibrary *libra
 
 // ---- Spreading traits downstream ----
 
+// Empty if the node is no member of one.
+static sp_bytes cluster_of(const Sp__NodeDef *node) {
+  const Sp__AttrValue *value =
+      sp_lookup_attr(node->attr, node->n_attr, sp_bytes_of("_tpu_replicate"), NULL);
+  bool is_set = value && value->value_case == SP__ATTR_VALUE__VALUE_S;
+  return is_set ? (sp_bytes){(const char *)value->s.data, value->s.len} : sp_bytes_of("");
+}
+
 static sp_status *link_node(search *s, int index) {
   const Sp__NodeDef *node = s->nodes.defs[index];
   vertex *v = &s->vertices[index];
   if (launches(s, node, 0)) v->traits |= CLUSTER;
   if (is_among(node, "Placeholder PlaceholderV2 IteratorGetNext")) v->traits |= PLACEHOLDER;
   if (is_among(node, "SaveV2 RestoreV2 Save Restore SaveSlices RestoreSlice")) v->traits |= SAVER;
+  if (is_among(node, "Assign InitializeTableV2 InitializeTableFromTextFileV2 LookupTableImportV2"))
+    v->traits |= INITIALISER;
   for (size_t i = 0; i < node->n_input; i++) {
     const char *name = node->input[i] + (node->input[i][0] == '^');
     Sp__NodeDef *const *source = sp_map_get(&s->nodes.by_name, name, strcspn(name, ":"));
     if (!source) continue;
     vertex *from = &s->vertices[source - s->nodes.defs];
-    from->has_real_reader |= !is_among(node, "TPUCompilationResult");
+    bool is_real = !is_among(node, "TPUCompilationResult");
+    from->has_real_reader |= is_real;
+    sp_bytes left = cluster_of(*source);
+    if (is_real && left.size && !cluster_of(node).size &&
+        !sp_map_put(&s->exits, s->arena, left.data, left.size, s))
+      return sp_out_of_memory();
     if (!SP_PUSH(s->arena, &from->readers, index)) return sp_out_of_memory();
   }
   v->is_reached = !node->n_input;
@@ -112,6 +130,20 @@ static sp_status *spread(search *s) {
   return NULL;
 }
 
+// TensorFlow prunes what a cluster's results do not need, as the summaries of a model_fn.
+static bool is_left_over(const search *s, const Sp__NodeDef *node) {
+  if (is_among(node, "TPUCompilationResult MergeSummary")) return true;
+  sp_bytes cluster = cluster_of(node);
+  const sp_op_signature *signature = sp_find_op_signature(node->op);
+  bool is_effect = signature && !*signature->outputs && sp_find_tpu_kernel(node->op);
+  return cluster.size && !is_effect && sp_map_get(&s->exits, cluster.data, cluster.size);
+}
+
+static bool is_end(const search *s, int index) {
+  const vertex *v = &s->vertices[index];
+  return !v->has_real_reader && v->loops <= 0 && !is_left_over(s, s->nodes.defs[index]);
+}
+
 sp_status *sp_find_roots(const Sp__GraphDef *graph, sp_arena *arena, sp_roots *out) {
   *out = (sp_roots){0};
   search s = {arena, .vertices = SP_NEW(arena, vertex, graph->n_node)};
@@ -120,14 +152,17 @@ sp_status *sp_find_roots(const Sp__GraphDef *graph, sp_arena *arena, sp_roots *o
   SP_TRY(sp_index_nodes(graph->node, graph->n_node, arena, &s.nodes));
   for (int i = 0; i < s.nodes.count; i++) SP_TRY(link_node(&s, i));
   SP_TRY(spread(&s));
-  for (int i = 0; i < s.nodes.count; i++) {
-    const vertex *v = &s.vertices[i];
+  bool ok = true, has_inputs = false;
+  for (int i = 0; i < s.nodes.count; i++)
+    has_inputs |= is_end(&s, i) && graph->node[i]->n_input &&
+                  (s.vertices[i].traits & ~INITIALISER) == PLACEHOLDER;
+  for (int i = 0; ok && i < s.nodes.count; i++) {
+    if (!is_end(&s, i)) continue;
+    unsigned traits = s.vertices[i].traits;
     const Sp__NodeDef *node = graph->node[i];
-    if (v->has_real_reader || v->loops > 0 || is_among(node, "TPUCompilationResult")) continue;
-    if ((v->traits & CLUSTER) && !SP_PUSH(arena, &out->clusters, node->name))
-      return sp_out_of_memory();
-    if (v->traits == PLACEHOLDER && node->n_input && !SP_PUSH(arena, &out->outputs, node->name))
-      return sp_out_of_memory();
+    bool is_output = has_inputs ? (traits & ~INITIALISER) == PLACEHOLDER && node->n_input : !traits;
+    if (traits & CLUSTER) ok = SP_PUSH(arena, &out->clusters, node->name);
+    else if (is_output) ok = SP_PUSH(arena, &out->outputs, node->name);
   }
-  return NULL;
+  return ok ? NULL : sp_out_of_memory();
 }

@@ -11,7 +11,8 @@ static const sp_rule not_constant = {
               "size and mask the rest"};
 static const sp_rule constant_argument = {
     "constant-argument", SP_SEVERITY_ERROR, true,
-    "let the function close over a Python value, instead of passing a tensor or a variable"};
+    "use a Python number instead of a tensor or a variable; where it varies, take the largest and "
+    "mask the rest"};
 static const sp_rule unbounded_list = {
     "unbounded-list", SP_SEVERITY_ERROR,
     .remedy = "set maximum_iterations on tf.while_loop, and give tf.TensorArray a fixed size"};

@@ -76,6 +76,8 @@ static void note_gap(sp_trial *trial, const sp_call *call, const sp_item *unknow
   sp_lineage lineage = sp_lineage_of(trial, unknown);
   if (trial->on_host || sp_node_is(call->node, "Assert")) return;
   trial->has_gaps = true;
+  if (trial->has_explained_gap) return;
+  trial->has_explained_gap = true;
   if (lineage.source && !lineage.source_is_argument && !trial->has_errors)
     sp_report(trial, &unchecked, lineage.source, "",
               "its shape could not be worked out, so what follows from it was checked only for its "

@@ -42,12 +42,13 @@ typedef struct sp_visit {
 typedef struct sp_trial {
   sp_observer observer;
   sp_survey *survey;
-  const char *cluster; // NULL for the host's graph, and for a step that stands for a cluster.
+  const char *cluster; // Or the signature that stands for one. May be NULL.
   // Sees each node first, and is true if it has set the outputs. May be NULL.
   bool (*intercept)(struct sp_trial *trial, sp_call *call);
   int on_host; // While it is not zero, no rule applies.
   bool soft_placement;
   bool has_errors, has_gaps; // A gap is a node of a core whose shapes are unknown.
+  bool has_explained_gap;
 
   sp_builder builder;
   sp_scope scope;
