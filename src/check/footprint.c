@@ -37,7 +37,7 @@ typedef struct {
 } lifetime;
 
 typedef struct {
-  lifetime *of; // By id.
+  lifetime *of;   // By id.
   int64_t *freed; // By time.
   int now;
   int ends[SP_MAX_BLOCK_DEPTH + 1]; // By depth: the time of the instruction that is open there.
@@ -45,7 +45,8 @@ typedef struct {
 } timeline;
 
 static void number(timeline *t, const sp_block *block, int depth) {
-  for (int i = 0; i < block->parameters.count; i++) t->of[block->parameters.items[i]->id].depth = depth;
+  for (int i = 0; i < block->parameters.count; i++)
+    t->of[block->parameters.items[i]->id].depth = depth;
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     for (int j = 0; j < instr->block_count; j++) number(t, &instr->blocks[j], depth + 1);

@@ -29,10 +29,9 @@ bool sp_limit_allows(const struct sp_type_limit *limit, sp_dtype dtype) {
 
 const char *sp_any_dtype_name(sp_dtype dtype) {
   static const char *const names[] = {
-      [11] = "qint8",       [12] = "quint8",        [13] = "qint32",
-      [15] = "qint16",      [16] = "quint16",       [18] = "complex128",
-      [24] = "float8_e5m2", [25] = "float8_e4m3fn", [29] = "int4",
-      [30] = "uint4",
+      [11] = "qint8",   [12] = "quint8",     [13] = "qint32",      [15] = "qint16",
+      [16] = "quint16", [18] = "complex128", [24] = "float8_e5m2", [25] = "float8_e4m3fn",
+      [29] = "int4",    [30] = "uint4",
   };
   bool is_named = (unsigned)dtype < (unsigned)SP_LENGTH(names) && names[dtype];
   return is_named ? names[dtype] : sp_dtype_name(dtype);

@@ -56,11 +56,12 @@ static sp_status *add_feed(checker *c, feeds *f, sp_map *fed, const char *tensor
   return ok ? NULL : sp_out_of_memory();
 }
 
+// A name that is no key is taken for a tensor.
 static const char *look_up(const char *key, const char *const *keys, const char *const *tensors,
                            size_t count) {
   for (size_t i = 0; i < count; i++)
     if (!strcmp(key, keys[i])) return tensors[i];
-  return NULL;
+  return key;
 }
 
 static bool names_a_tensor(const checker *c, const char *name) {
@@ -72,10 +73,10 @@ static sp_status *gather_feeds(checker *c, const sp_signature *s, feeds *out) {
   sp_map fed = {0};
   for (size_t i = 0; i < o->input_count; i++) {
     const char *tensor =
-        s ? look_up(o->inputs[i], s->input_keys, s->input_tensors, s->input_count) : NULL;
-    if (!tensor && !names_a_tensor(c, o->inputs[i])) continue;
+        s ? look_up(o->inputs[i], s->input_keys, s->input_tensors, s->input_count) : o->inputs[i];
+    if (tensor == o->inputs[i] && !names_a_tensor(c, tensor)) continue;
     c->is_placed[i] = true;
-    SP_TRY(add_feed(c, out, &fed, tensor ? tensor : o->inputs[i], &o->input_specs[i]));
+    SP_TRY(add_feed(c, out, &fed, tensor, &o->input_specs[i]));
   }
   for (size_t i = 0; s && i < s->input_count; i++)
     if (sp_dtype_in(s->input_specs[i].dtype, SP_PLAIN | SP_STRINGS))
@@ -147,11 +148,9 @@ static sp_status *check_named(checker *c, bool as_cluster) {
   if (s && !o->fetch_count && !o->target_count) return check_signature(c, s, as_cluster);
   const char **fetches = SP_NEW(&c->survey.arena, const char *, o->fetch_count);
   if (!fetches) return sp_out_of_memory();
-  for (size_t i = 0; i < o->fetch_count; i++) {
-    fetches[i] =
-        s ? look_up(o->fetches[i], s->output_keys, s->output_tensors, s->output_count) : NULL;
-    if (!fetches[i]) fetches[i] = o->fetches[i];
-  }
+  for (size_t i = 0; i < o->fetch_count; i++)
+    fetches[i] = s ? look_up(o->fetches[i], s->output_keys, s->output_tensors, s->output_count)
+                   : o->fetches[i];
   SP_TRY(require_tensors(c, fetches, o->fetch_count));
   SP_TRY(require_tensors(c, o->targets, o->target_count));
   sp_step_spec spec = {.fetches = fetches,

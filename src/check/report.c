@@ -67,9 +67,9 @@ static void write_json(owned_report *r) {
 static sp_finding publish(const sp_found *found) {
   const sp_rule *rule = found->rule;
   const sp_place *at = &found->place;
-  return (sp_finding){rule->name, rule->severity, rule->tpu_only, found->message,
-                      found->remedy, at->node, at->op, at->function,
-                      at->cluster, found->source, (size_t)found->others};
+  return (sp_finding){
+      rule->name, rule->severity, rule->tpu_only, found->message, found->remedy,        at->node,
+      at->op,     at->function,   at->cluster,    found->source,  (size_t)found->others};
 }
 
 static sp_status *fill(owned_report *r, const sp_findings *findings) {

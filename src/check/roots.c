@@ -144,6 +144,15 @@ static bool is_end(const search *s, int index) {
   return !v->has_real_reader && v->loops <= 0 && !is_left_over(s, s->nodes.defs[index]);
 }
 
+// For clusters that lead to no end, as in a cycle.
+static bool take_all_members(const search *s, sp_roots *out) {
+  for (int i = 0; i < s->nodes.count; i++)
+    if (cluster_of(s->nodes.defs[i]).size && s->vertices[i].loops <= 0 &&
+        !SP_PUSH(s->arena, &out->clusters, s->nodes.defs[i]->name))
+      return false;
+  return true;
+}
+
 sp_status *sp_find_roots(const Sp__GraphDef *graph, sp_arena *arena, sp_roots *out) {
   *out = (sp_roots){0};
   search s = {arena, .vertices = SP_NEW(arena, vertex, graph->n_node)};
@@ -164,5 +173,5 @@ sp_status *sp_find_roots(const Sp__GraphDef *graph, sp_arena *arena, sp_roots *o
     if (traits & CLUSTER) ok = SP_PUSH(arena, &out->clusters, node->name);
     else if (is_output) ok = SP_PUSH(arena, &out->outputs, node->name);
   }
-  return ok ? NULL : sp_out_of_memory();
+  return ok && (out->clusters.count || take_all_members(&s, out)) ? NULL : sp_out_of_memory();
 }
