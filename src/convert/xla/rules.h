@@ -37,3 +37,7 @@ bool sp_xla_dimension_numbers(const sp_spot *spot, const ProtobufCMessageDescrip
 
 // A convolution or pooling with its channels first runs between two transpositions.
 void sp_move_channels_last(const sp_spot *spot);
+// A dilated convolution, with its channels last, gets a filter with zeros in it.
+void sp_remove_dilations(const sp_spot *spot);
+// An op without a kernel for bfloat16 runs between casts.
+void sp_widen_bfloat16(const sp_spot *spot);

@@ -67,6 +67,12 @@ static void convert_body(const sp_conversion *conversion, sp_body *body, sp_map 
     if (rule && sp_vertex_is(spot.vertex, rule->op))
       warn_of_survivor(conversion, spot.vertex, warned);
   }
+  count = body->vertices.count;
+  for (int i = 0; i < count && !body->editor->status; i++) {
+    sp_spot spot = sp_spot_of(body->vertices.items[i], in_frames);
+    sp_remove_dilations(&spot);
+    sp_widen_bfloat16(&spot);
+  }
 }
 
 sp_status *sp_convert_xla_ops(sp_conversion *conversion) {

@@ -273,5 +273,28 @@ def xla_products(p: Program) -> None:
     same_as_xla(p, function, normal(2, 4, 7, 6), normal(6, 3, 4, 2), normal(6, 2, 3, 2))
 
 
+@case
+def kernels_that_only_xla_has(p: Program) -> None:
+    """Dilated convolutions with their gradients, and ops that a CPU lacks in bfloat16."""
+
+    def function(x: Any, kernel: Any) -> Any:
+        window = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+        first = {"data_format": "NCHW", "dilations": [1, 1, 3, 2]}
+        volume = {"strides": [1] * 5, "padding": "VALID", "dilations": [1, 1, 2, 2, 1]}
+        results = []
+        for y in (
+            raw.Conv2D(input=x, filter=kernel, dilations=[1, 2, 3, 1], **window),
+            raw.Conv2D(input=tf.transpose(x, [0, 3, 1, 2]), filter=kernel, **first, **window),
+            raw.DepthwiseConv2dNative(input=x, filter=kernel, dilations=[1, 2, 2, 1], **window),
+            raw.Conv3D(input=x[None], filter=kernel[None], **volume),
+        ):
+            results += [y, *tf.gradients(tf.sin(y), [x, kernel])]
+        narrow = tf.cast(3 * x[0, 0, :, 0], tf.bfloat16)
+        return [*results, tf.cast(raw.Diag(diagonal=raw.Rint(x=narrow)), tf.float32)]
+
+    p.keys["atol"] = 1e-4
+    same_as_xla(p, function, normal(2, 7, 6, 2), normal(3, 2, 2, 3))
+
+
 if __name__ == "__main__":
     write_group("unrolling")
