@@ -22,7 +22,7 @@ static void remove_dynamic_size(sp_vertex *vertex) {
 static const sp_xla_rule other_rules[] = {
     {"XlaWhile", 0, rename_control_flow},
     {"XlaIf", 1, rename_control_flow},
-    {"XlaCallModule"},
+
     {"XlaDequantize"},
     {"XlaReducePrecision"},
     {"XlaRngBitGenerator"},
