@@ -90,7 +90,7 @@ endef
 TENSORFLOW_TESTS = -m pytest --quiet --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 KERAS_TESTS = $(wildcard tests/dropin/test_keras*.py) tests/dropin/test_examples.py
 WITH_TENSORFLOW := $(addprefix $(VENV)/,test.installed oracle.installed tf-keras.installed)
-WITH_OTHER_TOOLS := $(WITH_TENSORFLOW) $(VENV)/onnx.installed
+WITH_OTHER_TOOLS := $(WITH_TENSORFLOW) $(VENV)/onnx.installed $(VENV)/browser.installed
 WITH_SERVING_CLIENT := $(addprefix $(VENV)/,test.installed oracle.installed serving-api.installed)
 
 # Python is not built with ASan, so the runtime must come first; and Python never frees everything.

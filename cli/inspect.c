@@ -9,6 +9,7 @@
 #include "paths.h"
 #include "report.h"
 #include "softpod/tools.h"
+#include "text.h"
 
 typedef struct {
   run_options common; // The model, its tags and the mapped paths.
@@ -21,13 +22,21 @@ static bool is_same_file(const char *a, const char *b) {
   return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
+// A folder's model may be in a numbered folder within it, so the name decides.
+static bool is_part_of_model(const char *page, const char *model) {
+  struct stat status;
+  return is_same_file(page, model) ||
+         (!stat(page, &status) &&
+          (ends_with(page, "saved_model.pb") || ends_with(page, "saved_model.pbtxt")));
+}
+
 static bool check_usage(inspect_options *o, const name_list *operands) {
   if (!operands->count) return FAIL_USAGE("name a model, as in 'softpod inspect MODEL'");
   if (operands->count > 1)
     return FAIL_USAGE("unexpected '%s'; inspect takes one model", operands->items[1]);
   o->common.model = operands->items[0];
-  if (o->html && is_same_file(o->html, o->common.model))
-    return FAIL_USAGE("--html would overwrite the model, %s", o->common.model);
+  if (o->html && is_part_of_model(o->html, o->common.model))
+    return FAIL_USAGE("--html would overwrite a model, %s", o->html);
   return true;
 }
 

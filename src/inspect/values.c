@@ -132,9 +132,10 @@ static sp_value_info trace(const sp_describer *s, sp_outlet outlet, int steps) {
   sp_outlet source = {0};
   if (sp_vertex_is(vertex, SP_ARGUMENT_OP)) source = passed_for(s, vertex);
   else if (vertex->inputs.count &&
-           sp_op_among(vertex,
-                       "Identity ReadVariableOp GuaranteeConst XlaSharding TPUReplicatedInput "
-                       "TPUReplicatedOutput TPUPartitionedInput*"))
+           sp_op_among(
+               vertex,
+               "Identity Enter ReadVariableOp GuaranteeConst XlaSharding TPUReplicatedInput "
+               "TPUReplicatedOutput TPUPartitionedInput*"))
     source = vertex->inputs.items[0];
   if (!steps || !source.vertex) return stated;
   sp_value_info value = trace(s, source, steps - 1);

@@ -1,4 +1,5 @@
 // The variables that a graph declares, and the tensors that its checkpoint's index lists.
+#include <glob.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -23,13 +24,31 @@ static void list_variables(sp_describer *s) {
   }
 }
 
+// For model.meta, such a prefix as model.ckpt-100, if there is just one.
+static const char *sole_checkpoint_like(sp_notebook *book, const char *stem) {
+  sp_text pattern = {0};
+  for (const char *c = stem; *c; c++)
+    sp_text_format(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+  sp_text_format(&pattern, "[.-]*.index");
+  glob_t found = {0};
+  const char *prefix = NULL;
+  if (!glob(sp_note_text(book, &pattern), 0, NULL, &found) && found.gl_pathc == 1) {
+    const char *index = found.gl_pathv[0];
+    prefix = sp_note_format(book, "%.*s", (int)(strlen(index) - strlen(".index")), index);
+  }
+  globfree(&found);
+  return prefix;
+}
+
 // A SavedModel's own, or the one that a saver writes beside PREFIX.meta. NULL if there is none.
 static const char *find_checkpoint(const sp_describer *s) {
   if (s->model->variables_prefix) return s->model->variables_prefix;
   const char *path = s->model->path, *ending = strrchr(path, '.');
   if (!s->model->restore_op || !ending || strcmp(ending, ".meta") != 0) return NULL;
   const char *prefix = sp_note_format(s->book, "%.*s", (int)(ending - path), path);
-  return sp_is_file(sp_note_format(s->book, "%s.index", prefix)) ? prefix : NULL;
+  return sp_is_file(sp_note_format(s->book, "%s.index", prefix))
+             ? prefix
+             : sole_checkpoint_like(s->book, prefix);
 }
 
 typedef struct {

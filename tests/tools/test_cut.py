@@ -1,5 +1,6 @@
 """Inference out of TPUEstimator's graphs, against graphs that were built for inference."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -112,3 +113,23 @@ def test_a_strategy_train_function_gives_what_keras_predicts(softpod, tmp_path):
     loaded = tf.saved_model.load(str(tmp_path / "served"))
     got = loaded.signatures["serving_default"](images=tf.constant(expected["images"]))
     np.testing.assert_allclose(got["logits"], expected["logits"], atol=1e-5)
+
+
+def test_the_lines_that_inspect_suggests_train_and_convert(softpod, tmp_path, bert):
+    source, names = bert
+    (program,) = json.loads(softpod("inspect", source[0], "--json").stdout)["programs"]
+    assert len(program["host"]["iterators"]) == 1
+    assert program["run"]["argv"] == ["softpod", "run", *map(str, source)]
+    assert "global_step 1" in softpod(*program["run"]["argv"][1:]).stdout
+
+    forward = program["forward_pass"]
+    inputs = {candidate["tensor"]: candidate for candidate in forward["inputs"]}
+    features = ("input_ids", "input_mask", "segment_ids")
+    assert set(inputs) == {names[feature] for feature in features}
+    assert "word_embeddings" in inputs[names["input_ids"]]["first_use"]
+    softpod(*forward["argv"][1:])
+    batch = graphs.bert_examples(3)
+    serve = tf.saved_model.load(str(tmp_path / "forward_pass")).signatures["serving_default"]
+    got = serve(**{inputs[names[key]]["key"]: tf.constant(batch[key]) for key in features})
+    want = graphs.predict(graphs.bert, batch, source[2])
+    np.testing.assert_allclose(got["logits"], want["logits"], atol=1e-5)
