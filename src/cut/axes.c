@@ -84,7 +84,7 @@ static bool label_axes(const char *term, int rank, int labels[SP_MAX_RANK]) {
 static int einsum(const sp_axis_query *q, int input, int axis) {
   const char *equation = sp_vertex_string(q->vertex, "equation"), *arrow = strstr(equation, "->");
   const char *comma = strchr(equation, ',');
-  int from[SP_MAX_RANK], to[SP_MAX_RANK], rank = input_rank(q, input);
+  int from[SP_MAX_RANK] = {0}, to[SP_MAX_RANK] = {0}, rank = input_rank(q, input);
   if (!arrow || (input && !comma) || !label_axes(input ? comma + 1 : equation, rank, from) ||
       !label_axes(arrow + 2, output_type(q)->rank, to))
     return SP_AXIS_MIXED;

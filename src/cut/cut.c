@@ -61,7 +61,7 @@ static sp_status *claim(sp_editor *editor, sp_map *names, const char *name, cons
 static sp_status *add_outputs(sp_cutter *c) {
   sp_map keys = {0};
   for (size_t i = 0; i < c->options->output_count; i++) {
-    const char *key;
+    const char *key = NULL;
     sp_outlet tensor;
     SP_TRY(read_end(c, c->options->outputs[i], &key, &tensor));
     if (!key) key = sp_editor_format(c->editor, "%s", c->options->outputs[i]);

@@ -231,7 +231,7 @@ static sp_status *take_in(walk *w, visit at) {
     (void)add_name(w, &w->kept_frames, sp_vertex_string(enter, "frame_name"));
     at.depth++;
   }
-  at.depth -= enter == v;
+  at.depth -= sp_vertex_among(v, "Enter RefEnter");
   for (int i = 0; i < v->inputs.count; i++) SP_TRY(follow(w, &v->inputs.items[i], at.depth));
   int kept = 0;
   for (int i = 0; i < v->controls.count; i++) {

@@ -1,10 +1,14 @@
 """--inputs and --outputs, on graphs in text form."""
 
+import shlex
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from cli_support import FLOAT, constant, graph, load, node, placeholder
 
+SAVED = Path(__file__).parents[1] / "data/training"
 INT = "type: DT_INT32"
 CLUSTER = {"_tpu_replicate": 's: "cluster"'}
 FRAME = {"T": FLOAT, "frame_name": 's: "training"'}
@@ -109,3 +113,36 @@ def test_the_other_flags_need_outputs(softpod, tmp_path, flag):
 def test_a_malformed_graph_is_an_error(softpod, tmp_path, nodes):
     flags = "--outputs=y", "--remove-dropout", "--moving-averages", "--feed=input_0=[[1,2],[3,4]]"
     softpod(*graph(tmp_path, nodes), *flags, status=1)
+
+
+def convert_as_suggested(softpod, model):
+    lines = softpod("inspect", model).stdout.splitlines()
+    (line,) = (line for line in lines if line.strip().startswith("softpod convert"))
+    words = shlex.split(line)[1:]
+    assert "warning" not in softpod(*words).stderr
+    return words[words.index("--out") + 1]
+
+
+def test_the_suggested_cut_of_a_train_function_predicts_what_keras_does(softpod, tmp_path):
+    served = convert_as_suggested(softpod, SAVED / "strategy/model")
+    expected = SAVED / "strategy/expected.npz"
+    softpod("run", served, f"--feed=images={expected}[images]", "--out=o.npz")
+    np.testing.assert_allclose(load(tmp_path / "o.npz")["logits"], load(expected)["logits"],
+                               atol=1e-5)  # fmt: skip
+
+
+def test_the_suggested_cut_of_an_estimator_keeps_examples_apart(softpod, tmp_path):
+    served = convert_as_suggested(softpod, SAVED / "resnet/model.ckpt-0.meta")
+    images = np.random.default_rng(0).standard_normal((7, 6, 6, 3), np.float32)
+    for count in (2, 7):
+        np.savez(tmp_path / "x.npz", images=images[:count])
+        softpod("run", served, "--feeds=x.npz", f"--out={count}.npz")
+    few, many = (load(tmp_path / f"{count}.npz")["logits"] for count in (2, 7))
+    assert many.shape == (7, 3)
+    np.testing.assert_allclose(few, many[:2], rtol=0.01)  # It computes in bfloat16.
+
+
+def test_an_estimator_graph_resumes_its_training(softpod):
+    run = "run", SAVED / "resnet/model.ckpt-0.meta", "--steps=3"
+    softpod(*run, "--restore", SAVED / "resnet/model.ckpt-0", "--save=more/model")
+    assert "global_step 6\n" in softpod(*run, "--restore=more").stdout
