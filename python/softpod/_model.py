@@ -199,7 +199,7 @@ class Model:
 
     def close(self) -> None:
         """Frees the model, as soon as its sessions are closed too."""
-        self._handle = None
+        self._handle: Handle | None = None
 
     def __enter__(self) -> "Model":
         return self
@@ -214,7 +214,7 @@ class Model:
         raise TypeError("a softpod.Model cannot be copied or pickled; load it again")
 
     def _adopt(self, address: int) -> None:
-        self._handle: Handle | None = Handle(address, sp.model_free)
+        self._handle = Handle(address, sp.model_free)
         self._signatures = _read_signatures(address)
         self._notes: tuple[str, ...] = ()
 
