@@ -330,7 +330,7 @@ sp_status *sp_evaluate(const sp_program *program, sp_tensor *const *arguments, s
   if (!replicas) return sp_out_of_memory();
   for (int id = 0; id < count; id++) {
     replicas[id] = (sp_evaluated_replica){program, arguments, results};
-    if (arguments) arguments += program->body.parameters.count;
+    if (program->body.parameters.count) arguments += program->body.parameters.count;
     if (results) results += program->body.results.count;
   }
   sp_status *status = sp_evaluate_replicas(replicas, count, NULL, cancel);

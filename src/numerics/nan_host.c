@@ -80,7 +80,7 @@ static bool has_note(sp_notes *notes, const sp_tensor *value) {
 // A weight that is read in every step is scanned once. An address that is used again only costs a
 // message the variable's name.
 static bool was_scanned(const host_node *n, const sp_tensor *value) {
-  if (!n->call->node->inputs.count || value != n->before[0]) return false;
+  if (!n->call->node->inputs.count || !n->before[0] || value != n->before[0]) return false;
   sp_variable *variable = sp_variable_in(n->call->inputs[0]);
   if (atomic_load(&variable->last_scanned) == (uintptr_t)value) return true;
   if (!sp_all_finite(&value->type, value->data)) return false;
