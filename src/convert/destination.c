@@ -32,7 +32,8 @@ static bool may_replace_folder(const char *path, int *count) {
   *count = !folder;
   for (const struct dirent *entry; folder && (entry = readdir(folder));) {
     *count += !is_dots(entry);
-    is_model |= !strcmp(entry->d_name, "saved_model.pb") || !strcmp(entry->d_name, "saved_model.pbtxt");
+    is_model |=
+        !strcmp(entry->d_name, "saved_model.pb") || !strcmp(entry->d_name, "saved_model.pbtxt");
   }
   if (folder) closedir(folder);
   return is_model || !*count;
@@ -56,8 +57,9 @@ sp_status *sp_check_destination(const char *path, bool is_folder, bool force, sp
   for (int i = 0; i < inputs.count; i++) {
     SP_TRY(sp_real_path(inputs.items[i], arena, &input));
     if (is_within(real, input) || is_within(input, real))
-      return sp_error(SP_INVALID_ARGUMENT, "writing %s would change the input %s; choose another path",
-                      path, inputs.items[i]);
+      return sp_error(SP_INVALID_ARGUMENT,
+                      "writing %s would change the input %s; choose another path", path,
+                      inputs.items[i]);
   }
   return check_free(path, is_folder, force);
 }

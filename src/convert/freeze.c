@@ -132,7 +132,7 @@ static void retype_results(sp_vertex *vertex, const char *types_attr, const sp_b
 
 // `op` has no "Stateless" in front.
 static sp_status *freeze_control_flow(sp_vertex *vertex, const char *op, int depth) {
-  sp_body *function = NULL;
+  sp_body *function = &vertex->body->editor->stand_in;
   bool is_loop = !strcmp(op, "While");
   if (is_loop) {
     SP_TRY(specialise_attr(vertex, "cond", 0, depth, &function));

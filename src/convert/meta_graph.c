@@ -36,7 +36,8 @@ static sp_status *add_parts(sp_editor *editor, const Sp__TensorInfo *info, int d
     }
     return NULL;
   }
-  if (info->encoding_case != SP__TENSOR_INFO__ENCODING_COMPOSITE_TENSOR || depth > SP_PROTO_MAX_DEPTH)
+  if (info->encoding_case != SP__TENSOR_INFO__ENCODING_COMPOSITE_TENSOR ||
+      depth > SP_PROTO_MAX_DEPTH)
     return add_named(editor, sp_tensor_info_name(info), out);
   const ProtobufCMessage *composite = &info->composite_tensor->base;
   for (unsigned i = 0; i < composite->n_unknown_fields; i++) {
@@ -65,8 +66,10 @@ sp_status *sp_find_signature_def(const sp_editor *editor, const char *name,
     *out = editor->meta->signature_def[i]->value;
     return NULL;
   }
-  if (model->signature_count) SP_TRY(sp_model_find_signature(model, name, &(const sp_signature *){0}));
-  return sp_error(SP_NOT_FOUND, "it has no signature; name its tensors with --inputs and --outputs");
+  if (model->signature_count)
+    SP_TRY(sp_model_find_signature(model, name, &(const sp_signature *){0}));
+  return sp_error(SP_NOT_FOUND,
+                  "it has no signature; name its tensors with --inputs and --outputs");
 }
 
 static sp_status *add_loading_roots(sp_editor *editor, sp_vertices *roots) {
@@ -201,6 +204,7 @@ void sp_mend_meta_graph(sp_editor *editor) {
     meta->meta_info_def = sp_editor_message(editor, &sp__meta_graph_def__meta_info_def__descriptor);
   if (!meta->meta_info_def) return;
   meta->meta_info_def->n_tags = 0;
-  sp_message_append(editor, (void *)&meta->meta_info_def->tags, &meta->meta_info_def->n_tags, "serve");
+  sp_message_append(editor, (void *)&meta->meta_info_def->tags, &meta->meta_info_def->n_tags,
+                    "serve");
   mend_op_list(editor, meta->meta_info_def);
 }

@@ -9,7 +9,8 @@ static bool *find_effects(sp_body *body, sp_vertices order) {
   for (int i = 0; effects && i < order.count; i++) {
     const sp_vertex *vertex = order.items[i];
     bool *own = &effects[vertex->id];
-    for (int k = 0; k < vertex->inputs.count; k++) *own |= effects[vertex->inputs.items[k].vertex->id];
+    for (int k = 0; k < vertex->inputs.count; k++)
+      *own |= effects[vertex->inputs.items[k].vertex->id];
     for (int k = 0; k < vertex->controls.count; k++) *own |= effects[vertex->controls.items[k]->id];
     if (!*own) *own = sp_vertex_is_stateful(vertex);
   }

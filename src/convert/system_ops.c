@@ -37,8 +37,8 @@ static sp_status *give_answer(sp_vertex *vertex, const answer *given) {
   sp_vertex_reset(vertex, "NoOp");
   if (!given->dtype) return NULL;
   sp_tensor *value;
-  SP_TRY(sp_tensor_create(given->rank ? &SP_TYPE(given->dtype, 1) : &SP_SCALAR(given->dtype),
-                          &value));
+  SP_TRY(
+      sp_tensor_create(given->rank ? &SP_TYPE(given->dtype, 1) : &SP_SCALAR(given->dtype), &value));
   if (given->dtype != SP_STRING) sp_store_real(given->dtype, given->value, value->data);
   sp_vertex_make_constant(vertex, value);
   sp_tensor_release(value);

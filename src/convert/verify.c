@@ -80,7 +80,8 @@ static sp_status *check_edge(const sp_vertex *user, sp_outlet source) {
 static sp_status *check_wiring(const sp_body *body) {
   for (int i = 0; i < body->vertices.count; i++) {
     const sp_vertex *vertex = body->vertices.items[i];
-    for (int k = 0; k < vertex->inputs.count; k++) SP_TRY(check_edge(vertex, vertex->inputs.items[k]));
+    for (int k = 0; k < vertex->inputs.count; k++)
+      SP_TRY(check_edge(vertex, vertex->inputs.items[k]));
     for (int k = 0; k < vertex->controls.count; k++)
       SP_TRY(check_edge(vertex, (sp_outlet){vertex->controls.items[k]}));
     for (int k = 0; k < vertex->attrs.count; k++) {
@@ -126,6 +127,7 @@ static sp_status *check_ops(sp_editor *editor) {
 sp_status *sp_convert_verify(sp_conversion *conversion) {
   sp_editor *editor = conversion->editor;
   SP_TRY(check_ops(editor));
-  for (int b = 0; b <= editor->functions.count; b++) SP_TRY(check_wiring(sp_editor_body(editor, b)));
+  for (int b = 0; b <= editor->functions.count; b++)
+    SP_TRY(check_wiring(sp_editor_body(editor, b)));
   return sp_editor_check(editor);
 }
