@@ -196,7 +196,8 @@ static void draw_collectives(const sp_page *p, const sp_tallies *collectives) {
     SP_PUT(p, "<div class=collective><p><b>%s</b> <span class=dim>%s%s%s</span></p>",
            sp_html(p, tally->op, SP_HTML_LABEL), sp_count_phrase(p->book, tally->count, "node"),
            tally->groups ? ", " : "", sp_groups_phrase(p->book, tally));
-    if (!strcmp(tally->op, "CollectivePermute") && tally->group_size == 2) draw_pairs(p, tally);
+    bool has_pairs = !strcmp(tally->op, "CollectivePermute") && tally->group_size == 2;
+    if (tally->groups && has_pairs) draw_pairs(p, tally);
     else if (tally->groups) draw_groups(p, tally);
     SP_PUT(p, "</div>\n");
   }

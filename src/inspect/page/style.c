@@ -78,8 +78,8 @@ static const char *const rules[] = {
     ".collective p{margin:3px 0 6px}.wires{gap:8px 22px}",
     ".wire{display:flex;flex:0 1 auto;gap:12px;align-items:center;",
     "background:linear-gradient(var(--tpu),var(--tpu)) center/100% 2px no-repeat}",
-    ".bead{flex:none;min-width:24px;padding:0 4px;border:1.5px solid "
-    "var(--tpu);border-radius:12px;",
+    ".bead{flex:none;min-width:24px;padding:0 4px;",
+    "border:1.5px solid var(--tpu);border-radius:12px;",
     "background:var(--card);font:11px/21px var(--mono);text-align:center}",
     ".gap{flex:none;background:var(--wash);color:var(--tpu);padding:0 4px}",
     // Tables.
