@@ -16,9 +16,9 @@ typedef struct {
   int64_t *number;
   int64_t min, max;
   bool *is_given;      // For a flag that takes no value.
-  bool is_pair;        // Its value has an equals sign, with something before it.
   const char *implied; // If set, the value of the bare flag; another must follow an equals sign.
   int only_for;        // If not 0, the set of commands that have it, in a table that they share.
+  bool is_pair;        // Its value has an equals sign, with something before it.
 } flag;
 
 bool is_help_flag(const char *word);

@@ -45,7 +45,7 @@ def test_bench_help_has_the_documented_flags_and_fits_a_terminal(softpod):
         ("--steps 3", "softpod run MODEL --steps"),
         ("run", "softpod run MODEL"),
         ("run m.pb --fecth y", "did you mean --fetch?"),
-        ("run m.pb --output=o.npz", "did you mean --out?"),
+        ("run m.pb --outt=o.npz", "did you mean --out?"),
         ("run m.pb -steps 3", "did you mean --steps?"),
         ("run m.pb --zzzzzz", "unknown flag --zzzzzz\n"),
         ("run m.pb --fetch", "--fetch needs a value"),
