@@ -187,7 +187,9 @@ static sp_status *convert(const sp_model *model, const sp_convert_options *optio
   SP_TRY(sp_path_map_create(options->path_mappings, options->path_mapping_count, arena, &map));
   SP_TRY(sp_local_path(&map, sp_bytes_of(path), arena, &path));
   if (options->restore) SP_TRY(find_checkpoint(&map, options->restore, arena, &job.checkpoint));
-  SP_TRY(list_inputs(model, job.checkpoint, arena, &inputs));
+  // A plain graph holds no values, so it can be made of a SavedModel that has lost its own.
+  bool needs_values = options->format != SP_CONVERT_GRAPH || options->restore;
+  SP_TRY(list_inputs(model, needs_values ? job.checkpoint : NULL, arena, &inputs));
   if (options->format == SP_CONVERT_META && (job.checkpoint || options->init_count))
     SP_TRY(place_new_checkpoint(&job, path, inputs, arena));
   SP_TRY(sp_destination_open(path, options->format == SP_CONVERT_SAVED_MODEL, options->force,

@@ -87,6 +87,16 @@ def test_a_meta_graph_gets_a_checkpoint_of_its_own(softpod, tmp_path):
     assert "cpu.index exists" in softpod("convert", *source, "--out=cpu.meta", status=1).stderr
 
 
+def test_only_a_plain_graph_can_do_without_the_weights(softpod, tmp_path):
+    shutil.copytree(CASES / "models" / SAVED_MODELS[0] / "model", tmp_path / "bare")
+    softpod("convert", "bare", "--out=with.pb")
+    (shard,) = tmp_path.glob("bare/variables/*.data-*")
+    shard.unlink()
+    softpod("convert", "bare", "--out=without.pb")
+    assert (tmp_path / "without.pb").read_bytes() == (tmp_path / "with.pb").read_bytes()
+    assert f"{shard.name} is missing" in softpod("convert", "bare", "--out=o", status=1).stderr
+
+
 def test_a_plain_graph_keeps_its_initialisers(softpod, tmp_path):
     graph(tmp_path, COUNTER)
     softpod("convert", "graph.pbtxt", "--out=plain.pb")
