@@ -9,12 +9,15 @@
 #   make test             all the tests
 #   make test-drop-in     only those of the drop-in; TENSORFLOW=2.21.0 tries another version
 #   make test-tools       only those that give convert, check and inspect to other programs
+#   make test-pjrt        every conformance case on XLA's CPU plugin; `make test` runs a sample
+#   make gpu-check-folder pack scripts/gpu-check for a machine with a GPU; see docs/gpus.md
 #   make test-packages    install each kind of package, and train with it
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
 #   make differential     compare softpod with TensorFlow on random programs
 #   make bench            time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
+#   make bench-pjrt       time training steps on XLA's CPU plugin, beside JAX
 #   make bench-kernels    time its kernels beside oneDNN
 #   make bench-models     time the training of Keras models beside TensorFlow
 #   make bench-drop-in    time Model.fit on softpod's TPU, beside TensorFlow; see docs/drop-in.md
@@ -35,20 +38,24 @@ INSTALL_PACKAGES ?= scripts/install-packages
 PREFIX ?= /usr/local
 TENSORFLOW ?=
 SANITIZER ?=
+CASES ?=
 
 VENV := build/venv
 SANITIZERS_asan := address,undefined
 SANITIZERS_tsan := thread
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PRODUCTS := softpod softpod_serve softpod_shared softpod_tensorflow
+CPU_PLUGIN := $(CURDIR)/build/pjrt/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so
 
 # For the benchmarks. A Python that is named is used as it is; an empty JAX or ORT is left out.
 TF_PYTHON ?= build/peers/tf/bin/python
 JAX_PYTHON ?= build/peers/jax/bin/python
 ORT_PYTHON ?= $(if $(AVX2),,build/peers/ort/bin/python)
 WORKLOADS ?=
+TRAINING := train-mlp train-cnn train-transformer train-mlp-8 spmd-mlp
 AVX2 ?=
 THREADS ?= 1
+ENGINE ?=
 BENCH_FLAGS ?=
 RESULTS ?= build/bench$(if $(AVX2),-avx2).json
 CHART ?= $(RESULTS:.json=.svg)
@@ -62,7 +69,8 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
 .PHONY: bench-drop-in bench-serve soak-serve
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
-.PHONY: wheel deb install test-drop-in test-tools test-packages
+.PHONY: wheel deb install test-drop-in test-tools test-packages test-pjrt
+.PHONY: bench-pjrt gpu-check-folder
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
@@ -97,6 +105,11 @@ WITH_SERVING_CLIENT := $(addprefix $(VENV)/,test.installed oracle.installed serv
 PRELOAD_ASAN = ASAN_OPTIONS=detect_leaks=0 \
   LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6"
 
+# Without a plugin, the tests that need one skip. It is not instrumented, so TSan goes without.
+WITH_PLUGIN := test test-drop-in test-pjrt asan
+$(WITH_PLUGIN): export SOFTPOD_TEST_PLUGIN ?= $(if $(filter x86_64,$(shell uname -m)),$(CPU_PLUGIN))
+$(WITH_PLUGIN): build/pjrt.installed
+
 all:
 	@$(INSTALL_PACKAGES) build
 	$(call build,build,,$(PRODUCTS))
@@ -124,6 +137,18 @@ test: with-tests $(WITH_OTHER_TOOLS) $(WITH_SERVING_CLIENT)
 
 test-tools: all $(WITH_OTHER_TOOLS)
 	$(run_tool_tests)
+
+test-pjrt: all
+	$(VENV)/bin/python -m pytest --quiet --numprocesses=$(JOBS) --all-cases \
+	  tests/conformance/test_pjrt.py
+
+build/pjrt.installed: scripts/requirements-pjrt.txt | $(VENV)/test.installed
+	$(VENV)/bin/python $(PIP_INSTALL) --no-deps --upgrade --target build/pjrt --requirement $<
+	@touch $@
+
+gpu-check-folder: all $(call environments,$(TF_PYTHON))
+	$(call build,build,,run_many)
+	@PYTHONPATH=tests/conformance $(TF_PYTHON) bench/gpu/pack.py $(CASES)
 
 test-drop-in: all $(if $(TENSORFLOW),build/tensorflow/$(TENSORFLOW).installed,$(WITH_TENSORFLOW))
 	@$(INSTALL_PACKAGES) demo
@@ -159,8 +184,12 @@ differential: all $(VENV)/oracle.installed
 bench: all $(call environments,$(TF_PYTHON) $(JAX_PYTHON) $(ORT_PYTHON))
 	$(TF_PYTHON) bench/compare/measure.py --softpod build/softpod --tf '$(TF_PYTHON)' \
 	  --jax '$(JAX_PYTHON)' --ort '$(ORT_PYTHON)' --cache build/bench-cache --json $(RESULTS) \
-	  $(if $(AVX2),--avx2) $(BENCH_FLAGS) $(WORKLOADS)
+	  $(if $(AVX2),--avx2) $(if $(ENGINE),--with='--engine $(ENGINE)') $(BENCH_FLAGS) $(WORKLOADS)
 	@$(TF_PYTHON) bench/compare/report.py $(RESULTS) --chart $(CHART)
+
+bench-pjrt: build/pjrt.installed
+	@$(MAKE) bench ENGINE='pjrt:$(CPU_PLUGIN)' ORT_PYTHON= RESULTS=build/bench-pjrt.json \
+	  BENCH_FLAGS='--peers jax $(BENCH_FLAGS)' WORKLOADS='$(or $(WORKLOADS),$(TRAINING))'
 
 bench-kernels:
 	@$(INSTALL_PACKAGES) build test onednn

@@ -136,6 +136,8 @@ def measure(
     cells: dict[str, Cell] = {}
     for column, setting, mode, env in settings(work, cold, options.avx2):
         family = column.split("-")[0]
+        if family not in options.peers:
+            continue
         cells[column] = {"missing": True}
         if family in pythons:
             if family == "ort" and not (folder / "model.onnx").exists():
@@ -181,6 +183,13 @@ def parse() -> argparse.Namespace:
             help=f"has {', '.join(modules)}",
         )
     parser.add_argument(
+        "--peers",
+        type=lambda names: names.split(","),
+        default=list(MODULES),
+        metavar="A,B",
+        help=f"which to run (default: {','.join(MODULES)})",
+    )
+    parser.add_argument(
         "--avx2", action="store_true", help="cap everyone to AVX2, and leave out ONNX Runtime"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every measurement here")
@@ -197,6 +206,8 @@ def parse() -> argparse.Namespace:
     options = parser.parse_intermixed_args()
     if unknown := set(options.workloads) - set(NAMES):
         parser.error(f"no workload named {', '.join(sorted(unknown))}")
+    if unknown := set(options.peers) - set(MODULES):
+        parser.error(f"no peer named {', '.join(sorted(unknown))}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if options.softpod:

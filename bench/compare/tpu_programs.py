@@ -84,18 +84,21 @@ def model_parallel(work: Workload, fed: Weights, x: Tensor, y: Tensor) -> Tensor
     return v1.tpu.rewrite(step, [x, y], device_assignment=assignment, xla_options=options)[0]
 
 
-def training(work: Workload, weights: Weights, batch: Weights) -> list[str]:
-    initial = work.variables(weights)
-    np.savez("feeds.npz", **initial, **batch)
+def training_graph(work: Workload, feeds: Weights) -> None:
+    """It holds no values: `init` takes the variables' as feeds, and `result` the batch."""
     with tf.Graph().as_default():
-        fed = {
-            name: v1.placeholder(a.dtype, a.shape, name) for name, a in (initial | batch).items()
-        }
+        fed = {name: v1.placeholder(a.dtype, a.shape, name) for name, a in feeds.items()}
         x, y = fed.pop("x"), fed.pop("y")
         v1.tpu.initialize_system()
         tf.identity((model_parallel if work.split else data_parallel)(work, fed, x, y), "result")
         tf.group(v1.get_collection("init"), name="init")
         save_graph()
+
+
+def training(work: Workload, weights: Weights, batch: Weights) -> list[str]:
+    feeds = work.variables(weights) | batch
+    np.savez("feeds.npz", **feeds)
+    training_graph(work, feeds)
     return [
         "model.pb",
         "--init",

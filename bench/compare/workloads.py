@@ -36,12 +36,13 @@ def cnn(o: Any, w: Weights, x: Tensor) -> Tensor:
     for i in range(3):
         x = o.batch_norm(o.conv(x, w[f"w{i}"]), w[f"gain{i}"], w[f"b{i}"])
         x = o.max_pool(o.relu(x), 2)
-    return o.dense(o.reshape(x, (-1, 2048)), w["w"], w["b"])
+    return o.dense(o.reshape(x, (-1, int(w["w"].shape[0]))), w["w"], w["b"])
 
 
-def cnn_shapes() -> Shapes:
-    shapes: Shapes = {"w": (2048, 10), "b": (10,)}
-    for i, (m, n) in enumerate([(3, 32), (32, 64), (64, 128)]):
+def cnn_shapes(width: int) -> Shapes:
+    """For images of 32 x 32. The first convolution has `width` channels."""
+    shapes: Shapes = {"w": (64 * width, 10), "b": (10,)}
+    for i, (m, n) in enumerate([(3, width), (width, 2 * width), (2 * width, 4 * width)]):
         shapes |= {f"w{i}": (3, 3, m, n), f"gain{i}": (n,), f"b{i}": (n,)}
     return shapes
 
@@ -167,7 +168,7 @@ class Workload:
 MLP = Workload("train", 128, mlp, mlp_shapes(784, 1024, 1024, 10), (512, 784), rate=0.02)
 WORKLOADS = {
     "train-mlp": MLP,
-    "train-cnn": Workload("train", 128, cnn, cnn_shapes(), (64, 32, 32, 3), rate=3e-4),
+    "train-cnn": Workload("train", 128, cnn, cnn_shapes(32), (64, 32, 32, 3), rate=3e-4),
     "train-transformer": Workload(
         "train",
         64,
