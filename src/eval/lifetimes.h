@@ -6,10 +6,10 @@
 typedef struct sp_lifetime {
   // The values of this instruction's block that nothing needs after it, as a list.
   const sp_instr *first_spent, *next_spent;
+  int depth; // Of its block; 0 for the program's body.
 
   // Private.
   const sp_instr *last_user; // In its own block; NULL if that block yields it.
-  int depth;
 } sp_lifetime;
 
 // By id. NULL without memory.

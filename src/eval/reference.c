@@ -1,12 +1,12 @@
 // The reference evaluator. Each replica runs until it ends or reaches a host call or a collective.
 // The host calls are then made in the replicas' order, and a group goes on once all of its members
-// wait at the same collective.
+// wait at the same collective. Errands are begun for all replicas before any goes on, so that
+// devices work side by side.
 #include "eval/reference.h"
 
 #include <string.h>
 
 #include "eval/eval.h"
-#include "eval/lifetimes.h"
 
 typedef struct {
   const sp_instr *control; // The while or case that the block belongs to; NULL for the body.
@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
   sp_tensor *value;
-  // For a while or case: its carried or final values.
+  // For a while, case or errand: its carried or final values.
   sp_tensor **yields;
   int yield_count;
 } slot;
@@ -38,6 +38,8 @@ typedef struct {
   sp_arena arena;
   replica *replicas;
   SP_VECTOR(const void *) operands; // Of one pure instruction or host call.
+  // What the instruction in hand holds: fetched operands, or an errand's operands and results.
+  SP_VECTOR(sp_tensor *) held;
   // Of one collective, by replica.
   const void **sent;
   void **received;
@@ -59,6 +61,50 @@ static sp_status *renew(replica *r, const sp_instr *instr) {
   return sp_tensor_create(&instr->type, &r->slots[instr->id].value);
 }
 
+static bool is_errand(const sp_instr *instr) {
+  return instr->op == SP_OP_HOST_CALL && instr->type.dtype == SP_NO_DTYPE;
+}
+
+// Takes over the reference, if there is one.
+static sp_status *hold(machine *m, sp_tensor *tensor) {
+  if (SP_PUSH(&m->arena, &m->held, tensor)) return NULL;
+  sp_tensor_release(tensor);
+  return sp_out_of_memory();
+}
+
+static void release_held(machine *m) {
+  sp_tensor_release_all(m->held.items, m->held.count);
+  m->held.count = 0;
+}
+
+// The value with its elements, until release_held.
+static sp_status *fetch(machine *m, const replica *r, const sp_instr *instr, sp_tensor **out) {
+  *out = value_of(r, instr);
+  if (!sp_tensor_is_absent(*out)) return NULL;
+  SP_TRY(sp_tensor_fetch(*out, out));
+  return hold(m, *out);
+}
+
+static sp_status *fetch_int(machine *m, const replica *r, const sp_instr *instr, int64_t *out) {
+  sp_tensor *scalar;
+  SP_TRY(fetch(m, r, instr, &scalar));
+  *out = sp_tensor_int(scalar, 0);
+  release_held(m);
+  return NULL;
+}
+
+static sp_status *make_room_for_yields(machine *m, slot *own, int count) {
+  if (!own->yields) own->yields = SP_NEW(&m->arena, sp_tensor *, count);
+  if (!own->yields) return sp_out_of_memory();
+  own->yield_count = count;
+  return NULL;
+}
+
+static void drop(slot *own) {
+  sp_tensor_release_all(&own->value, 1);
+  sp_tensor_release_all(own->yields, own->yield_count);
+}
+
 // ---- Blocks ----
 
 static void enter(replica *r, const sp_instr *control, const sp_block *block,
@@ -75,41 +121,52 @@ static void set_yields(replica *r, slot *control, sp_instr *const *values) {
 
 static sp_status *start_control(machine *m, replica *r, const sp_instr *instr) {
   slot *own = &r->slots[instr->id];
-  if (!own->yields) {
-    own->yields = SP_NEW(&m->arena, sp_tensor *, sp_yields_of(instr)->count);
-    if (!own->yields) return sp_out_of_memory();
-    own->yield_count = sp_yields_of(instr)->count;
-  }
+  SP_TRY(make_room_for_yields(m, own, sp_yields_of(instr)->count));
   int64_t block = 0;
   if (instr->op == SP_OP_WHILE) set_yields(r, own, instr->operands);
-  else block = sp_tensor_int(value_of(r, instr->operands[0]), 0);
+  else SP_TRY(fetch_int(m, r, instr->operands[0], &block));
   if (block < 0 || block >= instr->block_count) block = instr->block_count - 1;
   enter(r, instr, &instr->blocks[block], own->yields);
   return NULL;
 }
 
-static void leave(replica *r) {
+// Of a block that has just been left: those that it defined itself.
+static void drop_own_values(replica *r, const sp_instrs *values) {
+  for (int i = 0; i < values->count; i++)
+    if (r->lifetimes[values->items[i]->id].depth == r->depth) drop(&r->slots[values->items[i]->id]);
+}
+
+// A carried value has one holder at a time, so that an errand may reuse its memory.
+static sp_status *leave(machine *m, replica *r) {
   frame ended = r->frames[--r->depth];
-  if (!ended.control) return;
+  if (!ended.control) return NULL;
   slot *own = &r->slots[ended.control->id];
   const sp_block *condition = &ended.control->blocks[0];
   bool loops = ended.control->op == SP_OP_WHILE;
-  if (loops && ended.block == condition) {
-    if (sp_tensor_int(value_of(r, condition->results.items[0]), 0))
-      enter(r, ended.control, &ended.control->blocks[1], own->yields);
-    return;
+  bool has_tested = loops && ended.block == condition;
+  int64_t goes_on = 0;
+  if (has_tested) SP_TRY(fetch_int(m, r, condition->results.items[0], &goes_on));
+  else set_yields(r, own, ended.block->results.items);
+  drop_own_values(r, &ended.block->parameters);
+  drop_own_values(r, &ended.block->results);
+  if (goes_on) {
+    enter(r, ended.control, &ended.control->blocks[1], own->yields);
+    sp_tensor_release_all(own->yields, own->yield_count);
+  } else if (loops && !has_tested) {
+    enter(r, ended.control, condition, own->yields);
   }
-  set_yields(r, own, ended.block->results.items);
-  if (loops) enter(r, ended.control, condition, own->yields);
+  return NULL;
 }
 
 // ---- One replica ----
 
 static sp_status *compute(machine *m, replica *r, const sp_instr *instr) {
   m->operands.count = 0;
-  for (int i = 0; i < instr->operand_count; i++)
-    if (!SP_PUSH(&m->arena, &m->operands, value_of(r, instr->operands[i])->data))
-      return sp_out_of_memory();
+  for (int i = 0; i < instr->operand_count; i++) {
+    sp_tensor *operand;
+    SP_TRY(fetch(m, r, instr->operands[i], &operand));
+    if (!SP_PUSH(&m->arena, &m->operands, operand->data)) return sp_out_of_memory();
+  }
   SP_TRY(renew(r, instr));
   sp_tensor *result = value_of(r, instr);
   if (instr->op == SP_OP_HOST_CALL)
@@ -130,7 +187,7 @@ static sp_status *execute(machine *m, replica *r, const sp_instr *instr) {
     assign(value, r->slots[instr->operands[0]->id].yields[instr->attrs.index]);
     return NULL;
   case SP_OP_HOST_CALL:
-    if (!r->given->call_host)
+    if (!r->given->call_host && !is_errand(instr))
       return sp_error(SP_UNIMPLEMENTED, "the evaluator has no host to call");
     r->waits_at = instr;
     return NULL;
@@ -148,15 +205,16 @@ static sp_status *execute(machine *m, replica *r, const sp_instr *instr) {
 static void drop_values_spent_by(replica *r, const sp_instr *user) {
   for (const sp_instr *x = r->lifetimes[user->id].first_spent; x;
        x = r->lifetimes[x->id].next_spent)
-    sp_tensor_release_all(&r->slots[x->id].value, 1);
+    drop(&r->slots[x->id]);
 }
 
 static sp_status *advance(machine *m, replica *r) {
   while (r->depth && !r->waits_at) {
     SP_TRY(sp_cancel_check(m->cancel));
+    release_held(m);
     frame *top = &r->frames[r->depth - 1];
     if (top->next) drop_values_spent_by(r, top->block->instrs.items[top->next - 1]);
-    if (top->next == top->block->instrs.count) leave(r);
+    if (top->next == top->block->instrs.count) SP_TRY(leave(m, r));
     else SP_TRY(execute(m, r, top->block->instrs.items[top->next++]));
   }
   return NULL;
@@ -164,7 +222,7 @@ static sp_status *advance(machine *m, replica *r) {
 
 static sp_status *make_host_calls(machine *m, bool *progressed) {
   for (replica *r = m->replicas; r < m->replicas + m->count; r++) {
-    if (!r->waits_at || r->waits_at->op != SP_OP_HOST_CALL) continue;
+    if (!r->waits_at || r->waits_at->op != SP_OP_HOST_CALL || is_errand(r->waits_at)) continue;
     SP_TRY(compute(m, r, r->waits_at));
     r->waits_at = NULL;
     *progressed = true;
@@ -174,9 +232,13 @@ static sp_status *make_host_calls(machine *m, bool *progressed) {
 
 // ---- Collectives ----
 
-// Every replica takes part in a permute, as if in one group.
+// Every replica takes part in a permute or a joint errand, as if in one group.
+static bool is_for_all(const sp_instr *instr) {
+  return instr->op == SP_OP_PERMUTE || is_errand(instr);
+}
+
 static int group_count(const sp_instr *instr) {
-  return instr->op == SP_OP_PERMUTE ? 1 : instr->attrs.groups.count;
+  return is_for_all(instr) ? 1 : instr->attrs.groups.count;
 }
 
 static int group_size(const machine *m, const sp_instr *instr) {
@@ -184,7 +246,7 @@ static int group_size(const machine *m, const sp_instr *instr) {
 }
 
 static replica *member_of(const machine *m, const sp_instr *instr, int group, int index) {
-  if (instr->op == SP_OP_PERMUTE) return &m->replicas[index];
+  if (is_for_all(instr)) return &m->replicas[index];
   return &m->replicas[instr->attrs.groups.members[group * group_size(m, instr) + index]];
 }
 
@@ -210,8 +272,10 @@ static const replica *find_member(const machine *m, const replica *leader, const
 static sp_status *run_group(machine *m, const sp_instr *instr, int group) {
   for (int i = 0; i < group_size(m, instr); i++) {
     replica *r = member_of(m, instr, group, i);
+    sp_tensor *operand;
+    SP_TRY(fetch(m, r, r->waits_at->operands[0], &operand));
     SP_TRY(renew(r, r->waits_at));
-    m->sent[r->id] = value_of(r, r->waits_at->operands[0])->data;
+    m->sent[r->id] = operand->data;
     m->received[r->id] = value_of(r, r->waits_at)->data;
     r->waits_at = NULL;
   }
@@ -222,7 +286,7 @@ static sp_status *run_complete_groups(machine *m, bool *progressed) {
   const sp_instr *tried = NULL;
   for (int id = 0; id < m->count; id++) {
     const sp_instr *instr = m->replicas[id].waits_at;
-    if (!instr || instr == tried) continue;
+    if (!instr || instr == tried || is_errand(instr)) continue;
     tried = instr;
     for (int group = 0; group < group_count(instr); group++) {
       if (find_member(m, &m->replicas[id], instr, group, false)) continue;
@@ -250,6 +314,47 @@ static sp_status *report_mismatch(const machine *m, const replica *stuck) {
   return instr->origin ? sp_annotate(status, "node '%s'", instr->origin) : status;
 }
 
+// ---- Errands ----
+
+// The replicas from `first` on wait at the errand.
+static sp_status *run_errand(machine *m, replica *first, int count) {
+  const sp_instr *instr = first->waits_at;
+  const sp_errand *errand = &first->given->errands[instr->attrs.index];
+  release_held(m);
+  for (replica *r = first; r < first + count; r++) {
+    for (int i = 0; i < instr->operand_count; i++)
+      SP_TRY(hold(m, sp_tensor_retain(value_of(r, instr->operands[i]))));
+    drop_values_spent_by(r, instr);
+    SP_TRY(make_room_for_yields(m, &r->slots[instr->id], errand->result_count));
+  }
+  int next = m->held.count;
+  // One more, so that the list exists even if the errand takes and gives nothing.
+  for (int i = 0; i <= count * errand->result_count; i++) SP_TRY(hold(m, NULL));
+  if (errand->is_last && count == m->count) m->cancel = NULL;
+  SP_TRY(first->given->run_errand(
+      first->given->host,
+      &(sp_errand_run){instr->attrs.index, first->id, count, m->held.items, m->held.items + next}));
+  for (replica *r = first; r < first + count; r++) {
+    for (int i = 0; i < errand->result_count; i++)
+      assign(&r->slots[instr->id].yields[i], m->held.items[next++]);
+    r->waits_at = NULL;
+  }
+  release_held(m);
+  return NULL;
+}
+
+static sp_status *run_ready_errands(machine *m, bool *progressed) {
+  for (replica *r = m->replicas; r < m->replicas + m->count; r++) {
+    const sp_instr *instr = r->waits_at;
+    if (!instr || !is_errand(instr)) continue;
+    bool is_joint = r->given->errands[instr->attrs.index].is_joint;
+    if (is_joint && (r->id || find_member(m, r, instr, 0, false))) continue;
+    SP_TRY(run_errand(m, r, is_joint ? m->count : 1));
+    *progressed = true;
+  }
+  return NULL;
+}
+
 // ---- The whole program ----
 
 static sp_status *run(machine *m) {
@@ -261,6 +366,8 @@ static sp_status *run(machine *m) {
     }
     if (!waiter) return NULL;
     bool progressed = false;
+    SP_TRY(run_ready_errands(m, &progressed));
+    if (progressed) continue;
     SP_TRY(make_host_calls(m, &progressed));
     SP_TRY(run_complete_groups(m, &progressed));
     if (!progressed) return report_mismatch(m, waiter);
@@ -286,8 +393,8 @@ static sp_status *start(machine *m, const sp_evaluated_replica *given) {
     replica *r = &m->replicas[id];
     r->id = id;
     r->given = &given[id];
-    r->lifetimes = id && program == given[id - 1].program ? r[-1].lifetimes
-                                                          : sp_find_lifetimes(program, &m->arena);
+    r->lifetimes = id && program == given[id - 1].program ? r[-1].lifetimes : given[id].lifetimes;
+    if (!r->lifetimes) r->lifetimes = sp_find_lifetimes(program, &m->arena);
     r->slots = SP_NEW(&m->arena, slot, program->id_limit);
     if (!r->lifetimes || !r->slots) return sp_out_of_memory();
     SP_TRY(check_arguments(&program->body.parameters, given[id].arguments));
@@ -303,10 +410,7 @@ static void deliver(const replica *r) {
 }
 
 static void release_values(replica *r) {
-  for (int id = 0; r->slots && id < r->given->program->id_limit; id++) {
-    sp_tensor_release(r->slots[id].value);
-    sp_tensor_release_all(r->slots[id].yields, r->slots[id].yield_count);
-  }
+  for (int id = 0; r->slots && id < r->given->program->id_limit; id++) drop(&r->slots[id]);
 }
 
 sp_status *sp_evaluate_replicas(const sp_evaluated_replica *replicas, int count, sp_pool *pool,
@@ -314,6 +418,7 @@ sp_status *sp_evaluate_replicas(const sp_evaluated_replica *replicas, int count,
   machine m = {count, pool, cancel};
   sp_status *status = start(&m, replicas);
   if (!status) status = run(&m);
+  release_held(&m);
   for (int id = 0; m.replicas && id < count; id++) {
     if (!status) deliver(&m.replicas[id]);
     release_values(&m.replicas[id]);

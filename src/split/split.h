@@ -9,8 +9,9 @@
 #include "ir/ir.h"
 
 typedef struct sp_segment {
-  // It has no host call. Unless the replicas run apart it has as many as the original, and may have
-  // collectives; otherwise it has one.
+  // It has no host call. Either it has the original's replicas, and may have collectives, or it has
+  // one, and each replica runs it alone. That is always so if they run apart, and otherwise inside
+  // a loop that comes back to the host only to be cancelled.
   sp_program *program;
   // By parameter: the result that is its next value, and so may take its memory, or -1.
   const int *successors;
@@ -24,18 +25,21 @@ typedef struct sp_split {
 
 typedef struct sp_split_options {
   // The replicas may take different paths or run different programs, so each runs its segments
-  // alone, and they meet on the host for collectives.
+  // alone, and they meet on the host for collectives. Otherwise all must reach the same host calls
+  // and collectives.
   bool runs_apart;
   // By parameter: the result that is its next value, or -1. May be NULL.
   const int *successors;
 } sp_split_options;
 
-// The program outlives the split. One that needs no host has a single segment.
+// The program outlives the split. One that needs no host has a single segment, or none if it
+// computes nothing. Even then only the stepper knows the segment's arguments and results: large
+// constants are arguments, and what is unused, or returned as it came, passes the segment by.
 SP_MUST_USE sp_status *sp_split_program(const sp_program *program, sp_split_options options,
                                         sp_split **out);
 void sp_split_free(sp_split *split);
 
-// One run of a segment: by every replica, or by one that runs apart. Tensors may be absent.
+// One run of a segment: by every replica, or by one alone. Tensors may be absent.
 typedef struct sp_segment_run {
   int segment, first_replica, replica_count;
   sp_tensor *const *arguments; // [replica][parameter]
@@ -47,8 +51,10 @@ typedef struct sp_segment_run {
 typedef struct sp_stepped_replica {
   const sp_split *split;
   sp_tensor *const *arguments;
-  const bool *may_spend; // By parameter, or NULL for none. Only a launch's last work spends one.
-  sp_tensor **results;   // Set only on success. The caller releases them.
+  // By parameter, or NULL for none. Only a launch's last work spends one. The caller sees to it
+  // that the tensor is not also an argument that must stay.
+  const bool *may_spend;
+  sp_tensor **results; // Set only on success. The caller releases them.
 } sp_stepped_replica;
 
 typedef struct sp_stepping {
