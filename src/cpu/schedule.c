@@ -3,8 +3,8 @@
 #include <limits.h>
 
 #include "cpu/absorb.h"
-#include "cpu/distribute.h"
 #include "passes/counted.h"
+#include "passes/distribute.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -168,6 +168,11 @@ static sp_status *schedule_block(const scheduler *s, const sp_block *block,
   return NULL;
 }
 
+static bool absorbs_sum(const sp_instr *instr, const bool *varying) {
+  return sp_sums_leading_axis(instr) && varying[instr->operands[0]->id] &&
+         varying[instr->operands[1]->id];
+}
+
 // Sets *out to each value's `varying`, by id, or to NULL if the replicas must run alone.
 static sp_status *prepare_lanes(sp_program *program, const bool *shared_parameters,
                                 sp_settings settings, sp_arena *arena, bool **out) {
@@ -178,7 +183,7 @@ static sp_status *prepare_lanes(sp_program *program, const bool *shared_paramete
   if (!varying) return sp_out_of_memory();
   if (sp_find_varying(program, shared_parameters, varying)) return NULL;
   if (program->replica_count > 1 && sp_optimises(settings, SP_OPT_DISTRIBUTE))
-    SP_TRY(sp_distribute_all_reduces(program, varying));
+    SP_TRY(sp_distribute_all_reduces(program, varying, absorbs_sum));
   if (program->id_limit > ids) {
     varying = SP_NEW(arena, bool, program->id_limit);
     if (!varying) return sp_out_of_memory();

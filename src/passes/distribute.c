@@ -1,6 +1,5 @@
-#include "cpu/distribute.h"
+#include "passes/distribute.h"
 
-#include "cpu/absorb.h"
 #include "passes/rewriter.h"
 
 typedef struct {
@@ -11,6 +10,7 @@ typedef struct {
 
 // The arrays go by id, and cover the program as it came.
 typedef struct {
+  sp_absorbs_sum *absorbs;
   bool *varying;
   const int *uses;
   value_facts *facts;
@@ -46,8 +46,7 @@ static bool can_sum_early(const distributor *d, const sp_instr *x, const sp_bloc
 static bool leads_to_product(const distributor *d, const sp_instr *instr, const sp_block *block) {
   // Narrower floats would be rounded at other points.
   if (instr->type.dtype != SP_F32 && instr->type.dtype != SP_F64) return false;
-  if (sp_sums_leading_axis(instr))
-    return d->varying[instr->operands[0]->id] && d->varying[instr->operands[1]->id];
+  if (d->absorbs(instr, d->varying)) return true;
   for (int i = 0; i < instr->operand_count; i++)
     if (is_term(d, instr, i) && can_sum_early(d, instr->operands[i], block)) return true;
   return false;
@@ -55,7 +54,7 @@ static bool leads_to_product(const distributor *d, const sp_instr *instr, const 
 
 static void pass_sum_up(distributor *d, const sp_instr *x, const sp_block *block,
                         const sp_groups *groups) {
-  if (sp_is_product(x->op) || !can_sum_early(d, x, block)) return;
+  if (!can_sum_early(d, x, block) || d->absorbs(x, d->varying)) return;
   d->facts[x->id].summed_over = groups;
   d->found_any = true;
 }
@@ -102,9 +101,9 @@ static sp_value sum_terms(sp_builder *b, sp_instr *instr, void *context) {
   return NULL;
 }
 
-sp_status *sp_distribute_all_reduces(sp_program *program, bool *varying) {
+sp_status *sp_distribute_all_reduces(sp_program *program, bool *varying, sp_absorbs_sum *absorbs) {
   sp_arena scratch = {0};
-  distributor d = {varying, sp_count_uses(program, &scratch),
+  distributor d = {absorbs, varying, sp_count_uses(program, &scratch),
                    SP_NEW(&scratch, value_facts, program->id_limit)};
   sp_status *status = d.uses && d.facts ? NULL : sp_out_of_memory();
   if (!status) survey(&d, &program->body);
