@@ -188,7 +188,8 @@ bench: all $(call environments,$(TF_PYTHON) $(JAX_PYTHON) $(ORT_PYTHON))
 	@$(TF_PYTHON) bench/compare/report.py $(RESULTS) --chart $(CHART)
 
 bench-pjrt: build/pjrt.installed
-	@$(MAKE) bench ENGINE='pjrt:$(CPU_PLUGIN)' ORT_PYTHON= RESULTS=build/bench-pjrt.json \
+	@$(MAKE) bench ENGINE='pjrt:$(CPU_PLUGIN),cache=$(CURDIR)/build/bench-cache/pjrt' \
+	  ORT_PYTHON= RESULTS=build/bench-pjrt.json \
 	  BENCH_FLAGS='--peers jax $(BENCH_FLAGS)' WORKLOADS='$(or $(WORKLOADS),$(TRAINING))'
 
 bench-kernels:

@@ -9,8 +9,9 @@
 
 // Starts the TPU system and registers the ops. On failure it writes a message, and may be retried.
 SP_API sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision, int strict,
-                                       int check_numerics, const sp_path_mapping *mappings,
-                                       size_t mapping_count, char *message, size_t message_size);
+                                       int check_numerics, const char *engine,
+                                       const sp_path_mapping *mappings, size_t mapping_count,
+                                       char *message, size_t message_size);
 SP_API void softpod_tensorflow_use_eager_context(TFE_Context *context);
 SP_API int softpod_tensorflow_is_in_foreign_call(void);
 // For launch counts and profiles.
@@ -27,8 +28,9 @@ static bool load(const sp_session_options *options, TF_Status *status) {
 }
 
 sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision, int strict,
-                                int check_numerics, const sp_path_mapping *mappings,
-                                size_t mapping_count, char *message, size_t message_size) {
+                                int check_numerics, const char *engine,
+                                const sp_path_mapping *mappings, size_t mapping_count,
+                                char *message, size_t message_size) {
   const char *missing = tf_find_functions();
   if (missing) {
     (void)snprintf(message, message_size,
@@ -43,6 +45,7 @@ sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision, 
                                 .precision = precision,
                                 .strict = strict,
                                 .check_numerics = check_numerics,
+                                .engine = engine,
                                 .path_mappings = mappings,
                                 .path_mapping_count = mapping_count};
   TF_Status *status = tf.NewStatus();

@@ -88,6 +88,7 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
       {"cores", "N", "TPU cores (default 8)", .number = &c->cores, 1, 65536},
       {"threads", "N", "threads that compute (default: one for each CPU)", .number = &c->threads, 1,
        1024},
+      {"engine", "NAME", "cpu (default), cuda, pjrt:PLUGIN.so or reference", .text = &c->engine},
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
        .text = &c->precision},
       {"enable_batching", .help = "run concurrent requests together", SWITCH(&s->batching)},

@@ -8,7 +8,7 @@
 typedef struct sv_command_line {
   const char *model; // The operand.
   const char *model_name, *model_base_path, *model_config_file, *saved_model_tags;
-  const char *host, *port, *rest_api_port, *precision;
+  const char *host, *port, *rest_api_port, *engine, *precision;
   const char *batching_parameters_file, *monitoring_config_file;
   name_list path_mappings;
   bool enable_batching, enable_model_warmup, allow_labels_for_unavailable, enable_cors;

@@ -8,6 +8,7 @@
 #include "models/text_file.h"
 #include "server/proto/batching_parameters.pb-c.h"
 #include "server/proto/model_server_config.pb-c.h"
+#include "softpod/tools.h"
 
 // ---- Flags ----
 
@@ -40,6 +41,13 @@ static bool read_precision(const char *name, sp_precision *out) {
   return !strcmp(name, "tpu") || FAIL_USAGE("--precision takes float32 or tpu, not '%s'", name);
 }
 
+static bool check_engine(const char *name) {
+  sp_status *status = sp_check_engine_name(name);
+  bool ok = !status || FAIL_USAGE("%s", sp_status_message(status));
+  sp_status_free(status);
+  return ok;
+}
+
 static bool check_flags(const sv_command_line *given) {
   if (!given->model && !given->model_base_path && !given->model_config_file)
     return FAIL_USAGE("give a MODEL, --model_base_path or --model_config_file");
@@ -67,7 +75,8 @@ bool sv_options_from_flags(const sv_command_line *given, sv_options *out) {
                .max_connections = given->max_connections,
                .max_body_bytes = given->max_body_bytes,
                .max_buffered_bytes = given->max_buffered_bytes},
-      .system = {sizeof out->system, .cores = (int)given->cores, .threads = (int)given->threads},
+      .system = {sizeof out->system, .cores = (int)given->cores, .threads = (int)given->threads,
+                 .engine = given->engine},
       .scheduler = {.threads = (int)given->threads,
                     .max_queued_calls = (int)given->max_queued_calls},
       .models = {.session = {sizeof out->models.session},
@@ -83,7 +92,7 @@ bool sv_options_from_flags(const sv_command_line *given, sv_options *out) {
                  .config_poll_seconds = given->config_poll_seconds},
       .drain_seconds = given->drain_seconds,
   };
-  return check_flags(given) && read_ports(given, out) &&
+  return check_flags(given) && read_ports(given, out) && check_engine(given->engine) &&
          read_precision(given->precision, &out->system.precision);
 }
 

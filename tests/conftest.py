@@ -15,6 +15,7 @@ SANITIZER_OPTIONS = {f"{tool}_OPTIONS": "exitcode=99" for tool in ("ASAN", "UBSA
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder to test")
+    parser.addoption("--all-cases", action="store_true", help="on a PJRT plugin, not just a sample")
 
 
 def pytest_configure(config):
@@ -57,6 +58,20 @@ class Program:
 @pytest.fixture
 def build(request):
     return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture
+def pjrt_cache(tmp_path_factory):
+    """It starts empty, so a file in it shows that the plugin has compiled."""
+    return tmp_path_factory.mktemp("pjrt")
+
+
+@pytest.fixture
+def pjrt_engine(pjrt_cache):
+    """The engine's name for XLA's CPU plugin."""
+    if not (plugin := os.environ.get("SOFTPOD_TEST_PLUGIN")):
+        pytest.skip("SOFTPOD_TEST_PLUGIN names no PJRT plugin")
+    return f"pjrt:{Path(plugin).absolute()},cache={pjrt_cache}"
 
 
 @pytest.fixture

@@ -133,6 +133,9 @@ class Softpod(Contestant):
     def steps(self, steps: int) -> float:
         return self.run(["--steps", str(steps), "--out", str(self.out)], steps)
 
+    def ready(self) -> None:
+        self.steps(self.work.first_steps)  # An engine may keep what it compiles on disk.
+
     def cold(self) -> None:
         self.samples.append(1e3 * self.steps(1))
 

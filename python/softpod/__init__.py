@@ -68,6 +68,7 @@ def install(
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
     strict: bool = False,
     check_numerics: bool = False,
+    engine: str = "cpu",
 ) -> None:
     """Gives TensorFlow a TPU in this process, now or when it is imported.
 
@@ -75,11 +76,11 @@ def install(
     products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
     folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
     tf.errors.InvalidArgumentError; see docs/check.md. With `check_numerics`, so does one that makes
-    a NaN; see docs/diff.md.
+    a NaN; see docs/diff.md. With engine "cuda", the clusters run on GPUs; see docs/gpus.md.
     """
     from softpod import dropin
 
-    dropin.install(cores, threads, precision, map_paths, strict, check_numerics)
+    dropin.install(cores, threads, precision, map_paths, strict, check_numerics, engine)
 
 
 # NumPy reads its environment as it is imported, and a script under `python -m softpod` may yet set

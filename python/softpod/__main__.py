@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 
 from softpod import dropin
+from softpod.dropin import plugin
 from softpod.dropin.importing import after_import
 from softpod.dropin.options import PRECISIONS, Options, checked_options
 
@@ -33,7 +34,9 @@ def main() -> None:
             dict(args.map_path),
             args.strict,
             args.check_numerics,
+            args.engine,
         )
+        plugin.check_engine_name(options.engine)
     except ValueError as error:
         parser.error(str(error))
     dropin.install(**vars(options))
@@ -45,12 +48,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m softpod",
         usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGS]",
-        description="Runs an unmodified TensorFlow TPU program on this machine's CPUs.",
+        description="Runs an unmodified TensorFlow TPU program on this machine's CPUs or GPUs.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("--cores", type=int, default=8, metavar="N", help="TPU cores (default: 8)")
     add("--threads", type=int, metavar="N", help="threads that compute (default: one per CPU)")
+    add("--engine", default="cpu", metavar="NAME", help="cpu (default), cuda or pjrt:PLUGIN.so")
     add(
         "--precision",
         choices=PRECISIONS,

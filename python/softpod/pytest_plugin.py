@@ -14,6 +14,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--softpod-cores", type=int, metavar="N", help="its cores (default: 8); implies --softpod"
     )
     group.addoption(
+        "--softpod-engine",
+        metavar="NAME",
+        help="cpu (default), cuda or pjrt:PLUGIN.so; implies --softpod",
+    )
+    group.addoption(
         "--softpod-strict", action="store_true", help="refuse what a TPU would; implies --softpod"
     )
     group.addoption(
@@ -35,11 +40,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _install(args: argparse.Namespace) -> None:
-    checks = {"strict": args.softpod_strict, "check_numerics": args.softpod_check_numerics}
+    options = {
+        "cores": args.softpod_cores,
+        "engine": args.softpod_engine,
+        "strict": args.softpod_strict or None,
+        "check_numerics": args.softpod_check_numerics or None,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
     try:
-        if args.softpod_cores is not None:
-            dropin.install(cores=args.softpod_cores, **checks)
-        elif args.softpod or any(checks.values()):
-            dropin.install(**checks)
+        if args.softpod or given:
+            dropin.install(**given)
     except ValueError as error:
-        raise pytest.UsageError(f"--softpod-cores: {error}") from None
+        raise pytest.UsageError(f"softpod: {error}") from None

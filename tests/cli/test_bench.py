@@ -107,3 +107,10 @@ def test_an_interrupt_ends_every_caller(softpod, tmp_path):
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.stderr.read()
     assert process.wait() == 130
+
+
+def test_callers_share_a_plugins_devices(softpod, pjrt_engine, pjrt_cache):
+    flags = ["--engine", f"{pjrt_engine},devices=2", "--steps", 20, "--callers", 3, "--json"]
+    figures = json.loads(softpod(*CLASSIFIER, *flags).stdout)
+    assert (figures["steps"], figures["compilations"]) == (20, 0)
+    assert any(pjrt_cache.iterdir())

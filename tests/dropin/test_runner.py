@@ -9,6 +9,8 @@ import zipfile
 
 import pytest
 
+from softpod.dropin.options import checked_options
+
 REPORT = """
     import sys
     print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name)
@@ -113,6 +115,7 @@ def test_without_a_script_it_prints_help(python):
         (["--cores", "0", "x.py"], "cores must be"),
         (["--threads", "-1", "x.py"], "threads must be"),
         (["--map-path", "gs://b", "x.py"], "expected URL=DIR"),
+        (["--engine", "gpu", "x.py"], "reference"),
         (["-m"], "needs the name of a module"),
     ],
 )
@@ -152,6 +155,7 @@ def test_an_unknown_tensorflow_is_refused(python, write, order, version, message
         ([], "None"),
         (["--softpod"], "cores=8"),
         (["--softpod-cores", "2"], "cores=2"),
+        (["--softpod-engine", "reference"], "engine='reference'"),
         (["--softpod-check-numerics"], "check_numerics=True"),
     ],
 )
@@ -161,3 +165,14 @@ def test_the_pytest_plugin_installs_before_conftest_and_only_if_asked(python, wr
     status, out, _ = python("-m", "pytest", "-qs", "-p", "softpod.pytest_plugin", *options)
     assert status == 0
     assert seen in out.splitlines()[0]
+
+
+def test_an_engines_paths_survive_a_change_of_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "plugin.so").touch()
+
+    def settled(engine):
+        return checked_options(8, None, "float32", None, engine=engine).engine
+
+    assert settled("pjrt:plugin.so,cache=c") == f"pjrt:{tmp_path}/plugin.so,cache={tmp_path}/c"
+    assert settled("cuda,cache=off,devices=2") == "cuda,cache=off,devices=2"

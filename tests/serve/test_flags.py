@@ -84,6 +84,7 @@ def test_a_launch_scripts_other_flags_get_a_line_each(serve):
         (["m", "--enable_batching=maybe"], USAGE, "true or false"),
         (["m", "--batching_parameters_file=b"], USAGE, "needs --enable_batching"),
         (["m", "--precision=half"], USAGE, "float32 or tpu"),
+        (["m", "--engine=gpu"], USAGE, "reference"),
         (["m", "--cores=0"], USAGE, "1 or more"),
         (["missing"], 1, "no folder missing"),
         ([HALF_PLUS_N / "1/saved_model.pb"], 1, "is a file"),

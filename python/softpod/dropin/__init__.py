@@ -23,6 +23,7 @@ def install(
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
     strict: bool = False,
     check_numerics: bool = False,
+    engine: str = "cpu",
 ) -> None:
     """Gives TensorFlow a TPU in this process, now or when it is imported.
 
@@ -30,13 +31,14 @@ def install(
     products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
     folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
     tf.errors.InvalidArgumentError; see docs/check.md. With `check_numerics`, so does one that makes
-    a NaN; see docs/diff.md.
+    a NaN; see docs/diff.md. With engine "cuda", the clusters run on GPUs; see docs/gpus.md.
 
     Calling it again with the same options does nothing. UnknownLayoutError, here or from
     `import tensorflow`, means that softpod cannot work with that TensorFlow.
     """
     global _installed
-    options = checked_options(cores, threads, precision, map_paths, strict, check_numerics)
+    options = checked_options(cores, threads, precision, map_paths, strict, check_numerics, engine)
+    plugin.check_engine_name(options.engine)
     if _installed is None:
         after_import("tensorflow", lambda: _patch_tensorflow(options))
         cloud.guard_other_packages()

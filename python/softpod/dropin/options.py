@@ -18,6 +18,7 @@ class Options:
     map_paths: Mapping[str, str]  # From a URL's prefix to an absolute folder.
     strict: bool = False
     check_numerics: bool = False
+    engine: str = "cpu"
 
 
 def checked_options(
@@ -27,6 +28,7 @@ def checked_options(
     map_paths: Mapping[str, str | os.PathLike[str]] | None,
     strict: bool = False,
     check_numerics: bool = False,
+    engine: str = "cpu",
 ) -> Options:
     if not isinstance(cores, int) or not 1 <= cores <= MAX_CORES:
         raise ValueError(f"cores must be a whole number from 1 to {MAX_CORES}, not {cores!r}")
@@ -34,9 +36,19 @@ def checked_options(
         raise ValueError(f"threads must be a positive whole number, not {threads!r}")
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be 'float32' or 'tpu', not {precision!r}")
+    if not isinstance(engine, str) or "\0" in engine:
+        raise ValueError(f"engine must be a name such as 'cpu' or 'cuda', not {engine!r}")
     # Absolute, because a script may change its working directory.
     folders = {_prefix(url): str(Path(path).absolute()) for url, path in (map_paths or {}).items()}
-    return Options(cores, threads, precision, folders, bool(strict), bool(check_numerics))
+    engine = ",".join(map(_with_absolute_path, engine.split(",")))
+    return Options(cores, threads, precision, folders, bool(strict), bool(check_numerics), engine)
+
+
+def _with_absolute_path(part: str) -> str:
+    """For one of the parts of an engine's name."""
+    match = re.fullmatch("(pjrt:|cache=)(.+)", part)
+    is_path = match and (match[2] != "off" if match[1] == "cache=" else Path(match[2]).exists())
+    return f"{match[1]}{Path(match[2]).absolute()}" if match and is_path else part
 
 
 def _prefix(url: str) -> str:

@@ -29,7 +29,8 @@ def library() -> ctypes.CDLL:
     """The plugin. libsoftpod's functions can be reached through it too."""
     plugin = ctypes.CDLL(os.fspath(library_path()))
     int_, size, pointer = ctypes.c_int, ctypes.c_size_t, ctypes.c_void_p
-    plugin.softpod_tensorflow_load.argtypes = (*[int_] * 5, pointer, size, pointer, size)
+    text = ctypes.c_char_p
+    plugin.softpod_tensorflow_load.argtypes = (*[int_] * 5, text, pointer, size, pointer, size)
     plugin.softpod_tensorflow_use_eager_context.argtypes = (pointer,)
     plugin.softpod_tensorflow_session.restype = pointer
     plugin.softpod_tensorflow_run_count.restype = ctypes.c_int64
@@ -37,8 +38,20 @@ def library() -> ctypes.CDLL:
     plugin.sp_session_launch_count.argtypes = (pointer, int_)
     plugin.sp_session_launch_count.restype = ctypes.c_int64
     plugin.sp_supported_op.argtypes = (size,)
-    plugin.sp_supported_op.restype = ctypes.c_char_p
+    plugin.sp_supported_op.restype = text
+    plugin.sp_check_engine_name.argtypes = (text,)
+    plugin.sp_check_engine_name.restype = pointer
+    plugin.sp_status_message.argtypes = plugin.sp_status_free.argtypes = (pointer,)
+    plugin.sp_status_message.restype = text
     return plugin
+
+
+def check_engine_name(engine: str) -> None:
+    """Checks only its form. The engine is opened when TensorFlow is imported."""
+    if engine != "cpu" and (status := library().sp_check_engine_name(os.fsencode(engine))):
+        message = os.fsdecode(library().sp_status_message(status))
+        library().sp_status_free(status)
+        raise ValueError(message)
 
 
 def load(options: Options) -> None:
@@ -59,6 +72,7 @@ def load(options: Options) -> None:
         PRECISIONS.index(options.precision),
         options.strict,
         options.check_numerics,
+        os.fsencode(options.engine),
         (_PathMapping * len(paths))(*paths),
         len(paths),
         message,
