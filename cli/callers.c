@@ -7,6 +7,7 @@
 
 #include "interrupt.h"
 #include "report.h"
+#include "softpod/tools.h"
 
 // A step may nest as deeply on these threads as on the main one.
 enum { STACK_BYTES = 8 << 20 };
@@ -78,6 +79,7 @@ static bool run_race(race *r, caller *all, int64_t count) {
   for (int64_t i = 1; i < started; i++) pthread_join(all[i].thread, NULL);
 
   sp_status *failure = atomic_load(&r->failure);
+  if (!failure) failure = sp_session_finish(r->setup->session, r->setup->cancel);
   if (started == count && !interrupt_signal()) return succeeded(failure);
   sp_status_free(failure);
   return started == count && FAIL(SP_CANCELLED, "interrupted");

@@ -15,6 +15,7 @@
 #include "progress.h"
 #include "report.h"
 #include "setup.h"
+#include "softpod/tools.h"
 
 typedef struct {
   setup setup;
@@ -104,6 +105,7 @@ static sp_status *repeat_step(run *r, int64_t total, sp_status **failure_to_save
     if (o->save_every && r->steps_done % o->save_every == 0) *failure_to_save = save(r);
     progress_update(&meter, r->steps_done);
   }
+  if (!status) status = sp_session_finish(r->setup.session, o->save ? NULL : r->setup.cancel);
   interrupt_set_notice(NULL);
   progress_finish(&meter, r->steps_done);
   return status;

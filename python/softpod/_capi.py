@@ -248,6 +248,7 @@ _LONG: dict[str, tuple[Any, ...]] = {
     "session_launch_count": (c_int64, c_void_p, c_int),
     "session_start_profile": (_STATUS, c_void_p, c_size_t),
     "session_stop_profile": (_STATUS, c_void_p, c_void_p),
+    "session_finish": (_STATUS, c_void_p, c_void_p),
     "session_start_diff": (_STATUS, c_void_p, POINTER(DiffOptions)),
     "session_read_diff": (_STATUS, c_void_p, c_void_p),
     "diff_free": (None, c_void_p),

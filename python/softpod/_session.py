@@ -203,6 +203,10 @@ class Session:
         plan = self._plan(_capi.listed(feeds), fetch_names(fetches), _capi.listed(targets))
         return Step(plan, fetches)
 
+    def finish(self) -> None:
+        """Waits for what steps have left running on a GPU, and raises if any of it failed."""
+        self._lifetime.use(lambda session, _: _capi.check(sp.session_finish(session, None)))
+
     def save(self, prefix: Path) -> None:
         """Writes a TensorFlow checkpoint, in one of `writable_folders`. Run no step meanwhile."""
         encoded = _capi.encode(prefix)

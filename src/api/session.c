@@ -9,7 +9,9 @@
 #include "check/check.h"
 #include "mpi/hosts.h"
 #include "numerics/nan_check.h"
+#include "runtime/absent.h"
 #include "runtime/paths.h"
+#include "softpod/tools.h"
 
 const char *sp_version(void) { return SP_VERSION; }
 
@@ -111,6 +113,10 @@ void sp_session_free(sp_session *session) {
   if (session && session->hosts) sp_hosts_end_session(session->hosts);
   if (session) sp_runtime_free(session->runtime);
   free(session);
+}
+
+sp_status *sp_session_finish(sp_session *session, sp_cancel *cancel) {
+  return sp_finish_launches(&(sp_context){session->runtime, cancel});
 }
 
 int sp_session_core_count(const sp_session *session) {

@@ -33,6 +33,7 @@ sp_status *sp_variable_get(sp_tensor *handle, sp_tensor **out) {
   SP_TRY(variable_of(handle, &variable));
   sp_tensor *value = sp_variable_read(variable);
   if (!value) return sp_uninitialised_error(variable->name);
-  *out = value;
-  return NULL;
+  sp_status *status = sp_tensor_fetch(value, out);
+  sp_tensor_release(value);
+  return status;
 }

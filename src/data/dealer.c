@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "engine/accelerator.h"
+#include "runtime/runtime.h"
+
 // One element, or the failure in its place.
 typedef struct slot {
   struct slot *next;
@@ -22,6 +25,7 @@ struct sp_dealer {
   sp_data_session *session;
   int width, shard_count;
   int64_t max_buffer_size;
+  bool feeds_replicas;
   sp_cancel cancel; // The producer's. Never request or watch it under the mutex.
 
   pthread_mutex_t mutex; // Guards the rest.
@@ -83,6 +87,12 @@ static bool deliver(sp_dealer *dealer, shard_buffer *shard, slot *made) {
   return wanted;
 }
 
+static void send_ahead(const sp_dealer *dealer, sp_tensor *const *element, int shard) {
+  const sp_runtime *runtime = dealer->session->runtime;
+  for (int i = 0; runtime->accelerator && i < dealer->width; i++)
+    runtime->accelerator->send_ahead(runtime->engine, element[i], shard, dealer->shard_count);
+}
+
 // Succeeds at the end of the data.
 static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor) {
   sp_context context = {.runtime = dealer->session->runtime, .cancel = &dealer->cancel};
@@ -94,6 +104,8 @@ static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor) {
     sp_span span;
     sp_span_begin(&span, sp_runtime_recorder(context.runtime), SP_WORK_PREPARING_INPUT);
     made->failure = sp_cursor_next(cursor, &context, made->element);
+    if (dealer->feeds_replicas && !made->failure && !cursor->ended)
+      send_ahead(dealer, made->element, turn);
     sp_span_end_as(&span, "produce", "", NULL, NULL);
     if (cursor->ended || !deliver(dealer, shard, made)) free_slots(made, dealer->width);
   }
@@ -272,3 +284,5 @@ sp_status *sp_dealer_create(sp_cursor *cursor, int shards, int64_t max_buffer_si
   *out = dealer;
   return NULL;
 }
+
+void sp_dealer_feed_replicas(sp_dealer *dealer) { dealer->feeds_replicas = true; }

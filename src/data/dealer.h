@@ -17,6 +17,10 @@ extern const sp_object_class sp_dealer_class;
 SP_MUST_USE sp_status *sp_dealer_create(sp_cursor *cursor, int shards, int64_t max_buffer_size,
                                         sp_dealer **out);
 
+// Says that each shard feeds the replica of that number, so that an engine with devices can start
+// uploading an element once it is made. Call it before the first read.
+void sp_dealer_feed_replicas(sp_dealer *dealer);
+
 // Waits for the shard's next element, as sp_cursor_next gives it: a failure to make it is reported
 // once, in its place. CANCELLED if the context is cancelled, which loses no element, or if the
 // dealer is stopped. INVALID_ARGUMENT if there is no such shard.

@@ -15,6 +15,7 @@ static sp_status *init(sp_host_call *call) {
   SP_TRY(sp_iterator_open(iterator, call->inputs[0], &cursor));
   sp_dealer *dealer;
   SP_TRY(sp_dealer_create(cursor, iterator->shards, max_buffer_size, &dealer));
+  sp_dealer_feed_replicas(dealer);
   SP_TRY(sp_iterator_restart(iterator, call->context, (sp_object *)dealer, &incarnation));
   return sp_tensor_create_from(&SP_SCALAR(SP_I64), &incarnation, &call->outputs[0]);
 }

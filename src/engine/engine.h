@@ -59,4 +59,7 @@ struct sp_engine {
 
   // One replica's share of the memory that a launch needs besides its arguments and results.
   size_t (*working_bytes)(const sp_executable *executable);
+
+  // NULL if the engine computes in the host's memory. See engine/accelerator.h.
+  const struct sp_accelerator *accelerator;
 };

@@ -46,6 +46,21 @@ static sp_value value_of(sp_builder *b, const sp_host_call *call, const sp_varia
   return value;
 }
 
+// The launch that withholds one of them may have to write the others first, so they are let go.
+static void lock_all(const held_variables *held) {
+  for (int locked = 0; locked < held->count;) {
+    sp_variable *variable = held->items[locked].variable;
+    pthread_mutex_lock(&variable->mutex);
+    if (!sp_variable_is_withheld(variable)) {
+      locked++;
+      continue;
+    }
+    while (locked) pthread_mutex_unlock(&held->items[--locked].variable->mutex);
+    sp_variable_await_return(variable);
+    pthread_mutex_unlock(&variable->mutex);
+  }
+}
+
 static held_variables lock_variables(sp_builder *b, const sp_host_call *call, sp_variable *random) {
   int count = 0, candidates = random != NULL;
   for (int i = 0; i < call->node->inputs.count; i++)
@@ -58,12 +73,14 @@ static held_variables lock_variables(sp_builder *b, const sp_host_call *call, sp
       held.items[count++].variable = sp_variable_in(call->inputs[i]);
   qsort(held.items, (size_t)count, sizeof *held.items, by_address);
 
-  for (int i = 0; i < count; i++) {
-    sp_variable *variable = held.items[i].variable;
-    if (held.count && held.items[held.count - 1].variable == variable) continue;
-    pthread_mutex_lock(&variable->mutex);
-    sp_value value = value_of(b, call, variable);
-    held.items[held.count++] = (held_variable){variable, {variable->name, variable->dtype, value}};
+  for (int i = 0; i < count; i++)
+    if (!held.count || held.items[held.count - 1].variable != held.items[i].variable)
+      held.items[held.count++] = held.items[i];
+  lock_all(&held);
+  for (int i = 0; i < held.count; i++) {
+    const sp_variable *variable = held.items[i].variable;
+    held.items[i].slot =
+        (sp_variable_slot){variable->name, variable->dtype, value_of(b, call, variable)};
   }
   return held;
 }

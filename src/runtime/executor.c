@@ -6,12 +6,12 @@
 #include <string.h>
 
 #include "base/recycle.h"
+#include "runtime/absent.h"
 #include "runtime/channels.h"
 #include "runtime/eager.h"
 #include "runtime/lent_inputs.h"
 #include "runtime/monitor.h"
 #include "runtime/plan.h"
-#include "runtime/pod/inputs.h"
 #include "runtime/pod/routing.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
@@ -94,12 +94,16 @@ static inline sp_status *run_kernel(sp_host_call *call) {
   return call->node->op->run ? call->node->op->run(call) : run_lowering(call);
 }
 
+static inline sp_status *run_on_kept_inputs(sp_host_call *call) {
+  return sp_may_keep_lent_input(call) ? sp_run_on_copies_of_lent_inputs(call, run_kernel)
+                                      : run_kernel(call);
+}
+
 static inline sp_status *run_op(sp_host_call *call) {
   const sp_node *node = call->node;
-  sp_status *status;
-  if (call->context->runtime->pod) status = sp_run_on_present_inputs(call, run_kernel);
-  else if (sp_may_keep_lent_input(call)) status = sp_run_on_copies_of_lent_inputs(call, run_kernel);
-  else status = run_kernel(call);
+  sp_status *status = sp_has_absent_tensors(call->context->runtime)
+                          ? sp_run_on_present_inputs(call, run_on_kept_inputs)
+                          : run_on_kept_inputs(call);
   if (!status) status = check_outputs(call);
   return status ? sp_at_node(status, node) : NULL;
 }
@@ -120,7 +124,8 @@ sp_status *sp_run_node_unfetched(sp_host_call *call) {
 
 sp_status *sp_run_node(sp_host_call *call) {
   SP_TRY(sp_run_node_unfetched(call));
-  return call->context->runtime->pod ? sp_fetch_all(call->outputs, call->node->output_count) : NULL;
+  if (!sp_has_absent_tensors(call->context->runtime)) return NULL;
+  return sp_fetch_all(call->context, call->outputs, call->node->output_count);
 }
 
 static sp_status *run_node(const execution *x, sp_planned_node *planned, sp_tensor **inputs) {
@@ -301,7 +306,8 @@ sp_status *sp_run_graph_unfetched(const sp_context *context, const sp_graph *gra
 sp_status *sp_run_graph(const sp_context *context, const sp_graph *graph,
                         sp_tensor *const *arguments, int argument_count, sp_tensor **results) {
   SP_TRY(sp_run_graph_unfetched(context, graph, arguments, argument_count, results));
-  sp_status *status = context->runtime->pod ? sp_fetch_all(results, graph->results.count) : NULL;
+  if (!sp_has_absent_tensors(context->runtime)) return NULL;
+  sp_status *status = sp_fetch_all(context, results, graph->results.count);
   if (status) sp_tensor_release_all(results, graph->results.count);
   return status;
 }

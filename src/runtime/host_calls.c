@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "graph/cluster.h"
-#include "runtime/pod/inputs.h"
+#include "runtime/absent.h"
 #include "runtime/runtime.h"
 #include "runtime/variable.h"
 
@@ -67,8 +67,7 @@ static sp_status *rehearse(const void *given, sp_host_site *site, sp_tensor *con
   sp_arena scratch = {0};
   sp_status *status = run_site(context, site, inputs, outputs, &scratch);
   sp_arena_free(&scratch);
-  return status || !context->runtime->pod ? status
-                                          : sp_fetch_all(outputs, site->node->output_count);
+  return status ? status : sp_fetch_all(context, outputs, site->node->output_count);
 }
 
 sp_rehearser sp_rehearser_for(const sp_context *context) {

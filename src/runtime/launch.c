@@ -2,6 +2,7 @@
 
 #include "proto/decode.h"
 #include "proto/tpu.pb-c.h"
+#include "runtime/donation.h"
 #include "runtime/host_calls.h"
 #include "runtime/launch_arguments.h"
 #include "runtime/monitor.h"
@@ -31,6 +32,7 @@ typedef struct {
   sp_replica_host *hosts; // By replica, if any makes host calls.
   bool writes;            // Variables.
   sp_claim claim;
+  sp_donor donor; // Set if it runs on devices.
 } launch;
 
 // ---- Cores ----
@@ -144,6 +146,11 @@ static int result_count(const launch *l, int replica) {
   return l->compiled[replica].lowered->program->body.results.count;
 }
 
+static int first_core_of(const launch *l, int replica) {
+  int first = replica * l->cluster->placement.cores_per_replica;
+  return l->cores.ids ? l->cores.ids[first] : l->cores.first + first;
+}
+
 static sp_status *connect_to_host(launch *l, int replica) {
   const sp_host_work *work = &l->compiled[replica].lowered->host;
   if (!work->sites.count) return NULL;
@@ -153,11 +160,10 @@ static sp_status *connect_to_host(launch *l, int replica) {
     l->runs[replica].call_host = sp_skip_host_call;
     return NULL;
   }
-  int first = replica * l->cluster->placement.cores_per_replica;
-  int core = l->cores.ids ? l->cores.ids[first] : l->cores.first + first;
   l->runs[replica].call_host = sp_serve_host_call;
   l->runs[replica].host = &l->hosts[replica];
-  return sp_replica_host_start(l->call, work, replica, core, &l->arena, &l->hosts[replica]);
+  return sp_replica_host_start(l->call, work, replica, first_core_of(l, replica), &l->arena,
+                               &l->hosts[replica]);
 }
 
 static sp_status *prepare_runs(launch *l) {
@@ -175,10 +181,27 @@ static sp_status *prepare_runs(launch *l) {
   return NULL;
 }
 
+static sp_status *run_on_devices(launch *l) {
+  const sp_context *context = l->call->context;
+  int *cores = SP_NEW(&l->arena, int, l->replica_count);
+  if (!cores) return sp_out_of_memory();
+  for (int replica = 0; replica < l->replica_count; replica++)
+    cores[replica] = first_core_of(l, replica);
+  l->donor = (sp_donor){l->call->node, l->arguments};
+  sp_device_launch request = {
+      l->runs,  l->replica_count, cores, context->cancel, l->writes ? sp_donate_argument : NULL,
+      &l->donor};
+  if (sp_is_recording(context->runtime->recorder))
+    return sp_run_recorded_replicas(l->call, l->cores, l->runs, l->replica_count, &request);
+  return context->runtime->accelerator->launch(context->runtime->engine, &request);
+}
+
 static sp_status *run_replicas(launch *l) {
   const sp_context *context = l->call->context;
+  // A monitor reads the arguments and results, so it gets a plain run.
+  if (context->runtime->accelerator && !context->runtime->monitor) return run_on_devices(l);
   if (sp_is_recording(context->runtime->recorder))
-    return sp_run_recorded_replicas(l->call, l->cores, l->runs, l->replica_count);
+    return sp_run_recorded_replicas(l->call, l->cores, l->runs, l->replica_count, NULL);
   sp_engine *engine = context->runtime->engine;
   return engine->run(engine, l->runs, l->replica_count, context->cancel);
 }
@@ -214,7 +237,7 @@ static sp_status *patch_monitored(const sp_monitored_launch *seen) {
 }
 
 static sp_status *run_here(launch *l) {
-  if (l->cluster->placement.spmd_cores)
+  if (l->cluster->placement.spmd_cores && !l->call->context->runtime->accelerator)
     SP_TRY(sp_stack_read_only_tiles(l->cluster, l->arguments, l->compiled[0].lowered));
   sp_monitor *monitor = l->call->context->runtime->monitor;
   if (monitor)
@@ -303,6 +326,7 @@ sp_status *sp_launch_cluster(sp_host_call *call) {
   l.cores = cores;
   sp_arena_lend(&l.arena, stack, sizeof stack);
   sp_status *status = run(&l);
+  if (status && l.donor.node) sp_withdraw_donations(&l.donor);
   sp_release_claim(l.claim);
   sp_system_vacate(context->runtime->system, cores);
   end(&l);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/absent.h"
 #include "runtime/host_calls.h"
 
 static int input_count_of(const sp_cluster *cluster, const sp_cluster_argument *argument) {
@@ -20,6 +21,7 @@ static sp_status *read_variables(const sp_host_call *call, const sp_cluster_argu
     out->knows_aliases &= variable == out->variables[i];
     out->variables[i] = variable;
     out->snapshots[i] = sp_variable_read(out->variables[i]);
+    SP_TRY(sp_admit_value(call->context, &out->snapshots[i]));
     if (!out->snapshots[i] != !out->snapshots[first])
       return sp_uninitialised_error(out->variables[out->snapshots[i] ? first : i]->name);
     if (out->variables[i]->dtype != out->variables[first]->dtype)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/runtime.h"
+#include "runtime/absent.h"
 
 bool sp_takes_from_iterator(const sp_node *node) {
   return strstr(node->op_name, "IteratorGetNext");
@@ -11,6 +11,8 @@ bool sp_takes_from_iterator(const sp_node *node) {
 sp_status *sp_run_monitored_node(sp_host_call *call, sp_monitored_node *run) {
   if (!call->context->step_number) return run(call);
   sp_monitor *monitor = call->context->runtime->monitor;
+  // A launch that came before the monitor, or in another session, may have left them on a device.
+  SP_TRY(sp_fetch_variables(call));
   if (!sp_takes_from_iterator(call->node)) return monitor->node(monitor, call, run);
   // Whatever runs beneath an iterator is no part of the step, on any thread.
   sp_context context = *call->context;

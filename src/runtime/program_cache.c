@@ -5,6 +5,7 @@
 #include "check/check.h"
 #include "ir/text.h"
 #include "passes/passes.h"
+#include "runtime/donation.h"
 #include "runtime/explain/explain.h"
 #include "runtime/pod/portable.h"
 #include "runtime/pod/remote.h"
@@ -264,6 +265,14 @@ static void free_executable(void *object) {
   owned->engine->free_executable(owned->executable);
 }
 
+static sp_status *compile_for_devices(const sp_program_cache *cache, entry *e, const bool *shared,
+                                      sp_executable **out) {
+  sp_engine *engine = cache->way.engine;
+  sp_updates updates;
+  SP_TRY(sp_find_updates(cache->cluster, &e->lowered, &updates));
+  return engine->accelerator->compile(engine, e->lowered.program, shared, updates, out);
+}
+
 // The executable lasts as long as its entry, because a launch may be using it when it is replaced.
 static sp_status *compile_here(const sp_program_cache *cache, entry *e, const bool *shared,
                                sp_executable **out) {
@@ -273,7 +282,9 @@ static sp_status *compile_here(const sp_program_cache *cache, entry *e, const bo
   sp_engine *engine = owned->engine = cache->way.engine;
   sp_span span;
   sp_span_begin(&span, cache->runtime->recorder, SP_WORK_COMPILING);
-  sp_status *status = engine->compile(engine, program, shared, NULL, &owned->executable);
+  sp_status *status = engine->accelerator
+                          ? compile_for_devices(cache, e, shared, &owned->executable)
+                          : engine->compile(engine, program, shared, NULL, &owned->executable);
   sp_span_end_as(&span, "compile", "", NULL, NULL);
   SP_TRY(status);
   if (!sp_arena_defer(&program->arena, free_executable, owned)) return sp_out_of_memory();
@@ -291,20 +302,28 @@ static sp_status *compile(const sp_program_cache *cache, entry *e, const bool *s
   return NULL;
 }
 
-// Comparing values on different hosts moves them. That pays once, when mirrored variables have been
+// Comparing absent values moves them. That pays once, when mirrored variables have been
 // made one by one, but values that need it in two launches running count as different.
 typedef struct {
   const sp_cluster *cluster;
   const sp_cluster_inputs *replicas;
   int count;
-  bool may_fetch, has_fetched;
+  bool is_in_pod, may_fetch, has_fetched;
 } comparison;
+
+static bool are_equal_once_fetched(sp_tensor *a, sp_tensor *b) {
+  sp_tensor *present = NULL;
+  sp_status_free(sp_tensor_fetch(a, &present));
+  bool are = present && has_value(b, present);
+  sp_tensor_release(present);
+  return are;
+}
 
 static bool are_equal(comparison *c, sp_tensor *a, sp_tensor *b) {
   if (!sp_tensor_is_absent(a) && !sp_tensor_is_absent(b)) return sp_tensor_equal(a, b);
-  if (sp_are_copies(a, b)) return true;
+  if (c->is_in_pod && sp_are_copies(a, b)) return true;
   c->has_fetched = true;
-  return c->may_fetch && sp_compare_remotely(a, b);
+  return c->may_fetch && (c->is_in_pod ? sp_compare_remotely(a, b) : are_equal_once_fetched(a, b));
 }
 
 // Tiles are equal only by chance, as an optimiser's slots are at first, so they are not compared.
@@ -328,7 +347,8 @@ static sp_status *update_joint(const sp_program_cache *cache, entry *e,
   sp_program *program = e->lowered.program;
   int count = program->body.parameters.count, first_change = 0;
   const bool *before = e->joint.shared_parameters;
-  comparison c = {cache->cluster, replicas, program->replica_count, !e->compared_remotely};
+  comparison c = {cache->cluster, replicas, program->replica_count, cache->runtime->pod,
+                  !e->compared_remotely};
   while (before && first_change < count &&
          (!before[first_change] || is_equal_everywhere(&c, first_change)))
     first_change++;

@@ -52,7 +52,8 @@ static sp_core_mask mask_of(sp_core_set cores, int first, int count) {
 }
 
 sp_status *sp_run_recorded_replicas(const sp_host_call *call, sp_core_set cores,
-                                    sp_replica_run *runs, int count) {
+                                    sp_replica_run *runs, int count,
+                                    const sp_device_launch *devices) {
   sp_runtime *runtime = call->context->runtime;
   const sp_cluster *cluster = call->node->cluster;
   int each = cluster->placement.cores_per_replica;
@@ -65,7 +66,9 @@ sp_status *sp_run_recorded_replicas(const sp_host_call *call, sp_core_set cores,
   }
   sp_span span;
   sp_span_begin(&span, runtime->recorder, SP_WORK_CORES);
-  sp_status *status = runtime->engine->run(runtime->engine, runs, count, call->context->cancel);
+  sp_status *status =
+      devices ? runtime->accelerator->launch(runtime->engine, devices)
+              : runtime->engine->run(runtime->engine, runs, count, call->context->cancel);
   span.cores = mask_of(cores, 0, cores.count);
   sp_span_end_as(&span, "launch", cluster->body.name, NULL, NULL);
   for (int i = 0; i < count; i++) runs[i].recording = NULL;

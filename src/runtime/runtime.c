@@ -30,6 +30,7 @@ static void join_machine(sp_runtime *runtime, sp_machine *machine) {
   runtime->settings.session_number = atomic_fetch_add(&machine->session_count, 1);
   runtime->pool = machine->pool;
   runtime->engine = machine->engine;
+  runtime->accelerator = machine->engine->accelerator;
   runtime->system = machine->system;
   runtime->channels = &machine->channels;
   runtime->recorder = &machine->recorder;

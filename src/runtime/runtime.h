@@ -18,8 +18,9 @@ struct sp_runtime {
   sp_channels *channels;
   sp_recorder *recorder;
   sp_standby *standby;
-  struct sp_pod *pod;         // NULL on one host.
-  struct sp_monitor *monitor; // Usually NULL. The runtime owns it.
+  const struct sp_accelerator *accelerator; // The engine's, or NULL.
+  struct sp_pod *pod;                       // NULL on one host.
+  struct sp_monitor *monitor;               // Usually NULL. The runtime owns it.
   const Sp__GraphDef *definition;
   sp_devices devices;
   // In a pod. Each has a header of its name in pod/.

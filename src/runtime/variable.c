@@ -8,6 +8,7 @@
 static void destroy(sp_object *object) {
   sp_variable *variable = (sp_variable *)object;
   sp_tensor_release(variable->value);
+  pthread_cond_destroy(&variable->returned);
   pthread_mutex_destroy(&variable->mutex);
   free(variable);
 }
@@ -22,6 +23,7 @@ sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out)
   variable->dtype = dtype;
   variable->home = -1;
   pthread_mutex_init(&variable->mutex, NULL);
+  pthread_cond_init(&variable->returned, NULL);
   memcpy(variable->name, name, name_size);
   *out = &variable->object;
   return NULL;
@@ -46,8 +48,19 @@ sp_variable *sp_variable_in(const sp_tensor *tensor) {
   return object && object->class == &sp_variable_class ? (sp_variable *)object : NULL;
 }
 
+void sp_variable_await_return(sp_variable *variable) {
+  while (sp_variable_is_withheld(variable))
+    pthread_cond_wait(&variable->returned, &variable->mutex);
+}
+
+static void wake_readers(sp_variable *variable) {
+  atomic_store(&variable->donor, NULL);
+  pthread_cond_broadcast(&variable->returned);
+}
+
 sp_tensor *sp_variable_read(sp_variable *variable) {
   pthread_mutex_lock(&variable->mutex);
+  sp_variable_await_return(variable);
   sp_tensor *value = sp_tensor_retain(variable->value);
   pthread_mutex_unlock(&variable->mutex);
   return value;
@@ -58,6 +71,7 @@ static void replace(sp_variable *variable, const sp_tensor *only_if, sp_tensor *
   pthread_mutex_lock(&variable->mutex);
   if (!only_if || variable->value == only_if) {
     unwanted = variable->value;
+    if (sp_variable_is_withheld(variable)) wake_readers(variable);
     variable->value = value;
   }
   pthread_mutex_unlock(&variable->mutex);
@@ -68,4 +82,18 @@ void sp_variable_write(sp_variable *variable, sp_tensor *value) { replace(variab
 
 void sp_variable_share(sp_variable *variable, const sp_tensor *current, sp_tensor *equal) {
   replace(variable, current, equal);
+}
+
+bool sp_variable_withhold(sp_variable *variable, const sp_tensor *current, const void *donor) {
+  pthread_mutex_lock(&variable->mutex);
+  bool can = variable->value == current && !sp_variable_is_withheld(variable);
+  if (can) atomic_store(&variable->donor, donor);
+  pthread_mutex_unlock(&variable->mutex);
+  return can;
+}
+
+void sp_variable_give_back(sp_variable *variable, const void *donor) {
+  pthread_mutex_lock(&variable->mutex);
+  if (atomic_load(&variable->donor) == donor) wake_readers(variable);
+  pthread_mutex_unlock(&variable->mutex);
 }

@@ -1,7 +1,7 @@
 // Making, reading and assigning variables. A TensorFlow 1 reference is a handle here too.
 #include "hostops/core/tables.h"
 #include "lower/lower.h"
-#include "runtime/host.h"
+#include "runtime/absent.h"
 #include "runtime/variable.h"
 
 static sp_status *run_handle(sp_host_call *call) {
@@ -12,7 +12,8 @@ static sp_status *run_read(sp_host_call *call) {
   sp_variable *variable;
   SP_TRY(sp_variable_of(call->inputs[0], &variable));
   call->outputs[0] = sp_variable_read(variable);
-  return call->outputs[0] ? NULL : sp_uninitialised_error(variable->name);
+  if (!call->outputs[0]) return sp_uninitialised_error(variable->name);
+  return sp_admit_value(call->context, call->outputs);
 }
 
 static sp_status *run_destroy(sp_host_call *call) {

@@ -99,7 +99,8 @@ int sp_first_holder(const sp_copies *copies) {
 
 sp_copies *sp_copies_of(const sp_ledger *ledger, const sp_tensor *tensor) {
   sp_copies *copies = (sp_copies *)atomic_load(&tensor->copies);
-  return copies && copies->ledger == ledger ? copies : NULL;
+  return copies && copies->object.class == &copies_class && copies->ledger == ledger ? copies
+                                                                                     : NULL;
 }
 
 bool sp_attach_copies(sp_tensor *tensor, sp_copies *copies) {

@@ -3,10 +3,7 @@
 // Such a tensor is *absent* (see tensor/tensor.h): it has a type and no data, and never changes.
 // sp_tensor_fetch gives a present one. A present tensor may have copies on other hosts too, once it
 // has been sent. When the driver drops the last tensor that stands for a value, the hosts that hold
-// it are told so in the next message that they get anyway.
-//
-// A node's inputs are fetched unless its op is SP_OP_FORWARDS, and sp_run_node and sp_run_graph
-// fetch their results. sp_variable_read gives the value as it is, so its caller may have to fetch.
+// it are told so in the next message that they get anyway. runtime/absent.h says who fetches.
 #pragma once
 
 #include "runtime/pod/requests.h"

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "io/file.h"
 #include "io/output.h"
+#include "runtime/absent.h"
 #include "runtime/paths.h"
 #include "runtime/pod/checkpoints.h"
 #include "runtime/pod/remote.h"
@@ -111,10 +112,12 @@ static sp_status *save_in_shares(saving *s, sp_bytes name, int count) {
 
 sp_status *sp_save_tensors(const sp_context *context, sp_bytes name, const sp_saved_tensor *tensors,
                            int count) {
+  SP_TRY(sp_finish_launches(context));
   sp_arena arena = {0};
   saving s = {context, .tensors = tensors, &arena};
   bool is_spread = false;
-  for (int i = 0; i < count; i++) is_spread |= sp_tensor_is_absent(tensors[i].tensor);
+  for (int i = 0; context->runtime->pod && i < count; i++)
+    is_spread |= sp_tensor_is_absent(tensors[i].tensor);
   sp_status *status = sp_prefix_to_write(context->runtime, name, &arena, &s.prefix);
   if (!status)
     status = is_spread ? save_in_shares(&s, name, count)

@@ -175,7 +175,7 @@ static sp_status *run_own_share(spread *s) {
     return runtime->engine->run(runtime->engine, runs, count, &s->cancel);
   sp_host_call call = *s->l.call;
   call.context = &s->context;
-  return sp_run_recorded_replicas(&call, s->l.cores, runs, count);
+  return sp_run_recorded_replicas(&call, s->l.cores, runs, count, NULL);
 }
 
 static sp_status *await_share(spread *s, share *own) {
