@@ -67,7 +67,7 @@ static flag_table all_flags(run_options *o) {
        .number = &o->host_timeout, 1, MOST_SECONDS, .only_for = FOR_RUN | FOR_BENCH},
       {"fixed-sum-order", "", "get the same bits on any number of hosts",
        .is_given = &o->fixed_sum_order},
-      {"engine", "NAME", "cpu (default), or reference: the plain evaluator", .text = &way->engine},
+      {"engine", "NAME", "cpu (default), cuda, pjrt:PLUGIN.so or reference", .text = &way->engine},
       {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
        .text = &way->precision_name},
       {"strict", "", "refuse what a TPU would; see 'softpod check'", .is_given = &o->strict},

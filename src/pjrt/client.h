@@ -27,6 +27,8 @@ const char *sp_pjrt_platform(const sp_pjrt_client *client);
 
 // The outcome of the work, or CANCELLED while it goes on. It may be asked again.
 SP_MUST_USE sp_status *sp_pjrt_event_wait(sp_pjrt_event *event, sp_cancel *cancel);
+// Whether a wait would return at once.
+bool sp_pjrt_event_is_ready(sp_pjrt_event *event);
 // Accepts NULL. The work goes on.
 void sp_pjrt_event_free(sp_pjrt_event *event);
 

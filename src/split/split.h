@@ -46,6 +46,8 @@ typedef struct sp_segment_run {
   // The same way: nothing will read it again, and no failure of the launch needs it back.
   const bool *is_spent;
   sp_tensor **results; // [replica][result], NULL on entry. The stepper releases them.
+  // By parameter, for a spent tensor that has other holders: which of the launch's it is.
+  const int *origins;
 } sp_segment_run;
 
 typedef struct sp_stepped_replica {

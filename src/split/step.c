@@ -44,8 +44,9 @@ static sp_status *run_errand(void *context, const sp_errand_run *run) {
     }
   }
   return s->stepping->run_segment(
-      s->stepping->context, &(sp_segment_run){use->segment, run->first_replica, run->replica_count,
-                                              run->operands, s->is_spent.items, run->results});
+      s->stepping->context,
+      &(sp_segment_run){use->segment, run->first_replica, run->replica_count, run->operands,
+                        s->is_spent.items, run->results, last_parameters});
 }
 
 static sp_status *step(stepper *s) {

@@ -85,6 +85,13 @@ void sp_pjrt_event_follow(sp_pjrt_event *event, sp_pjrt_raw_event *const *raw_ev
   }
 }
 
+bool sp_pjrt_event_is_ready(sp_pjrt_event *event) {
+  pthread_mutex_lock(&event->mutex);
+  bool is_over = !event->unfinished;
+  pthread_mutex_unlock(&event->mutex);
+  return is_over;
+}
+
 sp_status *sp_pjrt_event_wait(sp_pjrt_event *event, sp_cancel *cancel) {
   sp_watcher watcher;
   sp_cancel_watch(cancel, &watcher, &event->mutex, &event->ended);
