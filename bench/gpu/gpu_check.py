@@ -74,6 +74,20 @@ def package_files(package: str, pattern: str) -> list[Path]:
     return sorted(file for root in roots for file in Path(root).glob(pattern))
 
 
+def full_engine_name(engine: str, is_cuda: bool, cache: Path) -> str:
+    """Many processes share the GPU, and each case runs in its own folder."""
+    name, *pairs = engine.split(",")
+    if name.startswith("pjrt:"):
+        name = f"pjrt:{Path(name.removeprefix('pjrt:')).absolute()}"
+    elif not is_cuda:
+        return engine
+    settings = {"cache": str(cache)} | ({"preallocate": "false"} if is_cuda else {})
+    settings.update(pair.partition("=")[::2] for pair in pairs)
+    if settings["cache"] != "off":
+        settings["cache"] = str(Path(settings["cache"]).absolute())
+    return ",".join([name, *map("=".join, settings.items())])
+
+
 class Check:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch, self.start = options, scratch, time.monotonic()
@@ -83,20 +97,11 @@ class Check:
         steps = [] if options.steps is None else options.steps or SIZES[options.size]
         self.races = {name: step_check.Race() for name in steps}
 
-        name, *settings = options.engine.split(",")
-        self.is_cuda = "cuda" in Path(name).name
-        # Many processes share the GPU. A new cache makes everything compile.
-        defaults = {"preallocate": "false"} if self.is_cuda else {}
-        if self.is_cuda or name.startswith("pjrt:"):
-            defaults["cache"] = str(scratch / "cache")
-        given = {setting.partition("=")[0] for setting in settings}
-        settings += [f"{key}={value}" for key, value in defaults.items() if key not in given]
-        if name.startswith("pjrt:") and "/" in name:  # Cases run in their own folders.
-            name = f"pjrt:{Path(name.removeprefix('pjrt:')).absolute()}"
+        self.is_cuda = "cuda" in Path(options.engine.split(",")[0]).name
         self.runner = case_check.Runner(
             PROGRAMS,
             scratch / "cases",
-            ",".join([name, *settings]),
+            full_engine_name(options.engine, self.is_cuda, scratch / "cache"),
             library_path(PROGRAMS),
             options.case_seconds,
         )

@@ -169,7 +169,6 @@ def test_the_pytest_plugin_installs_before_conftest_and_only_if_asked(python, wr
 
 def test_an_engines_paths_survive_a_change_of_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "plugin.so").touch()
 
     def settled(engine):
         return checked_options(8, None, "float32", None, engine=engine).engine

@@ -47,8 +47,7 @@ def checked_options(
 def _with_absolute_path(part: str) -> str:
     """For one of the parts of an engine's name."""
     match = re.fullmatch("(pjrt:|cache=)(.+)", part)
-    is_path = match and (match[2] != "off" if match[1] == "cache=" else Path(match[2]).exists())
-    return f"{match[1]}{Path(match[2]).absolute()}" if match and is_path else part
+    return f"{match[1]}{Path(match[2]).absolute()}" if match and part != "cache=off" else part
 
 
 def _prefix(url: str) -> str:
