@@ -56,20 +56,31 @@ static void repeat_for_each_lane(const sp_folding *f, const sp_instr *instr) {
 
 // ---- Values that enter and leave blocks ----
 
-static sp_value in_place(const sp_folding *f, const sp_instr *x, sp_form form, int place) {
-  return form == SP_STACKED ? sp_as_rows(f, x) : sp_lane_of(f, x, place);
+static sp_value in_place(const sp_folding *f, const sp_instr *x, sp_passage passage, int place) {
+  if (passage.form != SP_STACKED) return sp_lane_of(f, x, place);
+  return passage.by_lane ? sp_by_lane(f, x) : sp_as_rows(f, x);
 }
 
-void sp_receive_lanes(const sp_folding *f, const sp_instr *parameter, sp_form form) {
+void sp_receive_lanes(const sp_folding *f, const sp_instr *parameter, sp_passage passage) {
   sp_lane_values *values = &f->values[parameter->id];
-  sp_type type = form == SP_STACKED ? sp_rows_type_of(f, &parameter->type) : parameter->type;
+  sp_form form = passage.form;
+  sp_type type = parameter->type;
+  if (form == SP_STACKED) type = (passage.by_lane ? sp_type_by_lane : sp_rows_type_of)(f, &type);
   values->block = f->b->block;
   sp_value *places = form == SP_SEPARATE ? sp_define_each(f, parameter) : &values->whole;
   for (int i = 0; places && i < places_for(f, form); i++) places[i] = sp_parameter(f->b, &type);
 }
 
-void sp_yield_lanes(const sp_folding *f, const sp_instr *x, sp_form form) {
-  for (int i = 0; i < places_for(f, form); i++) sp_yield(f->b, in_place(f, x, form, i));
+void sp_yield_lanes(const sp_folding *f, const sp_instr *x, sp_passage passage) {
+  for (int i = 0; i < places_for(f, passage.form); i++) sp_yield(f->b, in_place(f, x, passage, i));
+}
+
+// A list that a loop fills has the shape in which it is written. A reshape on its way to the next
+// trip could make the compiler copy it.
+static sp_passage passage_of(const sp_folding *f, const sp_instr *control, int index) {
+  const sp_instr *x = sp_yields_of(control)->items[index];
+  bool is_written = x->op == SP_OP_DYNAMIC_UPDATE_SLICE || x->op == SP_OP_SCATTER;
+  return (sp_passage){sp_yielded_form(f->forms, control, index), is_written && sp_can_stack(x)};
 }
 
 // ---- Loops and branches that all replicas take together ----
@@ -80,11 +91,11 @@ static void fold_inner_block(const sp_folding *f, const sp_instr *control, int i
   bool is_condition = control->op == SP_OP_WHILE && !index;
   sp_block *outer = sp_enter_block(f->b, folded);
   for (int i = 0; i < block->parameters.count; i++)
-    sp_receive_lanes(f, block->parameters.items[i], sp_yielded_form(f->forms, control, i));
+    sp_receive_lanes(f, block->parameters.items[i], passage_of(f, control, i));
   sp_fold_block(f, block);
   for (int i = 0; i < block->results.count; i++)
     sp_yield_lanes(f, block->results.items[i],
-                   is_condition ? SP_SHARED : sp_yielded_form(f->forms, control, i));
+                   is_condition ? (sp_passage){SP_SHARED} : passage_of(f, control, i));
   sp_leave_block(f->b, outer);
 }
 
@@ -102,8 +113,8 @@ static void fold_control(const sp_folding *f, const sp_instr *control) {
   bool is_loop = control->op == SP_OP_WHILE;
   for (int i = 0; is_loop && i < count; i++)
     for (int place = firsts[i]; place < firsts[i + 1]; place++)
-      initial[place] = in_place(f, control->operands[i], sp_yielded_form(f->forms, control, i),
-                                place - firsts[i]);
+      initial[place] =
+          in_place(f, control->operands[i], passage_of(f, control, i), place - firsts[i]);
   for (int i = 0; i < control->block_count; i++) fold_inner_block(f, control, i, &blocks[i]);
   b->origin = control->origin;
   b->origin_op = control->origin_op;

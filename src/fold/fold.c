@@ -34,8 +34,8 @@ static const sp_folded_place *places_of(const survey *s, const sp_instrs *values
   return places;
 }
 
-static sp_form form_at_edge(const sp_folding *f, const sp_instr *x) {
-  return sp_is_shared(f, x) ? SP_SHARED : SP_SEPARATE;
+static sp_passage passage_at_edge(const sp_folding *f, const sp_instr *x) {
+  return (sp_passage){sp_is_shared(f, x) ? SP_SHARED : SP_SEPARATE};
 }
 
 static sp_status *build(survey *s, const sp_program *program, sp_program *folded) {
@@ -55,10 +55,10 @@ static sp_status *build(survey *s, const sp_program *program, sp_program *folded
 
   const sp_instrs *parameters = &program->body.parameters, *results = &program->body.results;
   for (int i = 0; i < parameters->count; i++)
-    sp_receive_lanes(&f, parameters->items[i], form_at_edge(&f, parameters->items[i]));
+    sp_receive_lanes(&f, parameters->items[i], passage_at_edge(&f, parameters->items[i]));
   sp_fold_block(&f, &program->body);
   for (int i = 0; i < results->count; i++)
-    sp_yield_lanes(&f, results->items[i], form_at_edge(&f, results->items[i]));
+    sp_yield_lanes(&f, results->items[i], passage_at_edge(&f, results->items[i]));
   return b.status;
 }
 

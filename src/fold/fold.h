@@ -23,8 +23,9 @@ typedef struct sp_folded {
   const sp_folded_place *parameters, *results; // They live in the program's arena.
 } sp_folded;
 
-// `device_count` divides the program's replica count, and may equal it. The caller frees
-// out->program before `program`. It is NULL if the replicas cannot run together, because a host
-// call or a collective lies in a loop or branch through which they may take different paths.
+// `device_count` divides the program's replica count, and may equal it. `shared_parameters` may be
+// NULL for none. The caller frees out->program before `program`. It is NULL if the replicas cannot
+// run together, because a host call or a collective lies in a loop or branch through which they may
+// take different paths.
 SP_MUST_USE sp_status *sp_fold_replicas(const sp_program *program, const bool *shared_parameters,
                                         int device_count, sp_settings settings, sp_folded *out);

@@ -63,10 +63,15 @@ sp_value *sp_define_each(const sp_folding *f, const sp_instr *x);
 
 // ---- blocks.c ----
 
+// How a value enters or leaves a block: in a place for each lane if it is separate, else in one.
+typedef struct sp_passage {
+  sp_form form;
+  bool by_lane; // If stacked; otherwise as rows.
+} sp_passage;
+
 void sp_fold_block(const sp_folding *f, const sp_block *block);
-// A block's parameters and results have a place for each lane if `form` is SP_SEPARATE, else one.
-void sp_receive_lanes(const sp_folding *f, const sp_instr *parameter, sp_form form);
-void sp_yield_lanes(const sp_folding *f, const sp_instr *x, sp_form form);
+void sp_receive_lanes(const sp_folding *f, const sp_instr *parameter, sp_passage passage);
+void sp_yield_lanes(const sp_folding *f, const sp_instr *x, sp_passage passage);
 
 // ---- One instruction for all lanes. NULL if it must be repeated for each instead. ----
 

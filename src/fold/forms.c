@@ -90,7 +90,8 @@ sp_status *sp_choose_forms(const sp_program *program, const bool *shared_paramet
   if (program->replica_count == 1) return NULL;
   const sp_instrs *parameters = &program->body.parameters;
   for (int i = 0; i < parameters->count; i++)
-    forms[parameters->items[i]->id] = shared_parameters[i] ? SP_SHARED : SP_STACKED;
+    forms[parameters->items[i]->id] =
+        shared_parameters && shared_parameters[i] ? SP_SHARED : SP_STACKED;
   *can_fold = propagate(program, forms);
   if (!*can_fold) return NULL;
   SP_TRY(sp_separate_weights(program, forms));

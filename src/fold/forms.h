@@ -20,11 +20,11 @@ bool sp_diverges(const sp_form *forms, const sp_instr *control);
 // The form of the value that a while or case yields at `index`, if it does not diverge.
 sp_form sp_yielded_form(const sp_form *forms, const sp_instr *control, int index);
 
-// Whether it is a product whose second operand is the same for all lanes.
+// Whether it multiplies rows by a weight that is the same for all lanes.
 static inline bool sp_has_shared_weight(const sp_form *forms, const sp_instr *instr) {
   sp_opcode op = instr->op;
   return (op == SP_OP_DOT || op == SP_OP_CONV || op == SP_OP_CONV_INPUT_GRAD) &&
-         forms[instr->operands[1]->id] == SP_SHARED;
+         !instr->attrs.transpose_a && forms[instr->operands[1]->id] == SP_SHARED;
 }
 
 // Makes SP_SEPARATE the stacked parameters that are each replica's own weights, if any is large.

@@ -68,9 +68,10 @@ bool sp_can_sum_lanes(const sp_instr *x, const bool *varying) {
   }
 }
 
-static sp_value sum_products(const sp_folding *f, const sp_instr *product) {
+static sp_value sum_products(const sp_folding *f, const sp_instr *product, bool is_final) {
   sp_instr model = *product;
-  if (product->type.dtype == SP_BF16) { // The same multiplications, but the sum is not rounded.
+  // The same multiplications, but the sum is not yet rounded.
+  if (product->type.dtype == SP_BF16 && !is_final) {
     model.type.dtype = SP_F32;
     model.attrs.rounds = true;
   }
@@ -95,7 +96,7 @@ sp_value sp_sum_lanes(const sp_folding *f, const sp_instr *x) {
   case SP_OP_SCATTER:
     return sp_scatter(b, SP_FN_ADD, sp_lane_of(f, operands[0], 0), sp_as_rows(f, operands[1]),
                       sp_as_rows(f, operands[2]));
-  case SP_OP_CONVERT: return sum_products(f, operands[0]);
-  default: return sum_products(f, x);
+  case SP_OP_CONVERT: return sum_products(f, operands[0], false);
+  default: return sum_products(f, x, f->devices == 1);
   }
 }

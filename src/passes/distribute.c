@@ -4,18 +4,28 @@
 
 typedef struct {
   const sp_block *block;
+  int summed_uses; // Those that need only its sum over the replicas.
+  const sp_groups *groups;
   bool leads_to_product;
-  const sp_groups *summed_over; // Set if the value is to become its own sum over the lanes.
+  // Set if it is an all-reduce or is to become its own sum: a copy with the operands that it had.
+  const sp_instr *original;
+  sp_value sum; // Of a product: its all-reduce, once there is one.
 } value_facts;
 
 // The arrays go by id, and cover the program as it came.
 typedef struct {
+  sp_arena scratch;
   sp_absorbs_sum *absorbs;
-  bool *varying;
+  const bool *varying;
   const int *uses;
   value_facts *facts;
   bool found_any;
 } distributor;
+
+static bool sums_all_replicas(const sp_instr *instr) {
+  return instr->op == SP_OP_ALL_REDUCE && instr->attrs.function == SP_FN_ADD &&
+         instr->attrs.groups.count == 1;
+}
 
 // Whether summing that operand over the lanes, with the others of its kind, sums the result.
 static bool is_term(const distributor *d, const sp_instr *instr, int index) {
@@ -37,77 +47,88 @@ static bool is_term(const distributor *d, const sp_instr *instr, int index) {
   }
 }
 
-// Nothing else may need the lanes' own values.
-static bool can_sum_early(const distributor *d, const sp_instr *x, const sp_block *block) {
-  const value_facts *facts = &d->facts[x->id];
-  return facts->leads_to_product && facts->block == block && d->uses[x->id] == 1;
+// Nothing may need the lanes' own values. Narrower floats would be rounded at other points.
+static bool can_sum_early(const distributor *d, const sp_instr *x) {
+  return d->facts[x->id].groups && d->facts[x->id].summed_uses == d->uses[x->id] &&
+         (x->type.dtype == SP_F32 || x->type.dtype == SP_F64);
 }
 
-static bool leads_to_product(const distributor *d, const sp_instr *instr, const sp_block *block) {
-  // Narrower floats would be rounded at other points.
-  if (instr->type.dtype != SP_F32 && instr->type.dtype != SP_F64) return false;
-  if (d->absorbs(instr, d->varying)) return true;
+static void count_summed_uses(const distributor *d, const sp_block *block) {
+  for (int i = 0; i < block->instrs.count; i++) d->facts[block->instrs.items[i]->id].block = block;
+  for (int i = block->instrs.count - 1; i >= 0; i--) {
+    const sp_instr *instr = block->instrs.items[i];
+    bool is_sum = sums_all_replicas(instr);
+    if (!is_sum && !can_sum_early(d, instr)) continue;
+    for (int j = 0; j < instr->operand_count; j++) {
+      value_facts *term = &d->facts[instr->operands[j]->id];
+      if (term->block != block || (!is_sum && !is_term(d, instr, j))) continue;
+      term->summed_uses++;
+      term->groups = is_sum ? &instr->attrs.groups : d->facts[instr->id].groups;
+    }
+  }
+}
+
+static bool has_term_with_product(const distributor *d, const sp_instr *instr) {
   for (int i = 0; i < instr->operand_count; i++)
-    if (is_term(d, instr, i) && can_sum_early(d, instr->operands[i], block)) return true;
+    if (d->facts[instr->operands[i]->id].leads_to_product) return true;
   return false;
 }
 
-static void pass_sum_up(distributor *d, const sp_instr *x, const sp_block *block,
-                        const sp_groups *groups) {
-  if (!can_sum_early(d, x, block) || d->absorbs(x, d->varying)) return;
-  d->facts[x->id].summed_over = groups;
-  d->found_any = true;
+static sp_status *keep_original(distributor *d, const sp_instr *instr) {
+  sp_instr *copy = sp_arena_copy(&d->scratch, instr, 1, sizeof *instr);
+  if (!copy) return sp_out_of_memory();
+  copy->operands =
+      sp_arena_copy(&d->scratch, instr->operands, (size_t)instr->operand_count, sizeof(sp_value));
+  d->facts[instr->id].original = copy;
+  return copy->operands ? NULL : sp_out_of_memory();
 }
 
-static void survey(distributor *d, const sp_block *block) {
+static sp_status *survey(distributor *d, const sp_block *block) {
+  count_summed_uses(d, block);
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
-    for (int j = 0; j < instr->block_count; j++) survey(d, &instr->blocks[j]);
-    d->facts[instr->id] = (value_facts){block, leads_to_product(d, instr, block)};
+    for (int j = 0; j < instr->block_count; j++) SP_TRY(survey(d, &instr->blocks[j]));
+    // All the users of a value that leads to a product are sums, or have it as a term.
+    bool takes_sum = has_term_with_product(d, instr), is_sum = sums_all_replicas(instr);
+    if (takes_sum) SP_TRY(keep_original(d, instr));
+    d->found_any |= takes_sum && !is_sum;
+    d->facts[instr->id].leads_to_product =
+        !is_sum && can_sum_early(d, instr) && (takes_sum || d->absorbs(instr, d->varying));
   }
-  for (int i = block->instrs.count - 1; i >= 0; i--) {
-    const sp_instr *instr = block->instrs.items[i];
-    const sp_attributes *attrs = &instr->attrs;
-    if (instr->op == SP_OP_ALL_REDUCE && attrs->function == SP_FN_ADD && attrs->groups.count == 1)
-      pass_sum_up(d, instr->operands[0], block, &attrs->groups);
-    const sp_groups *groups = d->facts[instr->id].summed_over;
-    for (int j = 0; groups && j < instr->operand_count; j++)
-      if (is_term(d, instr, j)) pass_sum_up(d, instr->operands[j], block, groups);
-  }
+  return NULL;
 }
 
-static sp_value sum_over_lanes(sp_builder *b, const distributor *d, sp_value x, sp_groups groups) {
-  if (d->facts[x->id].summed_over) return x;
-  if (d->varying[x->id]) return sp_all_reduce(b, SP_FN_ADD, x, groups);
-  return sp_mul(b, x, sp_full_like(b, x, groups.size));
+// `x` is what has taken the place of `original`.
+static sp_value sum_over_lanes(sp_builder *b, const distributor *d, const sp_instr *original,
+                               sp_value x, sp_groups groups) {
+  value_facts *facts = &d->facts[original->id];
+  if (!d->varying[original->id]) return sp_mul(b, x, sp_full_like(b, x, groups.size));
+  if (!facts->leads_to_product) return sp_all_reduce(b, SP_FN_ADD, x, groups);
+  if (facts->original) return x;
+  if (!facts->sum) facts->sum = sp_all_reduce(b, SP_FN_ADD, x, groups);
+  return facts->sum;
 }
 
 static sp_value sum_terms(sp_builder *b, sp_instr *instr, void *context) {
   const distributor *d = context;
-  if (instr->op == SP_OP_ALL_REDUCE && d->facts[instr->operands[0]->id].summed_over) {
-    // A finished sum may be a term of the next one, and is then uniform like any other.
-    sp_value sum = instr->operands[0];
-    d->facts[sum->id].summed_over = NULL;
-    d->varying[sum->id] = false;
-    return sum;
-  }
-  const sp_groups *groups = d->facts[instr->id].summed_over;
-  if (!groups) return NULL;
-  // Which operand of a mul is the term depends on the other, so they are asked about first.
-  bool first_is_term = is_term(d, instr, 0), rest_are_terms = is_term(d, instr, 1);
+  const sp_instr *original = d->facts[instr->id].original;
+  if (!original) return NULL;
+  if (instr->op == SP_OP_ALL_REDUCE)
+    return sum_over_lanes(b, d, original->operands[0], instr->operands[0], instr->attrs.groups);
   for (int i = 0; i < instr->operand_count; i++)
-    if (i ? rest_are_terms : first_is_term)
-      instr->operands[i] = sum_over_lanes(b, d, instr->operands[i], *groups);
+    if (is_term(d, original, i))
+      instr->operands[i] = sum_over_lanes(b, d, original->operands[i], instr->operands[i],
+                                          *d->facts[instr->id].groups);
   return NULL;
 }
 
-sp_status *sp_distribute_all_reduces(sp_program *program, bool *varying, sp_absorbs_sum *absorbs) {
-  sp_arena scratch = {0};
-  distributor d = {absorbs, varying, sp_count_uses(program, &scratch),
-                   SP_NEW(&scratch, value_facts, program->id_limit)};
-  sp_status *status = d.uses && d.facts ? NULL : sp_out_of_memory();
-  if (!status) survey(&d, &program->body);
-  if (d.found_any) status = sp_rewrite_program(program, sum_terms, &d);
-  sp_arena_free(&scratch);
+sp_status *sp_distribute_all_reduces(sp_program *program, const bool *varying,
+                                     sp_absorbs_sum *absorbs) {
+  distributor d = {.absorbs = absorbs, .varying = varying};
+  d.uses = sp_count_uses(program, &d.scratch);
+  d.facts = SP_NEW(&d.scratch, value_facts, program->id_limit);
+  sp_status *status = d.uses && d.facts ? survey(&d, &program->body) : sp_out_of_memory();
+  if (!status && d.found_any) status = sp_rewrite_program(program, sum_terms, &d);
+  sp_arena_free(&d.scratch);
   return status;
 }

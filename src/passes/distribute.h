@@ -11,5 +11,5 @@ typedef bool sp_absorbs_sum(const sp_instr *instr, const bool *varying);
 
 // For a program whose replicas run in lockstep, given `varying` by id. If it adds instructions,
 // `varying` must be worked out again.
-SP_MUST_USE sp_status *sp_distribute_all_reduces(sp_program *program, bool *varying,
+SP_MUST_USE sp_status *sp_distribute_all_reduces(sp_program *program, const bool *varying,
                                                  sp_absorbs_sum *absorbs);

@@ -206,12 +206,46 @@ TEST(no_lane_has_a_gradient_of_its_own_for_a_table_or_in_mixed_precision) {
       1, TALLIES({SP_OP_SCATTER, 1}, {SP_OP_DOT, 1}, {SP_OP_REDUCE, 0}));
 }
 
+// As in the gradient of a batch norm whose statistics are the whole pod's.
+TEST(a_value_that_only_reaches_sums_is_summed_once) {
+  check_shape(written("%x: f32[4,3], %y: f32[3], %gain: f32[3]", "--s", 4,
+                      "%s: f32[3] = reduce add %x axes=[0]  %scaled = mul %s, %gain"
+                      "%a = all_reduce add %scaled ALL  %again = all_reduce add %a ALL"
+                      "%mixed = mul %a, %scaled  %more = add %mixed, %a  %own = sub %more, %y"
+                      "%b = all_reduce add %own ALL  %c = all_reduce add %s ALL"
+                      "return %again, %b, %c"),
+              2, TALLIES({SP_OP_REDUCE, 3}, {SP_OP_ALL_REDUCE, 3}));
+  check_shape(written("%x: f32[4,3], %gain: f32[3]", "-s", 4,
+                      "%s: f32[3] = reduce add %x axes=[0]  %scaled = mul %s, %gain"
+                      "%a = all_reduce add %scaled ALL  %square = mul %s, %s"
+                      "%b = all_reduce add %square ALL  return %a, %b"),
+              1, TALLIES({SP_OP_REDUCE, 3}));
+}
+
+TEST(a_loop_carries_a_list_in_the_shape_in_which_it_writes_it) {
+  test_program test = written(
+      "%list: f32[3,2], %row: f32[1,2]", "--", 4,
+      "%zero: i32[] = constant 0  %one: i32[] = constant 1  %three: i32[] = constant 3"
+      "%loop = while %zero, %list (%i: i32[], %l: f32[3,2]) { %go = lt %i, %three  yield %go }"
+      "do (%i: i32[], %l: f32[3,2]) { %at: i32[2] = broadcast %i map=[]  %next = add %i, %one"
+      "%written = dynamic_update_slice %l, %row, %at  yield %next, %written }"
+      "%r = result %loop index=1  return %r");
+  sp_folded folded = fold(&test, 1);
+  sp_instr **loop = folded.program->body.instrs.items;
+  while ((*loop)->op != SP_OP_WHILE) loop++;
+  const sp_instr *write = sp_yields_of(*loop)->items[1];
+  assert_int_equal(write->op, SP_OP_DYNAMIC_UPDATE_SLICE);
+  assert_int_equal(write->operands[0]->op, SP_OP_PARAMETER);
+  sp_program_free(folded.program);
+  check_shape(test, 1, TALLIES({SP_OP_WHILE, 1}, {SP_OP_DYNAMIC_UPDATE_SLICE, 1}));
+}
+
 TEST(large_tiles_and_their_updates_are_never_joined) {
   check_shape(
       written("%x: f32[2,256], %w: f32[256,256], %b: f32[256], %m: f32[256,256]", "s---", 2,
               "%p: f32[2,256] = dot %x, %w  %bias: f32[2,256] = broadcast %b map=[1]"
               "%h = add %p, %bias  %y = all_reduce add %h ALL"
-              "%g: f32[256,256] = dot %y, %h transpose_a  %db: f32[256] = reduce add %h axes=[0]"
+              "%g: f32[256,256] = dot %h, %y transpose_a  %db: f32[256] = reduce add %h axes=[0]"
               "%m2 = add %m, %g  %w2 = sub %w, %m2  %b2 = sub %b, %db  return %w2, %b2, %m2"),
       1, TALLIES({SP_OP_DOT, 4}, {SP_OP_CONCAT, 0}, {SP_OP_SLICE, 0}));
 }
@@ -332,6 +366,8 @@ int main(void) {
       cmocka_unit_test(a_data_parallel_step_becomes_the_step_for_the_whole_batch),
       cmocka_unit_test(convolutions_and_their_gradients_take_the_whole_batch),
       cmocka_unit_test(no_lane_has_a_gradient_of_its_own_for_a_table_or_in_mixed_precision),
+      cmocka_unit_test(a_value_that_only_reaches_sums_is_summed_once),
+      cmocka_unit_test(a_loop_carries_a_list_in_the_shape_in_which_it_writes_it),
       cmocka_unit_test(large_tiles_and_their_updates_are_never_joined),
       cmocka_unit_test(large_examples_are_joined_even_if_they_pass_through),
       cmocka_unit_test(the_program_does_not_grow_with_the_lanes),
