@@ -8,6 +8,12 @@ target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC softpod_static internal PkgConfig::CMOCKA)
 
+# A PJRT plugin that fails on request.
+add_library(test_plugin MODULE pjrt/plugin/test_plugin.c)
+set_target_properties(test_plugin PROPERTIES PREFIX "")
+target_include_directories(test_plugin PRIVATE ../include ../src)
+target_link_libraries(test_plugin PRIVATE Threads::Threads)
+
 file(GLOB TEST_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 if(NOT TARGET server)
   list(FILTER TEST_SOURCES EXCLUDE REGEX "^serve(r)?/")
@@ -19,6 +25,10 @@ foreach(source ${TEST_SOURCES})
     target_link_libraries(${name} PRIVATE server)
   endif()
   target_link_libraries(${name} PRIVATE test_support)
+  if(source MATCHES "^pjrt/")
+    add_dependencies(${name} test_plugin)
+    target_compile_definitions(${name} PRIVATE TEST_PLUGIN="$<TARGET_FILE:test_plugin>")
+  endif()
   if(source MATCHES "^(kernels|cpu)/")
     # A set that the CPU lacks is reported as skipped; see skip_unless_isa_is_available.
     foreach(isa ${ISAS})

@@ -58,7 +58,8 @@ sp_status *sp_pjrt_copy_to_device(sp_pjrt_client *client, sp_pjrt_buffer *buffer
 
 sp_status *sp_pjrt_download(sp_pjrt_client *client, sp_pjrt_buffer *buffer, sp_tensor *tensor,
                             sp_pjrt_event **done) {
-  // Without a layout, the data would come in the device's.
+  // A device may keep another layout. XLA's CPU plugin ignores this one, but its results are
+  // row-major unless the module asks otherwise.
   int rank = tensor->type.rank;
   int64_t minor_to_major[SP_MAX_RANK];
   for (int i = 0; i < rank; i++) minor_to_major[i] = rank - 1 - i;

@@ -150,16 +150,14 @@ sp_status *sp_cuda_explain(sp_status *status) {
   if (!status || code == SP_INVALID_ARGUMENT || code == SP_RESOURCE_EXHAUSTED ||
       code == SP_UNIMPLEMENTED)
     return status;
-  const char *cause =
-      !has_driver() ? "NVIDIA's driver, libcuda.so.1, is not installed. Install it, start the "
-                      "container with --gpus all"
-      : getenv("CUDA_VISIBLE_DEVICES")
-          ? "CUDA_VISIBLE_DEVICES may hide it. Check that variable"
-          : "check that nvidia-smi lists one, and a CUDA version no older than the plugin's";
+  const char *fix = "check that nvidia-smi lists one with free memory, and a CUDA version no older "
+                    "than the plugin's";
+  if (getenv("CUDA_VISIBLE_DEVICES")) fix = "check nvidia-smi, and CUDA_VISIBLE_DEVICES";
+  if (!has_driver()) fix = "install NVIDIA's driver, start the container with --gpus all";
   sp_status *explained = sp_error(code,
-                                  "no usable GPU was found: %s, or choose the engine 'cpu' "
-                                  "(the plugin says: %s)",
-                                  cause, sp_status_message(status));
+                                  "no usable GPU was found (%s); %s, or choose the engine 'cpu'. "
+                                  "TF_CPP_MIN_LOG_LEVEL=0 shows the plugin's log",
+                                  sp_status_message(status), fix);
   sp_status_free(status);
   return explained;
 }

@@ -141,7 +141,9 @@ static sp_status *build(sp_pjrt_executable *executable, sp_bytes module, sp_aren
   sp_pjrt_client *client = executable->client;
   sp_disk_key key = {client->cache_context, .module = module};
   SP_TRY(encode_options(executable, scratch, &key.options));
-  executable->loaded = load_cached(client, &key);
+  // If the flags have changed, there is no telling which of them XLA read.
+  bool uses_cache = client->cache.folder && !strcmp(client->xla_flags, sp_pjrt_xla_flags());
+  if (uses_cache) executable->loaded = load_cached(client, &key);
   bool is_new = !executable->loaded;
   if (is_new) SP_TRY(compile(client, &key, &executable->loaded));
   // The compiler has now made most of its globals.
@@ -150,7 +152,7 @@ static sp_status *build(sp_pjrt_executable *executable, sp_bytes module, sp_aren
   sp_pjrt_loaded_executable_get_executable_args code = {.loaded_executable = executable->loaded};
   SP_TRY(SP_PJRT_CALL(client->api, loaded_executable_get_executable, &code));
   sp_status *status = measure(executable, code.executable);
-  if (!status && is_new && client->cache.folder) store(client, &key, code.executable);
+  if (!status && is_new && uses_cache) store(client, &key, code.executable);
   SP_PJRT_DESTROY(client->api, executable, code.executable);
   return status;
 }

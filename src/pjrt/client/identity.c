@@ -8,6 +8,11 @@
 #include "base/thread.h"
 #include "pjrt/client/state.h"
 
+const char *sp_pjrt_xla_flags(void) {
+  const char *flags = getenv("XLA_FLAGS");
+  return flags ? flags : "";
+}
+
 // Reading a plugin's hundreds of megabytes would cost more than most compilations.
 static void describe_file(const char *path, sp_text *out) {
   struct stat info;

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 
-enum { PATIENCE_NS = 2000000000, POLL_US = 1000 };
+enum { PATIENCE_NS = 1000000000, POLL_US = 1000 };
 
 static atomic_int work_in_hand;
 static atomic_bool is_exiting, is_forked;

@@ -7,7 +7,7 @@
 #include "base/status.h"
 
 // Makes exit() wait, before any handler or destructor that is registered so far. If work is still
-// going on after two seconds, the process flushes its streams and ends without them.
+// going on after a second, the process flushes its streams and ends without them.
 void sp_pjrt_guard_exit(void);
 
 // Begins a call or a piece of queued work. It fails after exit() has begun, and in a forked child.

@@ -83,11 +83,12 @@ static sp_status *find_devices(sp_pjrt_client *client, int wanted) {
   SP_TRY(SP_PJRT_CALL(client->api, client_addressable_devices, &all));
   int count = (int)all.num_addressable_devices;
   if (!count)
-    return sp_error(SP_FAILED_PRECONDITION, "it found no devices; check their driver, or choose "
-                                            "the engine 'cpu'");
+    return sp_error(SP_FAILED_PRECONDITION,
+                    "the plugin found no devices; check their driver, or choose "
+                    "the engine 'cpu'");
   if (wanted > count)
-    return sp_error(SP_INVALID_ARGUMENT, "devices=%d is more than the %d that it found", wanted,
-                    count);
+    return sp_error(SP_INVALID_ARGUMENT, "devices=%d is more than the %d that the plugin found",
+                    wanted, count);
   client->device_count = wanted ? wanted : count;
   client->devices = all.addressable_devices;
   client->device_ids = SP_NEW(&client->arena, int64_t, client->device_count);
@@ -134,14 +135,15 @@ static sp_status *start_plugin(sp_pjrt_client *client, const sp_pjrt_name *name)
   else if (is_cuda) status = sp_cuda_explain(status);
   if (status) SP_PJRT_DESTROY(client->api, client, client->raw);
   else sp_pjrt_guard_exit();
-  return sp_annotate(status, "PJRT plugin %s", client->path);
+  return sp_annotate(status, "engine '%s'", client->engine);
 }
 
 static sp_status *start(sp_pjrt_client *client, const char *engine) {
   sp_arena *arena = &client->arena;
-  const char *flags = getenv("XLA_FLAGS");
+  static const char *first_flags; // XLA reads them once.
+  if (!first_flags) first_flags = sp_arena_format(&forever, "%s", sp_pjrt_xla_flags());
   client->engine = sp_arena_format(arena, "%s", engine);
-  client->xla_flags = sp_arena_format(arena, "%s", flags ? flags : "");
+  client->xla_flags = first_flags;
   if (!client->engine || !client->xla_flags) return sp_out_of_memory();
   sp_pjrt_name name;
   SP_TRY(sp_pjrt_parse_name(engine, arena, &name));

@@ -28,6 +28,8 @@ struct sp_pjrt_client {
   atomic_bool has_compiled;
 };
 
+// XLA_FLAGS as it is now. Never NULL.
+const char *sp_pjrt_xla_flags(void);
 // Appends all that decides what the compiler makes of a module and its options.
 SP_MUST_USE sp_status *sp_pjrt_describe_compiler(const sp_pjrt_client *client, sp_text *out);
 
