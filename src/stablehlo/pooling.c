@@ -23,6 +23,19 @@ static bool fit_window(const sp_window *given, const sp_type *x, const sp_type *
   return true;
 }
 
+// Slices x from `start` in place of the window's negative padding, on which XLA can abort.
+static sp_hlo crop(sp_hlo_writer *w, sp_hlo x, sp_hlo_window *window, int64_t *start) {
+  sp_type kept = x.type;
+  for (int axis = 0; axis < kept.rank; axis++) {
+    int64_t *padding = window->padding[axis];
+    start[axis] = sp_max_i64(-padding[0], 0);
+    // Less than a stride more adds no window.
+    kept.dims[axis] -= start[axis] + (-padding[1] >= window->stride[axis] ? -padding[1] : 0);
+    for (int end = 0; end < 2; end++) padding[end] = sp_max_i64(padding[end], 0);
+  }
+  return sp_hlo_slice(w, x, &kept, start, NULL);
+}
+
 static bool is_dilated(const sp_hlo_window *window) {
   for (int axis = 0; axis < window->rank; axis++)
     if (window->dilation[axis] > 1) return true;
@@ -123,7 +136,11 @@ sp_hlo sp_hlo_pooling(sp_hlo_writer *w, const sp_instr *instr, const sp_hlo *in)
       !fit_window(&instr->attrs.window, is_forward ? &in[0].type : type,
                   is_forward ? type : &in[0].type, &window))
     return sp_hlo_identity(w, is_forward ? function : SP_FN_ADD, type);
-  if (is_forward) return sp_hlo_reduce_windows(w, function, in[0], &window, type);
-  if (function == SP_FN_ADD) return sum_gradient(w, in[0], &window, type);
-  return sp_hlo_convert(w, max_gradient(w, in[0], in[1], &window), type->dtype);
+  if (!is_forward && function == SP_FN_ADD) return sum_gradient(w, in[0], &window, type);
+
+  int64_t start[SP_MAX_RANK] = {0};
+  sp_hlo x = crop(w, in[!is_forward], &window, start);
+  if (is_forward) return sp_hlo_reduce_windows(w, function, x, &window, type);
+  sp_hlo dx = sp_hlo_convert(w, max_gradient(w, in[0], x, &window), type->dtype);
+  return sp_hlo_pad(w, dx, sp_hlo_full(w, &SP_SCALAR(type->dtype), 0), type, start, NULL);
 }

@@ -1,8 +1,9 @@
 // Matrix products and convolutions.
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
+#include "base/numbers.h"
 #include "stablehlo/ops.h"
 
 // XLA's GPU backend pads in memory, and its libraries count in 32 bits.
@@ -84,13 +85,22 @@ static int64_t taps_of(const convolution *c) { return sp_type_span(c->filter, 0,
 
 static int64_t positions_of(const sp_type *type) { return sp_type_span(type, 1, type->rank - 1); }
 
+// From a window's first tap to its last, along spatial axis i.
+static int64_t reach_of(const convolution *c, int i) {
+  return (c->window->size[i] - 1) * c->window->dilation[i];
+}
+
+// From the end of x to the end of the last window.
+static int64_t high_padding(const convolution *c, int i) {
+  int64_t last = (c->y->dims[i + 1] - 1) * c->window->stride[i] - c->window->pad[i];
+  return last + reach_of(c, i) + 1 - c->x->dims[i + 1];
+}
+
 // ---- As XLA's convolution, in the forms that it hands to cuDNN ----
 
 static bool is_native(const convolution *c) {
   for (int i = 0; i < c->spatial_rank; i++)
-    if (c->window->stride[i] > LARGEST_NATIVE_STEP ||
-        c->window->dilation[i] > LARGEST_NATIVE_STEP ||
-        llabs(c->window->pad[i]) > LARGEST_NATIVE_STEP)
+    if (c->window->stride[i] > LARGEST_NATIVE_STEP || c->window->dilation[i] > LARGEST_NATIVE_STEP)
       return false;
   return sp_dtype_in(c->x->dtype, SP_FLOATS);
 }
@@ -113,13 +123,13 @@ static sp_hlo_window native_window(const convolution *c, int64_t *spacing) {
   sp_hlo_window window = sp_hlo_point_window(c->spatial_rank);
   for (int i = 0; i < c->spatial_rank; i++) {
     int64_t stride = c->window->stride[i], dilation = c->window->dilation[i];
-    int64_t reach = (c->window->size[i] - 1) * dilation, low = c->window->pad[i];
-    int64_t high = (c->y->dims[i + 1] - 1) * stride + reach + 1 - c->x->dims[i + 1] - low;
+    int64_t reach = reach_of(c, i), low = c->window->pad[i];
+    int64_t high = high_padding(c, i);
     spacing[i] = 1;
     if (c->pass == SP_OP_CONV) {
       // Less than a stride more adds no window, and cuDNN needs both ends alike.
       if (high < low && low - high < stride) high = low;
-      else if (high < 0 && -high < stride) high = 0;
+      else high = sp_max_i64(high, 0);
       window.stride[i] = stride;
       window.dilation[i] = dilation;
     } else if (c->pass == SP_OP_CONV_INPUT_GRAD) {
@@ -137,8 +147,8 @@ static sp_hlo_window native_window(const convolution *c, int64_t *spacing) {
   return window;
 }
 
-static sp_hlo convolve_natively(sp_hlo_writer *w, const sp_instr *instr, const convolution *c,
-                                sp_hlo first, sp_hlo second) {
+static sp_hlo convolve_plainly(sp_hlo_writer *w, const sp_instr *instr, const convolution *c,
+                               sp_hlo first, sp_hlo second) {
   static const char *const spatial_axes[] = {"0", "0, 1", "0, 1, 2"};
   bool for_input = c->pass == SP_OP_CONV_INPUT_GRAD, for_filter = c->pass == SP_OP_CONV_FILTER_GRAD;
   int rank = c->spatial_rank;
@@ -151,9 +161,10 @@ static sp_hlo convolve_natively(sp_hlo_writer *w, const sp_instr *instr, const c
     snprintf(layout.text, sizeof layout.text, "[b, %s, f]x[%s, %s]->[b, %s, f]", axes, axes,
              for_input ? "o, i" : "i, o", axes);
   if (for_input) second = transposed_filter(w, c, second);
+  const sp_type *type = for_input ? c->x : &instr->type;
   int64_t spacing[SP_MAX_SPATIAL];
   sp_hlo_window window = native_window(c, spacing);
-  return sp_hlo_emit(w, "stablehlo.convolution", &instr->type, (sp_hlo[]){first, second}, 2,
+  return sp_hlo_emit(w, "stablehlo.convolution", type, (sp_hlo[]){first, second}, 2,
                      "dimension_numbers = #stablehlo.conv<%s>, window_strides = %s, %s, "
                      "lhs_dilation = %s, rhs_dilation = %s, feature_group_count = %" PRId64
                      " : i64, batch_group_count = %" PRId64 " : i64%s",
@@ -161,6 +172,32 @@ static sp_hlo convolve_natively(sp_hlo_writer *w, const sp_instr *instr, const c
                      sp_hlo_padding(&window).text, sp_hlo_array(spacing, rank).text,
                      sp_hlo_array(window.dilation, rank).text, for_filter ? 1 : c->groups,
                      for_filter ? c->groups : 1, precision_for(instr->type.dtype, rounds(instr)));
+}
+
+// Padding that is negative, or that holds whole windows, is applied to x beforehand.
+static sp_hlo convolve_natively(sp_hlo_writer *w, const sp_instr *instr, const convolution *given,
+                                sp_hlo first, sp_hlo second) {
+  sp_type x = *given->x;
+  sp_window window = *given->window;
+  convolution c = *given;
+  c.x = &x;
+  c.window = &window;
+  bool for_input = c.pass == SP_OP_CONV_INPUT_GRAD;
+  int64_t start[SP_MAX_RANK] = {0};
+  for (int i = 0; i < c.spatial_rank; i++) {
+    int64_t reach = reach_of(given, i), high = high_padding(given, i);
+    window.pad[i] = sp_clamp_i64(window.pad[i], 0, reach);
+    int64_t moved = given->window->pad[i] - window.pad[i];
+    x.dims[i + 1] += moved + high - sp_clamp_i64(high, 1 - window.stride[i], reach);
+    start[i + 1] = for_input ? -moved : moved;
+  }
+  if (sp_same_dims(&x, given->x) && !memcmp(&window, given->window, sizeof window))
+    return convolve_plainly(w, instr, &c, first, second);
+  sp_hlo zero = sp_hlo_full(w, &SP_SCALAR(x.dtype), 0);
+  if (for_input)
+    return sp_hlo_pad(w, convolve_plainly(w, instr, &c, first, second), zero, given->x, start,
+                      NULL);
+  return convolve_plainly(w, instr, &c, sp_hlo_pad(w, first, zero, &x, start, NULL), second);
 }
 
 // ---- As a product of patches, for integers, which cuDNN lacks, and for vast steps ----

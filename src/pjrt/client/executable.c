@@ -21,7 +21,7 @@ static bool is_portable(const sp_pjrt_executable *executable) {
 
 // ---- Options ----
 
-enum { MOST_OVERRIDES = 2 };
+enum { MOST_OVERRIDES = 3 };
 typedef struct {
   size_t count;
   Sp__CompileOptionsProto__Override *list[MOST_OVERRIDES], entries[MOST_OVERRIDES];
@@ -71,6 +71,9 @@ static sp_status *encode_options(const sp_pjrt_executable *executable, sp_arena 
     set_flag(client, "xla_cpu_enable_fast_min_max", NULL, &flags);
   else if (!strcmp(client->platform, "cuda"))
     set_flag(client, "xla_gpu_enable_fast_min_max", NULL, &flags);
+  // Excess precision skips the rounding of a 16-bit float that is widened again.
+  if (!strcmp(client->platform, "cpu") || !strcmp(client->platform, "cuda"))
+    set_flag(client, "xla_allow_excess_precision", NULL, &flags);
   if (client->cuda.toolkit) set_flag(client, "xla_gpu_cuda_data_dir", client->cuda.toolkit, &flags);
 
   Sp__CompileOptionsProto options = SP__COMPILE_OPTIONS_PROTO__INIT;
