@@ -78,18 +78,6 @@ static void end_uses(segment_run *s, bool has_run) {
 
 // ---- Executing ----
 
-// Devices that got two programs with collectives in different orders would wait for ever.
-static sp_status *execute_in_turn(const segment_run *s, const sp_pjrt_execution *execution,
-                                  sp_pjrt_event **done) {
-  static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-  bool is_joint = s->run->replica_count > 1;
-  if (is_joint) pthread_mutex_lock(&turn);
-  sp_status *status = sp_pjrt_execute(s->program->segments[s->run->segment], execution, done);
-  if (is_joint) pthread_mutex_unlock(&turn);
-  if (!status) sp_count_one(SP_EXECUTIONS);
-  return status;
-}
-
 // Takes over the buffers, even on failure.
 static sp_status *wrap_results(const segment_run *s, sp_pjrt_buffer **buffers) {
   sp_pjrt_client *client = s->launch->engine->client;
@@ -122,10 +110,11 @@ static sp_status *queue(segment_run *s) {
     for (int i = 0; i < count * s->width; i++) arguments[i] = s->uses[i].buffer;
     sp_pjrt_execution execution = {s->first_device,    s->width, result_count, arguments, kept,
                                    list_kept(s, kept), results};
-    status = execute_in_turn(s, &execution, &done);
+    status = sp_pjrt_execute(s->program->segments[s->run->segment], &execution, &done);
   }
   end_uses(s, !status);
   if (status) return status;
+  sp_count_one(SP_EXECUTIONS);
   status = wrap_results(s, results);
   if (!status) return sp_add_flight(&s->launch->flights, done);
   sp_pjrt_event_free(done);
