@@ -149,7 +149,7 @@ static sp_status *build(sp_pjrt_executable *executable, sp_bytes module, sp_aren
   if (uses_cache) executable->loaded = load_cached(client, &key);
   bool is_new = !executable->loaded;
   if (is_new) SP_TRY(compile(client, &key, &executable->loaded));
-  // The compiler has now made most of its globals.
+  // The compiler has now made most of its globals, which matters if another thread exits.
   if (is_new && !atomic_exchange(&client->has_compiled, true)) sp_pjrt_guard_exit();
 
   sp_pjrt_loaded_executable_get_executable_args code = {.loaded_executable = executable->loaded};

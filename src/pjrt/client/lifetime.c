@@ -11,7 +11,7 @@
 enum { PATIENCE_NS = 1000000000, POLL_US = 1000 };
 
 static atomic_int work_in_hand;
-static atomic_bool is_exiting, is_forked;
+static atomic_bool is_guarding, is_exiting, is_forked;
 
 static void finish_work(int exit_status, void *unused) {
   (void)unused;
@@ -33,7 +33,22 @@ static void watch_for_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
 void sp_pjrt_guard_exit(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_for_forks);
+  is_guarding = true;
   on_exit(finish_work, NULL);
+}
+
+// Handlers run latest first, and a compiler adds its own as it works. Only the destructors of the
+// exiting thread come before them all, so one on the main thread puts ours back in front.
+int at_thread_exit(void (*destroy)(void *), void *object,
+                   void *in_library) __asm__("__cxa_thread_atexit_impl");
+
+static void guard_again(void *unused) {
+  (void)unused;
+  if (is_guarding) sp_pjrt_guard_exit();
+}
+
+__attribute__((constructor)) static void watch_main_thread(void) {
+  at_thread_exit(guard_again, NULL, &work_in_hand);
 }
 
 void sp_pjrt_hold(void) { work_in_hand++; }

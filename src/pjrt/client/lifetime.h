@@ -6,8 +6,9 @@
 
 #include "base/status.h"
 
-// Makes exit() wait, before any handler or destructor that is registered so far. If work is still
-// going on after a second, the process flushes its streams and ends without them.
+// Makes exit() wait, before any handler that is registered so far, or on the main thread before any
+// at all. If work is still going on after a second, the process flushes its streams and ends
+// without them.
 void sp_pjrt_guard_exit(void);
 
 // Begins a call or a piece of queued work. It fails after exit() has begun, and in a forked child.

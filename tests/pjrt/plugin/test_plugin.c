@@ -162,7 +162,7 @@ struct sp_pjrt_raw_event {
 
 static atomic_int busy_threads;
 
-// Stands for the destructors of a real plugin's globals.
+// Stands for the destructors of a real plugin's globals, which it may make at any time.
 static void tear_down(void) {
   if (busy_threads) abort();
 }
@@ -300,6 +300,7 @@ CALL(loaded_executable_destroy) { return destroy(a->executable); }
 
 CALL(loaded_executable_execute) {
   const sp_pjrt_raw_client *client = a->executable->client;
+  atexit(tear_down);
   if (!a->num_args) return fail(SP_INVALID_ARGUMENT, "An argument is missing.", "");
   for (size_t i = 0; i < a->num_devices; i++) {
     a->output_lists[i][0] = copy_of(a->argument_lists[i][0]);
@@ -321,7 +322,6 @@ const sp_pjrt_api *GetPjrtApi(void) {
       .calls = {SP_PJRT_CALLS(ENTRY)},
   };
   static sp_pjrt_api spoiled;
-  if (!test_plugin.initialisations) atexit(tear_down);
   const char *fault = getenv("TEST_PLUGIN_FAULT");
   if (!fault) return &sound;
   spoiled = sound;
