@@ -92,8 +92,9 @@ static sp_status *save(run *r) {
   return status;
 }
 
-// Goes on until the steps are done, an interrupt comes, or a step or a checkpoint fails.
-static sp_status *repeat_step(run *r, int64_t total, sp_status **failure_to_save) {
+// Goes on until the steps are done, an interrupt comes, or a step fails. *failure is that of a
+// checkpoint, or of work that the last steps left on a device.
+static sp_status *repeat_step(run *r, int64_t total, sp_status **failure) {
   const run_options *o = &r->setup.options;
   progress meter = {total == NO_STEP_LIMIT ? 0 : total, r->setup.plan.result_keys.items, r->results,
                     r->setup.plan.fetch_count};
@@ -101,11 +102,12 @@ static sp_status *repeat_step(run *r, int64_t total, sp_status **failure_to_save
   if (o->save)
     interrupt_set_notice("finishing the step and saving; interrupt again to quit at once");
   sp_status *status = NULL;
-  while (r->steps_done < total && !*failure_to_save && advance(r, &status)) {
-    if (o->save_every && r->steps_done % o->save_every == 0) *failure_to_save = save(r);
+  while (r->steps_done < total && !*failure && advance(r, &status)) {
+    if (o->save_every && r->steps_done % o->save_every == 0) *failure = save(r);
     progress_update(&meter, r->steps_done);
   }
-  if (!status) status = sp_session_finish(r->setup.session, o->save ? NULL : r->setup.cancel);
+  if (!*failure && !interrupt_signal())
+    *failure = sp_session_finish(r->setup.session, o->save ? NULL : r->setup.cancel);
   interrupt_set_notice(NULL);
   progress_finish(&meter, r->steps_done);
   return status;
@@ -113,14 +115,15 @@ static sp_status *repeat_step(run *r, int64_t total, sp_status **failure_to_save
 
 static bool run_steps(run *r) {
   int64_t total = r->setup.plan.step ? r->setup.options.steps : 0;
-  sp_status *failure_to_save = NULL, *status = repeat_step(r, total, &failure_to_save);
+  sp_status *failure = NULL, *status = repeat_step(r, total, &failure);
   if (r->setup.options.until_end && r->steps_done && sp_status_code(status) == SP_OUT_OF_RANGE) {
     sp_status_free(status);
     status = NULL;
     total = r->steps_done;
     report(SP_OK, "the data ended after %" PRId64 " step%s", total, total == 1 ? "" : "s");
   }
-  if (!status && !succeeded(failure_to_save ? failure_to_save : save(r))) return false;
+  if (status) sp_status_free(failure);
+  else if (!succeeded(failure ? failure : save(r))) return false;
   if (r->steps_done == total) return true;
   if (total == NO_STEP_LIMIT) report_stop(r, status, "step %" PRId64, r->steps_done + 1);
   else report_stop(r, status, "step %" PRId64 " of %" PRId64, r->steps_done + 1, total);
@@ -129,9 +132,9 @@ static bool run_steps(run *r) {
 
 static bool run_finals(run *r) {
   sp_status *status;
-  if (!r->setup.plan.final ||
-      run_step(r, r->setup.plan.final, r->results + r->setup.plan.fetch_count, &status))
-    return true;
+  if (!r->setup.plan.final) return true;
+  if (run_step(r, r->setup.plan.final, r->results + r->setup.plan.fetch_count, &status))
+    return succeeded(sp_session_finish(r->setup.session, r->setup.cancel));
   report_stop(r, status, "--final");
   return false;
 }

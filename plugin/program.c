@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frame.h"
+#include "softpod/tools.h"
 #include "system.h"
 
 static bool create_step(program *p, TF_Status *status) {
@@ -61,6 +62,8 @@ void free_program(void *kernel) {
 bool run_program(program *p, sp_tensor *const *feeds, sp_tensor **results, sp_cancel *cancel,
                  TF_Status *status) {
   bool ok = tf_check(sp_step_run(p->step, feeds, results, cancel), status);
+  // TensorFlow is about to take the new values, and keeps the old ones if this fails.
+  if (ok && p->attrs.updated.count) ok = tf_check(sp_session_finish(p->session, cancel), status);
   // Runs that overlap may count in either order, and the sum is still right.
   int64_t compilations = sp_session_compile_count(p->session);
   count_run(compilations - atomic_exchange(&p->counted_compilations, compilations));

@@ -3,6 +3,7 @@
 #include "pjrt/engine.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/thread.h"
 #include "pjrt/client/state.h"
@@ -92,6 +93,7 @@ static struct {
   bool refuses, fails, holds;
   sp_cancel *cancel_at_upload, *cancel_at_execution;
   sp_pjrt_event_on_ready_args held[MOST_HELD];
+  void (*after_execution)(void);
   int held_count, runs_on[2];
 } tap;
 
@@ -119,7 +121,9 @@ static sp_pjrt_raw_error *tap_execute(void *given) {
   if (tap.cancel_at_execution) sp_cancel_request(tap.cancel_at_execution);
   tap.is_executing = true;
   tap.runs_on[args->execute_device != tap.client->devices[0]]++;
-  return pass_on(sp_pjrt_slot_loaded_executable_execute, args);
+  sp_pjrt_raw_error *error = pass_on(sp_pjrt_slot_loaded_executable_execute, args);
+  if (tap.after_execution) tap.after_execution();
+  return error;
 }
 
 static sp_pjrt_raw_error *tap_on_ready(void *given) {
@@ -460,6 +464,47 @@ TEST(concurrent_readers_see_whole_values_in_order) {
   close_fixture(&f);
 }
 
+static struct {
+  const fixture *f;
+  sp_step *step;
+  pthread_t thread;
+  sp_tensor *result;
+} intruder;
+
+static void *read_once(void *unused) {
+  (void)unused;
+  return sp_step_run(intruder.step, &intruder.f->x, &intruder.result, NULL);
+}
+
+// The pause only lets a reader that should have waited go wrong.
+static void start_intruder(void) {
+  assert_ok(sp_thread_start("intruder", read_once, NULL, &intruder.thread));
+  usleep(20000);
+}
+
+TEST(a_reader_that_comes_between_the_donation_and_the_write_gets_the_new_value) {
+  fixture f = open_on(engine_with(1));
+  install_tap(f.engine);
+  sp_step *step = prepare(&f, "train", NULL);
+  repeat(&f, step, 1);
+  const char *const reads[] = {"w1/read", "first"};
+  for (int i = 0; i < SP_LENGTH(reads); i++) {
+    intruder.f = &f;
+    intruder.step = prepare(&f, NULL, reads[i]);
+    sp_pjrt_counts before = sp_pjrt_count_work();
+    tap.after_execution = start_intruder;
+    repeat(&f, step, 1);
+    void *status;
+    pthread_join(intruder.thread, &status);
+    assert_ok(status);
+    assert_int_equal(value_of(intruder.result), 3 * (2 + i));
+    assert_work_since(before, .downloads = 1, .executions = 1, .donations = 1);
+    sp_step_free(intruder.step);
+  }
+  sp_step_free(step);
+  close_fixture(&f);
+}
+
 TEST(a_checkpoint_holds_what_is_on_the_device) {
   fixture f = open_on(engine_with(2));
   sp_step *step = prepare(&f, "drift", NULL);
@@ -642,6 +687,7 @@ int main(void) {
       cmocka_unit_test(a_value_that_is_taken_out_and_put_back_is_not_uploaded_again),
       cmocka_unit_test(sessions_on_different_engines_can_share_a_variable),
       cmocka_unit_test(concurrent_readers_see_whole_values_in_order),
+      cmocka_unit_test(a_reader_that_comes_between_the_donation_and_the_write_gets_the_new_value),
       cmocka_unit_test(a_checkpoint_holds_what_is_on_the_device),
       cmocka_unit_test(a_comparison_can_begin_while_variables_are_on_the_device),
       cmocka_unit_test(a_profile_lists_each_run_on_a_device),

@@ -8,8 +8,7 @@
 
 sp_status *sp_blame_earlier_launch(sp_status *status) {
   if (sp_status_code(status) == SP_CANCELLED) return status;
-  return sp_annotate(status, "a launch failed on its device after it was queued, and the variables "
-                             "that it wrote are lost");
+  return sp_annotate(status, "a launch failed on its device after it was queued");
 }
 
 static sp_status *finish(sp_engine *interface, sp_cancel *cancel) {
