@@ -92,7 +92,7 @@ endef
 
 define run_tool_tests
 	@$(INSTALL_PACKAGES) browser
-	$(VENV)/bin/python $(TENSORFLOW_TESTS) tests/tools
+	$(VENV)/bin/python $(TENSORFLOW_TESTS) tests/tools tests/pjrt/test_abi.py
 endef
 
 TENSORFLOW_TESTS = -m pytest --quiet --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile

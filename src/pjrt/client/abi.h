@@ -14,7 +14,7 @@ enum { SP_PJRT_MAJOR_VERSION = 0, SP_PJRT_OLDEST_MINOR_VERSION = 67 };
   void *extension_start
 // PJRT grows a struct at its end, and a plugin may refuse one that is shorter than its own. So ours
 // end in zeros, which are the defaults of the fields that we do not know.
-#define SP_PJRT_ROOM void *room[32]
+#define SP_PJRT_ROOM void *room[32] // NOLINT(bugprone-macro-parentheses)
 
 // The plugin's objects.
 typedef struct sp_pjrt_raw_error sp_pjrt_raw_error;

@@ -79,6 +79,7 @@ void sp_pjrt_event_follow(sp_pjrt_event *event, sp_pjrt_raw_event *const *raw_ev
   event_part *parts = event->parts;
   event->references += count;
   for (int i = 0; i < count; i++) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the caller's reference keeps the event.
     parts[i] = (event_part){event, raw_events ? raw_events[i] : NULL};
     if (parts[i].raw) follow(api, &parts[i]);
     else finish(&parts[i], NULL);
