@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
+#include "base/poison.h"
 #include "pjrt/client.h"
 #include "support/files.h"
 
@@ -228,6 +229,7 @@ TEST(the_compilers_errors_are_passed_on) {
 }
 
 TEST(a_result_too_large_for_the_device_is_a_clear_error) {
+  if (SP_POISONS) skip(); // AddressSanitizer ends a process that asks for so much.
   const char *module = "func.func @main() -> tensor<1099511627776x256xf32> {\n"
                        "  %x = stablehlo.iota dim = 0 : tensor<1099511627776x256xf32>\n"
                        "  return %x : tensor<1099511627776x256xf32>\n"

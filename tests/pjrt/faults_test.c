@@ -135,7 +135,9 @@ TEST(a_forked_child_gets_an_error_instead_of_waiting_for_lost_threads) {
   if (!child) {
     sp_pjrt_client *client;
     sp_status *status = sp_pjrt_client_open("pjrt:" TEST_PLUGIN ",cache=off", &client);
-    exit(strstr(sp_status_message(status), "forked") ? EXIT_STATUS : 1);
+    bool is_refused = strstr(sp_status_message(status), "forked");
+    sp_status_free(status);
+    exit(is_refused ? EXIT_STATUS : 1);
   }
   int how = 0;
   assert_int_equal(waitpid(child, &how, 0), child);
