@@ -21,7 +21,6 @@
 
 enum { MOST_ELEMENTS = 8 << 20, TURNS = 2, MOST_THREADS = 1024 };
 static const double turn_seconds = 0.04, run_seconds = 2e-4;
-static const double tolerance = 1e-4; // The relative 2-norm of the difference from oneDNN.
 
 typedef struct {
   const char *form; // Whether a and b are transposed.
@@ -155,6 +154,8 @@ static void *prepare_weights(bench *b) {
 // ---- Rows of the table ----
 
 #ifdef HAVE_ONEDNN
+static const double tolerance = 1e-4; // The relative 2-norm of the difference from oneDNN.
+
 static void run_peer(const bench *b) { onednn_run(b->peer); }
 
 static double difference(const float *got, const float *want, int64_t count) {
