@@ -1,5 +1,6 @@
 #include "fold/fold.h"
 
+#include "fold/accumulators.h"
 #include "fold/folding.h"
 #include "ir/verify.h"
 #include "passes/distribute.h"
@@ -62,13 +63,29 @@ static sp_status *build(survey *s, const sp_program *program, sp_program *folded
   return b.status;
 }
 
+static bool absorbs_sum(const sp_instr *x, const bool *varying) {
+  return sp_can_sum_lanes(x, varying) || (varying[x->id] && sp_is_accumulated(x));
+}
+
+// Moves all-reduces up to the instructions that can sum over the lanes as they go.
+static sp_status *sum_early(survey *s, sp_program *program, int devices) {
+  enum { MOST_NESTED_LOOPS = 3 };
+  for (int depth = 0;; depth++) {
+    bool enters_loops = devices == 1 && depth < MOST_NESTED_LOOPS, changed = false;
+    SP_TRY(sp_distribute_all_reduces(program, s->varying,
+                                     enters_loops ? absorbs_sum : sp_can_sum_lanes));
+    SP_TRY(take_survey(s, program));
+    if (enters_loops) SP_TRY(sp_sum_inside_loops(program, s->forms, &changed));
+    if (!changed) return NULL;
+    SP_TRY(take_survey(s, program));
+  }
+}
+
 // `program` is a copy that may be changed.
 static sp_status *fold_lanes(survey *s, sp_program *program, sp_settings settings,
                              sp_program *folded) {
-  if (sp_optimises(settings, SP_OPT_DISTRIBUTE)) {
-    SP_TRY(sp_distribute_all_reduces(program, s->varying, sp_can_sum_lanes));
-    SP_TRY(take_survey(s, program));
-  }
+  if (sp_optimises(settings, SP_OPT_DISTRIBUTE))
+    SP_TRY(sum_early(s, program, folded->replica_count));
   SP_TRY(build(s, program, folded));
   // Whatever the settings: building leaves forms that nothing uses, among them whole products.
   SP_TRY(sp_merge_equal_values(folded));

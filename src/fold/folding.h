@@ -84,7 +84,7 @@ sp_value sp_stack_philox(const sp_folding *f, const sp_instr *instr);
 
 // ---- Sums and collectives ----
 
-// An sp_absorbs_sum.
+// An sp_absorbs_sum, for products and a few other instructions.
 bool sp_can_sum_lanes(const sp_instr *x, const bool *varying);
 // The sum of such a value over the lanes, computed without the lanes' own values. For 16-bit floats
 // it may be float32.

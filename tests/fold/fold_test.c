@@ -240,6 +240,44 @@ TEST(a_loop_carries_a_list_in_the_shape_in_which_it_writes_it) {
   check_shape(test, 1, TALLIES({SP_OP_WHILE, 1}, {SP_OP_DYNAMIC_UPDATE_SLICE, 1}));
 }
 
+// `returned` is a result besides the summed gradient.
+static test_program accumulating(const char *trips, const char *returned) {
+  sp_text body = {0};
+  sp_text_format(
+      &body,
+      "%%zero: i32[] = constant 0  %%one: i32[] = constant 1  %%three: i32[] = constant 3  %%id = "
+      "replica_id"
+      "%%loop = while %%zero, %%start (%%i: i32[], %%s: f32[3,3]) { %%go = lt %%i, %s  yield %%go }"
+      "do (%%i: i32[], %%s: f32[3,3]) { %%next = add %%i, %%one  %%p: f32[3,3] = dot %%x, %%x "
+      "transpose_a"
+      "%%partly = add %%p, %%s  %%more = add %%partly, %%w  yield %%next, %%more }"
+      "%%r = result %%loop index=1  %%twin = result %%loop index=%s  %%scaled = mul %%r, %%w"
+      "%%g = all_reduce add %%scaled ALL  return %%g, %%twin",
+      trips, returned);
+  test_program test =
+      written("%x: f32[2,3], %w: f32[3,3], %start: f32[3,3]", "-s-", 4, sp_text_string(&body));
+  sp_text_free(&body);
+  return test;
+}
+
+static int64_t elements_carried(test_program test, int devices) {
+  assert_true(check_every_divisor(&test));
+  sp_folded folded = fold(&test, devices);
+  sp_instr **loop = folded.program->body.instrs.items;
+  while ((*loop)->op != SP_OP_WHILE) loop++;
+  int64_t elements = sp_type_elements(&(*loop)->operands[1]->type);
+  sp_program_free(folded.program);
+  free_test_program(&test);
+  return elements;
+}
+
+TEST(on_one_device_a_loop_accumulates_one_gradient_for_all_lanes) {
+  assert_int_equal(elements_carried(accumulating("%three", "0"), 1), 9);
+  assert_int_equal(elements_carried(accumulating("%three", "0"), 2), 2 * 9);
+  assert_int_equal(elements_carried(accumulating("%three", "1"), 1), 4 * 9);
+  check_shape(accumulating("%id", "0"), 1, TALLIES({SP_OP_WHILE, 4}));
+}
+
 TEST(large_tiles_and_their_updates_are_never_joined) {
   check_shape(
       written("%x: f32[2,256], %w: f32[256,256], %b: f32[256], %m: f32[256,256]", "s---", 2,
@@ -368,6 +406,7 @@ int main(void) {
       cmocka_unit_test(no_lane_has_a_gradient_of_its_own_for_a_table_or_in_mixed_precision),
       cmocka_unit_test(a_value_that_only_reaches_sums_is_summed_once),
       cmocka_unit_test(a_loop_carries_a_list_in_the_shape_in_which_it_writes_it),
+      cmocka_unit_test(on_one_device_a_loop_accumulates_one_gradient_for_all_lanes),
       cmocka_unit_test(large_tiles_and_their_updates_are_never_joined),
       cmocka_unit_test(large_examples_are_joined_even_if_they_pass_through),
       cmocka_unit_test(the_program_does_not_grow_with_the_lanes),
