@@ -24,9 +24,11 @@ static sp_status *land_earlier(const sp_pjrt_launch *l, int most_left) {
   return sp_blame_earlier_launch(sp_land_flights(earlier_flights(l), most_left, l->given->cancel));
 }
 
-sp_status *sp_make_room_for_segment(sp_pjrt_launch *l) {
+sp_status *sp_make_room_for_segment(sp_pjrt_launch *l, const sp_segment_run *run) {
   SP_TRY(land_earlier(l, SP_MOST_IN_FLIGHT - 1));
-  int devices = l->first->folded.program ? 1 : l->engine->device_count;
+  // Replicas that run a segment alone each have executions of their own.
+  const sp_program *folded = l->first->folded.program;
+  int devices = folded ? folded->replica_count / run->replica_count : l->engine->device_count;
   return sp_land_flights(&l->flights, devices * SP_MOST_IN_FLIGHT - 1, l->given->cancel);
 }
 

@@ -4,6 +4,7 @@
 #include "pjrt/engine/counts.h"
 #include "pjrt/engine/device_tensor.h"
 #include "pjrt/engine/state.h"
+#include "tensor/lent.h"
 
 enum { STACK_BYTES = 4096 };
 
@@ -20,11 +21,32 @@ typedef struct {
 
 // ---- Arguments ----
 
+static void release_residence(void *residence) { sp_residence_release(residence); }
+
+// A lent tensor keeps no copy, but a loop that the host steps must not upload it on every trip. It
+// is one of the launch's arguments, so its address is its own until the end. NULL without memory.
+static sp_residence *residence_of_lent(sp_pjrt_launch *l, sp_tensor *tensor) {
+  uintptr_t address = (uintptr_t)tensor;
+  sp_residence *residence = sp_map_get(&l->lent, &address, sizeof address);
+  if (residence) return residence;
+  const void *key = sp_arena_copy(&l->arena, &address, 1, sizeof address);
+  residence = key ? sp_residence_create(l->engine->client) : NULL;
+  bool is_kept = residence && sp_arena_defer(&l->arena, release_residence, residence) &&
+                 sp_map_put(&l->lent, &l->arena, key, sizeof address, residence);
+  return is_kept ? residence : NULL;
+}
+
+static sp_status *use_argument(sp_pjrt_launch *l, sp_tensor *tensor, int device,
+                               sp_buffer_use *out) {
+  if (!sp_tensor_is_lent(tensor)) return sp_use_tensor(l->engine->client, tensor, device, out);
+  sp_residence *residence = residence_of_lent(l, tensor);
+  return residence ? sp_use_residence(residence, tensor, device, out) : sp_out_of_memory();
+}
+
 static sp_status *use_arguments(segment_run *s) {
   for (int replica = 0, i = 0; replica < s->run->replica_count; replica++)
     for (int parameter = 0; parameter < s->width; parameter++, i++)
-      SP_TRY(sp_use_tensor(s->launch->engine->client, s->run->arguments[i],
-                           s->first_device + replica, &s->uses[i]));
+      SP_TRY(use_argument(s->launch, s->run->arguments[i], s->first_device + replica, &s->uses[i]));
   return NULL;
 }
 
@@ -104,7 +126,7 @@ static sp_status *queue(segment_run *s) {
 
   // Uploads are begun first, so that they go on while the device is busy.
   sp_status *status = use_arguments(s);
-  if (!status) status = sp_make_room_for_segment(s->launch);
+  if (!status) status = sp_make_room_for_segment(s->launch, s->run);
   sp_pjrt_event *done = NULL;
   if (!status) {
     for (int i = 0; i < count * s->width; i++) arguments[i] = s->uses[i].buffer;

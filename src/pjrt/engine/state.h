@@ -1,6 +1,7 @@
 // What the parts of the PJRT engine share.
 #pragma once
 
+#include "base/map.h"
 #include "fold/fold.h"
 #include "pjrt/engine.h"
 #include "pjrt/engine/flights.h"
@@ -57,12 +58,13 @@ typedef struct sp_pjrt_launch {
   sp_flights flights;
   bool is_untried; // Its program has yet to run to the end.
   bool has_taken;  // The only copy of a variable's value, so it can no longer be undone.
+  sp_map lent;     // From the address of a lent tensor to its residence, for this launch alone.
   sp_arena arena;
 } sp_pjrt_launch;
 
 // Of one of the stepper's replicas.
 int sp_device_of(const sp_pjrt_launch *launch, int stepped);
 // Waits until few enough executions are in flight, and gives the failure of any that has ended.
-SP_MUST_USE sp_status *sp_make_room_for_segment(sp_pjrt_launch *launch);
+SP_MUST_USE sp_status *sp_make_room_for_segment(sp_pjrt_launch *launch, const sp_segment_run *run);
 // The `run_segment` of an sp_stepping, whose context is the launch.
 SP_MUST_USE sp_status *sp_run_segment_on_devices(void *context, const sp_segment_run *run);
