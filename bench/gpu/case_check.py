@@ -63,6 +63,7 @@ class Outcome:
     total: int = 0
     passed: dict[str, float] = field(default_factory=dict)  # Seconds, by case.
     failed: dict[str, str] = field(default_factory=dict)
+    cut_off: dict[str, int] = field(default_factory=dict)  # Seconds, when the time ran out.
     alone: dict[str, str | None] = field(default_factory=dict)  # Failed cases' second faults.
 
     @property
@@ -94,7 +95,7 @@ def work_through(runner: Runner, queue: deque[str], deadline: float, outcome: Ou
             is_spent = bool(why and POISON.search(why))
         except NoAnswer as silence:
             if time.monotonic() >= deadline:
-                print(f"the time ran out {time.monotonic() - start:.0f} s into {name}")
+                outcome.cut_off[name] = round(time.monotonic() - start)
                 break
             why, is_spent = str(silence), True
         if why:

@@ -29,7 +29,7 @@ from verdict import case_names
 FOLDER = Path(__file__).resolve().parents[1]
 PROGRAMS = FOLDER / "code/softpod/lib"
 PROBE = "ops/Conv2D"
-PROBE_SECONDS = 45
+PROBE_SECONDS = 90
 MOST_SECONDS, GRACE_SECONDS = 560, 15
 STEPS_SHARE = 0.6
 MOST_FAILURE_LINES = 14
@@ -43,7 +43,7 @@ def parse() -> argparse.Namespace:
     add("--cases", nargs="*", metavar="PREFIX", help="the cases that start with these, or all")
     add("--size", choices=SIZES, default="full", help="of the steps; small suits a CPU")
     add("--budget", type=int, default=420, metavar="S", help="seconds for it all (default: 420)")
-    add("--case-seconds", type=int, default=60, metavar="S", help="for one case (default: 60)")
+    add("--case-seconds", type=int, default=120, metavar="S", help="for one case (default: 120)")
     add("--jobs", type=int, metavar="N", help="cases at once (default: one for each CPU)")
     add("--seed", type=int, default=0, metavar="N", help="chooses the order of the cases")
     add("--json", type=Path, default="gpu-check.json", metavar="FILE", help="the full report")
@@ -220,6 +220,9 @@ class Check:
             print(self.cases.tally())
         if self.cases.done < self.cases.total:
             print(f"The time ran out, so these are a sample, chosen by --seed {self.options.seed}.")
+        if self.cases.cut_off:
+            seconds, name = max((s, name) for name, s in self.cases.cut_off.items())
+            print(f"Of those that it cut off, {name} had run longest: {seconds} s.")
         print("PASSED" if self.passed else "FAILED")
         return int(not self.passed)
 

@@ -24,7 +24,11 @@ def descend(x):
 
 x = strategy.experimental_distribute_values_from_function(
     lambda context: tf.constant(1.0 + context.replica_id_in_sync_group))
-step = tf.function(lambda x: strategy.reduce("sum", strategy.run(descend, (x,)), None))
+
+@tf.function
+def step(x):
+    return strategy.reduce("sum", strategy.run(descend, (x,)), None)
+
 for _ in range(3):
     seen.append([float(step(x)), *weight.numpy().tolist()])
 print(json.dumps(seen))
