@@ -36,17 +36,11 @@ static sp_hlo crop(sp_hlo_writer *w, sp_hlo x, sp_hlo_window *window, int64_t *s
   return sp_hlo_slice(w, x, &kept, start, NULL);
 }
 
-static bool is_dilated(const sp_hlo_window *window) {
-  for (int axis = 0; axis < window->rank; axis++)
-    if (window->dilation[axis] > 1) return true;
-  return false;
-}
-
 // Whether each window starts where the one before it ends.
 static bool forms_tiles(const sp_hlo_window *window) {
   for (int axis = 0; axis < window->rank; axis++)
-    if (window->stride[axis] != window->size[axis]) return false;
-  return !is_dilated(window);
+    if (window->stride[axis] != window->size[axis] || window->dilation[axis] > 1) return false;
+  return true;
 }
 
 // Each position of x gets the element of y whose tile it lies in, or zero.
@@ -85,46 +79,22 @@ static sp_hlo sum_gradient(sp_hlo_writer *w, sp_hlo dy, const sp_hlo_window *win
   return sp_hlo_reduce_windows(w, SP_FN_ADD, dy, &collecting, x);
 }
 
-static sp_hlo select_and_scatter(sp_hlo_writer *w, sp_hlo dy, sp_hlo x,
-                                 const sp_hlo_window *window) {
-  sp_type scalar = SP_SCALAR(x.type.dtype);
-  sp_hlo result = {.type = x.type}, pair[2] = {{.type = scalar}, {.type = scalar}};
-  sp_hlo operands[3] = {x, dy, sp_hlo_full(w, &scalar, 0)};
-  sp_hlo_op op = {"stablehlo.select_and_scatter", operands, 3, &result, 1};
-  sp_hlo_open(w, &op);
-  sp_hlo_enter_region(w, &op, pair, 2);
-  sp_hlo stays = sp_hlo_compare(w, "GE", pair[0], pair[1]);
-  if (sp_dtype_in(scalar.dtype, SP_FLOATS))
-    stays = sp_hlo_binary(w, "or", stays, sp_hlo_compare(w, "NE", pair[0], pair[0]));
-  sp_hlo_leave_region(w, &stays, 1);
-  sp_hlo_combiner(w, &op, SP_FN_ADD, scalar.dtype);
-  sp_hlo_close(w, &op, "window_dimensions = %s, window_strides = %s, %s",
-               sp_hlo_array(window->size, window->rank).text,
-               sp_hlo_array(window->stride, window->rank).text, sp_hlo_padding(window).text);
-  return result;
-}
-
-// Tiles need no scatter, and select_and_scatter has no dilation.
+// XLA expands select_and_scatter to much the same, but breaks its ties in an order of its own.
 static sp_hlo max_gradient(sp_hlo_writer *w, sp_hlo dy, sp_hlo x, const sp_hlo_window *window) {
-  bool is_tiled = forms_tiles(window);
-  if (!is_tiled) {
-    x = sp_hlo_widen(w, x);
-    dy = sp_hlo_widen(w, dy);
-    if (!is_dilated(window)) return select_and_scatter(w, dy, x, window);
-  }
   int64_t count = sp_type_elements(&x.type), windows = sp_type_elements(&dy.type);
   sp_hlo places = sp_hlo_iota(w, &SP_TYPE(sp_hlo_index_dtype(count), count), 0);
   places = sp_hlo_reshape(w, places, &x.type);
   sp_hlo winners = sp_hlo_argmax_windows(w, x, places, window, &dy.type);
-  sp_hlo zeros = sp_hlo_full(w, &x.type, 0);
-  if (is_tiled) {
+  if (forms_tiles(window)) {
     sp_hlo wins = sp_hlo_compare(w, "EQ", spread_over_tiles(w, winners, window, &x.type), places);
-    return sp_hlo_select(w, wins, spread_over_tiles(w, dy, window, &x.type), zeros);
+    dy = spread_over_tiles(w, dy, window, &x.type);
+    return sp_hlo_select(w, wins, dy, sp_hlo_full(w, &x.type, 0));
   }
-  zeros = sp_hlo_reshape(w, zeros, &SP_TYPE(0, count));
   winners = sp_hlo_reshape(w, winners, &SP_TYPE(0, windows, 1));
-  dy = sp_hlo_reshape(w, dy, &SP_TYPE(0, windows));
-  return sp_hlo_reshape(w, sp_hlo_scatter(w, SP_FN_ADD, zeros, winners, dy), &x.type);
+  dy = sp_hlo_widen(w, sp_hlo_reshape(w, dy, &SP_TYPE(0, windows)));
+  sp_hlo dx =
+      sp_hlo_scatter(w, SP_FN_ADD, sp_hlo_full(w, &SP_TYPE(dy.type.dtype, count), 0), winners, dy);
+  return sp_hlo_reshape(w, sp_hlo_convert(w, dx, x.type.dtype), &x.type);
 }
 
 sp_hlo sp_hlo_pooling(sp_hlo_writer *w, const sp_instr *instr, const sp_hlo *in) {
@@ -141,6 +111,6 @@ sp_hlo sp_hlo_pooling(sp_hlo_writer *w, const sp_instr *instr, const sp_hlo *in)
   int64_t start[SP_MAX_RANK] = {0};
   sp_hlo x = crop(w, in[!is_forward], &window, start);
   if (is_forward) return sp_hlo_reduce_windows(w, function, x, &window, type);
-  sp_hlo dx = sp_hlo_convert(w, max_gradient(w, in[0], x, &window), type->dtype);
+  sp_hlo dx = max_gradient(w, in[0], x, &window);
   return sp_hlo_pad(w, dx, sp_hlo_full(w, &SP_SCALAR(type->dtype), 0), type, start, NULL);
 }
