@@ -1,5 +1,5 @@
-// Inputs that are invented: those of --make-up, and for softpod bench all of a signature's that
-// were not fed.
+// Inputs that are invented: those of --make-up, and for softpod bench and export all of a
+// signature's that were not fed.
 #pragma once
 
 #include "setup.h"

@@ -28,6 +28,7 @@ static const command commands[] = {
     {"bench", "measure the latency and throughput of a step", bench_main},
     {"check", "list what a TPU would refuse in a model, or treat differently", check_main},
     {"convert", "write a model that stock TensorFlow runs without a TPU", convert_main},
+    {"export", "write the programs that a step launches, as StableHLO", export_main},
     {"inspect", "describe a model, and suggest how to run it", inspect_main},
     {"ops", "list the TensorFlow ops that softpod runs", ops_main},
     {NULL},

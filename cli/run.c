@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "diff.h"
+#include "export.h"
 #include "flags.h"
 #include "interrupt.h"
 #include "made_up.h"
@@ -165,16 +166,28 @@ static bool run_both_ways(run *r) {
   return diff_print(&r->setup, ran, &r->parted) && ran;
 }
 
+static bool run_and_export(run *r) {
+  return run_inits(r) && export_start(&r->setup) && run_steps(r) && export_write(&r->setup);
+}
+
+static bool run_command_itself(run *r) {
+  switch (r->setup.options.command) {
+  case FOR_DIFF: return run_both_ways(r);
+  case FOR_EXPORT: return run_and_export(r);
+  default: return run_inits(r) && run_and_deliver(r);
+  }
+}
+
 static int execute(run *r) {
   int exit_status = setup_load(&r->setup);
   if (exit_status != EXIT_SUCCESS) return exit_status;
+  if (r->setup.options.command == FOR_EXPORT && !made_up_name_inputs(&r->setup))
+    return EXIT_FAILURE;
 
   r->results = allocate(r->setup.plan.result_keys.count, sizeof(sp_tensor *));
   r->fresh = r->results ? allocate(r->setup.plan.fetch_count, sizeof(sp_tensor *)) : NULL;
   bool ok = r->fresh && setup_start_session(&r->setup) &&
-            made_up_fill_inputs(&r->setup, &(bool){false}) &&
-            (r->setup.options.command == FOR_DIFF ? run_both_ways(r)
-                                                  : run_inits(r) && run_and_deliver(r));
+            made_up_fill_inputs(&r->setup, &(bool){false}) && run_command_itself(r);
   return setup_exit_status(&r->setup, ok);
 }
 
@@ -198,6 +211,8 @@ static int run_as(run_command command, char *const *words, bool *parted) {
 }
 
 int run_main(char *const *words) { return run_as(FOR_RUN, words, &(bool){false}); }
+
+int export_main(char *const *words) { return run_as(FOR_EXPORT, words, &(bool){false}); }
 
 int diff_main(char *const *words) {
   bool parted = false;

@@ -4,3 +4,4 @@
 // `words` follows the command's name and ends with NULL. Returns the exit status.
 int run_main(char *const *words);
 int diff_main(char *const *words);
+int export_main(char *const *words);

@@ -18,6 +18,10 @@ enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT
 static flag_table all_flags(run_options *o) {
   run_way *way = o->command == FOR_DIFF ? &o->second : &o->way;
   return (flag_table){{
+      {"stablehlo", "", "write StableHLO, which is the only format", .is_given = &o->stablehlo,
+       .only_for = FOR_EXPORT},
+      {"out", "FILE.mlir", "save the programs instead of printing them", .text = &o->out,
+       .only_for = FOR_EXPORT},
       {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
       {"feed", "NAME=VALUE", "a number, list, string or .npy file; repeatable",
        .list = &o->typed_feeds, .is_pair = true},
@@ -28,9 +32,9 @@ static flag_table all_flags(run_options *o) {
       {"final", "TENSOR", "a result fetched once, after the last step; repeatable",
        .list = &o->finals, .only_for = FOR_RUN | FOR_DIFF},
       {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX,
-       .only_for = FOR_RUN | FOR_DIFF},
+       .only_for = FOR_RUN | FOR_DIFF | FOR_EXPORT},
       {"until-end", "", "run steps until the data ends", .is_given = &o->until_end,
-       .only_for = FOR_RUN | FOR_DIFF},
+       .only_for = FOR_RUN | FOR_DIFF | FOR_EXPORT},
       {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out,
        .only_for = FOR_RUN},
       {"seconds", "S", "how long to time steps (default 3, without --steps)", .text = &o->seconds,
@@ -153,13 +157,28 @@ static void print_diff_help(void) {
        "  softpod diff graph.pb --init init --target train --fetch loss --steps 10");
 }
 
+static void print_export_help(void) {
+  puts("Usage: softpod export MODEL --stablehlo [flags]\n\n"
+       "Runs a step as 'softpod run' does, and writes each program that it launches as a\n"
+       "StableHLO module. Comments name the arguments and results.\n\n"
+       "Flags:");
+  flags_print(flags_of(&(run_options){FOR_EXPORT}).rows);
+  puts("\nThe programs have the shapes of that step. A signature's inputs that are not fed\n"
+       "are made up. The line '// -----' separates modules.\n\n"
+       "Examples:\n"
+       "  softpod export saved_model --stablehlo --batch 8 --out model.mlir\n"
+       "  softpod export graph.pb --stablehlo --init init --target train");
+}
+
 void run_options_print_help(run_command command) {
   if (command == FOR_RUN) print_run_help();
   else if (command == FOR_DIFF) print_diff_help();
+  else if (command == FOR_EXPORT) print_export_help();
   else print_bench_help();
 }
 
 const char *run_command_name(run_command command) {
+  if (command == FOR_EXPORT) return "export";
   return command == FOR_RUN ? "run" : command == FOR_DIFF ? "diff" : "bench";
 }
 
@@ -261,6 +280,11 @@ static bool settle_diff(run_options *o) {
          settle_tolerance("atol", o->atol_text, &o->atol);
 }
 
+static bool check_format(const run_options *o) {
+  return o->command != FOR_EXPORT || o->stablehlo ||
+         FAIL_USAGE("name the format, as in 'softpod export MODEL --stablehlo'");
+}
+
 static void free_way(run_way *way) {
   free(way->disables.items);
   free(way->disabled_optimisations);
@@ -270,8 +294,8 @@ bool run_options_parse(run_command command, char *const *words, run_options *out
   *out = (run_options){command, .steps = -1, .warmup = DEFAULT_WARMUP, .callers = 1};
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
-            settle_cut(out) && settle_steps(out) && settle_profile(out) && settle_way(&out->way) &&
-            settle_diff(out) && names_drop_repeats(&out->fetches) &&
+            check_format(out) && settle_cut(out) && settle_steps(out) && settle_profile(out) &&
+            settle_way(&out->way) && settle_diff(out) && names_drop_repeats(&out->fetches) &&
             names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
   free(operands.items);
   return ok;

@@ -1,4 +1,4 @@
-// The command line of softpod run, and of softpod bench and diff, which share most of it.
+// The command line of softpod run, and of softpod bench, diff and export, which share most of it.
 #pragma once
 
 #include <stdint.h>
@@ -12,7 +12,7 @@
 // The steps of --until-end without --steps.
 #define NO_STEP_LIMIT INT64_MAX
 
-typedef enum { FOR_RUN = 1, FOR_BENCH = 2, FOR_DIFF = 4 } run_command;
+typedef enum { FOR_RUN = 1, FOR_BENCH = 2, FOR_DIFF = 4, FOR_EXPORT = 8 } run_command;
 typedef enum { PROFILE_NONE, PROFILE_TOP, PROFILE_ALL, PROFILE_STEPS } profile_view;
 
 // How the clusters are compiled and run.
@@ -46,6 +46,8 @@ typedef struct {
   run_way second; // For diff, which compares it with `way`.
   const char *rtol_text, *atol_text;
   double rtol, atol;
+
+  bool stablehlo; // The format of export.
 
   const char *seconds;
   int64_t nanoseconds; // The limit on bench's timed steps, which may be INT64_MAX.

@@ -16,7 +16,7 @@ ROWS = [
     ["src/lower", "src/engine", "src/edit", "src/fold", "src/split"],
     ["src/cpu", "src/reference", "src/pjrt", "src/mpi", "src/check", "src/cut"],
     ["src/runtime"],
-    ["src/hostops", "src/data", "src/numerics", "src/convert"],
+    ["src/hostops", "src/data", "src/numerics", "src/convert", "src/export"],
     ["src/inspect"],
     ["src/api"],
 ]

@@ -1,5 +1,6 @@
 // Tools that work on a whole model: describing it, freeing it from the TPU, checking it before it
-// goes to one, and comparing two ways to run it. softpod.h's conventions hold here too.
+// goes to one, comparing two ways to run it, and exporting its programs. softpod.h's conventions
+// hold here too.
 #ifndef SOFTPOD_TOOLS_H
 #define SOFTPOD_TOOLS_H
 
@@ -177,6 +178,39 @@ SP_API SP_MUST_USE sp_status *sp_session_start_diff(sp_session *session,
 // What has been found so far.
 SP_API SP_MUST_USE sp_status *sp_session_read_diff(sp_session *session, sp_diff **out);
 SP_API void sp_diff_free(sp_diff *diff);
+
+// ---- Exporting ----
+
+// An argument or a result of an exported function.
+typedef struct sp_exported_value {
+  const char *name; // Of a node, a tensor or a variable; empty for the seed.
+  const char *role; // "input", "output", "variable", "fixed", "seed" or "unused"; see docs/gpus.md.
+  int piece;        // Among the parts of a partitioned tensor, or 0.
+} sp_exported_value;
+
+// One replica of a cluster, for one set of shapes.
+typedef struct sp_exported_program {
+  const char *cluster;
+  const char *stablehlo; // A module whose function is `main`, in ASCII.
+  int replica_count;
+  const sp_exported_value *arguments;
+  size_t argument_count;
+  const sp_exported_value *results;
+  size_t result_count;
+} sp_exported_program;
+
+// It never changes, and may outlive its session.
+typedef struct sp_export {
+  size_t program_count;
+  const sp_exported_program *const *programs; // In the order of their first launches.
+} sp_export;
+
+// From now on, the session keeps each distinct program that it launches, and runs as usual. Call it
+// once, while no step runs, and not on a session that compares ways or checks numerics.
+SP_API SP_MUST_USE sp_status *sp_session_start_export(sp_session *session);
+// The programs so far.
+SP_API SP_MUST_USE sp_status *sp_session_read_export(sp_session *session, sp_export **out);
+SP_API void sp_export_free(sp_export *exported);
 
 #ifdef __cplusplus
 }

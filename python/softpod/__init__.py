@@ -37,6 +37,8 @@ __all__ = [
     "DeadlineExceededError",
     "Diff",
     "Error",
+    "ExportedProgram",
+    "ExportedValue",
     "FailedPreconditionError",
     "Finding",
     "Inspection",
@@ -89,6 +91,8 @@ _MODULES = {
     "Cancellation": "_cancellation",
     "CheckReport": "_check",
     "Diff": "_diff",
+    "ExportedProgram": "_export",
+    "ExportedValue": "_export",
     "Finding": "_check",
     "Inspection": "_inspect",
     "inspect": "_inspect",
@@ -106,6 +110,7 @@ if TYPE_CHECKING:
     from softpod._cancellation import Cancellation
     from softpod._check import CheckReport, Finding, check
     from softpod._diff import Diff
+    from softpod._export import ExportedProgram, ExportedValue
     from softpod._inspect import Inspection, inspect
     from softpod._model import Model, Signature, TensorSpec
     from softpod._profile import Profile, ProfileEntry

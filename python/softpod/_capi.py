@@ -135,6 +135,26 @@ class Diff(ctypes.Structure):
     _fields_ = (("parted", c_int), ("text", c_char_p), ("json", c_char_p))
 
 
+class ExportedValue(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("role", c_char_p), ("piece", c_int))
+
+
+class ExportedProgram(ctypes.Structure):
+    _fields_ = (
+        ("cluster", c_char_p),
+        ("stablehlo", c_char_p),
+        ("replica_count", c_int),
+        ("arguments", POINTER(ExportedValue)),
+        ("argument_count", c_size_t),
+        ("results", POINTER(ExportedValue)),
+        ("result_count", c_size_t),
+    )
+
+
+class Export(ctypes.Structure):
+    _fields_ = (("program_count", c_size_t), ("programs", POINTER(POINTER(ExportedProgram))))
+
+
 class StepSpec(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -252,6 +272,9 @@ _LONG: dict[str, tuple[Any, ...]] = {
     "session_start_diff": (_STATUS, c_void_p, POINTER(DiffOptions)),
     "session_read_diff": (_STATUS, c_void_p, c_void_p),
     "diff_free": (None, c_void_p),
+    "session_start_export": (_STATUS, c_void_p),
+    "session_read_export": (_STATUS, c_void_p, c_void_p),
+    "export_free": (None, c_void_p),
     "step_create": (_STATUS, c_void_p, POINTER(StepSpec), c_void_p),
     "step_free": (None, c_void_p),
     "step_run": (_STATUS, c_void_p, c_void_p, c_void_p, c_void_p),

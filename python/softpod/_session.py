@@ -15,6 +15,7 @@ from softpod._cancellation import Cancellation
 from softpod._capi import Handle, Path, sp
 from softpod._diff import Diff, read_diff
 from softpod._errors import FailedPreconditionError, InvalidArgumentError
+from softpod._export import ExportedProgram, read_export
 from softpod._lifetime import Lifetime
 from softpod._model import Model, Signature
 from softpod._profile import Profile
@@ -246,6 +247,14 @@ class Session:
     def diff(self) -> Diff:
         """Where and how the two ways have parted since `start_diff`."""
         return self._lifetime.use(lambda session, _: read_diff(session))
+
+    def start_export(self) -> None:
+        """From now on, keeps each program that is launched, as StableHLO. Run no step meanwhile."""
+        self._lifetime.use(lambda session, _: _capi.check(sp.session_start_export(session)))
+
+    def export(self) -> list[ExportedProgram]:
+        """The distinct programs that have been launched since `start_export`."""
+        return self._lifetime.use(lambda session, _: read_export(session))
 
     @contextlib.contextmanager
     def profile(self, *, max_slices: int = 1_000_000) -> Iterator[Profile]:

@@ -15,7 +15,8 @@ static sp_status *check_request(const sp_runtime *runtime, const sp_diff_options
   if (runtime->pod)
     return sp_error(SP_UNIMPLEMENTED, "ways can be compared only on one host; run without mpirun");
   if (runtime->monitor)
-    return sp_error(SP_FAILED_PRECONDITION, "the session already compares ways or checks numerics");
+    return sp_error(SP_FAILED_PRECONDITION,
+                    "the session already compares ways, checks numerics or exports");
   if (!(options->rtol >= 0 && options->atol >= 0))
     return sp_error(SP_INVALID_ARGUMENT,
                     "rtol and atol cannot be negative or NaN, but are %g and %g", options->rtol,
