@@ -237,6 +237,7 @@ static void repeat(const fixture *f, sp_step *step, int count) {
 
 // Releases the tensor, whose elements must all be the same.
 static int32_t value_of(sp_tensor *tensor) {
+  if (!tensor) return -1;
   const int32_t *elements = sp_tensor_data(tensor);
   int32_t value = elements[0];
   bool is_uniform = !memcmp(elements, elements + 1, sp_type_bytes(&tensor->type) - sizeof value);
