@@ -75,6 +75,27 @@ TEST(a_fed_loop_moves_only_its_batches_and_updates_in_place) {
   sp_tensor_release(lent);
 }
 
+// It is large enough for XLA's CPU plugin to choose a kernel that packs the weight.
+TEST(a_product_sees_a_weight_that_changed_in_place) {
+  sp_tensor *result = NULL;
+  assert_ok(
+      run(open_engine(),
+          "func main() {"
+          "  %zero: i32[] = constant 0  %one: i32[] = constant 1  %n: i32[] = constant 6"
+          "  %w0: f32[512,512] = constant 1  %depth: f32[] = constant 512"
+          "  %loop = while %zero, %w0 (%i: i32[], %w: f32[512,512]) {"
+          "    %more = lt %i, %n  yield %more"
+          "  } do (%i: i32[], %w: f32[512,512]) {"
+          "    %x: f32[512,512] = host_call index=0 has_effect  %p = dot %x, %w"
+          "    %depths: f32[512,512] = broadcast %depth map=[]  %mean = div %p, %depths"
+          "    %twice = add %w, %mean  %next = add %i, %one  yield %next, %twice"
+          "  }"
+          "  %w = result %loop index=1  %last: f32[] = reduce max %w axes=[0,1]  return %last }",
+          NULL, &result, NULL));
+  assert_tensor_is(result, "f32[] 64");
+  sp_tensor_release(result);
+}
+
 // Replica r counts from r * 500 until it meets n.
 static const char COUNTING[] = "func main(%n: i32[]) replicas=8 {"
                                "  %id = replica_id  %gap: i32[] = constant 500"
@@ -144,6 +165,7 @@ TEST(teams_that_take_different_branches_meet_on_the_host) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_fed_loop_moves_only_its_batches_and_updates_in_place),
+      cmocka_unit_test(a_product_sees_a_weight_that_changed_in_place),
       cmocka_unit_test(devices_may_pause_a_loop_a_different_number_of_times),
       cmocka_unit_test(a_loop_that_would_take_billions_of_trips_is_cancelled),
       cmocka_unit_test(teams_that_take_different_branches_meet_on_the_host),

@@ -21,7 +21,7 @@ static bool is_portable(const sp_pjrt_executable *executable) {
 
 // ---- Options ----
 
-enum { MOST_OVERRIDES = 3 };
+enum { MOST_OVERRIDES = 4 };
 typedef struct {
   size_t count;
   Sp__CompileOptionsProto__Override *list[MOST_OVERRIDES], entries[MOST_OVERRIDES];
@@ -74,6 +74,8 @@ static sp_status *encode_options(const sp_pjrt_executable *executable, sp_arena 
   // Excess precision skips the rounding of a 16-bit float that is widened again.
   if (!strcmp(client->platform, "cpu") || !strcmp(client->platform, "cuda"))
     set_flag(client, "xla_allow_excess_precision", NULL, &flags);
+  // XNNPACK packs a weight once for each address, so it would miss a change that is made in place.
+  if (!strcmp(client->platform, "cpu")) set_flag(client, "xla_cpu_use_xnnpack", NULL, &flags);
   if (client->cuda.toolkit) set_flag(client, "xla_gpu_cuda_data_dir", client->cuda.toolkit, &flags);
 
   Sp__CompileOptionsProto options = SP__COMPILE_OPTIONS_PROTO__INIT;
