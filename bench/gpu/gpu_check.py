@@ -74,14 +74,14 @@ def package_files(package: str, pattern: str) -> list[Path]:
     return sorted(file for root in roots for file in Path(root).glob(pattern))
 
 
-def full_engine_name(engine: str, is_cuda: bool, cache: Path) -> str:
-    """Many processes share the GPU, and each case runs in its own folder."""
+def full_engine_name(engine: str, cache: Path) -> str:
+    """A new cache makes everything compile. Paths are absolute, since each case has its folder."""
     name, *pairs = engine.split(",")
     if name.startswith("pjrt:"):
         name = f"pjrt:{Path(name.removeprefix('pjrt:')).absolute()}"
-    elif not is_cuda:
+    elif name != "cuda":
         return engine
-    settings = {"cache": str(cache)} | ({"preallocate": "false"} if is_cuda else {})
+    settings = {"cache": str(cache)}
     settings.update(pair.partition("=")[::2] for pair in pairs)
     if settings["cache"] != "off":
         settings["cache"] = str(Path(settings["cache"]).absolute())
@@ -101,7 +101,7 @@ class Check:
         self.runner = case_check.Runner(
             PROGRAMS,
             scratch / "cases",
-            full_engine_name(options.engine, self.is_cuda, scratch / "cache"),
+            full_engine_name(options.engine, scratch / "cache"),
             library_path(PROGRAMS),
             options.case_seconds,
         )
