@@ -81,9 +81,10 @@ static bool is_invariant(proof *p, const sp_instr *x) {
   return !x->block_count;
 }
 
-// Whether each trip adds the same number to x.
+// Whether each trip adds the same number to x, and x is no huge limit.
 static bool find_step(proof *p, const sp_instr *x, int64_t *step) {
   *step = 0;
+  if (x->op == SP_OP_CONSTANT) return fabs(sp_tensor_real(x->value, 0)) <= MOST_COUNTED_TRIPS;
   int index = carried_index(p, x);
   return index >= 0 ? sp_step_of(&p->loop, index, step) : is_invariant(p, x);
 }
@@ -105,21 +106,11 @@ static int64_t most_trips(const sp_instr *loop) {
   return sp_count_trips(&(sp_builder){0}, &parts, false).most;
 }
 
-static bool has_huge_limit(const sp_instr *loop) {
-  const sp_instr *test = loop->blocks[0].results.items[0];
-  for (int i = 0; i < test->operand_count; i++) {
-    const sp_instr *limit = test->operands[i];
-    if (limit->op == SP_OP_CONSTANT && fabs(sp_tensor_real(limit->value, 0)) > MOST_COUNTED_TRIPS)
-      return true;
-  }
-  return false;
-}
-
 static bool is_counted(const sp_instr *loop) {
   int64_t trips = most_trips(loop);
   if (trips >= 0) return trips <= MOST_COUNTED_TRIPS;
   proof p = {sp_parts_of_loop(loop), PATIENCE};
-  return counts(&p, loop->blocks[0].results.items[0]) && !has_huge_limit(loop);
+  return counts(&p, loop->blocks[0].results.items[0]);
 }
 
 // ---- Pauses ----

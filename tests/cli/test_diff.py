@@ -154,3 +154,11 @@ def test_run_can_use_the_reference_engine(softpod, tmp_path):
     command = [*graph(tmp_path, cluster(*PRODUCT)), *feeds([[2]], [[3]]), "--fetch", "y"]
     softpod(*command, "--engine", "reference", "--out", "out.npz")
     np.testing.assert_array_equal(load(tmp_path / "out.npz")["y"], [[13]])
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_plugin_is_tapped_inside_a_loop(softpod, pjrt_engine, devices):
+    engine = f"{pjrt_engine},devices={devices}"
+    found = diff_case(softpod, "together/device_loop", "--engine", engine, status=0)
+    assert found["parting"] is None
+    assert found["contributors"]
