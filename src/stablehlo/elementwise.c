@@ -176,6 +176,14 @@ static sp_hlo log_add_exp(sp_hlo_writer *w, sp_hlo x, sp_hlo y) {
   return sp_hlo_binary(w, "add", larger, sp_hlo_unary(w, "log_plus_one", ratio));
 }
 
+// A float64 quotient would be narrowed again by LLVM, but not a product with the reciprocal.
+sp_hlo sp_hlo_exact_quotient(sp_hlo_writer *w, sp_hlo x, sp_hlo y) {
+  y = cast(w, y, SP_F64);
+  sp_hlo reciprocal = sp_hlo_binary(w, "divide", sp_hlo_full(w, &y.type, 1), y);
+  return sp_hlo_convert(w, sp_hlo_binary(w, "multiply", cast(w, x, SP_F64), reciprocal),
+                        x.type.dtype);
+}
+
 // ---- Any function ----
 
 // The functions that are one op. Those that XLA builds from several steps are `widened`, so that a

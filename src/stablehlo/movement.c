@@ -106,8 +106,34 @@ sp_hlo sp_hlo_pad(sp_hlo_writer *w, sp_hlo x, sp_hlo fill, const sp_type *shape,
 
 // ---- Bits ----
 
-static sp_hlo reinterpret(sp_hlo_writer *w, sp_hlo x, const sp_type *type) {
-  return sp_hlo_plain(w, "stablehlo.bitcast_convert", type, &x, 1);
+sp_dtype sp_hlo_bits_dtype(sp_dtype dtype) {
+  static const sp_dtype by_size[] = {[1] = SP_U8, [2] = SP_U16, [4] = SP_U32, [8] = SP_U64};
+  return by_size[sp_dtype_size(dtype)];
+}
+
+// For a type of the same width.
+static sp_hlo reinterpret(sp_hlo_writer *w, sp_hlo x, sp_dtype dtype) {
+  if (x.type.dtype == dtype) return x;
+  sp_type type = sp_retyped(&x.type, dtype);
+  return sp_hlo_plain(w, "stablehlo.bitcast_convert", &type, &x, 1);
+}
+
+// Unsigned numbers as those of another width, low parts first. It takes shifts, because XLA's GPU
+// backend can abort on a bitcast_convert between widths.
+static sp_hlo repack(sp_hlo_writer *w, sp_hlo x, sp_dtype dtype) {
+  int64_t from = (int64_t)sp_dtype_size(x.type.dtype), to = (int64_t)sp_dtype_size(dtype);
+  int64_t wide = sp_max_i64(from, to), narrow = sp_min_i64(from, to);
+  sp_type parts = SP_TYPE(from < to ? dtype : x.type.dtype, sp_type_elements(&x.type) * from / wide,
+                          wide / narrow);
+  sp_hlo part_bits = sp_hlo_full_int(w, &parts, 8 * narrow);
+  sp_hlo shifts = sp_hlo_binary(w, "multiply", sp_hlo_iota(w, &parts, 1), part_bits);
+  if (from < to) {
+    x = sp_hlo_convert(w, sp_hlo_reshape(w, x, &parts), dtype);
+    return sp_hlo_reduce(w, SP_FN_OR, sp_hlo_binary(w, "shift_left", x, shifts), 1u << 1);
+  }
+  x = sp_hlo_reshape(w, x, &SP_TYPE(0, parts.dims[0]));
+  x = sp_hlo_broadcast(w, x, &parts, (int[SP_MAX_RANK]){0});
+  return sp_hlo_convert(w, sp_hlo_binary(w, "shift_right_logical", x, shifts), dtype);
 }
 
 static sp_hlo interleave_parts(sp_hlo_writer *w, sp_hlo z) {
@@ -124,15 +150,12 @@ static sp_hlo as_complex(sp_hlo_writer *w, sp_hlo x, const sp_type *type) {
   return sp_hlo_reshape(w, sp_hlo_apply(w, SP_FN_COMPLEX, parts), type);
 }
 
-// StableHLO reinterprets only real numbers, and the narrower type has one more axis.
 sp_hlo sp_hlo_bitcast(sp_hlo_writer *w, sp_hlo x, const sp_type *type) {
   if (x.type.dtype == SP_BOOL) x = sp_hlo_convert(w, x, SP_U8);
   if (x.type.dtype == SP_C64 && type->dtype != SP_C64) x = interleave_parts(w, x);
   if (x.type.dtype == type->dtype) return sp_hlo_reshape(w, x, type);
   if (type->dtype == SP_C64) return as_complex(w, x, type);
-  int64_t from = sp_type_elements(&x.type), to = sp_type_elements(type);
-  if (from == to) return reinterpret(w, sp_hlo_reshape(w, x, type), type);
-  sp_type before = from < to ? SP_TYPE(0, from) : SP_TYPE(0, to, from / to);
-  sp_type after = from < to ? SP_TYPE(type->dtype, from, to / from) : SP_TYPE(type->dtype, to);
-  return sp_hlo_reshape(w, reinterpret(w, sp_hlo_reshape(w, x, &before), &after), type);
+  sp_dtype from = sp_hlo_bits_dtype(x.type.dtype), to = sp_hlo_bits_dtype(type->dtype);
+  if (from != to) x = repack(w, reinterpret(w, x, from), to);
+  return reinterpret(w, sp_hlo_reshape(w, x, type), type->dtype);
 }

@@ -21,6 +21,9 @@ sp_hlo sp_hlo_convert(sp_hlo_writer *w, sp_hlo x, sp_dtype dtype);
 // A 16-bit float as float32, and anything else as it is.
 sp_hlo sp_hlo_widen(sp_hlo_writer *w, sp_hlo x);
 sp_hlo sp_hlo_apply(sp_hlo_writer *w, sp_function function, const sp_hlo *operands);
+// The div of floats narrower than float64, correctly rounded. XLA's own may be a unit off: it
+// multiplies by a constant's reciprocal, and on a GPU approximates.
+sp_hlo sp_hlo_exact_quotient(sp_hlo_writer *w, sp_hlo x, sp_hlo y);
 // Gives the open op a region that combines two scalars.
 void sp_hlo_combiner(sp_hlo_writer *w, sp_hlo_op *op, sp_function function, sp_dtype dtype);
 
@@ -28,6 +31,8 @@ void sp_hlo_combiner(sp_hlo_writer *w, sp_hlo_op *op, sp_function function, sp_d
 
 sp_hlo sp_hlo_iota(sp_hlo_writer *w, const sp_type *type, int axis);
 sp_hlo sp_hlo_reshape(sp_hlo_writer *w, sp_hlo x, const sp_type *shape);
+// The unsigned type of the same width.
+sp_dtype sp_hlo_bits_dtype(sp_dtype dtype);
 sp_hlo sp_hlo_bitcast(sp_hlo_writer *w, sp_hlo x, const sp_type *type);
 // `map` may be NULL for a scalar.
 sp_hlo sp_hlo_broadcast(sp_hlo_writer *w, sp_hlo x, const sp_type *shape, const int *map);

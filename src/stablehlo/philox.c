@@ -29,12 +29,24 @@ static sp_hlo key_of_round(sp_hlo_writer *w, sp_hlo key, uint32_t step, uint32_t
   return sp_hlo_binary(w, "add", key, sp_hlo_full(w, &key.type, (uint32_t)(round * step)));
 }
 
+// By selecting: under a concatenation, XLA's CPU backend would redo the rounds for each word.
+static sp_hlo interleave(sp_hlo_writer *w, const sp_hlo columns[4], const sp_type *type) {
+  const int as_column[SP_MAX_RANK] = {0};
+  sp_hlo place = sp_hlo_iota(w, type, 1), blocks = sp_hlo_broadcast(w, columns[0], type, as_column);
+  for (int i = 1; i < 4; i++) {
+    sp_hlo is_its_place = sp_hlo_compare(w, "EQ", place, sp_hlo_full(w, type, i));
+    blocks =
+        sp_hlo_select(w, is_its_place, sp_hlo_broadcast(w, columns[i], type, as_column), blocks);
+  }
+  return blocks;
+}
+
 sp_hlo sp_hlo_philox(sp_hlo_writer *w, const sp_instr *instr, const sp_hlo *in) {
-  sp_type column = SP_TYPE(SP_U64, instr->type.dims[0], 1);
-  sp_hlo first = sp_hlo_broadcast(w, sp_hlo_element(w, in[1], 0), &column, NULL);
-  sp_hlo low = sp_hlo_binary(w, "add", first, sp_hlo_iota(w, &column, 0));
+  sp_type counters = SP_TYPE(SP_U64, instr->type.dims[0]);
+  sp_hlo first = sp_hlo_broadcast(w, sp_hlo_element(w, in[1], 0), &counters, NULL);
+  sp_hlo low = sp_hlo_binary(w, "add", first, sp_hlo_iota(w, &counters, 0));
   sp_hlo carry = sp_hlo_convert(w, sp_hlo_compare(w, "LT", low, first), SP_U64);
-  sp_hlo high = sp_hlo_broadcast(w, sp_hlo_element(w, in[1], 1), &column, NULL);
+  sp_hlo high = sp_hlo_broadcast(w, sp_hlo_element(w, in[1], 1), &counters, NULL);
 
   words key = words_of(w, in[0]), front = words_of(w, low);
   words back = words_of(w, sp_hlo_binary(w, "add", high, carry));
@@ -45,5 +57,5 @@ sp_hlo sp_hlo_philox(sp_hlo_writer *w, const sp_instr *instr, const sp_hlo *in) 
                key_of_round(w, key.high, key_steps[1], round));
     front = new_front;
   }
-  return sp_hlo_concat(w, (sp_hlo[]){front.low, front.high, back.low, back.high}, 4, 1);
+  return interleave(w, (sp_hlo[]){front.low, front.high, back.low, back.high}, &instr->type);
 }

@@ -94,7 +94,7 @@ static void choose_extreme(sp_hlo_writer *w, sp_hlo_op *op, sp_function function
   sp_hlo b_wins = sp_hlo_binary(w, "and", b_suffices, b_is_earlier);
   b_wins = sp_hlo_binary(w, "or", b_wins, sp_hlo_unary(w, "not", a_suffices));
   sp_hlo best[2];
-  best[0] = sp_hlo_select(w, b_wins, b, a);
+  best[0] = sp_hlo_select(w, a_suffices, a, b);
   best[1] = sp_hlo_select(w, b_wins, b_place, a_place);
   sp_hlo_leave_region(w, best, 2);
 }

@@ -19,11 +19,9 @@ void sp_hlo_sort_integers(sp_hlo_writer *w, sp_hlo keys, sp_hlo sorted[2]) {
 
 // Unsigned numbers in the same order as x.
 static sp_hlo keys_of(sp_hlo_writer *w, sp_hlo x) {
-  static const sp_dtype unsigned_of_size[] = {
-      [1] = SP_U8, [2] = SP_U16, [4] = SP_U32, [8] = SP_U64};
   sp_dtype dtype = x.type.dtype;
   if (sp_dtype_in(dtype, SP_UNSIGNED)) return x;
-  sp_type type = sp_retyped(&x.type, unsigned_of_size[sp_dtype_size(dtype)]);
+  sp_type type = sp_retyped(&x.type, sp_hlo_bits_dtype(dtype));
   sp_hlo bits = sp_hlo_bitcast(w, x, &type);
   sp_hlo sign = sp_hlo_full_int(w, &type, (int64_t)(UINT64_C(1) << (8 * sp_dtype_size(dtype) - 1)));
   sp_hlo keys = sp_hlo_binary(w, "xor", bits, sign);

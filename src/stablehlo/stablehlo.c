@@ -10,9 +10,9 @@ typedef struct {
   const sp_program *program;
   const sp_stablehlo_options *options;
   sp_arena arena;
-  // By instruction id: its value, or the values of a while or case; whether anything reads it.
-  sp_hlo **values;
-  bool *is_read;
+  // These go by instruction id.
+  sp_hlo **values; // A while or case has several.
+  bool *is_read, *is_made_whole;
 } printer;
 
 // ---- What can be printed, and what must be ----
@@ -39,6 +39,19 @@ static bool is_top_k(const sp_instr *instr) {
   return !instr->attrs.lattice.start[last] && instr->attrs.lattice.step[last] == 1;
 }
 
+// Whether it takes floats to whole numbers, which magnifies an error in their last place.
+static bool makes_whole(const sp_instr *instr) {
+  if (instr->op == SP_OP_CONVERT) return sp_dtype_in(instr->type.dtype, SP_INTEGERS);
+  sp_function function = instr->attrs.function;
+  return instr->op == SP_OP_APPLY &&
+         (function == SP_FN_FLOOR || function == SP_FN_CEIL || function == SP_FN_ROUND);
+}
+
+static bool needs_exact_quotient(const printer *p, const sp_instr *instr) {
+  return instr->attrs.function == SP_FN_DIV && p->is_made_whole[instr->id] &&
+         sp_dtype_in(instr->type.dtype, SP_FLOATS) && instr->type.dtype != SP_F64;
+}
+
 static bool is_needed(const printer *p, const sp_instr *instr) {
   return p->is_read[instr->id] || !sp_opcode_is(instr->op, SP_IS_PURE);
 }
@@ -52,6 +65,7 @@ static sp_status *survey(printer *p, const sp_block *block) {
     sp_status *status = check_instr(instr);
     if (status) return instr->origin ? sp_annotate(status, "node '%s'", instr->origin) : status;
     for (int j = 0; j < instr->block_count; j++) SP_TRY(survey(p, &instr->blocks[j]));
+    if (makes_whole(instr)) p->is_made_whole[instr->operands[0]->id] = true;
     const sp_instr *reader = is_top_k(instr) ? instr->operands[0] : instr;
     for (int j = 0; j < reader->operand_count; j++) p->is_read[reader->operands[j]->id] = true;
   }
@@ -84,7 +98,9 @@ static sp_hlo translate(printer *p, const sp_instr *instr, const sp_hlo *in) {
   switch (instr->op) {
   case SP_OP_CONSTANT: return sp_hlo_constant(w, instr->value);
   case SP_OP_IOTA: return sp_hlo_iota(w, type, attrs->axis);
-  case SP_OP_APPLY: return sp_hlo_apply(w, attrs->function, in);
+  case SP_OP_APPLY:
+    if (needs_exact_quotient(p, instr)) return sp_hlo_exact_quotient(w, in[0], in[1]);
+    return sp_hlo_apply(w, attrs->function, in);
   case SP_OP_CONVERT: return sp_hlo_convert(w, in[0], type->dtype);
   case SP_OP_BITCAST: return sp_hlo_bitcast(w, in[0], type);
   case SP_OP_RESHAPE: return sp_hlo_reshape(w, in[0], type);
@@ -222,7 +238,8 @@ static sp_status *print_module(printer *p) {
   sp_text *text = p->writer.text;
   p->values = SP_NEW(&p->arena, sp_hlo *, p->program->id_limit);
   p->is_read = SP_NEW(&p->arena, bool, p->program->id_limit);
-  if (!p->values || !p->is_read) return sp_out_of_memory();
+  p->is_made_whole = SP_NEW(&p->arena, bool, p->program->id_limit);
+  if (!p->values || !p->is_read || !p->is_made_whole) return sp_out_of_memory();
   SP_TRY(survey(p, body));
   sp_hlo *parameters = declare_parameters(p, &body->parameters);
   if (!parameters) return sp_out_of_memory();

@@ -540,6 +540,20 @@ TEST(bfloat16_rounds_wherever_the_ir_says) {
                      "}");
 }
 
+// In float32, 41 * (1 / 41) is less than 1.
+TEST(a_quotient_that_is_made_whole_is_exact) {
+  assert_text_agrees("func main(%n: f32[99], %d: f32[99]) {\n"
+                     "  %c: f32[99] = constant 41\n"
+                     "  %multiple = mul %n, %d\n"
+                     "  %by_d = div %multiple, %d\n"
+                     "  %index: i32[99] = convert %by_d\n"
+                     "  %capped = min %n, %c\n"
+                     "  %by_c = div %capped, %c\n"
+                     "  %whole = floor %by_c\n"
+                     "  return %index, %whole\n"
+                     "}");
+}
+
 TEST(empty_operands_give_zeros_fills_and_identities) {
   assert_text_agrees(
       "func main(%e: f32[3,0], %x: f32[3,2], %fill: f32[], %none: i32[4,0],\n"
@@ -613,6 +627,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(vast_steps_and_paddings_need_no_vast_memory),
       cmocka_unit_test(philox_carries_into_the_high_half_of_its_counter),
       cmocka_unit_test(bfloat16_rounds_wherever_the_ir_says),
+      cmocka_unit_test(a_quotient_that_is_made_whole_is_exact),
       cmocka_unit_test(empty_operands_give_zeros_fills_and_identities),
       cmocka_unit_test(collectives_count_members_in_the_order_listed),
       cmocka_unit_test(random_programs_agree),
