@@ -148,7 +148,7 @@ static void add_large_weight(test_program *test) {
 }
 
 static void check_random_programs(uint64_t first, bool with_weights) {
-  int count = getenv("N") ? atoi(getenv("N")) : 400, folded = 0;
+  int count = 500, folded = 0;
   for (int i = 0; i < count; i++) {
     test_program test = random_program(first + (uint64_t)i);
     if (with_weights) add_large_weight(&test);
