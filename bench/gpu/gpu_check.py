@@ -229,6 +229,8 @@ class Check:
 
 def main() -> None:
     options = parse()
+    # softpod asks the python3 on the PATH where the plugin is.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.getenv('PATH', os.defpath)}"
     scratch = tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True)
     check = Check(options, Path(scratch.name))
 
