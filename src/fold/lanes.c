@@ -74,7 +74,7 @@ static void part_lanes(const sp_folding *f, const sp_instr *x) {
 static sp_value stacked_as(const sp_folding *f, const sp_instr *x, sp_type shape) {
   const sp_lane_values *values = &f->values[x->id];
   if (!sp_failed(f->b) && !values->whole) join_lanes(f, x);
-  if (sp_failed(f->b)) return sp_fail_with(f->b, NULL);
+  if (!values->whole) return sp_fail_with(f->b, NULL);
   sp_value stacked = sp_is_shared(f, x) ? sp_spread_over_lanes(f, values->whole) : values->whole;
   return sp_reshape(f->b, stacked, &shape);
 }
