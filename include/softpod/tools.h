@@ -166,11 +166,6 @@ typedef struct sp_diff {
 // Checks a value for `engine`. INVALID_ARGUMENT lists the engines.
 SP_API SP_MUST_USE sp_status *sp_check_engine_name(const char *name);
 
-// On an engine with devices, a step that writes variables may return while they still work. This
-// waits for all that the session's system has queued, and gives any failure that no step has
-// reported. `cancel` may be NULL.
-SP_API SP_MUST_USE sp_status *sp_session_finish(sp_session *session, sp_cancel *cancel);
-
 // From now on, each step of the session is also computed the second way. Results, variables and
 // effects are those of the session's own way. Call it once, while no step runs.
 SP_API SP_MUST_USE sp_status *sp_session_start_diff(sp_session *session,
