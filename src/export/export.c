@@ -21,8 +21,9 @@ typedef struct {
 static sp_status *make_flag(sp_engine *engine, const sp_program *program, const bool *shared,
                             const sp_spread *spread, sp_executable **out) {
   (void)engine, (void)program, (void)shared, (void)spread;
-  *out = calloc(1, sizeof(bool));
-  return *out ? NULL : sp_out_of_memory();
+  bool *flag = calloc(1, sizeof *flag);
+  *out = (sp_executable *)flag;
+  return flag ? NULL : sp_out_of_memory();
 }
 
 static void free_flag(sp_executable *flag) { free(flag); }

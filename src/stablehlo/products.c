@@ -1,4 +1,5 @@
 // Matrix products and convolutions.
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -152,6 +153,7 @@ static sp_hlo convolve_plainly(sp_hlo_writer *w, const sp_instr *instr, const co
   static const char *const spatial_axes[] = {"0", "0, 1", "0, 1, 2"};
   bool for_input = c->pass == SP_OP_CONV_INPUT_GRAD, for_filter = c->pass == SP_OP_CONV_FILTER_GRAD;
   int rank = c->spatial_rank;
+  assert(rank >= 1 && rank <= SP_MAX_SPATIAL);
   const char *axes = spatial_axes[rank - 1];
   sp_label layout;
   if (for_filter)

@@ -46,7 +46,7 @@ sp_label sp_hlo_array(const int64_t *numbers, int count) {
 }
 
 sp_label sp_hlo_axis_run(int first, int end) {
-  int64_t axes[SP_MAX_RANK];
+  int64_t axes[SP_MAX_RANK] = {0};
   for (int axis = first; axis < end; axis++) axes[axis - first] = axis;
   return sp_hlo_list(axes, end - first);
 }
