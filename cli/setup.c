@@ -1,6 +1,8 @@
 #include "setup.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,8 +94,22 @@ bool setup_restore(const setup *s) {
   return !s->options.restore || succeeded(sp_session_restore(s->session, s->options.restore));
 }
 
+// XLA's CPU plugin frees its scratch memory after each step, and glibc would give that back to the
+// kernel, to be faulted in again. The heap is the whole process's, so the library leaves it alone.
+static void keep_heap_for_cpu_plugin(const char *engine) {
+#ifdef __GLIBC__
+  if (!engine || !strstr(engine, "xla_cpu_pjrt.so") || getenv("GLIBC_TUNABLES")) return;
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, INT_MAX);
+#else
+  (void)engine;
+#endif
+}
+
 static bool create_session(setup *s) {
   const run_options *o = &s->options;
+  keep_heap_for_cpu_plugin(o->way.engine);
   sp_session_options options = {sizeof options,
                                 .cores = (int)o->cores,
                                 .threads = (int)o->threads,

@@ -46,11 +46,33 @@ static sp_hlo multiply(sp_hlo_writer *w, sp_hlo x, sp_hlo y, bool transpose_x, b
                      transpose_y ? columns : rows, precision_for(x.type.dtype, false));
 }
 
+// XLA would otherwise fold the transposes around it back into the product.
+static sp_hlo fenced(sp_hlo_writer *w, sp_hlo x) {
+  return sp_hlo_unary(w, "optimization_barrier", x);
+}
+
+// The CPU backend packs a transposed right operand an element at a time, which can take twice as
+// long as the product. Transposing the left operand and the result may move fewer elements.
+static bool is_better_turned(const sp_instr *dot) {
+  return dot->type.dtype == SP_F32 && dot->type.rank == 2 && dot->attrs.transpose_b &&
+         !dot->attrs.transpose_a &&
+         sp_type_elements(&dot->operands[0]->type) + sp_type_elements(&dot->type) <=
+             sp_type_elements(&dot->operands[1]->type);
+}
+
+// x times y's transpose, as the transpose of y times x's transpose.
+static sp_hlo multiply_turned(sp_hlo_writer *w, sp_hlo x, sp_hlo y) {
+  static const int swapped[] = {1, 0};
+  sp_hlo turned = fenced(w, sp_hlo_transpose(w, x, swapped));
+  return sp_hlo_transpose(w, fenced(w, multiply(w, y, turned, false, false, SP_F32)), swapped);
+}
+
 sp_hlo sp_hlo_dot(sp_hlo_writer *w, const sp_instr *instr, const sp_hlo *in) {
   if (sp_hlo_is_empty(&in[0].type)) return sp_hlo_full(w, &instr->type, 0);
   sp_hlo factors[2];
   for (int i = 0; i < 2; i++)
     factors[i] = rounds(instr) ? sp_hlo_convert(w, rounded(w, in[i]), SP_BF16) : in[i];
+  if (w->is_for_cpu && is_better_turned(instr)) return multiply_turned(w, factors[0], factors[1]);
   return multiply(w, factors[0], factors[1], instr->attrs.transpose_a, instr->attrs.transpose_b,
                   instr->type.dtype);
 }

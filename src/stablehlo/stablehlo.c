@@ -264,6 +264,7 @@ sp_status *sp_print_stablehlo(const sp_program *program, const sp_stablehlo_opti
   if (!plain) return sp_out_of_memory();
   locale_t previous = uselocale(plain);
   printer p = {{text, .depth = 2}, program, options ? options : &(sp_stablehlo_options){0}};
+  p.writer.is_for_cpu = p.options->is_for_cpu;
   sp_status *status = print_module(&p);
   sp_arena_free(&p.arena);
   uselocale(previous);

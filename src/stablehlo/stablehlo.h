@@ -9,6 +9,7 @@ typedef struct sp_stablehlo_options {
   // By parameter: the result, of the same type, that may take its memory, or -1. May be NULL.
   const int *donated_to;
   bool shows_origins; // Whether each op carries its node's name, for XLA's messages and profiles.
+  bool is_for_cpu;    // Whether to prefer the forms that XLA's CPU backend runs fastest.
 } sp_stablehlo_options;
 
 // Appends a module whose function `main` is one replica of the verified program. Equal programs

@@ -18,6 +18,7 @@ typedef struct sp_hlo_writer {
   sp_text *text;
   int next_id, depth;
   const char *origin; // The location of the ops that are written, or NULL.
+  bool is_for_cpu;
 } sp_hlo_writer;
 
 // ---- Pieces of attributes, returned by value ----

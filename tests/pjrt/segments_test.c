@@ -96,6 +96,18 @@ TEST(a_product_sees_a_weight_that_changed_in_place) {
   sp_tensor_release(result);
 }
 
+TEST(a_product_that_is_turned_for_the_cpu_keeps_its_value) {
+  sp_tensor *result = NULL, *x = parse_tensor("f32[2,4] [1, 2, 3, 4, 0, 0, 0, 1]");
+  assert_ok(run(open_engine(),
+                "func main(%x: f32[2,4]) {"
+                "  %count: f32[20] = iota axis=0  %w: f32[5,4] = reshape %count"
+                "  %y: f32[2,5] = dot %x, %w transpose_b  return %y }",
+                &x, &result, NULL));
+  assert_tensor_is(result, "f32[2,5] [20, 60, 100, 140, 180, 3, 7, 11, 15, 19]");
+  sp_tensor_release(result);
+  sp_tensor_release(x);
+}
+
 // Replica r counts from r * 500 until it meets n.
 static const char COUNTING[] = "func main(%n: i32[]) replicas=8 {"
                                "  %id = replica_id  %gap: i32[] = constant 500"
@@ -166,6 +178,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_fed_loop_moves_only_its_batches_and_updates_in_place),
       cmocka_unit_test(a_product_sees_a_weight_that_changed_in_place),
+      cmocka_unit_test(a_product_that_is_turned_for_the_cpu_keeps_its_value),
       cmocka_unit_test(devices_may_pause_a_loop_a_different_number_of_times),
       cmocka_unit_test(a_loop_that_would_take_billions_of_trips_is_cancelled),
       cmocka_unit_test(teams_that_take_different_branches_meet_on_the_host),

@@ -1,5 +1,6 @@
 // From a program to executables: fold, split, print, compile.
 #include <stdlib.h>
+#include <string.h>
 
 #include "pjrt/engine/state.h"
 #include "stablehlo/stablehlo.h"
@@ -64,7 +65,8 @@ static sp_status *fold_and_split(const sp_pjrt_engine *engine, sp_device_program
 static sp_status *compile_segment(sp_pjrt_client *client, const sp_segment *segment,
                                   sp_pjrt_executable **out) {
   sp_text text = {0};
-  sp_stablehlo_options options = {.donated_to = segment->successors};
+  sp_stablehlo_options options = {.donated_to = segment->successors,
+                                  .is_for_cpu = !strcmp(sp_pjrt_platform(client), "cpu")};
   sp_status *status = sp_print_stablehlo(segment->program, &options, &text);
   if (!status) status = sp_text_check(&text);
   if (!status)
