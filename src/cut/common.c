@@ -21,11 +21,17 @@ sp_outlet sp_input_of(const sp_vertex *vertex, int index) {
   return (sp_outlet){&vertex->body->editor->stand_in.header};
 }
 
+bool sp_is_whole_on_each_core(const sp_vertex *v) {
+  if (sp_vertex_is(v, "TPUPartitionedInput")) return sp_vertex_int(v, "partition_dim") == -1;
+  return sp_vertex_is(v, "TPUPartitionedInputV2") && !sp_vertex_list(v, "partition_dims")->n_i;
+}
+
 static bool step_back(sp_outlet *outlet) {
   const sp_vertex *v = outlet->vertex;
   if (sp_vertex_is(v, "IdentityN")) *outlet = sp_input_of(v, outlet->index);
   else if (sp_vertex_among(v, "Identity RefIdentity Enter RefEnter Switch RefSwitch "
-                              "TPUReplicatedInput XlaSharding"))
+                              "TPUReplicatedInput XlaSharding") ||
+           sp_is_whole_on_each_core(v))
     *outlet = sp_input_of(v, 0);
   else return false;
   return true;

@@ -78,6 +78,8 @@ SP_MUST_USE sp_status *sp_cut_package(sp_cutter *c);
 bool sp_vertex_among(const sp_vertex *vertex, const char *ops);
 // The editor's stand-in if the node has no such input, so that patterns need not count them.
 sp_outlet sp_input_of(const sp_vertex *vertex, int index);
+// Whether it gives each core of a replica the same tensor, and not a tile.
+bool sp_is_whole_on_each_core(const sp_vertex *v);
 // Looks back through whatever only hands a value on: identities, and the edges of frames, branches
 // and clusters.
 sp_outlet sp_origin(sp_outlet outlet);

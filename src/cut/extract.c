@@ -107,11 +107,6 @@ static sp_outlet transposed_images(const sp_vertex *v) {
              : (sp_outlet){0};
 }
 
-static bool is_whole_on_each_core(const sp_vertex *v) {
-  if (sp_vertex_is(v, "TPUPartitionedInput")) return sp_vertex_int(v, "partition_dim") == -1;
-  return sp_vertex_is(v, "TPUPartitionedInputV2") && !sp_vertex_list(v, "partition_dims")->n_i;
-}
-
 // The input that a piece of scaffolding hands on as `outlet`, or -1.
 static int handed_on(const walk *w, sp_outlet outlet) {
   sp_vertex *v = outlet.vertex;
@@ -127,7 +122,7 @@ static int handed_on(const walk *w, sp_outlet outlet) {
                 sp_vertex_attr(v, "_tpu_output_identity")
           : (sp_vertex_among(v, "TPUReplicatedInput XlaSharding") && !is_dealt_out(w, v)) ||
                 (sp_vertex_is(v, "TPUReplicatedOutput") && !outlet.index) ||
-                is_whole_on_each_core(v);
+                sp_is_whole_on_each_core(v);
   return is_scaffolding ? 0 : -1;
 }
 

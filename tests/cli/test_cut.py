@@ -131,6 +131,19 @@ def test_the_suggested_cut_of_a_train_function_predicts_what_keras_does(softpod,
                                atol=1e-5)  # fmt: skip
 
 
+def test_the_suggested_cut_of_an_spmd_step_gives_the_logits_behind_its_loss(softpod, tmp_path):
+    case = Path(__file__).parents[1] / "conformance/cases/strategy/spmd_dense"
+    step = case / "graph.pb", "--init=init", "--feeds", case / "feeds.npz"
+    softpod("run", *step, "--fetch=replica_losses", "--out=step.npz")
+    batch = load(case / "feeds.npz")  # A step deals 32 of them to two replicas.
+    np.savez(tmp_path / "x.npz", input_0=batch["images"][:16].astype(np.float32) / 255)
+    softpod("run", convert_as_suggested(softpod, case / "graph.pb"), "--feeds=x.npz", "--out=o.npz")
+    logits = load(tmp_path / "o.npz")["logits"]
+    losses = np.log(np.exp(logits).sum(1)) - logits[np.arange(16), batch["labels"][:16]]
+    first_replica = load(tmp_path / "step.npz")["replica_losses"][0]
+    np.testing.assert_allclose(losses.sum() / 32, first_replica, rtol=1e-5)
+
+
 def test_the_suggested_cut_of_an_estimator_keeps_examples_apart(softpod, tmp_path):
     served = convert_as_suggested(softpod, SAVED / "resnet/model.ckpt-0.meta")
     images = np.random.default_rng(0).standard_normal((7, 6, 6, 3), np.float32)
