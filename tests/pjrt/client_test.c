@@ -163,6 +163,39 @@ TEST(arguments_are_donated_unless_kept_and_a_maximum_keeps_nans) {
   check_donating_maximum(one_device(), 0);
 }
 
+// Kept arguments rely on this, which XLA's plugins allow though PJRT does not promise it.
+TEST(a_copy_within_a_device_has_memory_of_its_own) {
+  sp_pjrt_client *client = one_device();
+  sp_pjrt_executable *executable = compile(client, donating_maximum, 1);
+  sp_type type = SP_TYPE(SP_F32, 2);
+  sp_pjrt_buffer *original = upload(client, type, (float[]){1, 4}, 0), *result = NULL;
+  sp_pjrt_buffer *arguments[] = {NULL, upload(client, type, (float[]){3, 2}, 0)};
+  assert_ok(sp_pjrt_copy_to_device(client, original, 0, &arguments[0]));
+  assert_ok(run(executable, (sp_pjrt_execution){0, 2, 1, arguments, .results = &result}));
+  float got[2];
+  download(client, result, type, got);
+  assert_true(got[0] == 3 && got[1] == 4);
+  download(client, original, type, got);
+  assert_true(got[0] == 1 && got[1] == 4);
+  for (int i = 0; i < 2; i++) sp_pjrt_buffer_free(client, arguments[i]);
+  sp_pjrt_executable_free(executable);
+}
+
+TEST(an_empty_argument_can_be_kept) {
+  sp_pjrt_client *client = one_device();
+  sp_pjrt_executable *executable = compile(
+      client, "func.func @main(%x: tensor<0xf32>) -> tensor<0xf32> { return %x : tensor<0xf32> }",
+      1);
+  sp_type type = SP_TYPE(SP_F32, 0);
+  float nothing[1] = {0};
+  sp_pjrt_buffer *argument = upload(client, type, nothing, 0), *result = NULL;
+  assert_ok(run(executable, (sp_pjrt_execution){0, 1, 1, &argument, &(int64_t){0}, 1, &result}));
+  assert_false(sp_pjrt_is_donated(client, argument));
+  download(client, result, type, nothing);
+  sp_pjrt_buffer_free(client, argument);
+  sp_pjrt_executable_free(executable);
+}
+
 static void check_sum_of_two_replicas(sp_pjrt_client *client) {
   const char *module = "func.func @main(%x: tensor<i32>) -> (tensor<i32>, tensor<ui32>) {\n"
                        "  %sum = \"stablehlo.all_reduce\"(%x) ({\n"
@@ -249,6 +282,8 @@ int main(void) {
       cmocka_unit_test(the_compiler_sees_each_element_type_as_ours),
       cmocka_unit_test(a_transposed_result_is_row_major_on_any_device),
       cmocka_unit_test(arguments_are_donated_unless_kept_and_a_maximum_keeps_nans),
+      cmocka_unit_test(a_copy_within_a_device_has_memory_of_its_own),
+      cmocka_unit_test(an_empty_argument_can_be_kept),
       cmocka_unit_test(replicas_meet_on_the_first_devices),
       cmocka_unit_test(programs_from_the_disk_cache_do_the_same),
       cmocka_unit_test(the_compilers_errors_are_passed_on),

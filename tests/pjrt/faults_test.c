@@ -64,6 +64,34 @@ TEST(a_refused_execution_leaves_nothing_behind) {
   end(&l);
 }
 
+// Runs the launch's program again, and keeps its argument.
+static sp_status *run_keeping(const launch *l) {
+  sp_pjrt_buffer *arguments[] = {l->argument, l->argument}, *results[2];
+  sp_pjrt_execution execution = {0, 1, 1, arguments, &(int64_t){0}, 1, results};
+  sp_pjrt_event *done = NULL;
+  assert_ok(sp_pjrt_event_wait(l->done, NULL));
+  SP_TRY(sp_pjrt_execute(l->executable, &execution, &done));
+  sp_status *status = sp_pjrt_event_wait(done, NULL);
+  sp_pjrt_event_free(done);
+  for (int i = 0; i < 2; i++) sp_pjrt_buffer_free(l->client, results[i]);
+  return status;
+}
+
+TEST(a_plugin_is_asked_to_keep_an_argument_only_if_it_will_not_copy_it) {
+  for (int refuses = 0; refuses < 2; refuses++) {
+    launch l = start(refuses ? "no_copies" : "none");
+    assert_ok(run_keeping(&l));
+    assert_int_equal(plugin_state()->kept, refuses);
+    end(&l);
+  }
+}
+
+TEST(no_room_for_the_copy_of_a_kept_argument_is_an_error) {
+  launch l = start("no_room_for_copies");
+  assert_fails(run_keeping(&l), SP_RESOURCE_EXHAUSTED, "the device is out of memory");
+  end(&l);
+}
+
 static void *cancel_soon(void *cancel) {
   usleep(10000);
   sp_cancel_request(cancel);
@@ -153,6 +181,8 @@ int main(int argument_count, char **arguments) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(one_replicas_failure_is_the_executions_each_time_it_is_asked),
       cmocka_unit_test(a_refused_execution_leaves_nothing_behind),
+      cmocka_unit_test(a_plugin_is_asked_to_keep_an_argument_only_if_it_will_not_copy_it),
+      cmocka_unit_test(no_room_for_the_copy_of_a_kept_argument_is_an_error),
       cmocka_unit_test(cancelling_ends_the_wait_but_not_the_work),
       cmocka_unit_test(an_upload_holds_its_tensor_until_the_plugin_has_read_it),
       cmocka_unit_test(a_full_device_gives_the_fix_and_lets_the_tensor_go),

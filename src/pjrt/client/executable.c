@@ -233,6 +233,56 @@ static sp_status *launch(sp_pjrt_executable *executable, const sp_pjrt_execution
   return status;
 }
 
+// A copy of an argument, which is donated in its place.
+typedef struct {
+  sp_pjrt_client *client;
+  sp_pjrt_buffer *buffer;
+} stand_in;
+
+static void free_stand_in(void *argument) {
+  const stand_in *copy = argument;
+  sp_pjrt_buffer_free(copy->client, copy->buffer);
+}
+
+// The copy lives as long as the arena.
+static sp_status *replace_by_copy(sp_pjrt_client *client, int device, sp_arena *arena,
+                                  sp_pjrt_buffer **argument) {
+  stand_in *copy = SP_NEW(arena, stand_in, 1);
+  if (!copy) return sp_out_of_memory();
+  copy->client = client;
+  if (!sp_arena_defer(arena, free_stand_in, copy)) return sp_out_of_memory();
+  SP_TRY(sp_pjrt_copy_to_device(client, *argument, device, &copy->buffer));
+  *argument = copy->buffer;
+  return NULL;
+}
+
+static sp_status *copy_kept(const sp_pjrt_executable *executable, sp_arena *arena,
+                            sp_pjrt_execution *execution) {
+  int replicas = executable->replica_count, width = execution->argument_count;
+  sp_pjrt_buffer **arguments = sp_arena_copy(
+      arena, execution->arguments, (size_t)replicas * (size_t)width, sizeof(sp_pjrt_buffer *));
+  if (!arguments) return sp_out_of_memory();
+  for (int replica = 0; replica < replicas; replica++)
+    for (int i = 0; i < execution->kept_count; i++)
+      SP_TRY(replace_by_copy(executable->client, replicas > 1 ? replica : execution->device, arena,
+                             &arguments[(int64_t)replica * width + execution->kept[i]]));
+  execution->arguments = arguments;
+  execution->kept_count = 0;
+  return NULL;
+}
+
+// XLA's GPU client cannot be asked to keep an argument. If the compiler has found that its result
+// is the same, both buffers come to own one allocation. So it is given a copy, which it would have
+// made anyway. PJRT lets a plugin refuse to copy within a device, and then it is asked after all.
+static sp_status *protect_kept(const sp_pjrt_executable *executable, sp_arena *arena,
+                               sp_pjrt_execution *execution) {
+  sp_status *status = execution->kept_count ? copy_kept(executable, arena, execution) : NULL;
+  sp_code code = sp_status_code(status);
+  if (code != SP_INVALID_ARGUMENT && code != SP_UNIMPLEMENTED) return status;
+  sp_status_free(status);
+  return NULL;
+}
+
 sp_status *sp_pjrt_execute(sp_pjrt_executable *executable, const sp_pjrt_execution *execution,
                            sp_pjrt_event **done) {
   assert(executable->replica_count > 1 ||
@@ -243,7 +293,9 @@ sp_status *sp_pjrt_execute(sp_pjrt_executable *executable, const sp_pjrt_executi
   _Alignas(16) char space[512];
   sp_arena scratch = {0};
   sp_arena_lend(&scratch, space, sizeof space);
-  sp_status *status = launch(executable, execution, &scratch, done);
+  sp_pjrt_execution safe = *execution;
+  sp_status *status = protect_kept(executable, &scratch, &safe);
+  if (!status) status = launch(executable, &safe, &scratch, done);
   sp_arena_free(&scratch);
   return status;
 }

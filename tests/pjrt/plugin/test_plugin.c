@@ -238,6 +238,9 @@ CALL(buffer_to_host_buffer) {
 }
 
 CALL(buffer_copy_to_device) {
+  if (has(a->buffer->client, "no_copies")) return fail(SP_INVALID_ARGUMENT, "It is there.", "");
+  if (has(a->buffer->client, "no_room_for_copies"))
+    return fail(SP_RESOURCE_EXHAUSTED, "No bytes are left.", "");
   a->dst_buffer = copy_of(a->buffer);
   return NULL;
 }
@@ -301,6 +304,7 @@ CALL(loaded_executable_destroy) { return destroy(a->executable); }
 CALL(loaded_executable_execute) {
   const sp_pjrt_raw_client *client = a->executable->client;
   atexit(tear_down);
+  test_plugin.kept = (int)a->options->num_non_donatable_input_indices;
   if (!a->num_args) return fail(SP_INVALID_ARGUMENT, "An argument is missing.", "");
   for (size_t i = 0; i < a->num_devices; i++) {
     a->output_lists[i][0] = copy_of(a->argument_lists[i][0]);

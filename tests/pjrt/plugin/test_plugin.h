@@ -8,6 +8,8 @@
 //   slow                 work takes a tenth of a second
 //   held                 work waits for test_plugin_state.is_released
 //   no_callbacks         events can only be awaited
+//   no_copies            copies between buffers are refused
+//   no_room_for_copies   they run out of memory
 //   unloadable           serialised programs are refused
 // Like XLA's GPU plugin, it refuses options that it does not know.
 //
@@ -21,6 +23,7 @@
 typedef struct test_plugin_state {
   atomic_int objects; // Errors, events, buffers and programs that have not been destroyed.
   atomic_int initialisations, compilations;
+  atomic_int kept; // How many arguments the last execution was asked not to donate.
   atomic_bool is_released;
   char options[256]; // The last client's, as "KEY=TYPE:VALUE ...".
 } test_plugin_state;
