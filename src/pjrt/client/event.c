@@ -43,9 +43,15 @@ void sp_pjrt_event_free(sp_pjrt_event *event) {
   free(event);
 }
 
+// The event holds off exit, so this goes straight to the plugin, even once exit has begun.
+static void destroy_raw(const sp_pjrt_api *api, sp_pjrt_raw_event *raw) {
+  sp_pjrt_event_destroy_args args = {sizeof args, .event = raw};
+  if (raw) sp_status_free(sp_pjrt_status_of(api, api->calls[sp_pjrt_slot_event_destroy](&args)));
+}
+
 static void finish(event_part *part, sp_status *status) {
   sp_pjrt_event *event = part->whole;
-  SP_PJRT_DESTROY(event->api, event, part->raw);
+  destroy_raw(event->api, part->raw);
   // A borrowed tensor would call back into an interpreter that has gone.
   if (!sp_pjrt_is_exiting()) sp_tensor_release(event->tensor);
   pthread_mutex_lock(&event->mutex);
