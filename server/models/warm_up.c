@@ -71,7 +71,8 @@ static sp_status *run_tasks(replay *r, const Sv__MultiInferenceRequest *request)
     bool classifies = !strcmp(task->method_name, "tensorflow/serving/classify");
     if (!classifies && strcmp(task->method_name, "tensorflow/serving/regress") != 0)
       return sp_error(SP_UNIMPLEMENTED, "a task has the unknown method '%s'", task->method_name);
-    SP_TRY(run_examples(r, classifies ? SV_CLASSIFY : SV_REGRESS, task->model_spec, request->input));
+    SP_TRY(
+        run_examples(r, classifies ? SV_CLASSIFY : SV_REGRESS, task->model_spec, request->input));
   }
   return NULL;
 }

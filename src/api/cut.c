@@ -5,7 +5,8 @@
 #include "api/session.h"
 
 // Frees the editor, and consumes `status`.
-static sp_status *finish(sp_editor *editor, sp_status *status, const char *init_op, sp_model **out) {
+static sp_status *finish(sp_editor *editor, sp_status *status, const char *init_op,
+                         sp_model **out) {
   sp_model *model = NULL;
   if (!status) status = sp_editor_to_model(editor, &model);
   if (!status && init_op) {

@@ -26,7 +26,8 @@ static sp_outlet add_carried(sp_vertex *loop, const sp_vertex *argument, int ind
   sp_vertex *carried = sp_body_add(loop->body, name, "Placeholder");
   const Sp__AttrValue__ListValue *shapes = sp_vertex_list(loop, "output_shapes");
   sp_vertex_set_type(carried, "dtype", sp_vertex_type(argument, "T"));
-  sp_vertex_set_shape(carried, "shape", (size_t)index < shapes->n_shape ? shapes->shape[index] : NULL);
+  sp_vertex_set_shape(carried, "shape",
+                      (size_t)index < shapes->n_shape ? shapes->shape[index] : NULL);
   sp_vertex_set_bool(carried, SP_CARRIED_ATTR, true);
   return (sp_outlet){carried};
 }

@@ -60,7 +60,8 @@ static sp_status *no_match_error(const sp_tag_set *sets, size_t count, const cha
   return sp_text_to_error(&text, tags ? SP_NOT_FOUND : SP_INVALID_ARGUMENT);
 }
 
-sp_status *sp_choose_by_tags(const sp_tag_set *sets, size_t count, const char *tags, size_t *index) {
+sp_status *sp_choose_by_tags(const sp_tag_set *sets, size_t count, const char *tags,
+                             size_t *index) {
   if (!count) return sp_error(SP_DATA_LOSS, "the SavedModel has no meta graph");
   size_t chosen = find(sets, count, tags ? tags : "serve,tpu");
   if (chosen == count && !tags) chosen = count == 1 ? 0 : find(sets, count, "serve");

@@ -12,7 +12,8 @@ typedef struct sp_bundle sp_bundle;
 // NOT_FOUND: there is no such checkpoint. UNIMPLEMENTED: it has the V1 format.
 SP_MUST_USE sp_status *sp_bundle_open(const char *prefix, sp_bundle **out);
 // The same, with each of its files subject to sp_confine_path. The folders outlive the bundle.
-SP_MUST_USE sp_status *sp_bundle_open_within(sp_path_list folders, const char *prefix, sp_bundle **out);
+SP_MUST_USE sp_status *sp_bundle_open_within(sp_path_list folders, const char *prefix,
+                                             sp_bundle **out);
 // Accepts NULL.
 void sp_bundle_close(sp_bundle *bundle);
 

@@ -273,8 +273,8 @@ static sp_status *parse_fields(parser *p, ProtobufCMessage *message, const char 
   return NULL;
 }
 
-static sp_status *parse_text(const ProtobufCMessageDescriptor *descriptor, sp_bytes text, bool is_strict,
-                               sp_arena *arena, void *out) {
+static sp_status *parse_text(const ProtobufCMessageDescriptor *descriptor, sp_bytes text,
+                             bool is_strict, sp_arena *arena, void *out) {
   void *message = sp_message_create(descriptor, arena);
   if (!message) return sp_out_of_memory();
   parser p = {.lexer = sp_lexer_start(text), .arena = arena, .is_strict = is_strict};

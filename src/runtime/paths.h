@@ -13,7 +13,8 @@ SP_MUST_USE sp_status *sp_set_paths(sp_runtime *runtime, const sp_session_option
 SP_MUST_USE sp_status *sp_path_to_read(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                                        const char **out);
 // The same holds for each of the checkpoint's files. The caller closes *out.
-SP_MUST_USE sp_status *sp_checkpoint_to_read(const sp_runtime *runtime, sp_bytes name, sp_arena *arena, sp_bundle **out);
+SP_MUST_USE sp_status *sp_checkpoint_to_read(const sp_runtime *runtime, sp_bytes name,
+                                             sp_arena *arena, sp_bundle **out);
 // As sp_match_paths, without what cannot be read. Each match is a name for sp_path_to_read.
 SP_MUST_USE sp_status *sp_matching_files(const sp_runtime *runtime, sp_bytes pattern,
                                          sp_arena *arena, sp_path_list *out);

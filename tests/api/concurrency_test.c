@@ -16,7 +16,8 @@
                                   " } } } ")
 #define FUNCTION(name, result_type, body, result)                                                  \
   "function { signature { name: '" name "' input_arg { name: 'x' type: DT_INT32 } "                \
-  "output_arg { name: 'y' type: " result_type " } } " body "ret { key: 'y' value: '" result "' } }\n"
+  "output_arg { name: 'y' type: " result_type " } } " body "ret { key: 'y' value: '" result        \
+  "' } }\n"
 #define BATCHED(function)                                                                          \
   NODE(function, "BatchFunction",                                                                  \
        "input: 'x' " FUNC("f", function) LIST("Tin", "type: DT_INT32") LIST("Tcaptured", "")       \
@@ -43,8 +44,9 @@ static const char *const GRAPH[] = {
                            TYPE("Tindices", "DT_INT32")),
              "found:output:0"),
     FUNCTION("is_negative", "DT_BOOL",
-             CONSTANT("zero", "int_val: 0") LOCAL("least", "Min", INPUTS("x", "zero:output:0") INTEGERS)
-                 LOCAL("less", "Less", INPUTS("least:output:0", "zero:output:0") INTEGERS),
+             CONSTANT("zero", "int_val: 0")
+                 LOCAL("least", "Min", INPUTS("x", "zero:output:0") INTEGERS)
+                     LOCAL("less", "Less", INPUTS("least:output:0", "zero:output:0") INTEGERS),
              "less:z:0"),
     FUNCTION("same", "DT_INT32", "", "x"),
     FUNCTION("spin", "DT_INT32",
@@ -54,11 +56,11 @@ static const char *const GRAPH[] = {
              "loop:output:0"),
     FUNCTION("square", "DT_INT32",
              LOCAL("metadata", "TPUReplicateMetadata", NUMBER("num_replicas", 1) IN("c"))
-                 LOCAL("in", "TPUReplicatedInput", "input: 'x' " NUMBER("N", 1) INTEGERS)
-                     LOCAL("product", "Mul",
-                           INPUTS("in:output:0", "in:output:0") "input: '^metadata' " INTEGERS IN("c"))
-                         LOCAL("out", "TPUReplicatedOutput",
-                               "input: 'product:z:0' " NUMBER("num_replicas", 1) INTEGERS),
+                 LOCAL("in", "TPUReplicatedInput", "input: 'x' " NUMBER("N", 1) INTEGERS) LOCAL(
+                     "product", "Mul",
+                     INPUTS("in:output:0", "in:output:0") "input: '^metadata' " INTEGERS IN("c"))
+                     LOCAL("out", "TPUReplicatedOutput",
+                           "input: 'product:z:0' " NUMBER("num_replicas", 1) INTEGERS),
              "out:outputs:0"),
     "}",
 };

@@ -69,8 +69,8 @@ TEST(random_streams_are_accepted_exactly_when_their_prefix_is_true) {
     for (size_t i = 0; i < sizeof stream; i++)
       stream[i] = (char)(random_between(&random, 0, i == 4 ? 0 : 3) ? 0 : random_bits(&random) % 5);
     int size = (int)random_between(&random, 0, sizeof stream);
-    bool is_true = stream[0] <= 1 && !stream[1] && !stream[2] && !stream[3] &&
-                   stream[4] <= LIMIT && size == 5 + stream[4];
+    bool is_true = stream[0] <= 1 && !stream[1] && !stream[2] && !stream[3] && stream[4] <= LIMIT &&
+                   size == 5 + stream[4];
     sp_status *status = read_stream((sp_bytes){stream, (size_t)size}, LIMIT);
     assert_int_equal(!status, is_true);
     accepted += !status;

@@ -54,7 +54,8 @@ static void begin(fixture *f, int64_t timeout, sv_lane lane) {
   if (!lane.most_waiting) f->lane.most_waiting = 1000;
   if (!lane.most_running) f->lane.most_running = 1;
   sv_lane_init(&f->lane);
-  assert_ok(sv_queue_create(&(sv_queue_options){timeout, 16, have_one_shape, run, finish}, &f->queue));
+  assert_ok(
+      sv_queue_create(&(sv_queue_options){timeout, 16, have_one_shape, run, finish}, &f->queue));
 }
 
 static void end(fixture *f) {
@@ -112,7 +113,8 @@ TEST(a_full_lane_refuses_at_once_and_holds_up_no_other) {
 TEST(deadlines_and_cancellation_end_tasks_that_wait_and_tasks_that_run) {
   fixture f;
   begin(&f, 0, (sv_lane){0});
-  request endless = {.is_held = true}, cancelled = {0}, late = {{.deadline = sp_now() + MILLISECOND}};
+  request endless = {.is_held = true}, cancelled = {0},
+          late = {{.deadline = sp_now() + MILLISECOND}};
   start(&f, &endless);
   add(&f, &cancelled, 1);
   add(&f, &late, 1);
@@ -134,7 +136,8 @@ TEST(deadlines_and_cancellation_end_tasks_that_wait_and_tasks_that_run) {
 TEST(tasks_of_one_shape_fill_a_batch_without_waiting_for_the_timeout) {
   fixture f;
   begin(&f, HOUR, (sv_lane){.batch_rows = 4});
-  request r[] = {{{.rows = 1}}, {{.rows = 2}, .shape = 1}, {{.rows = 3}}, {{.rows = 3}, .shape = 1}};
+  request r[] = {
+      {{.rows = 1}}, {{.rows = 2}, .shape = 1}, {{.rows = 3}}, {{.rows = 3}, .shape = 1}};
   add(&f, r, 4);
   assert_served(&r[0], 4);
   assert_served(&r[2], 4);
@@ -202,8 +205,9 @@ TEST(every_task_ends_once_and_fails_only_for_its_own_reason) {
   static bool is_cancelled[COUNT];
   test_random random = {7};
   fixture f;
-  begin(&f, MILLISECOND / 10,
-        (sv_lane){.batch_rows = 8, .most_waiting = INT32_MAX, .most_running = 3, .may_linger = true});
+  begin(
+      &f, MILLISECOND / 10,
+      (sv_lane){.batch_rows = 8, .most_waiting = INT32_MAX, .most_running = 3, .may_linger = true});
   for (int i = 0; i < COUNT; i++) {
     r[i].task.rows = random_between(&random, 0, 9);
     r[i].shape = (int)random_between(&random, 0, 2);
