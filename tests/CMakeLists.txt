@@ -38,7 +38,8 @@ foreach(source ${TEST_SOURCES})
     endforeach()
   else()
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+                         "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/pjrt/xla_leaks.txt'")
   endif()
 endforeach()
 

@@ -11,6 +11,9 @@ ROOT = Path(__file__).resolve().parents[1]
 HANG_SECONDS = 300
 # A sanitizer's finding must not pass for the status 1 of an expected failure.
 SANITIZER_OPTIONS = {f"{tool}_OPTIONS": "exitcode=99" for tool in ("ASAN", "UBSAN", "LSAN", "TSAN")}
+SANITIZER_OPTIONS["LSAN_OPTIONS"] += (
+    f":suppressions='{ROOT}/tests/pjrt/xla_leaks.txt':print_suppressions=0"
+)
 
 
 def pytest_addoption(parser):
