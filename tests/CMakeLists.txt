@@ -39,7 +39,7 @@ foreach(source ${TEST_SOURCES})
   else()
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
-                         "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/pjrt/xla_leaks.txt'")
+                         "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/pjrt/xla_leaks.supp'")
   endif()
 endforeach()
 

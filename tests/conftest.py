@@ -12,7 +12,7 @@ HANG_SECONDS = 300
 # A sanitizer's finding must not pass for the status 1 of an expected failure.
 SANITIZER_OPTIONS = {f"{tool}_OPTIONS": "exitcode=99" for tool in ("ASAN", "UBSAN", "LSAN", "TSAN")}
 SANITIZER_OPTIONS["LSAN_OPTIONS"] += (
-    f":suppressions='{ROOT}/tests/pjrt/xla_leaks.txt':print_suppressions=0"
+    f":suppressions='{ROOT}/tests/pjrt/xla_leaks.supp':print_suppressions=0"
 )
 
 

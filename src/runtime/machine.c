@@ -10,7 +10,7 @@ sp_status *sp_machine_create(int cores, int threads, sp_settings settings,
                              sp_machine **out) {
   sp_machine *machine = calloc(1, sizeof *machine + strlen(engine_name) + 1);
   if (!machine) return sp_out_of_memory();
-  memcpy(machine->engine_name, engine_name, strlen(engine_name));
+  memcpy(machine->engine_name, engine_name, strlen(engine_name) + 1);
   atomic_init(&machine->references, 1);
   machine->settings = settings;
   machine->threads = threads;
