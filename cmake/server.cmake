@@ -31,5 +31,7 @@ set_target_properties(softpod_serve PROPERTIES OUTPUT_NAME softpod-serve)
 target_link_libraries(softpod_serve PRIVATE server)
 
 # The ceiling in `make bench-serve`.
-add_executable(bench_echo EXCLUDE_FROM_ALL bench/serve/echo.c)
-target_link_libraries(bench_echo PRIVATE PkgConfig::HTTP_LIBRARIES)
+if(NOT SKBUILD)
+  add_executable(bench_echo EXCLUDE_FROM_ALL bench/serve/echo.c)
+  target_link_libraries(bench_echo PRIVATE PkgConfig::HTTP_LIBRARIES)
+endif()
