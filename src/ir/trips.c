@@ -41,7 +41,7 @@ bool sp_step_of(const sp_loop_parts *loop, int index, int64_t *step) {
   return without_offset(body->results.items[index], step) == body->parameters.items[index];
 }
 
-static bool is_parameter_of(const sp_block *block, sp_value x) {
+bool sp_is_parameter_of(const sp_block *block, const sp_instr *x) {
   return x->op == SP_OP_PARAMETER && x->attrs.index < block->parameters.count &&
          block->parameters.items[x->attrs.index] == x;
 }
@@ -49,7 +49,7 @@ static bool is_parameter_of(const sp_block *block, sp_value x) {
 bool sp_progression_in_body(const sp_loop_parts *loop, sp_value x, sp_progression *out) {
   int64_t offset;
   x = without_offset(x, &offset);
-  if (!x || !is_parameter_of(loop->body, x)) return false;
+  if (!x || !sp_is_parameter_of(loop->body, x)) return false;
   sp_value initial = loop->initial[x->attrs.index];
   if (initial->op != SP_OP_CONSTANT || !read_small(initial->value, &out->start)) return false;
   out->start += offset;
@@ -61,7 +61,7 @@ static bool read_progression(sp_builder *b, const sp_loop_parts *loop, sp_value 
   if (!is_integer_scalar(x)) return false;
   int index = x->attrs.index;
   out->step = 0;
-  if (is_parameter_of(loop->condition, x)) {
+  if (sp_is_parameter_of(loop->condition, x)) {
     if (!sp_step_of(loop, index, &out->step)) return false;
     x = loop->initial[index];
   }

@@ -1,6 +1,7 @@
 // Builds the skeleton, phase by phase.
 #include <string.h>
 
+#include "ir/trips.h"
 #include "split/loops.h"
 #include "split/outline.h"
 #include "split/skeleton.h"
@@ -88,14 +89,9 @@ static sp_status *copy_to_host(splitter *s, const frame *f, const sp_instr *x) {
 
 // ---- Segments ----
 
-static bool is_parameter_of(const sp_block *block, const sp_instr *x) {
-  return x->op == SP_OP_PARAMETER && x->attrs.index < block->parameters.count &&
-         block->parameters.items[x->attrs.index] == x;
-}
-
 // Whether x is a parameter of the block that nothing reads after this phase's segment.
 static bool ends_in(const splitter *s, const frame *f, int phase, const sp_instr *x) {
-  return is_parameter_of(f->from, x) && s->places[x->id].needed_until <= phase &&
+  return sp_is_parameter_of(f->from, x) && s->places[x->id].needed_until <= phase &&
          !s->of[x->id].has_alias;
 }
 
