@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "eval/eval.h"
+#include "graph/op_index.h"
 #include "graph/signature.h"
 #include "import/importer.h"
 #include "lower/lower.h"
@@ -147,15 +148,6 @@ static void survey_node(sp_survey *s, sp_vertex *v) {
     if (!outputs[i]) outputs[i] = without_lowering(s, (sp_outlet){v, i});
 }
 
-static bool index_ops(sp_survey *s, const sp_op *const *const *lists) {
-  for (; *lists; lists++)
-    for (const sp_op *const *table = *lists; *table; table++)
-      for (const sp_op *op = *table; op->name; op++)
-        if (op->lower && !sp_map_put_name(&s->ops, &s->editor->arena, op->name, (void *)op))
-          return false;
-  return true;
-}
-
 static void free_program(void *program) { sp_program_free(program); }
 
 sp_status *sp_survey_graph(const sp_cutter *c, sp_survey **out) {
@@ -165,7 +157,8 @@ sp_status *sp_survey_graph(const sp_cutter *c, sp_survey **out) {
   if (!s || !by_id) return sp_out_of_memory();
   *s = (sp_survey){e, {.fold = sp_fold}, .by_id = by_id, .count = c->graph->vertices.count};
   SP_TRY(sp_program_create(1, &s->builder.program));
-  if (!sp_arena_defer(&e->arena, free_program, s->builder.program) || !index_ops(s, c->ops))
+  if (!sp_arena_defer(&e->arena, free_program, s->builder.program) ||
+      !sp_index_ops(c->ops, &e->arena, &s->ops))
     return sp_out_of_memory();
   s->scope.placement.replica_count = s->scope.placement.cores_per_replica = 1;
   s->scope.random_state =

@@ -4,6 +4,7 @@
 
 #include "check/structure.h"
 #include "graph/advice.h"
+#include "graph/op_index.h"
 #include "graph/signature.h"
 #include "inspect/describer.h"
 #include "io/file.h"
@@ -150,15 +151,6 @@ static void describe_part(sp_describer *s) {
   if (!s->part->problem) s->part->problem = problem;
 }
 
-static sp_map index_ops(sp_notebook *book, const sp_op *const *const *lists) {
-  sp_map ops = {0};
-  for (; *lists; lists++)
-    for (const sp_op *const *table = *lists; *table; table++)
-      for (const sp_op *op = *table; op->name; op++)
-        sp_note_put(book, &ops, op->name, strlen(op->name), (void *)op);
-  return ops;
-}
-
 static sp_status *check_something_is_readable(const sp_contents *contents) {
   for (int i = 0; i < contents->part_count; i++)
     if (contents->parts[i].model) return NULL;
@@ -173,7 +165,8 @@ sp_status *sp_describe(const sp_inspector *inspector, const char *path,
   out->path = sp_note_format(book, "%s", path);
   out->format = contents->format.descriptor ? contents->format.descriptor->short_name : "MLIR";
   out->parts = SP_NOTE_NEW(book, sp_part_info, contents->part_count);
-  sp_map ops = index_ops(book, inspector->op_tables);
+  sp_map ops = {0};
+  book->failed |= !sp_index_ops(inspector->op_tables, &book->arena, &ops);
   for (int i = 0; i < contents->part_count && !book->failed; i++) {
     const sp_part *source = &contents->parts[i];
     sp_part_info *part = &out->parts[i];

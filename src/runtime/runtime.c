@@ -1,8 +1,8 @@
 #include "runtime/runtime.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
+#include "graph/op_index.h"
 #include "io/mapping.h"
 #include "rewrite/control_flow.h"
 #include "runtime/monitor.h"
@@ -10,19 +10,6 @@
 #include "runtime/pod/pod.h"
 #include "runtime/pod/steps.h"
 #include "runtime/support.h"
-
-static sp_status *register_ops(sp_runtime *runtime, const sp_op *const *const *table_lists) {
-  for (; *table_lists; table_lists++) {
-    for (const sp_op *const *table = *table_lists; *table; table++) {
-      for (const sp_op *op = *table; op->name; op++) {
-        assert(!sp_map_get_name(&runtime->ops, op->name));
-        if (!sp_map_put_name(&runtime->ops, &runtime->arena, op->name, (void *)op))
-          return sp_out_of_memory();
-      }
-    }
-  }
-  return NULL;
-}
 
 static void join_machine(sp_runtime *runtime, sp_machine *machine) {
   runtime->machine = sp_machine_retain(machine);
@@ -46,7 +33,8 @@ sp_status *sp_runtime_create(const Sp__GraphDef *definition, const sp_op *const 
   runtime->earlier_losses = sp_mapping_losses();
   join_machine(runtime, machine);
   int cores = sp_system_cores(machine->system);
-  sp_status *status = register_ops(runtime, table_lists);
+  sp_status *status =
+      sp_index_ops(table_lists, &runtime->arena, &runtime->ops) ? NULL : sp_out_of_memory();
   if (!status)
     status = sp_library_create(definition, &runtime->ops, sp_structure_control_flow,
                                &runtime->arena, &runtime->library);
