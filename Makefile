@@ -1,7 +1,7 @@
 # The commands that people type. CMake does the building.
 #
 #   make                  build/softpod and build/libsoftpod.so
-#   make mpi              the same, with Open MPI for pods of several hosts; see docs/hosts.md
+#   make mpi              the same, with Open MPI for pods of several hosts; see docs/scaling.md
 #   make demo             train a CNN on Fashion-MNIST, on 8 TPU cores
 #   make wheel            a self-contained wheel, in dist/; see docs/install.md
 #   make deb              a Debian package, in dist/

@@ -1,7 +1,7 @@
 """A software TPU pod: runs TensorFlow TPU programs on CPUs.
 
 `install` gives TensorFlow a TPU; see docs/drop-in.md. `Session` runs a saved program with no
-TensorFlow; see docs/python.md.
+TensorFlow; see docs/python-api.md.
 """
 
 import importlib

@@ -59,7 +59,7 @@ class Session:
     """One TPU system running `model`, which is a Model or the path of one.
 
     A SavedModel's variables are restored and its init op is run. Any number of threads may use a
-    session at once. docs/python.md describes the options.
+    session at once. docs/python-api.md describes the options.
     """
 
     def __init__(

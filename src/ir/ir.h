@@ -1,4 +1,4 @@
-// The IR: one replica's program, with static shapes. docs/ir.md defines each instruction.
+// The IR: one replica's program, with static shapes. docs/internals/ir.md defines each instruction.
 #pragma once
 
 #include "tensor/arithmetic.h"

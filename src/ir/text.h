@@ -1,4 +1,4 @@
-// Programs as text, for tests and dumps. docs/ir.md gives the form:
+// Programs as text, for tests and dumps. docs/internals/ir.md gives the form:
 //
 //   func main(%x: f32[2]) replicas=4 {
 //     %two: f32[2] = constant [2, 2]

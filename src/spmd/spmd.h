@@ -1,5 +1,5 @@
 // The SPMD partitioner: from a program on whole tensors to the program of one logical core.
-// docs/sharding.md describes its rules.
+// docs/internals/partitioner.md describes its rules.
 #pragma once
 
 #include "ir/tiles.h"

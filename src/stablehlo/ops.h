@@ -1,5 +1,5 @@
 // The IR's instructions, in StableHLO's ops. Unless it says otherwise, each function has the
-// meaning that docs/ir.md gives to its name, and a result that is not empty.
+// meaning that docs/internals/ir.md gives to its name, and a result that is not empty.
 #pragma once
 
 #include "ir/ir.h"

@@ -1,4 +1,4 @@
-"""Hosts that die, stall, differ or never come. docs/hosts.md gives the times."""
+"""Hosts that die, stall, differ or never come. docs/scaling.md gives the times."""
 
 import os
 import signal

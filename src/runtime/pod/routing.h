@@ -1,4 +1,4 @@
-// Choosing the host that runs a node. docs/hosts.md gives the rules.
+// Choosing the host that runs a node. docs/internals/pods.md gives the rules.
 #pragma once
 
 #include "runtime/host.h"
