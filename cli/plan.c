@@ -7,6 +7,8 @@
 #include "report.h"
 #include "text.h"
 
+#define DEFAULT_SIGNATURE "serving_default"
+
 // ---- Names ----
 
 static int compare_keys(const void *a, const void *b) {
@@ -49,11 +51,24 @@ static bool name_feeds(plan *p, const npz_arrays *feeds) {
   return true;
 }
 
+// Whether every --fetch is a key of the default signature, as when there is none.
+static bool fetches_default_outputs(const run_options *o, const sp_model *model) {
+  const sp_signature *s = NULL;
+  sp_status_free(sp_model_find_signature(model, DEFAULT_SIGNATURE, &s));
+  for (size_t i = 0; i < o->fetches.count; i++) {
+    const char *name = o->fetches.items[i];
+    if (!s || look_up(name, s->output_keys, s->output_tensors, s->output_count) == name)
+      return false;
+  }
+  return true;
+}
+
 static bool choose_signature(plan *p, const sp_model *model) {
   const run_options *o = p->options;
   const char *name = o->signature;
-  if (!name && !o->fetches.count && !o->targets.count && sp_model_signature_count(model))
-    name = "serving_default";
+  p->model_has_signatures = sp_model_signature_count(model) > 0;
+  if (!name && p->model_has_signatures && !o->targets.count && fetches_default_outputs(o, model))
+    name = DEFAULT_SIGNATURE;
   return !name || succeeded(sp_model_find_signature(model, name, &p->signature));
 }
 
@@ -99,11 +114,14 @@ static bool create_step(const plan *p, sp_session *session, sp_step_spec spec, s
   spec.feed_count = p->feed_tensors.count;
   sp_status *status = sp_step_create(session, &spec, out);
   // The library knows tensors, not keys, and a wrong or missing key is the likely mistake.
-  bool explain_keys = p->signature && sp_status_code(status) == SP_INVALID_ARGUMENT;
+  bool explain_keys = sp_status_code(status) == SP_INVALID_ARGUMENT;
   if (succeeded(status)) return true;
-  if (explain_keys) {
+  if (explain_keys && p->signature) {
     put_keys("  the signature's inputs:", p->signature->input_keys, p->signature->input_count);
     put_keys("  its outputs:", p->signature->output_keys, p->signature->output_count);
+  } else if (explain_keys && p->model_has_signatures) {
+    fputs("  names were read as the graph's own; for a signature's keys, add --signature NAME\n",
+          stderr);
   }
   return false;
 }

@@ -16,7 +16,8 @@ typedef struct {
 
   const run_options *options;
   const sp_signature *signature; // NULL if names are the graph's own.
-  size_t *first_inits;           // For each --init, the first one that names the same node.
+  bool model_has_signatures;
+  size_t *first_inits; // For each --init, the first one that names the same node.
 } plan;
 
 // Gives the feeds and results their names in the graph. Returns an exit status.

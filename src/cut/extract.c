@@ -86,7 +86,8 @@ static bool is_kept_pivot(const walk *w, sp_vertex *control) {
 // Where the host has dealt data out by arithmetic, one replica's share is the natural input.
 static bool is_dealt_out(const walk *w, sp_vertex *v) {
   if (w->cutter->options->input_count || !sp_vertex_is(v, "TPUReplicatedInput") ||
-      v->inputs.count < 2 || sp_variable_behind((sp_outlet){v}))
+      v->inputs.count < 2 || sp_variable_behind((sp_outlet){v}) ||
+      sp_outlet_type((sp_outlet){v}) == SP__DATA_TYPE__DT_RESOURCE)
     return false;
   sp_outlet first = sp_origin(v->inputs.items[0]), second = sp_origin(v->inputs.items[1]);
   return (first.vertex != second.vertex || first.index != second.index) &&

@@ -50,7 +50,9 @@ static sp_status *no_saved_model_error(const char *folder) {
                     folder);
   if (holds(folder, "checkpoint") || holds(folder, "variables.index"))
     return sp_checkpoint_as_model_error(folder);
-  return sp_error(SP_NOT_FOUND, "the folder %s holds no saved_model.pb or saved_model.pbtxt",
+  return sp_error(SP_NOT_FOUND,
+                  "the folder %s holds no saved_model.pb or saved_model.pbtxt; for another kind of "
+                  "model, name its file",
                   folder);
 }
 

@@ -115,6 +115,14 @@ def test_a_malformed_graph_is_an_error(softpod, tmp_path, nodes):
     softpod(*graph(tmp_path, nodes), *flags, status=1)
 
 
+def test_a_variable_in_tiles_never_becomes_an_input(softpod, tmp_path):
+    demo = Path(__file__).parents[2] / "examples/fashion_mnist/graph.pb"
+    done = softpod("convert", demo, "--init=init", "--outputs=BiasAdd_3", "--out=cut", status=1)
+    assert "one replica cannot compute it" in done.stderr
+    assert not (tmp_path / "cut").exists()
+    assert "--inputs" not in softpod("inspect", demo).stdout
+
+
 def convert_as_suggested(softpod, model):
     lines = softpod("inspect", model).stdout.splitlines()
     (line,) = (line for line in lines if line.strip().startswith("softpod convert"))

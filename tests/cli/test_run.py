@@ -92,6 +92,7 @@ def test_an_unwritable_dump_is_a_failure(softpod, tmp_path):
     [
         ("", ["classes", "logits", "probabilities"]),
         ("--signature serving_default --fetch classes", ["classes"]),
+        ("--fetch logits --fetch classes", ["logits", "classes"]),
     ],
 )
 def test_a_saved_model_goes_by_its_signatures_keys(softpod, tmp_path, flags, keys):
@@ -106,6 +107,11 @@ def test_a_wrong_feed_key_lists_the_signatures_keys(softpod, tmp_path):
     done = softpod("run", FASHION_CNN / "model", "--feeds", "feeds.npz", status=1)
     assert "pictures" in done.stderr
     assert "inputs: images\n" in done.stderr
+
+
+def test_keys_that_are_taken_for_tensors_point_to_the_signature(softpod):
+    flags = "--feeds", FASHION_CNN / "feeds.npz", "--fetch", "clases"
+    assert "add --signature" in softpod("run", FASHION_CNN / "model", *flags, status=1).stderr
 
 
 def test_malformed_mlir_is_refused_with_its_place(softpod, tmp_path):
