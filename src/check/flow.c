@@ -3,7 +3,7 @@
 
 #include "check/trial.h"
 #include "lower/compound.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 
 static const sp_rule branch_shapes = {
     "branch-shapes", SP_SEVERITY_ERROR,

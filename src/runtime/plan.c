@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "base/numbers.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 #include "rewrite/clusters.h"
 #include "runtime/launch_arguments.h"
 #include "runtime/pod/destinations.h"

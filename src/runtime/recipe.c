@@ -4,7 +4,7 @@
 #include "eval/eval.h"
 #include "ir/cost.h"
 #include "ir/view.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
 #include "runtime/runtime.h"

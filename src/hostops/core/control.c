@@ -1,5 +1,5 @@
 // Calls, loops and branches on the host, each a nested run of a function.
-#include "lower/control.h"
+#include "lower/flow/control.h"
 
 #include <stdlib.h>
 

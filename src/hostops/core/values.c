@@ -1,7 +1,7 @@
 // Ops that give or pass on a value. They are most of any graph, so the host skips their lowerings.
 #include "hostops/core/tables.h"
 #include "lower/compound.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 #include "runtime/host.h"
 
 static sp_status *run_identity(sp_host_call *call) {

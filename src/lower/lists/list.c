@@ -1,9 +1,9 @@
 #include "lower/lists/list.h"
 
 #include "lower/array/dims.h"
+#include "lower/flow/repeated_rows.h"
 #include "lower/lists/shapes.h"
 #include "lower/outside.h"
-#include "lower/repeats.h"
 
 static const sp_item blank;
 

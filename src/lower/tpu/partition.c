@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 #include "lower/lower.h"
 #include "lower/sharding.h"
 #include "lower/tiles.h"

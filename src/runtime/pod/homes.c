@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "import/importer.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 #include "rewrite/clusters.h"
 #include "rewrite/control_flow.h"
 #include "runtime/pod/pod.h"

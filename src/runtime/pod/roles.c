@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/numbers.h"
-#include "lower/control.h"
+#include "lower/flow/control.h"
 
 // The first row whose shell pattern fits an op's name decides.
 static const struct {

@@ -1,4 +1,4 @@
-#include "lower/control.h"
+#include "lower/flow/control.h"
 
 #include "lower/lower.h"
 

@@ -4,10 +4,10 @@
 // elements, whether its length changes and how many rows it needs. So the body is lowered again
 // until the forms settle. Each loop remembers its own, so an inner loop settles at once when an
 // outer one goes round again, and the cost does not multiply with nesting.
-#include "lower/carried.h"
-#include "lower/control.h"
+#include "lower/flow/carried.h"
+#include "lower/flow/control.h"
+#include "lower/flow/repeated_rows.h"
 #include "lower/lower.h"
-#include "lower/repeats.h"
 
 enum { MOST_PASSES = 64 };
 

@@ -1,4 +1,4 @@
-#include "lower/carried.h"
+#include "lower/flow/carried.h"
 
 #include "lower/lower.h"
 

@@ -1,7 +1,7 @@
 // If and Case. Each branch yields the state and then its results, in a form that suits them all.
-#include "lower/carried.h"
-#include "lower/control.h"
-#include "lower/hoist.h"
+#include "lower/flow/carried.h"
+#include "lower/flow/control.h"
+#include "lower/flow/hoist.h"
 #include "lower/lower.h"
 
 typedef struct {

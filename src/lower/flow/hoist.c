@@ -1,4 +1,4 @@
-#include "lower/hoist.h"
+#include "lower/flow/hoist.h"
 
 typedef struct {
   sp_value buffer; // NULL if the branches share none.

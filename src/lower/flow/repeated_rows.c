@@ -1,4 +1,4 @@
-#include "lower/repeats.h"
+#include "lower/flow/repeated_rows.h"
 
 static bool is_zero(sp_value x) {
   return x->op == SP_OP_CONSTANT && x->type.dtype == SP_I32 && !sp_tensor_int(x->value, 0);
