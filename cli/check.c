@@ -140,7 +140,7 @@ static bool check(command *c) {
                               .inputs = (const char *const *)c->names,
                               .input_specs = c->specs,
                               .input_count = c->shapes.count + c->feeds.count,
-                              .batch = o->batch,
+                              .batch_size = o->batch,
                               .tpu = c->tpu};
   sp_check_report *found;
   if (!succeeded(sp_model_check(c->model, &options, &found))) return false;

@@ -43,7 +43,7 @@ static bool check_usage(inspect_options *o, const name_list *operands) {
 static bool write_page(const char *path, const sp_inspection *inspection) {
   output_file file;
   if (!output_file_open(path, &file)) return false;
-  fputs(sp_inspection_html(inspection), file.stream);
+  fputs(inspection->html, file.stream);
   return output_file_commit(&file);
 }
 
@@ -54,7 +54,7 @@ static bool inspect(const inspect_options *o) {
   sp_model_options options = {sizeof options, o->common.tags, paths.mappings, paths.mapping_count};
   ok = ok && succeeded(sp_inspect(o->common.model, &options, &inspection)) &&
        (!o->html || write_page(o->html, inspection));
-  if (ok) fputs(o->json ? sp_inspection_json(inspection) : sp_inspection_text(inspection), stdout);
+  if (ok) fputs(o->json ? inspection->json : inspection->text, stdout);
   sp_inspection_free(inspection);
   paths_free(&paths);
   return ok;

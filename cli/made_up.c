@@ -99,7 +99,7 @@ static sp_tensor_spec type_of_feed(const setup *s, size_t index) {
   const plan *p = &s->plan;
   sp_step *step = p->step ? p->step : p->final;
   if (!step && s->options.inits.count) step = p->inits[0];
-  sp_tensor_spec type = step ? sp_step_feed_type(step, index) : (sp_tensor_spec){.rank = -1};
+  sp_tensor_spec type = step ? sp_step_feed_spec(step, index) : (sp_tensor_spec){.rank = -1};
   for (size_t i = 0; type.rank < 0 && p->signature && i < p->signature->input_count; i++)
     if (!strcmp(p->signature->input_keys[i], s->feeds.keys[index])) {
       type.rank = p->signature->input_specs[i].rank;

@@ -10,7 +10,7 @@
 #include "report.h"
 
 // mpirun allows one second between SIGTERM and SIGKILL.
-enum { ROLL_CALL_MILLISECONDS = 600 };
+static const double ROLL_CALL_SECONDS = 0.6;
 
 bool pod_is_wanted(char *const *words) {
   for (; *words && strcmp(*words, "--") != 0; words++)
@@ -35,7 +35,7 @@ static void on_interrupt(void *unused, int number) {
 // A launcher that has lost one rank sends the others SIGTERM, long before they would miss it.
 static void on_signal(void *hosts, int number) {
   sp_hosts_interrupt(hosts, number);
-  sp_status *status = sp_hosts_call_roll(hosts, ROLL_CALL_MILLISECONDS);
+  sp_status *status = sp_hosts_call_roll(hosts, ROLL_CALL_SECONDS);
   if (status) report_aloud(sp_status_code(status), sp_status_message(status));
   sp_status_free(status);
 }
@@ -53,7 +53,8 @@ static void mention_binding(const run_options *o, const sp_hosts *hosts) {
 }
 
 bool pod_join(const run_options *o, sp_hosts **out) {
-  sp_hosts_options options = {sizeof options, (int)o->host_timeout, on_fault, on_interrupt};
+  sp_hosts_options options = {sizeof options, .timeout_seconds = (double)o->host_timeout,
+                              .on_fault = on_fault, .on_interrupt = on_interrupt};
   sp_status *status = sp_hosts_join(&options, out);
   if (status || !pod_is_served_by(*out)) report_resume();
   if (!succeeded(status)) {

@@ -218,9 +218,9 @@ static void print_step(const sp_profile_entry *e, int64_t whole) {
   double calls = (double)e->calls;
   fprintf(stderr, "%5" PRId64 " %5.1f%% %8" PRId64 " %9s %9s %13s  %s %s", e->position,
           share_of(e->nanoseconds, whole), e->calls, time_text((double)e->nanoseconds / calls).text,
-          time_text((double)e->fastest).text,
-          speed_text(e->flops / calls, e->bytes / calls, (double)e->fastest).text, e->action,
-          e->shapes);
+          time_text((double)e->fastest_nanoseconds).text,
+          speed_text(e->flops / calls, e->bytes / calls, (double)e->fastest_nanoseconds).text,
+          e->action, e->shapes);
   if (e->node_count) {
     fputs("; ", stderr);
     label_by_node(e, stderr);

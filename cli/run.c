@@ -88,7 +88,7 @@ static bool advance(run *r, sp_status **status) {
 
 static sp_status *save(run *r) {
   if (!r->setup.options.save || r->steps_saved == r->steps_done) return NULL;
-  sp_status *status = sp_session_save(r->setup.session, r->setup.options.save);
+  sp_status *status = sp_session_save(r->setup.session, r->setup.options.save, NULL);
   if (!status) r->steps_saved = r->steps_done;
   return status;
 }

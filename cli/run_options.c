@@ -236,8 +236,8 @@ static bool settle_profile(run_options *o) {
 static bool settle_way(run_way *o) {
   o->disabled_optimisations = names_join(&o->disables, ',');
   if (!o->disabled_optimisations || !settle_precision(o)) return false;
-  sp_status *status = sp_check_optimisation_names(o->disabled_optimisations);
-  if (!status) status = sp_check_engine_name(o->engine);
+  sp_status *status = sp_validate_optimisation_names(o->disabled_optimisations);
+  if (!status) status = sp_validate_engine_name(o->engine);
   if (!status) return true;
   report(SP_OK, "%s", sp_status_message(status));
   sp_status_free(status);

@@ -91,7 +91,8 @@ int setup_load(setup *s) {
 }
 
 bool setup_restore(const setup *s) {
-  return !s->options.restore || succeeded(sp_session_restore(s->session, s->options.restore));
+  return !s->options.restore ||
+         succeeded(sp_session_restore(s->session, s->options.restore, s->cancel));
 }
 
 // XLA's CPU plugin frees its scratch memory after each step, and glibc would give that back to the
@@ -124,6 +125,7 @@ static bool create_session(setup *s) {
                                 .one_step_at_a_time = o->callers == 1,
                                 .map_checkpoints = 1,
                                 .hosts = s->hosts,
+                                .cancel = s->cancel,
                                 .strict = o->strict,
                                 .fixed_sum_order = o->fixed_sum_order,
                                 .disabled_optimisations = o->way.disabled_optimisations,
@@ -143,7 +145,7 @@ bool setup_start_session(setup *s) {
 // A signal goes to the driver, which may need this host to finish its step and save.
 static bool serve(setup *s) {
   return paths_prepare(&s->options, &s->paths) && load_model(s) && create_session(s) &&
-         succeeded(sp_session_serve(s->session, NULL));
+         succeeded(sp_session_serve_driver(s->session, NULL));
 }
 
 bool setup_begin(setup *s, run_command command, char *const *words, int *exit_status) {

@@ -34,8 +34,8 @@ static bool fill(frame *f, const launch_attrs *a, TF_Status *status) {
   if (!allocate_tables(f)) return tf_out_of_memory(status);
   for (int i = 0; i < a->updated.count; i++) f->is_updated[a->updated.items[i]] = true;
   for (int i = 0; i < a->variables.count; i++)
-    if (!tf_check(sp_variable_new(a->variable_names.items[i], (sp_dtype)a->value_types.items[i],
-                                  &f->feeds[a->feeds.count + i]),
+    if (!tf_check(sp_variable_create(a->variable_names.items[i], (sp_dtype)a->value_types.items[i],
+                                     &f->feeds[a->feeds.count + i]),
                   status))
       return false;
   return true;

@@ -42,7 +42,7 @@ static bool read_precision(const char *name, sp_precision *out) {
 }
 
 static bool check_engine(const char *name) {
-  sp_status *status = sp_check_engine_name(name);
+  sp_status *status = sp_validate_engine_name(name);
   bool ok = !status || FAIL_USAGE("%s", sp_status_message(status));
   sp_status_free(status);
   return ok;

@@ -12,7 +12,11 @@ extern "C" {
 
 // ---- Inspecting ----
 
-typedef struct sp_inspection sp_inspection;
+// It never changes. Each is UTF-8. The text is abridged, and safe for a terminal. docs/inspect.md
+// has the JSON's schema. The page is self-contained.
+typedef struct sp_inspection {
+  const char *text, *json, *html;
+} sp_inspection;
 
 // Describes each meta graph or MLIR module in a model's file, or the one that the options' tags
 // pick. It needs no weights and runs nothing. A part that cannot be read is described as such, and
@@ -20,12 +24,6 @@ typedef struct sp_inspection sp_inspection;
 SP_API SP_MUST_USE sp_status *sp_inspect(const char *path, const sp_model_options *options,
                                          sp_inspection **out);
 SP_API void sp_inspection_free(sp_inspection *inspection);
-
-// Each is UTF-8, and lives as long as the inspection. The text is abridged, and safe for a
-// terminal. docs/inspect.md has the JSON's schema. The page is self-contained.
-SP_API const char *sp_inspection_text(const sp_inspection *inspection);
-SP_API const char *sp_inspection_json(const sp_inspection *inspection);
-SP_API const char *sp_inspection_html(const sp_inspection *inspection);
 
 // ---- Cutting ----
 
@@ -37,8 +35,8 @@ typedef struct sp_cut_options {
   const char *const *outputs;
   size_t output_count;
   int remove_dropout;
-  int moving_averages; // Nonzero makes batch normalisation use them, and not the batch's
-                       // statistics.
+  // Nonzero makes batch normalisation use them, and not the batch's statistics.
+  int moving_averages;
   // Told how other batch sizes are served, and warned of what still behaves as in training.
   void (*on_note)(void *context, int is_warning, const char *message);
   void *on_note_context;
@@ -84,6 +82,7 @@ typedef struct sp_convert_options {
   // Told how to use the result, and warned of where it behaves differently.
   void (*on_note)(void *context, int is_warning, const char *message);
   void *on_note_context;
+  sp_cancel *cancel; // Stops `inits`, and the reading and writing of the variables.
 } sp_convert_options;
 
 // Writes a model that stock TensorFlow runs without a TPU; see docs/convert.md. It appears whole or
@@ -95,9 +94,9 @@ SP_API SP_MUST_USE sp_status *sp_model_convert(const sp_model *model,
 // ---- Checking ----
 
 typedef enum sp_severity {
-  SP_SEVERITY_ERROR,   // A TPU's compiler would refuse the program.
-  SP_SEVERITY_WARNING, // It would run, but perhaps not as it does on a CPU.
-  SP_SEVERITY_NOTE,
+  SP_SEVERITY_ERROR = 0,   // A TPU's compiler would refuse the program.
+  SP_SEVERITY_WARNING = 1, // It would run, but perhaps not as it does on a CPU.
+  SP_SEVERITY_NOTE = 2,
 } sp_severity;
 
 typedef struct sp_check_options {
@@ -113,8 +112,8 @@ typedef struct sp_check_options {
   const char *const *inputs;
   const sp_tensor_spec *input_specs;
   size_t input_count;
-  int64_t batch;   // Taken for each size that is still unknown. The default is 8.
-  const char *tpu; // Such as "v4": each core's memory must fit this generation.
+  int64_t batch_size; // Taken for each size that is still unknown. The default is 8.
+  const char *tpu;    // Such as "v4": each core's memory must fit this generation.
 } sp_check_options;
 
 // docs/check.md lists the rules.
@@ -163,11 +162,9 @@ typedef struct sp_diff {
   const char *text, *json;
 } sp_diff;
 
-// Checks a value for `engine`. INVALID_ARGUMENT lists the engines.
-SP_API SP_MUST_USE sp_status *sp_check_engine_name(const char *name);
-
 // From now on, each step of the session is also computed the second way. Results, variables and
-// effects are those of the session's own way. Call it once, while no step runs.
+// effects are those of the session's own way. Call it once, while no step runs. NULL options have
+// the default tolerances.
 SP_API SP_MUST_USE sp_status *sp_session_start_diff(sp_session *session,
                                                     const sp_diff_options *options);
 // What has been found so far.
@@ -188,10 +185,10 @@ typedef struct sp_exported_program {
   const char *cluster;
   const char *stablehlo; // A module whose function is `main`, in ASCII.
   int replica_count;
-  const sp_exported_value *arguments;
   size_t argument_count;
-  const sp_exported_value *results;
+  const sp_exported_value *const *arguments;
   size_t result_count;
+  const sp_exported_value *const *results;
 } sp_exported_program;
 
 // It never changes, and may outlive its session.

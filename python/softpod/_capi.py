@@ -56,6 +56,10 @@ class Signature(ctypes.Structure):
     )
 
 
+class Inspection(ctypes.Structure):
+    _fields_ = (("text", c_char_p), ("json", c_char_p), ("html", c_char_p))
+
+
 class CutOptions(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -85,6 +89,7 @@ class ConvertOptions(ctypes.Structure):
         ("path_mapping_count", c_size_t),
         ("on_note", OnNote),
         ("on_note_context", c_void_p),
+        ("cancel", c_void_p),
     )
 
 
@@ -93,30 +98,31 @@ class SessionOptions(ctypes.Structure):
         ("struct_size", c_size_t),
         ("cores", c_int),
         ("threads", c_int),
-        ("on_compile", OnCompile),
-        ("on_compile_context", c_void_p),
+        ("engine", c_char_p),
+        ("disabled_optimisations", c_char_p),
+        ("precision", c_int),
+        ("fixed_sum_order", c_int),
+        ("hosts", c_void_p),
+        ("shares_system_with", c_void_p),
+        ("cancel", c_void_p),
+        ("one_step_at_a_time", c_int),
+        ("strict", c_int),
+        ("check_numerics", c_int),
+        ("map_checkpoints", c_int),
         ("path_mappings", POINTER(PathMapping)),
         ("path_mapping_count", c_size_t),
         ("writable_folders", Names),
         ("writable_folder_count", c_size_t),
-        ("one_step_at_a_time", c_int),
-        ("disabled_optimisations", c_char_p),
-        ("precision", c_int),
-        ("map_checkpoints", c_int),
-        ("hosts", c_void_p),
-        ("fixed_sum_order", c_int),
-        ("on_sharding", OnSharding),
-        ("on_sharding_context", c_void_p),
-        ("shares_system_with", c_void_p),
-        ("on_foreign_call", c_void_p),
-        ("on_foreign_call_context", c_void_p),
-        ("on_batch", c_void_p),
-        ("on_batch_context", c_void_p),
         ("readable_folders", Names),
         ("readable_folder_count", c_size_t),
-        ("strict", c_int),
-        ("engine", c_char_p),
-        ("check_numerics", c_int),
+        ("on_compile", OnCompile),
+        ("on_compile_context", c_void_p),
+        ("on_sharding", OnSharding),
+        ("on_sharding_context", c_void_p),
+        ("on_batch", c_void_p),
+        ("on_batch_context", c_void_p),
+        ("on_foreign_call", c_void_p),
+        ("on_foreign_call_context", c_void_p),
     )
 
 
@@ -144,10 +150,10 @@ class ExportedProgram(ctypes.Structure):
         ("cluster", c_char_p),
         ("stablehlo", c_char_p),
         ("replica_count", c_int),
-        ("arguments", POINTER(ExportedValue)),
         ("argument_count", c_size_t),
-        ("results", POINTER(ExportedValue)),
+        ("arguments", POINTER(POINTER(ExportedValue))),
         ("result_count", c_size_t),
+        ("results", POINTER(POINTER(ExportedValue))),
     )
 
 
@@ -164,6 +170,7 @@ class StepSpec(ctypes.Structure):
         ("fetch_count", c_size_t),
         ("targets", Names),
         ("target_count", c_size_t),
+        ("any_batch_size", c_int),
     )
 
 
@@ -180,7 +187,7 @@ class ProfileEntry(ctypes.Structure):
         ("position", c_int64),
         ("calls", c_int64),
         ("nanoseconds", c_int64),
-        ("fastest", c_int64),
+        ("fastest_nanoseconds", c_int64),
         ("flops", c_double),
         ("bytes", c_double),
     )
@@ -207,7 +214,7 @@ class CheckOptions(ctypes.Structure):
         ("inputs", Names),
         ("input_specs", POINTER(TensorSpec)),
         ("input_count", c_size_t),
-        ("batch", c_int64),
+        ("batch_size", c_int64),
         ("tpu", c_char_p),
     )
 
@@ -242,7 +249,7 @@ _BRIEF: dict[str, tuple[Any, ...]] = {
     "cancel_free": (None, c_void_p),
     "session_core_count": (c_int, c_void_p),
     "session_compile_count": (c_int64, c_void_p),
-    "step_feed_type": (TensorSpec, c_void_p, c_size_t),
+    "step_feed_spec": (TensorSpec, c_void_p, c_size_t),
     "work_name": (c_char_p, c_int),
 }
 # These let go of the GIL.
@@ -258,13 +265,10 @@ _LONG: dict[str, tuple[Any, ...]] = {
     "cancel_request": (None, c_void_p),
     "inspect": (_STATUS, c_char_p, POINTER(ModelOptions), c_void_p),
     "inspection_free": (None, c_void_p),
-    "inspection_text": (c_char_p, c_void_p),
-    "inspection_json": (c_char_p, c_void_p),
-    "inspection_html": (c_char_p, c_void_p),
     "session_create": (_STATUS, c_void_p, POINTER(SessionOptions), c_void_p),
     "session_free": (None, c_void_p),
-    "session_restore": (_STATUS, c_void_p, c_char_p),
-    "session_save": (_STATUS, c_void_p, c_char_p),
+    "session_restore": (_STATUS, c_void_p, c_char_p, c_void_p),
+    "session_save": (_STATUS, c_void_p, c_char_p, c_void_p),
     "session_launch_count": (c_int64, c_void_p, c_int),
     "session_start_profile": (_STATUS, c_void_p, c_size_t),
     "session_stop_profile": (_STATUS, c_void_p, c_void_p),

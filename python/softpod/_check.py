@@ -73,7 +73,7 @@ def check(
         struct_size=ctypes.sizeof(_capi.CheckOptions),
         signature=None if signature is None else _capi.encode(signature),
         input_specs=(_capi.TensorSpec * len(specs))(*specs),
-        batch=batch or 0,
+        batch_size=batch or 0,
         tpu=None if tpu is None else _capi.encode(tpu),
     )
     options.fetches, options.fetch_count = _capi.names(_capi.listed(fetches))

@@ -36,7 +36,7 @@ def _values(values: Any, count: int) -> tuple[ExportedValue, ...]:
         ExportedValue(
             value.name.decode(errors="backslashreplace"), value.role.decode(), value.piece
         )
-        for value in values[:count]
+        for value in (pointer.contents for pointer in values[:count])
     )
 
 

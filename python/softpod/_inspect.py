@@ -33,8 +33,5 @@ def inspect(
     )
     found = Leaf(sp.inspection_free)
     _capi.check(sp.inspect(_capi.encode(path), options, ctypes.byref(found.pointer)))
-    return Inspection(
-        sp.inspection_text(found.pointer).decode(),
-        json.loads(sp.inspection_json(found.pointer)),
-        sp.inspection_html(found.pointer).decode(),
-    )
+    shown = ctypes.cast(found.pointer, ctypes.POINTER(_capi.Inspection)).contents
+    return Inspection(shown.text.decode(), json.loads(shown.json), shown.html.decode())

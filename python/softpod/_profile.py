@@ -39,7 +39,7 @@ def _read_entry(entry: _capi.ProfileEntry) -> ProfileEntry:
     ops = tuple(os.fsdecode(entry.ops[i]) for i in range(entry.node_count))
     return ProfileEntry(
         work, action, scope, shapes, nodes, ops, entry.calls,
-        entry.nanoseconds / 1e9, entry.fastest / 1e9, entry.flops, entry.bytes,
+        entry.nanoseconds / 1e9, entry.fastest_nanoseconds / 1e9, entry.flops, entry.bytes,
     )  # fmt: skip
 
 

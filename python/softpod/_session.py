@@ -211,12 +211,14 @@ class Session:
     def save(self, prefix: Path) -> None:
         """Writes a TensorFlow checkpoint, in one of `writable_folders`. Run no step meanwhile."""
         encoded = _capi.encode(prefix)
-        self._lifetime.use(lambda session, _: _capi.check(sp.session_save(session, encoded)))
+        self._lifetime.use(lambda session, _: _capi.check(sp.session_save(session, encoded, None)))
 
     def restore(self, prefix: Path) -> None:
         """Reads a checkpoint, or a folder's latest one. Run no step meanwhile."""
         encoded = _capi.encode(prefix)
-        self._lifetime.use(lambda session, _: _capi.check(sp.session_restore(session, encoded)))
+        self._lifetime.use(
+            lambda session, _: _capi.check(sp.session_restore(session, encoded, None))
+        )
 
     def start_diff(
         self,

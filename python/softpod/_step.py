@@ -67,7 +67,7 @@ class Plan:
     def _create(self, session: int, spec: _capi.StepSpec) -> None:
         self._step = self._lifetime.adopt_step(_capi.create(sp.step_create, session, spec))
         self._dtypes = [
-            sp.step_feed_type(self._step.address, i).dtype for i in range(len(self._feeds))
+            sp.step_feed_spec(self._step.address, i).dtype for i in range(len(self._feeds))
         ]
 
     def run(self, values: Sequence[object], cancellation: Cancellation | None) -> list[Array]:

@@ -235,7 +235,7 @@ static void write_cores(const sp_session *system, sp_text *out) {
   write_heading(out, busy, "counter", "How long programs have held a core.");
   for (int core = 0; core < sp_session_core_count(system); core++)
     sp_text_format(out, "%s{core=\"%d\"} %.9f\n", busy, core,
-                   (double)sp_session_busy_time(system, core) / 1e9);
+                   (double)sp_session_busy_nanoseconds(system, core) / 1e9);
 }
 
 void sv_write_metrics(sv_service *service, sp_text *out) {

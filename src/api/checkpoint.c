@@ -5,7 +5,9 @@
 #include "io/output.h"
 #include "runtime/paths.h"
 
-static sp_status *restore(sp_session *session, const char *name, sp_arena *scratch) {
+static sp_status *restore(sp_session *session, const char *name, sp_cancel *cancel,
+                          sp_arena *scratch) {
+  SP_TRY(sp_cancel_check(cancel));
   const char *prefix;
   SP_TRY(sp_path_to_read(session->runtime, sp_bytes_of(name), scratch, &prefix));
   const char *index = sp_arena_format(scratch, "%s.index", prefix);
@@ -18,11 +20,13 @@ static sp_status *restore(sp_session *session, const char *name, sp_arena *scrat
     SP_TRY(sp_path_to_read(session->runtime, sp_bytes_of(name), scratch, &prefix));
   }
   const char *op = session->model->restore_op;
-  return op ? sp_run_model_op(session, op, prefix)
-            : sp_restore_named_variables(session, prefix, scratch);
+  return op ? sp_run_model_op(session, op, prefix, cancel)
+            : sp_restore_named_variables(session, prefix, cancel, scratch);
 }
 
-static sp_status *save(sp_session *session, const char *name, sp_arena *scratch) {
+static sp_status *save(sp_session *session, const char *name, sp_cancel *cancel,
+                       sp_arena *scratch) {
+  SP_TRY(sp_cancel_check(cancel));
   const char *prefix;
   SP_TRY(sp_prefix_to_write(session->runtime, sp_bytes_of(name), scratch, &prefix));
   if (sp_is_folder(prefix) || !*sp_base_name(prefix))
@@ -33,21 +37,23 @@ static sp_status *save(sp_session *session, const char *name, sp_arena *scratch)
   const sp_model *model = session->model;
   if (model->restore_op && !model->save_op)
     return sp_error(SP_FAILED_PRECONDITION, "the saver of %s can only restore", model->path);
-  SP_TRY(model->save_op ? sp_run_model_op(session, model->save_op, prefix)
-                        : sp_save_named_variables(session, prefix, scratch));
+  SP_TRY(model->save_op ? sp_run_model_op(session, model->save_op, prefix, cancel)
+                        : sp_save_named_variables(session, prefix, cancel, scratch));
   return sp_set_latest_checkpoint(prefix);
 }
 
-sp_status *sp_session_restore(sp_session *session, const char *prefix) {
+sp_status *sp_session_restore(sp_session *session, const char *prefix, sp_cancel *cancel) {
+  SP_REQUIRE_POINTERS(session && prefix);
   sp_arena scratch = {0};
-  sp_status *status = restore(session, prefix, &scratch);
+  sp_status *status = restore(session, prefix, cancel, &scratch);
   sp_arena_free(&scratch);
   return sp_annotate(status, "restoring %s", prefix);
 }
 
-sp_status *sp_session_save(sp_session *session, const char *prefix) {
+sp_status *sp_session_save(sp_session *session, const char *prefix, sp_cancel *cancel) {
+  SP_REQUIRE_POINTERS(session && prefix);
   sp_arena scratch = {0};
-  sp_status *status = save(session, prefix, &scratch);
+  sp_status *status = save(session, prefix, cancel, &scratch);
   sp_arena_free(&scratch);
   return sp_annotate(status, "saving %s", prefix);
 }

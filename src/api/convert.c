@@ -3,9 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/arguments.h"
 #include "kernels/elementwise.h"
 
 sp_status *sp_tensor_cast(sp_tensor *tensor, sp_dtype dtype, sp_tensor **out) {
+  SP_REQUIRE_POINTERS(tensor && out);
   sp_type type = tensor->type;
   if (type.dtype == dtype) {
     *out = sp_tensor_retain(tensor);

@@ -98,15 +98,17 @@ static sp_status *start_session(const sp_convert_job *job, const sp_model *model
                                 .path_mapping_count = job->options->path_mapping_count,
                                 .writable_folders = &job->destination.staging,
                                 .writable_folder_count = 1,
+                                .cancel = job->options->cancel,
                                 .one_step_at_a_time = 1};
   return sp_session_create(model, &options, out);
 }
 
-static sp_status *run_once(sp_session *session, sp_step_spec spec, sp_tensor **results) {
+static sp_status *run_once(const sp_convert_job *job, sp_session *session, sp_step_spec spec,
+                           sp_tensor **results) {
   sp_step *step;
   spec.struct_size = sizeof spec;
   SP_TRY(sp_step_create(session, &spec, &step));
-  sp_status *status = sp_step_run(step, NULL, results, NULL);
+  sp_status *status = sp_step_run(step, NULL, results, job->options->cancel);
   sp_step_free(step);
   return status;
 }
@@ -118,15 +120,16 @@ static sp_status *initialise(sp_convert_job *job, sp_arena *arena) {
   if (!prefix) return sp_out_of_memory();
   sp_session *session;
   SP_TRY(start_session(job, job->model, &session));
-  sp_status *status = options->restore ? sp_session_restore(session, job->checkpoint) : NULL;
+  sp_status *status =
+      options->restore ? sp_session_restore(session, job->checkpoint, options->cancel) : NULL;
   for (size_t i = 0; i < options->init_count && !status; i++)
-    status =
-        run_once(session, (sp_step_spec){.targets = &options->inits[i], .target_count = 1}, NULL);
+    status = run_once(job, session,
+                      (sp_step_spec){.targets = &options->inits[i], .target_count = 1}, NULL);
   bool has_variables = false;
   for (size_t i = 0; i < job->model->graph->n_node; i++)
     has_variables |= sp_makes_variable(job->model->graph->node[i]->op);
   if (!status && has_variables) {
-    status = sp_session_save(session, prefix);
+    status = sp_session_save(session, prefix, options->cancel);
     job->checkpoint = prefix;
   }
   sp_session_free(session);
@@ -166,10 +169,11 @@ static sp_status *read_variables(void *context, sp_vertices variables, bool afte
   }
   if (!status &&
       (!model->variables_prefix || strcmp(model->variables_prefix, job->checkpoint) != 0))
-    status = sp_session_restore(session, job->checkpoint);
+    status = sp_session_restore(session, job->checkpoint, job->options->cancel);
   if (!status)
-    status = run_once(
-        session, (sp_step_spec){.fetches = names, .fetch_count = (size_t)variables.count}, values);
+    status =
+        run_once(job, session,
+                 (sp_step_spec){.fetches = names, .fetch_count = (size_t)variables.count}, values);
   sp_session_free(session);
   sp_model_free(model);
   sp_editor_free(editor);
@@ -207,10 +211,10 @@ static sp_status *convert(const sp_model *model, const sp_convert_options *optio
 
 sp_status *sp_model_convert(const sp_model *model, const sp_convert_options *given,
                             const char *path) {
+  SP_REQUIRE_POINTERS(model && path);
   sp_convert_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_convert_options"));
-  if (!model || !path || (options.init_count && !options.inits))
-    return sp_error(SP_INVALID_ARGUMENT, "sp_model_convert was given NULL");
+  SP_TRY(sp_require_strings(options.inits, options.init_count, "inits"));
   if (!*path) return sp_error(SP_INVALID_ARGUMENT, "the path for the result is empty");
   if (options.signature && options.cut)
     return sp_error(SP_INVALID_ARGUMENT, "give either a signature or outputs, not both");

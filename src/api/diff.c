@@ -78,8 +78,10 @@ static sp_status *start(sp_runtime *runtime, const sp_diff_options *options, sp_
 }
 
 sp_status *sp_session_start_diff(sp_session *session, const sp_diff_options *given) {
+  SP_REQUIRE_POINTERS(session);
   sp_diff_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_diff_options"));
+  if (!given) options = (sp_diff_options){.rtol = SP_DEFAULT_RTOL, .atol = SP_DEFAULT_ATOL};
   SP_TRY(check_request(session->runtime, &options));
   sp_text names[2] = {0};
   sp_status *status = start(session->runtime, &options, names);
@@ -93,6 +95,7 @@ typedef struct {
 } report;
 
 sp_status *sp_session_read_diff(sp_session *session, sp_diff **out) {
+  SP_REQUIRE_POINTERS(session && out);
   report *own = calloc(1, sizeof *own);
   if (!own) return sp_out_of_memory();
   bool parted = false;

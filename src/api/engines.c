@@ -53,7 +53,7 @@ static sp_status *find_kind(const char *name, const engine_kind **out) {
   return sp_text_to_error(&text, SP_INVALID_ARGUMENT);
 }
 
-sp_status *sp_check_engine_name(const char *name) {
+sp_status *sp_validate_engine_name(const char *name) {
   const engine_kind *kind;
   return find_kind(name, &kind);
 }

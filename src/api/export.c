@@ -5,6 +5,7 @@
 #include "api/session.h"
 
 sp_status *sp_session_start_export(sp_session *session) {
+  SP_REQUIRE_POINTERS(session);
   if (session->runtime->pod)
     return sp_error(SP_UNIMPLEMENTED,
                     "programs can be exported only on one host; run without mpirun");
@@ -20,6 +21,7 @@ typedef struct {
 } owned_export;
 
 sp_status *sp_session_read_export(sp_session *session, sp_export **out) {
+  SP_REQUIRE_POINTERS(session && out);
   owned_export *own = calloc(1, sizeof *own);
   if (!own) return sp_out_of_memory();
   sp_status *status = sp_copy_export(session->runtime, &own->arena, &own->shown);

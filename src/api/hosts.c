@@ -24,11 +24,13 @@ static sp_status *check_count(sp_hosts *hosts) {
 }
 
 sp_status *sp_hosts_join(const sp_hosts_options *given, sp_hosts **out) {
+  SP_REQUIRE_POINTERS(out);
   sp_hosts_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_hosts_options"));
-  if (options.timeout_seconds < 0 || options.timeout_seconds > MOST_TIMEOUT_SECONDS)
-    return sp_error(SP_INVALID_ARGUMENT, "a host's timeout is 1 to %d seconds, not %d",
-                    MOST_TIMEOUT_SECONDS, options.timeout_seconds);
+  double timeout = options.timeout_seconds;
+  if (timeout != 0 && !(timeout >= 1 && timeout <= MOST_TIMEOUT_SECONDS))
+    return sp_error(SP_INVALID_ARGUMENT, "a host's timeout is 1 to %d seconds, not %g",
+                    MOST_TIMEOUT_SECONDS, timeout);
   sp_wire_opener *open;
   sp_hosts *hosts;
   SP_TRY(sp_load_mpi_module(&open));
@@ -79,7 +81,8 @@ sp_status *sp_session_spread(sp_session *session, sp_hosts *hosts) {
   return sp_pod_create(session->runtime, sp_hosts_transport(hosts));
 }
 
-sp_status *sp_session_serve(sp_session *session, sp_cancel *cancel) {
+sp_status *sp_session_serve_driver(sp_session *session, sp_cancel *cancel) {
+  SP_REQUIRE_POINTERS(session);
   if (!session->hosts || sp_hosts_index(session->hosts) == SP_DRIVER)
     return sp_error(SP_FAILED_PRECONDITION, "only a pod's hosts other than host 0 can serve");
   return sp_pod_serve(session->runtime->pod, cancel);

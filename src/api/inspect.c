@@ -4,9 +4,10 @@
 #include "api/session.h"
 #include "inspect/description.h"
 
-struct sp_inspection {
+typedef struct {
+  sp_inspection shown;
   sp_text text, json, html;
-};
+} owned_inspection;
 
 static sp_status *try_step(const sp_model *model, const sp_step_spec *spec) {
   sp_model weightless = {.path = model->path, .graph = model->graph};
@@ -28,7 +29,7 @@ static sp_status *try_cut(const sp_model *model, const sp_cut_options *options) 
 }
 
 static sp_status *inspect(const char *path, const sp_model_options *options, sp_notebook *book,
-                          sp_inspection *out) {
+                          owned_inspection *out) {
   sp_description description;
   SP_TRY(sp_describe(&(sp_inspector){sp_all_ops, try_step, try_cut}, path, options, book,
                      &description));
@@ -40,33 +41,26 @@ static sp_status *inspect(const char *path, const sp_model_options *options, sp_
 }
 
 sp_status *sp_inspect(const char *path, const sp_model_options *given, sp_inspection **out) {
-  if (!path || !out) return sp_error(SP_INVALID_ARGUMENT, "sp_inspect was given NULL");
+  SP_REQUIRE_POINTERS(path && out);
   sp_model_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_model_options"));
-  sp_inspection *inspection = calloc(1, sizeof *inspection);
-  if (!inspection) return sp_out_of_memory();
+  owned_inspection *own = calloc(1, sizeof *own);
+  if (!own) return sp_out_of_memory();
   sp_notebook book = {0};
-  sp_status *status = inspect(path, &options, &book, inspection);
+  sp_status *status = inspect(path, &options, &book, own);
   sp_arena_free(&book.arena);
-  if (status) sp_inspection_free(inspection);
-  else *out = inspection;
+  own->shown = (sp_inspection){sp_text_string(&own->text), sp_text_string(&own->json),
+                               sp_text_string(&own->html)};
+  if (status) sp_inspection_free(&own->shown);
+  else *out = &own->shown;
   return status;
 }
 
-const char *sp_inspection_text(const sp_inspection *inspection) {
-  return sp_text_string(&inspection->text);
-}
-const char *sp_inspection_json(const sp_inspection *inspection) {
-  return sp_text_string(&inspection->json);
-}
-const char *sp_inspection_html(const sp_inspection *inspection) {
-  return sp_text_string(&inspection->html);
-}
-
 void sp_inspection_free(sp_inspection *inspection) {
-  if (!inspection) return;
-  sp_text_free(&inspection->text);
-  sp_text_free(&inspection->json);
-  sp_text_free(&inspection->html);
-  free(inspection);
+  owned_inspection *own = (owned_inspection *)inspection;
+  if (!own) return;
+  sp_text_free(&own->text);
+  sp_text_free(&own->json);
+  sp_text_free(&own->html);
+  free(own);
 }

@@ -81,7 +81,8 @@ static sp_status *take_census(const sp_session *session, sp_arena *arena, census
 
 // ---- Saving and restoring ----
 
-sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_arena *scratch) {
+sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_cancel *cancel,
+                                   sp_arena *scratch) {
   census c;
   SP_TRY(take_census(session, scratch, &c));
   SP_VECTOR(sp_saved_tensor) saved = {0};
@@ -96,7 +97,7 @@ sp_status *sp_save_named_variables(sp_session *session, const char *prefix, sp_a
     return sp_error(SP_FAILED_PRECONDITION, "%s has no initialised variable to save",
                     session->model->path);
   SP_TRY(sp_check_mappings(session->runtime));
-  SP_TRY(sp_save_tensors(&(sp_context){session->runtime}, sp_bytes_of(prefix), saved.items,
+  SP_TRY(sp_save_tensors(&(sp_context){session->runtime, cancel}, sp_bytes_of(prefix), saved.items,
                          saved.count));
   return sp_check_mappings(session->runtime);
 }
@@ -121,7 +122,8 @@ static sp_status *wish_for(const sp_bundle *bundle, named_variable *v, sp_arena 
   return SP_PUSH(scratch, wanted, next) ? NULL : sp_out_of_memory();
 }
 
-sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, sp_arena *scratch) {
+sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, sp_cancel *cancel,
+                                      sp_arena *scratch) {
   census c;
   sp_bundle *bundle;
   SP_TRY(take_census(session, scratch, &c));
@@ -131,8 +133,8 @@ sp_status *sp_restore_named_variables(sp_session *session, const char *prefix, s
   for (int i = 0; i < c.found.count && !status; i++)
     status = wish_for(bundle, &c.found.items[i], scratch, &wanted);
   if (!status)
-    status = sp_restore_tensors(&(sp_context){session->runtime}, sp_bytes_of(prefix), bundle,
-                                wanted.items, wanted.count);
+    status = sp_restore_tensors(&(sp_context){session->runtime, cancel}, sp_bytes_of(prefix),
+                                bundle, wanted.items, wanted.count);
   sp_bundle_close(bundle);
   for (int i = 0; i < c.found.count; i++) {
     const named_variable *v = &c.found.items[i];

@@ -6,8 +6,8 @@
 
 // FAILED_PRECONDITION if no variable is initialised.
 SP_MUST_USE sp_status *sp_save_named_variables(sp_session *session, const char *prefix,
-                                               sp_arena *scratch);
+                                               sp_cancel *cancel, sp_arena *scratch);
 // Sets the variables that the checkpoint holds: all of them or, on failure, none.
 // NOT_FOUND if it holds none.
 SP_MUST_USE sp_status *sp_restore_named_variables(sp_session *session, const char *prefix,
-                                                  sp_arena *scratch);
+                                                  sp_cancel *cancel, sp_arena *scratch);

@@ -15,9 +15,11 @@ const char *sp_work_name(sp_work work) {
 }
 
 sp_status *sp_session_start_profile(sp_session *session, size_t most_slices) {
+  SP_REQUIRE_POINTERS(session);
   return sp_recorder_start(session->runtime->recorder, most_slices);
 }
 
 sp_status *sp_session_stop_profile(sp_session *session, sp_profile **out) {
+  SP_REQUIRE_POINTERS(session && out);
   return sp_recorder_stop(session->runtime->recorder, out);
 }

@@ -1,7 +1,6 @@
 #include "api/session.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "api/hosts.h"
 #include "api/machine.h"
@@ -15,16 +14,6 @@
 
 const char *sp_version(void) { return SP_VERSION; }
 
-sp_status *sp_read_options(const void *given, void *out, size_t size, const char *name) {
-  memset(out, 0, size);
-  if (!given) return NULL;
-  size_t given_size = *(const size_t *)given;
-  if (given_size < sizeof(size_t))
-    return sp_error(SP_INVALID_ARGUMENT, "set struct_size to sizeof(%s)", name);
-  memcpy(out, given, given_size < size ? given_size : size);
-  return NULL;
-}
-
 static sp_status *feed_string(sp_arena *arena, const char *text, sp_tensor **out) {
   SP_TRY(sp_tensor_of_string(sp_bytes_of(text), out));
   return sp_arena_hold_tensor(arena, *out) ? NULL : sp_out_of_memory();
@@ -32,7 +21,7 @@ static sp_status *feed_string(sp_arena *arena, const char *text, sp_tensor **out
 
 // Feeds the assets' paths and, if there is one, a checkpoint's prefix.
 static sp_status *run_with_paths(sp_session *session, const char *op, const char *prefix,
-                                 sp_arena *arena) {
+                                 sp_cancel *cancel, sp_arena *arena) {
   const sp_model *model = session->model;
   const char **names = SP_NEW(arena, const char *, model->asset_count + 1);
   sp_tensor **paths = SP_NEW(arena, sp_tensor *, model->asset_count + 1);
@@ -48,14 +37,15 @@ static sp_status *run_with_paths(sp_session *session, const char *op, const char
   }
   sp_step *step;
   SP_TRY(sp_step_create(session, &spec, &step));
-  sp_status *status = sp_step_run(step, paths, NULL, NULL);
+  sp_status *status = sp_step_run(step, paths, NULL, cancel);
   sp_step_free(step);
   return status;
 }
 
-sp_status *sp_run_model_op(sp_session *session, const char *op, const char *prefix) {
+sp_status *sp_run_model_op(sp_session *session, const char *op, const char *prefix,
+                           sp_cancel *cancel) {
   sp_arena scratch = {0};
-  sp_status *status = run_with_paths(session, op, prefix, &scratch);
+  sp_status *status = run_with_paths(session, op, prefix, cancel, &scratch);
   sp_arena_free(&scratch);
   return status;
 }
@@ -89,16 +79,21 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   if (options->hosts && sp_hosts_index(options->hosts)) return NULL; // The driver does the rest.
 
   if (model->variables_prefix && model->restore_op)
-    SP_TRY(sp_session_restore(session, model->variables_prefix));
+    SP_TRY(sp_session_restore(session, model->variables_prefix, options->cancel));
   if (!model->init_op) return NULL;
-  return sp_annotate(sp_run_model_op(session, model->init_op, NULL), "running the init op of %s",
-                     model->path);
+  return sp_annotate(sp_run_model_op(session, model->init_op, NULL, options->cancel),
+                     "running the init op of %s", model->path);
 }
 
 sp_status *sp_session_create(const sp_model *model, const sp_session_options *given,
                              sp_session **out) {
+  SP_REQUIRE_POINTERS(model && out);
   sp_session_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_session_options"));
+  SP_TRY(sp_require_strings(options.writable_folders, options.writable_folder_count,
+                            "writable folders"));
+  SP_TRY(sp_require_strings(options.readable_folders, options.readable_folder_count,
+                            "readable folders"));
   sp_session *session = calloc(1, sizeof *session);
   if (!session) return sp_out_of_memory();
   session->model = model;
@@ -116,6 +111,7 @@ void sp_session_free(sp_session *session) {
 }
 
 sp_status *sp_session_finish(sp_session *session, sp_cancel *cancel) {
+  SP_REQUIRE_POINTERS(session);
   return sp_finish_launches(&(sp_context){session->runtime, cancel});
 }
 
@@ -131,6 +127,6 @@ int64_t sp_session_launch_count(const sp_session *session, int core) {
   return sp_system_launches(session->runtime->system, core);
 }
 
-int64_t sp_session_busy_time(const sp_session *session, int core) {
+int64_t sp_session_busy_nanoseconds(const sp_session *session, int core) {
   return sp_system_busy_time(session->runtime->system, core);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/arguments.h"
 #include "import/model.h"
 #include "runtime/runtime.h"
 
@@ -10,9 +11,6 @@ struct sp_session {
   bool one_step_at_a_time;
 };
 
-// Copies what the caller's version of an options struct has, and zeroes the rest. NULL is all
-// defaults.
-SP_MUST_USE sp_status *sp_read_options(const void *given, void *out, size_t size, const char *name);
-
 // Runs the model's init op or one of its saver's. `prefix` is the checkpoint's, or NULL.
-SP_MUST_USE sp_status *sp_run_model_op(sp_session *session, const char *op, const char *prefix);
+SP_MUST_USE sp_status *sp_run_model_op(sp_session *session, const char *op, const char *prefix,
+                                       sp_cancel *cancel);

@@ -46,7 +46,7 @@ static sp_status *parse_names(const char *names, unsigned *out) {
   return NULL;
 }
 
-sp_status *sp_check_optimisation_names(const char *names) {
+sp_status *sp_validate_optimisation_names(const char *names) {
   return parse_names(names, &(unsigned){0});
 }
 

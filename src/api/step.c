@@ -19,9 +19,7 @@ struct sp_step {
 static sp_status *check_names(const char *const *names, size_t count, const char *what) {
   if (count > SP_MAX_ARITY)
     return sp_error(SP_INVALID_ARGUMENT, "a step has at most %d %s", SP_MAX_ARITY, what);
-  for (size_t i = 0; i < count; i++)
-    if (!names || !names[i]) return sp_error(SP_INVALID_ARGUMENT, "one of the %s is NULL", what);
-  return NULL;
+  return sp_require_strings(names, count, what);
 }
 
 static sp_status *note_feed_shapes(sp_step *step, bool any_batch_size) {
@@ -55,6 +53,7 @@ static sp_status *prepare(sp_step *step, const sp_step_spec *spec) {
 }
 
 sp_status *sp_step_create(sp_session *session, const sp_step_spec *given, sp_step **out) {
+  SP_REQUIRE_POINTERS(session && given && out);
   sp_step_spec spec;
   SP_TRY(sp_read_options(given, &spec, sizeof spec, "sp_step_spec"));
   sp_step *step = calloc(1, sizeof *step);
@@ -71,7 +70,7 @@ void sp_step_free(sp_step *step) {
   free(step);
 }
 
-sp_tensor_spec sp_step_feed_type(const sp_step *step, size_t index) {
+sp_tensor_spec sp_step_feed_spec(const sp_step *step, size_t index) {
   const sp_nodes *parameters = &step->graph->parameters;
   if (index >= (size_t)parameters->count) return (sp_tensor_spec){SP_NO_DTYPE, -1};
   const sp_shape *shape = &step->feed_shapes[index];
@@ -132,6 +131,8 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
 
 sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,
                        sp_cancel *cancel) {
+  SP_REQUIRE_POINTERS(step && (feeds || !step->graph->parameters.count));
+  SP_REQUIRE_POINTERS(results || !step->graph->results.count);
   sp_recorder *recorder = step->session->runtime->recorder;
   if (!sp_is_recording(recorder)) return run(step, feeds, results, cancel, false);
   sp_span span;
@@ -142,6 +143,7 @@ sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **resul
 }
 
 sp_status *sp_step_warm_up(sp_step *step, sp_tensor *const *feeds, sp_cancel *cancel) {
+  SP_REQUIRE_POINTERS(step && (feeds || !step->graph->parameters.count));
   int count = step->graph->results.count;
   sp_tensor **results = calloc((size_t)count + 1, sizeof(sp_tensor *));
   if (!results) return sp_out_of_memory();

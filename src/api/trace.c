@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/arguments.h"
 #include "base/quote.h"
 #include "base/recording.h"
 
@@ -158,6 +159,7 @@ static sp_status *write_trace(trace *t) {
 
 sp_status *sp_profile_write_trace(const sp_profile *profile, sp_trace_writer *write,
                                   void *context) {
+  SP_REQUIRE_POINTERS(profile && write);
   trace t = {(const sp_recording *)profile, write, context};
   sp_status *status = write_trace(&t);
   sp_text_free(&t.text);

@@ -1,14 +1,15 @@
 // Variables that the application holds.
 #include "runtime/variable.h"
 
+#include "base/arguments.h"
 #include "lower/lower.h"
 
-sp_status *sp_variable_new(const char *name, sp_dtype dtype, sp_tensor **out) {
-  if (!name || !out) return sp_error(SP_INVALID_ARGUMENT, "sp_variable_new was given NULL");
+sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_tensor **out) {
+  SP_REQUIRE_POINTERS(name && out);
   if (!sp_dtype_size(dtype) || dtype == SP_RESOURCE)
     return sp_error(SP_INVALID_ARGUMENT, "variable '%s' cannot hold dtype %d", name, (int)dtype);
   sp_object *variable;
-  SP_TRY(sp_variable_create(name, dtype, &variable));
+  SP_TRY(sp_variable_object_create(name, dtype, &variable));
   return sp_tensor_of_object(SP_RESOURCE, variable, out);
 }
 
@@ -29,6 +30,7 @@ sp_status *sp_variable_set(sp_tensor *handle, sp_tensor *value) {
 }
 
 sp_status *sp_variable_get(sp_tensor *handle, sp_tensor **out) {
+  SP_REQUIRE_POINTERS(out);
   sp_variable *variable;
   SP_TRY(variable_of(handle, &variable));
   sp_tensor *value = sp_variable_read(variable);

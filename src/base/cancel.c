@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/arguments.h"
+
 static void attach(sp_watcher *watcher) {
   sp_cancel *cancel = watcher->watched;
   if (!cancel) return;
@@ -60,6 +62,7 @@ sp_status *sp_cancel_check(const sp_cancel *cancel) {
 }
 
 sp_status *sp_cancel_create(sp_cancel **out) {
+  SP_REQUIRE_POINTERS(out);
   sp_cancel *cancel = malloc(sizeof *cancel);
   if (!cancel) return sp_out_of_memory();
   sp_cancel_init(cancel, NULL);

@@ -95,7 +95,8 @@ static sp_profile_entry *entry_for(sp_recording *r, sp_work work, const sp_span_
 static void add_to_entry(sp_profile_entry *entry, const sp_span *span, int64_t nanoseconds) {
   if (span->work != SP_WORK_STEP && span->work != SP_WORK_AWAITING_INPUT)
     nanoseconds -= span->nested_nanoseconds;
-  entry->fastest = entry->calls++ ? sp_min_i64(entry->fastest, nanoseconds) : nanoseconds;
+  entry->fastest_nanoseconds =
+      entry->calls++ ? sp_min_i64(entry->fastest_nanoseconds, nanoseconds) : nanoseconds;
   entry->nanoseconds += nanoseconds;
   entry->flops += span->flops;
   entry->bytes += span->bytes;

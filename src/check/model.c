@@ -228,10 +228,10 @@ static sp_status *check(checker *c) {
 
 static sp_status *check_alone(const sp_model *model, const sp_check_options *options,
                               const sp_map *ops, sp_findings *findings) {
-  checker c = {
-      {findings, ops, options->batch ? options->batch : DEFAULT_GUESS, .estimates_memory = true},
-      model,
-      options};
+  checker c = {{findings, ops, options->batch_size ? options->batch_size : DEFAULT_GUESS,
+                .estimates_memory = true},
+               model,
+               options};
   sp_status *status = check(&c);
   sp_arena_free(&c.survey.arena);
   if (!status) status = sp_find_sources(model, findings);
@@ -263,7 +263,8 @@ sp_status *sp_check_model(const sp_model *model, const sp_check_options *options
                           sp_findings *findings) {
   const sp_generation *generation;
   if (options->tpu) SP_TRY(sp_find_generation(options->tpu, &generation));
-  if (options->batch < 0) return sp_error(SP_INVALID_ARGUMENT, "the batch size cannot be negative");
+  if (options->batch_size < 0)
+    return sp_error(SP_INVALID_ARGUMENT, "the batch size cannot be negative");
   // Names refer to the module that was loaded.
   bool has_names =
       options->signature || options->fetch_count || options->target_count || options->input_count;

@@ -58,6 +58,14 @@ static void comment_on(const char *what, const sp_exported_value *values, size_t
   }
 }
 
+// NULL without memory.
+static const sp_exported_value *const *point_at(sp_arena *arena, const sp_exported_value *values,
+                                                int count) {
+  const sp_exported_value **pointers = SP_NEW(arena, const sp_exported_value *, count);
+  for (int i = 0; pointers && i < count; i++) pointers[i] = &values[i];
+  return pointers;
+}
+
 sp_status *sp_describe_program(const sp_cluster *cluster, const sp_lowered_cluster *lowered,
                                const sp_argument_facts *facts, sp_arena *arena,
                                sp_exported_program *out) {
@@ -69,10 +77,11 @@ sp_status *sp_describe_program(const sp_cluster *cluster, const sp_lowered_clust
   SP_TRY(name_outputs(cluster, arena, results));
   *out = (sp_exported_program){.cluster = cluster->body.name ? cluster->body.name : "",
                                .replica_count = lowered->program->replica_count,
-                               .arguments = arguments,
+                               .arguments = point_at(arena, arguments, body->parameters.count),
                                .argument_count = (size_t)body->parameters.count,
-                               .results = results,
+                               .results = point_at(arena, results, body->results.count),
                                .result_count = (size_t)body->results.count};
+  if (!out->arguments || !out->results) return sp_out_of_memory();
 
   sp_text text = {0};
   comment_on("argument", arguments, out->argument_count, &text);

@@ -36,14 +36,16 @@ static const char *copy_string(sp_arena *arena, const char *string) {
   return sp_arena_string(arena, string, strlen(string));
 }
 
-static const sp_exported_value *copy_values(sp_arena *arena, const sp_exported_value *values,
-                                            size_t count) {
-  sp_exported_value *copy = sp_arena_copy(arena, values, count, sizeof *values);
-  for (size_t i = 0; copy && i < count; i++) {
-    copy[i].name = copy_string(arena, values[i].name);
-    if (!copy[i].name) return NULL;
+static const sp_exported_value *const *
+copy_values(sp_arena *arena, const sp_exported_value *const *values, size_t count) {
+  const sp_exported_value **copies = SP_NEW(arena, const sp_exported_value *, count);
+  for (size_t i = 0; copies && i < count; i++) {
+    sp_exported_value *copy = sp_arena_copy(arena, values[i], 1, sizeof *copy);
+    if (copy) copy->name = copy_string(arena, values[i]->name);
+    if (!copy || !copy->name) return NULL;
+    copies[i] = copy;
   }
-  return copy;
+  return copies;
 }
 
 // NULL without memory.

@@ -1,6 +1,7 @@
 // The embedder's own objects, and the nodes that it runs.
 #include <stdlib.h>
 
+#include "base/arguments.h"
 #include "hostops/tables.h"
 #include "runtime/runtime.h"
 
@@ -20,6 +21,7 @@ static const sp_object_class foreign_class = {"foreign object", destroy};
 
 sp_status *sp_tensor_wrap(sp_dtype dtype, void *object, void (*release)(void *object),
                           sp_tensor **out) {
+  SP_REQUIRE_POINTERS(out);
   if (dtype != SP_RESOURCE && dtype != SP_VARIANT)
     return sp_error(SP_INVALID_ARGUMENT, "a foreign object is a resource or a variant, not %s",
                     sp_dtype_name(dtype));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arguments.h"
 #include "graph/tags.h"
 #include "import/format.h"
 #include "import/locate.h"
@@ -84,21 +85,20 @@ static sp_status *load(sp_model *model, const char *path, const sp_model_options
   return sp_annotate(import_message(model, message, tags), "%s", model->path);
 }
 
-sp_status *sp_model_load(const char *path, const sp_model_options *options, sp_model **out) {
-  if (!path || !out) return sp_error(SP_INVALID_ARGUMENT, "sp_model_load was given NULL");
-  if (options && options->struct_size < sizeof *options)
-    return sp_error(SP_INVALID_ARGUMENT, "set struct_size to sizeof(sp_model_options)");
+sp_status *sp_model_load(const char *path, const sp_model_options *given, sp_model **out) {
+  SP_REQUIRE_POINTERS(path && out);
+  sp_model_options options;
+  SP_TRY(sp_read_options(given, &options, sizeof options, "sp_model_options"));
   sp_model *model = calloc(1, sizeof *model);
   if (!model) return sp_out_of_memory();
-  sp_status *status = load(model, path, options ? options : &(sp_model_options){0});
+  sp_status *status = load(model, path, &options);
   if (status) sp_model_free(model);
   else *out = model;
   return status;
 }
 
 sp_status *sp_model_from_graph_def(const void *bytes, size_t size, sp_model **out) {
-  if ((!bytes && size) || !out)
-    return sp_error(SP_INVALID_ARGUMENT, "sp_model_from_graph_def was given NULL");
+  SP_REQUIRE_POINTERS((bytes || !size) && out);
   sp_model *model = calloc(1, sizeof *model);
   if (!model) return sp_out_of_memory();
   ProtobufCMessage *graph;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arguments.h"
 #include "base/text.h"
 #include "graph/tensor_proto.h"
 
@@ -132,8 +133,7 @@ static sp_status *no_signature_error(const sp_model *model, const char *name) {
 
 sp_status *sp_model_find_signature(const sp_model *model, const char *name,
                                    const sp_signature **out) {
-  if (!model || !name || !out)
-    return sp_error(SP_INVALID_ARGUMENT, "sp_model_find_signature was given NULL");
+  SP_REQUIRE_POINTERS(model && name && out);
   for (int i = 0; i < model->signature_count; i++) {
     const sp_signature *found = &model->signatures[i];
     if (strcmp(found->name, name) != 0) continue;

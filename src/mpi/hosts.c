@@ -1,10 +1,12 @@
 // Joining a pod, agreeing on a session, and leaving.
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/arguments.h"
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/thread.h"
@@ -74,8 +76,9 @@ static sp_hosts *create(const sp_hosts_options *options) {
   sp_hosts *h = calloc(1, sizeof *h);
   if (!h) return NULL;
   h->options = *options;
-  h->timeout = SP_MILLISECONDS(1000) *
-               (options->timeout_seconds ? options->timeout_seconds : SP_DEFAULT_HOST_TIMEOUT);
+  double timeout =
+      options->timeout_seconds > 0 ? options->timeout_seconds : SP_DEFAULT_HOST_TIMEOUT_SECONDS;
+  h->timeout = (int64_t)(timeout * 1e9);
   pthread_condattr_t monotonic;
   pthread_condattr_init(&monotonic);
   pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -231,7 +234,11 @@ static bool roll_call_is_over(sp_hosts *h, void *deadline) {
   return first_absentee(h) < 0 || sp_now() > *(int64_t *)deadline;
 }
 
-sp_status *sp_hosts_call_roll(sp_hosts *h, int milliseconds) {
+sp_status *sp_hosts_call_roll(sp_hosts *h, double seconds) {
+  SP_REQUIRE_POINTERS(h);
+  if (!(seconds >= 0 && seconds <= INT_MAX / 1e3))
+    return sp_error(SP_INVALID_ARGUMENT, "a roll call cannot take %g seconds", seconds);
+  int milliseconds = (int)(seconds * 1e3 + 0.5);
   int64_t deadline = sp_now() + SP_MILLISECONDS(milliseconds);
   pthread_mutex_lock(&h->mutex);
   for (int host = 0; host < h->transport.host_count; host++) h->peers[host].is_present = false;
@@ -287,6 +294,7 @@ static sp_status *settle_exit_status(const sp_hosts *h, int *exit_status) {
 }
 
 sp_status *sp_hosts_leave(sp_hosts *h, const char *reason, int *exit_status) {
+  SP_REQUIRE_POINTERS(exit_status || !h);
   if (!h) return NULL;
   pthread_mutex_lock(&h->mutex);
   h->in_session = false;

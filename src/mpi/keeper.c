@@ -29,7 +29,7 @@ static double seconds(int64_t nanoseconds) { return (double)nanoseconds / 1e9; }
 
 static void report(const sp_hosts *h, const char *text) {
   alarm(SECONDS_TO_REPORT); // Neither a full pipe nor the wire may keep the process alive.
-  if (h->options.on_fault) h->options.on_fault(h->options.context, text);
+  if (h->options.on_fault) h->options.on_fault(h->options.on_fault_context, text);
   else fprintf(stderr, "softpod: %s\n", text);
 }
 
@@ -141,7 +141,8 @@ static bool do_rounds(sp_hosts *h) {
   h->interrupt = 0;
   pthread_mutex_unlock(&h->mutex);
   sp_keepsakes_release(unused);
-  if (interrupt && h->options.on_interrupt) h->options.on_interrupt(h->options.context, interrupt);
+  if (interrupt && h->options.on_interrupt)
+    h->options.on_interrupt(h->options.on_interrupt_context, interrupt);
   return in_use;
 }
 

@@ -50,7 +50,7 @@ static sp_status *make_stand_in(host_node *n, int index, const sp_variable *vari
     return NULL;
   }
   sp_object *stand_in;
-  SP_TRY(sp_variable_create(variable->name, variable->dtype, &stand_in));
+  SP_TRY(sp_variable_object_create(variable->name, variable->dtype, &stand_in));
   sp_variable_write((sp_variable *)stand_in, n->values[1][index]);
   SP_TRY(sp_tensor_of_object(SP_RESOURCE, stand_in, &n->inputs[index]));
   return hold(n, n->inputs[index]) ? NULL : sp_out_of_memory();

@@ -103,7 +103,7 @@ static sp_status *make_random_state(const sp_host_call *call, const char *name, 
   (void)call;
   sp_tensor *zero;
   SP_TRY(sp_tensor_create_from(&SP_SCALAR(SP_U64), &(uint64_t){0}, &zero));
-  sp_status *status = sp_variable_create(name, SP_U64, out);
+  sp_status *status = sp_variable_object_create(name, SP_U64, out);
   if (!status) sp_variable_write((sp_variable *)*out, zero);
   sp_tensor_release(zero);
   return status;

@@ -27,7 +27,7 @@ void sp_replica_host_end(sp_replica_host *host) {
 // The handle lives as long as `scratch`.
 static sp_status *lend(const char *name, sp_tensor *value, sp_arena *scratch, sp_tensor **handle) {
   sp_object *variable;
-  SP_TRY(sp_variable_create(name, value->type.dtype, &variable));
+  SP_TRY(sp_variable_object_create(name, value->type.dtype, &variable));
   sp_variable_write((sp_variable *)variable, value);
   SP_TRY(sp_tensor_of_object(SP_RESOURCE, variable, handle));
   return sp_arena_hold_tensor(scratch, *handle) ? NULL : sp_out_of_memory();

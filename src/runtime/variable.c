@@ -15,7 +15,7 @@ static void destroy(sp_object *object) {
 
 const sp_object_class sp_variable_class = {"variable", destroy};
 
-sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out) {
+sp_status *sp_variable_object_create(const char *name, sp_dtype dtype, sp_object **out) {
   size_t name_size = strlen(name) + 1;
   sp_variable *variable = calloc(1, sizeof *variable + name_size);
   if (!variable) return sp_out_of_memory();
@@ -30,7 +30,7 @@ sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out)
 }
 
 sp_status *sp_make_variable(const sp_host_call *call, const char *name, sp_object **out) {
-  SP_TRY(sp_variable_create(name, sp_attr_type(call->node, "dtype"), out));
+  SP_TRY(sp_variable_object_create(name, sp_attr_type(call->node, "dtype"), out));
   ((sp_variable *)*out)->home = sp_home_of_handle(call->context->runtime, call->node);
   return NULL;
 }

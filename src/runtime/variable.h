@@ -21,7 +21,7 @@ typedef struct sp_variable {
 
 extern const sp_object_class sp_variable_class;
 
-SP_MUST_USE sp_status *sp_variable_create(const char *name, sp_dtype dtype, sp_object **out);
+SP_MUST_USE sp_status *sp_variable_object_create(const char *name, sp_dtype dtype, sp_object **out);
 // An sp_resource_maker for the nodes that make a variable's handle.
 SP_MUST_USE sp_status *sp_make_variable(const sp_host_call *call, const char *name,
                                         sp_object **out);

@@ -214,7 +214,8 @@ TEST(a_shape_that_is_compiled_runs_while_another_compiles) {
   assert_false(sp_step_may_linger(f.step) || sp_step_has_effects(f.step));
   start(&known, &f, "i32[1] [3]");
   assert_ok(await(&known, "i32[1] [9]"));
-  assert_true(sp_session_busy_time(f.session, 0) > 0 && !sp_session_busy_time(f.session, 1));
+  assert_true(sp_session_busy_nanoseconds(f.session, 0) > 0 &&
+              !sp_session_busy_nanoseconds(f.session, 1));
   f.holds_compiler = true;
   start(&fresh, &f, "i32[2] [5, 6]");
   while (!f.is_compiling) usleep(100);

@@ -55,8 +55,10 @@ static void reading_and_writing_are_confined_each_to_its_own_folders(void **stat
 
   // A folder stands for the checkpoint that its list names.
   assert_int_equal(symlink("../ab/file", scratch_path("a/checkpoint")), 0);
-  assert_fails(sp_session_restore(session, scratch_path("a")), SP_PERMISSION_DENIED, "checkpoint");
-  assert_fails(sp_session_restore(session, scratch_path("ab/x")), SP_PERMISSION_DENIED, "ab/x");
+  assert_fails(sp_session_restore(session, scratch_path("a"), NULL), SP_PERMISSION_DENIED,
+               "checkpoint");
+  assert_fails(sp_session_restore(session, scratch_path("ab/x"), NULL), SP_PERMISSION_DENIED,
+               "ab/x");
   sp_session_free(session);
 
   options.readable_folders = (const char *[]){scratch_path("a"), ""};

@@ -11,9 +11,9 @@ static void a_model_is_described_three_ways(void **state) {
   (void)state;
   sp_inspection *found;
   assert_ok(sp_inspect(CASE("together/device_loop/graph.pb"), NULL, &found));
-  assert_non_null(strstr(sp_inspection_text(found), "2 replicas of 4 cores"));
-  assert_non_null(strstr(sp_inspection_json(found), "\"cores_per_replica\": 4"));
-  assert_non_null(strstr(sp_inspection_html(found), "2 replicas of 4 cores"));
+  assert_non_null(strstr(found->text, "2 replicas of 4 cores"));
+  assert_non_null(strstr(found->json, "\"cores_per_replica\": 4"));
+  assert_non_null(strstr(found->html, "2 replicas of 4 cores"));
   sp_inspection_free(found);
 }
 
@@ -35,9 +35,9 @@ static void a_damaged_model_is_described_or_refused(void **state) {
       sp_status_free(sp_inspect(path, NULL, &found));
       if (found) {
         described++;
-        assert_true(sp_is_utf8(sp_bytes_of(sp_inspection_text(found))));
-        assert_true(sp_is_utf8(sp_bytes_of(sp_inspection_json(found))));
-        assert_true(sp_is_utf8(sp_bytes_of(sp_inspection_html(found))));
+        assert_true(sp_is_utf8(sp_bytes_of(found->text)));
+        assert_true(sp_is_utf8(sp_bytes_of(found->json)));
+        assert_true(sp_is_utf8(sp_bytes_of(found->html)));
       }
       sp_inspection_free(found);
       sp_arena_free(&arena);

@@ -152,7 +152,7 @@ TEST(a_profile_may_start_and_stop_while_other_threads_run_steps) {
     assert_true(calls_of(profile, "step") >= 1);
     assert_true(calls_of(profile, "dot") >= calls_of(profile, "step"));
     for (size_t i = 0; i < profile->entry_count; i++)
-      assert_true(profile->entries[i]->fastest >= 0);
+      assert_true(profile->entries[i]->fastest_nanoseconds >= 0);
     sp_profile_free(profile);
   }
   atomic_store(&f.done, true);

@@ -210,13 +210,14 @@ TEST(options_from_an_older_header_get_defaults_for_newer_fields) {
   sp_model *model;
   sp_session *session;
   assert_ok(sp_model_load(CASE("call/variables/graph.pb"), NULL, &model));
-  sp_session_options options = {offsetof(sp_session_options, threads), .cores = 3, .threads = -1};
+  sp_session_options options = {offsetof(sp_session_options, engine), .cores = 3,
+                                .engine = "abacus"};
   assert_ok(sp_session_create(model, &options, &session));
   assert_int_equal(sp_session_core_count(session), 3);
-  assert_fails(sp_session_restore(session, "anything"), SP_NOT_FOUND, "no checkpoint");
+  assert_fails(sp_session_restore(session, "anything", NULL), SP_NOT_FOUND, "no checkpoint");
   sp_session_free(session);
   options.struct_size = sizeof options;
-  assert_fails(sp_session_create(model, &options, &session), SP_INVALID_ARGUMENT, "threads");
+  assert_fails(sp_session_create(model, &options, &session), SP_INVALID_ARGUMENT, "abacus");
   options.struct_size = 0;
   assert_fails(sp_session_create(model, &options, &session), SP_INVALID_ARGUMENT, "struct_size");
   sp_model_free(model);

@@ -78,7 +78,7 @@ static float fetch(sp_session *session, const char *name) {
 
 static sp_tensor *variable_with(float value) {
   sp_tensor *handle = NULL, *initial = scalar(value);
-  assert_ok(sp_variable_new("total", SP_F32, &handle));
+  assert_ok(sp_variable_create("total", SP_F32, &handle));
   assert_ok(sp_variable_set(handle, initial));
   sp_tensor_release(initial);
   return handle;
@@ -114,8 +114,8 @@ TEST(a_variable_passes_between_sessions_and_outlives_them) {
 
 TEST(a_variable_that_is_misused_is_named) {
   sp_tensor *handle, *value = scalar(1), *out;
-  assert_fails(sp_variable_new("odd", (sp_dtype)99, &handle), SP_INVALID_ARGUMENT, "'odd'");
-  assert_ok(sp_variable_new("count", SP_I32, &handle));
+  assert_fails(sp_variable_create("odd", (sp_dtype)99, &handle), SP_INVALID_ARGUMENT, "'odd'");
+  assert_ok(sp_variable_create("count", SP_I32, &handle));
   assert_fails(sp_variable_set(handle, value), SP_INVALID_ARGUMENT, "'count' holds int32");
   assert_fails(sp_variable_get(handle, &out), SP_FAILED_PRECONDITION, "count");
   assert_fails(sp_variable_get(value, &out), SP_INVALID_ARGUMENT, "handle");

@@ -204,8 +204,8 @@ static void initialise(const fixture *f, int32_t value) {
 static fixture open_with(const char *engine, bool one_step_at_a_time) {
   fixture f = {engine, LOAD_NODES(NODES), .x = vector_of(2 * SIZE, 1, 2)};
   const char *folder = scratch_path("saved");
-  sp_session_options options = {sizeof options, .writable_folders = &folder, 1, one_step_at_a_time,
-                                .engine = engine};
+  sp_session_options options = {sizeof options, .writable_folders = &folder, 1,
+                                .one_step_at_a_time = one_step_at_a_time, .engine = engine};
   assert_ok(sp_session_create(f.model, &options, &f.session));
   initialise(&f, 0);
   return f;
@@ -370,7 +370,7 @@ static void gain(const fixture *f, sp_tensor *handle) {
 
 static sp_tensor *new_variable(fixture *f) {
   sp_tensor *handle = NULL, *zeros = vector_of(SIZE, 0, 0);
-  assert_ok(sp_variable_new("own", SP_I32, &handle));
+  assert_ok(sp_variable_create("own", SP_I32, &handle));
   assert_ok(sp_variable_set(handle, zeros));
   sp_tensor_release(zeros);
   sp_tensor_release(f->x);
@@ -510,9 +510,9 @@ TEST(a_checkpoint_holds_what_is_on_the_device) {
   fixture f = open_on(engine_with(2));
   sp_step *step = prepare(&f, "drift", NULL);
   repeat(&f, step, 3);
-  assert_ok(sp_session_save(f.session, scratch_path("saved/model")));
+  assert_ok(sp_session_save(f.session, scratch_path("saved/model"), NULL));
   repeat(&f, step, 3);
-  assert_ok(sp_session_restore(f.session, scratch_path("saved/model")));
+  assert_ok(sp_session_restore(f.session, scratch_path("saved/model"), NULL));
   repeat(&f, step, 1);
   assert_true(fetch(&f, "w0/read") == 4 && fetch(&f, "w1/read") == 8);
   sp_step_free(step);
@@ -665,8 +665,8 @@ TEST(a_late_failure_is_reported_once_by_whatever_comes_next) {
     sp_step_spec read = {.fetches = (const char *[]){"w0/read"}, 1};
     sp_status *status = way == LAUNCH   ? sp_step_run(step, &f.x, NULL, NULL)
                         : way == FINISH ? sp_session_finish(f.session, NULL)
-                        : way == SAVE   ? sp_session_save(f.session, scratch_path("saved/late"))
-                                        : run_spec(&f, read, NULL, &value);
+                        : way == SAVE ? sp_session_save(f.session, scratch_path("saved/late"), NULL)
+                                      : run_spec(&f, read, NULL, &value);
     tap.fails = false;
     assert_fails(status, SP_INVALID_ARGUMENT, "failed on its device after it was queued");
     initialise(&f, 0);

@@ -87,7 +87,7 @@ static sp_status *start_session(host *h) {
 static void *serve(void *argument) {
   host *h = argument;
   h->status = start_session(h);
-  if (!h->status) h->status = sp_session_serve(h->session, NULL);
+  if (!h->status) h->status = sp_session_serve_driver(h->session, NULL);
   sp_session_free(h->session);
   return NULL;
 }

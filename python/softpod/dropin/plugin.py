@@ -39,8 +39,8 @@ def library() -> ctypes.CDLL:
     plugin.sp_session_launch_count.restype = ctypes.c_int64
     plugin.sp_supported_op.argtypes = (size,)
     plugin.sp_supported_op.restype = text
-    plugin.sp_check_engine_name.argtypes = (text,)
-    plugin.sp_check_engine_name.restype = pointer
+    plugin.sp_validate_engine_name.argtypes = (text,)
+    plugin.sp_validate_engine_name.restype = pointer
     plugin.sp_status_message.argtypes = plugin.sp_status_free.argtypes = (pointer,)
     plugin.sp_status_message.restype = text
     return plugin
@@ -48,7 +48,7 @@ def library() -> ctypes.CDLL:
 
 def check_engine_name(engine: str) -> None:
     """Checks only its form. The engine is opened when TensorFlow is imported."""
-    if engine != "cpu" and (status := library().sp_check_engine_name(os.fsencode(engine))):
+    if engine != "cpu" and (status := library().sp_validate_engine_name(os.fsencode(engine))):
         message = os.fsdecode(library().sp_status_message(status))
         library().sp_status_free(status)
         raise ValueError(message)

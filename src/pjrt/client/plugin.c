@@ -29,7 +29,8 @@ sp_status *sp_pjrt_status_of(const sp_pjrt_api *api, sp_pjrt_raw_error *error) {
   if (!error) return NULL;
   sp_pjrt_error_get_code_args kind = {sizeof kind, .error = error};
   destroy_error(api, api->calls[sp_pjrt_slot_error_get_code](&kind));
-  sp_code code = kind.code > SP_OK && kind.code <= SP_DATA_LOSS ? (sp_code)kind.code : SP_UNKNOWN;
+  sp_code code =
+      kind.code > SP_OK && kind.code <= SP_UNAUTHENTICATED ? (sp_code)kind.code : SP_UNKNOWN;
 
   sp_pjrt_error_message_args words = {sizeof words, .error = error, .message = ""};
   call_without_result(api, sp_pjrt_slot_error_message, &words);

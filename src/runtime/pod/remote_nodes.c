@@ -164,7 +164,7 @@ static sp_status *take_variable(service *s, visitor *out) {
   sp_tensor *value = sp_take_tensor(s->request, true);
   SP_TRY(sp_packet_check(s->request));
   sp_object *variable;
-  SP_TRY(sp_variable_create(name, dtype, &variable));
+  SP_TRY(sp_variable_object_create(name, dtype, &variable));
   sp_variable_write((sp_variable *)variable, value);
   out->value = value;
   SP_TRY(sp_tensor_of_object(SP_RESOURCE, variable, &out->handle));
