@@ -43,6 +43,8 @@ foreach(source ${TEST_SOURCES})
   endif()
 endforeach()
 
+add_subdirectory(fuzz)
+
 file(GLOB BENCH_SOURCES CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/bench/*.c)
 foreach(source ${BENCH_SOURCES})
   get_filename_component(name ${source} NAME_WE)

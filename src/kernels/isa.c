@@ -9,7 +9,7 @@ static pthread_once_t chosen_once = PTHREAD_ONCE_INIT;
 static sp_isa chosen;
 
 static sp_isa best_available(void) {
-#ifdef __x86_64__
+#ifdef SP_HAS_AVX_VARIANTS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return SP_ISA_PORTABLE;
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))

@@ -19,9 +19,13 @@ const char *sp_isa_name(sp_isa isa);
 #define SP_SIMD_EXPAND(name, suffix) SP_SIMD_JOIN(name, suffix)
 #define SP_SIMD(name) SP_SIMD_EXPAND(name, SP_SIMD_SUFFIX)
 
+#if defined(__x86_64__) && !defined(SP_PORTABLE_ONLY)
+#define SP_HAS_AVX_VARIANTS
+#endif
+
 // SP_SIMD_DECLARE(const table, name) declares each variant; SP_SIMD_PICK(name) is the address of
 // the active one.
-#ifdef __x86_64__
+#ifdef SP_HAS_AVX_VARIANTS
 #define SP_SIMD_DECLARE(type, name) extern type name##_portable, name##_avx2, name##_avx512
 #define SP_SIMD_PICK(name)                                                                         \
   (sp_active_isa() == SP_ISA_AVX512 ? &name##_avx512                                               \

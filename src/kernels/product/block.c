@@ -112,7 +112,7 @@ const sp_block_kernels *sp_block_kernels_for(sp_dtype dtype) {
 }
 
 const sp_block_kernels *sp_pair_kernels(void) {
-#ifdef __x86_64__
+#ifdef SP_HAS_AVX_VARIANTS
   if (sp_active_isa() == SP_ISA_AVX512 && __builtin_cpu_supports("avx512bf16"))
     return &sp_pair_block_kernels_avx512;
   // The oldest set emulates that instruction, so that pairs are tested on every x86 CPU.
