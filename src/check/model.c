@@ -6,7 +6,7 @@
 #include "check/memory.h"
 #include "check/roots.h"
 #include "check/sources.h"
-#include "check/structure.h"
+#include "check/structure/structure.h"
 #include "import/library.h"
 #include "import/mlir/mlir.h"
 #include "rewrite/control_flow.h"

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "check/check.h"
 #include "check/cluster.h"
-#include "check/structure.h"
+#include "check/structure/structure.h"
 
 // Whether TensorFlow could fold the value before it compiles. `budget` counts nodes.
 static bool is_foldable(const sp_node *node, int *budget) {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/structure.h"
+#include "check/structure/structure.h"
 #include "graph/advice.h"
 #include "graph/op_index.h"
 #include "graph/signature.h"

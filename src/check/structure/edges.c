@@ -1,7 +1,7 @@
 // The edges into and out of clusters, and the boundary ops that they pass through.
 #include <string.h>
 
-#include "check/structure_survey.h"
+#include "check/structure/survey.h"
 #include "rewrite/boundary.h"
 
 static const sp_rule replica_count = {

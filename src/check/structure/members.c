@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "check/structure_survey.h"
+#include "check/structure/survey.h"
 #include "graph/tensor_proto.h"
 #include "ir/rules/replicas.h"
 #include "proto/decode.h"

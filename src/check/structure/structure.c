@@ -1,9 +1,9 @@
-#include "check/structure.h"
+#include "check/structure/structure.h"
 
 #include <string.h>
 
 #include "base/numbers.h"
-#include "check/structure_survey.h"
+#include "check/structure/survey.h"
 #include "edit/calls.h"
 #include "graph/signature.h"
 

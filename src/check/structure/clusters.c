@@ -1,7 +1,7 @@
 // The marks that put nodes into clusters, and each cluster's TPUReplicateMetadata.
 #include <string.h>
 
-#include "check/structure_survey.h"
+#include "check/structure/survey.h"
 #include "rewrite/placement.h"
 
 static const sp_rule cluster_marks = {

@@ -1,6 +1,6 @@
 // A cluster runs as one unit, so nothing that it waits for may wait for any part of it. Finds such
 // cycles by a depth-first search in which each cluster is one node.
-#include "check/structure_survey.h"
+#include "check/structure/survey.h"
 
 static const sp_rule host_cycle = {
     "host-cycle", SP_SEVERITY_ERROR, true,
