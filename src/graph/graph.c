@@ -120,6 +120,30 @@ static sp_status *sort(sorter *s, sp_nodes *nodes) {
   return NULL;
 }
 
+static int64_t inlined_size_of(const sp_node *node) {
+  int64_t size = 1;
+  for (int i = 0; i < node->attrs.count; i++) {
+    const sp_attr *attr = &node->attrs.items[i];
+    for (int j = 0; attr->kind == SP_ATTR_FUNC && j < attr->count; j++)
+      if (attr->funcs[j]) size += attr->funcs[j]->inlined_size;
+  }
+  return size;
+}
+
+static sp_status *measure(sp_graph *graph) {
+  int64_t size = 0;
+  for (int i = 0; i < graph->nodes.count; i++) {
+    size += inlined_size_of(graph->nodes.items[i]);
+    if (size > SP_MAX_INLINED_NODES)
+      return sp_node_error(graph->nodes.items[i], SP_RESOURCE_EXHAUSTED,
+                           "the graph has more than %d nodes once calls are inlined; repeat work "
+                           "with a loop instead",
+                           SP_MAX_INLINED_NODES);
+  }
+  graph->inlined_size = (int)size;
+  return NULL;
+}
+
 sp_status *sp_graph_finish(sp_graph *graph) {
   int count = graph->nodes.count;
   if (!count) return NULL;
@@ -132,5 +156,5 @@ sp_status *sp_graph_finish(sp_graph *graph) {
     status = sort(&s, &graph->nodes);
   }
   sp_arena_free(&scratch);
-  return status;
+  return status ? status : measure(graph);
 }

@@ -80,6 +80,7 @@ struct sp_graph {
 
   bool is_outlined; // It was a TensorFlow 1 loop or branch, and lives only as long as its caller.
   int nesting;      // How deep such graphs nest inside it.
+  int inlined_size; // Its nodes, with those of each function counted at every place that names it.
 
   struct sp_host_plan *host_plan; // Set once the graph is ready to run on the host.
 };
@@ -91,8 +92,11 @@ sp_node *sp_graph_add_node(sp_graph *graph, sp_arena *arena, const char *name, c
                            int output_count);
 sp_node *sp_graph_add_parameter(sp_graph *graph, sp_arena *arena, const char *name, sp_dtype dtype);
 
+// Functions that each call the next one twice make a tiny file stand for endless work.
+enum { SP_MAX_INLINED_NODES = 1 << 24 };
+
 // Drops the nodes that no result or target needs, and sorts the rest. INVALID_ARGUMENT names a node
-// on a cycle.
+// on a cycle, and RESOURCE_EXHAUSTED the one that passes SP_MAX_INLINED_NODES.
 SP_MUST_USE sp_status *sp_graph_finish(sp_graph *graph);
 
 // Consumes `status`, which may be NULL, and says which node it is about.

@@ -31,6 +31,7 @@ static sp_status *push_members(sp_importer *importer, sp_node *node, sp_range ra
       return sp_error(SP_INVALID_ARGUMENT, "the list has %d members", range.count);
     range = (sp_range){range.first + index, 1};
   }
+  if (range.count > 1) SP_TRY(sp_charge_import(importer->library, range.count, 0));
   for (int i = range.first; i < range.first + range.count; i++) {
     sp_port port = node ? (sp_port){node, i} : (sp_port){importer->graph->parameters.items[i], 0};
     SP_TRY(sp_push_port(importer, port, out));
@@ -105,6 +106,7 @@ static sp_status *type_argument(const sp_importer *importer, const Sp__OpDef__Ar
 static sp_status *add_parameters(sp_importer *importer, const Sp__OpDef__ArgDef *argument) {
   argument_types types;
   SP_TRY(type_argument(importer, argument, &types));
+  if (*argument->number_attr) SP_TRY(sp_charge_import(importer->library, 0, types.count));
   sp_range *range = SP_NEW(&importer->scratch, sp_range, 1);
   if (!range ||
       !sp_map_put_name(&importer->named_inputs, &importer->scratch, argument->name, range))
@@ -161,6 +163,8 @@ static sp_status *add_targets(sp_importer *importer, const Sp__FunctionDef *def)
 
 static sp_status *import_body(sp_importer *importer, const Sp__FunctionDef *def, instance *self,
                               sp_node_source *source) {
+  if (def->signature->n_attr)
+    SP_TRY(sp_charge_import(importer->library, 0, 1 + (int64_t)def->n_node_def));
   SP_TRY(sp_index_nodes(def->node_def, def->n_node_def, &importer->scratch, source));
   SP_TRY(sp_importer_begin(importer, def->signature->name));
   for (size_t i = 0; i < def->signature->n_input_arg; i++)

@@ -22,6 +22,8 @@ struct sp_library {
   sp_map instances; // Name and attributes to what function.c keeps.
   sp_map tensors;   // A TensorProto's address to its tensor.
   int depth;        // Of the functions that are being imported now.
+  int64_t defined_nodes;
+  int64_t allowance; // What is left of it for this step; see sp_charge_import.
   bool tolerates_types;
 };
 
@@ -49,6 +51,12 @@ struct sp_importer {
   } * imported;           // By index in the source.
   SP_VECTOR(int) unwired; // Reached, but with no edges yet.
 };
+
+// ---- library.c ----
+
+// For what a file asks for without spelling it out: tensors in a list whose length is a number, and
+// the nodes of a function that is imported anew for each choice of attributes.
+SP_MUST_USE sp_status *sp_charge_import(sp_library *library, int64_t tensors, int64_t nodes);
 
 // ---- nodes.c ----
 

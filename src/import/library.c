@@ -3,6 +3,17 @@
 
 #include "import/importer.h"
 
+enum { FREE_TENSORS = 1 << 22, TENSORS_PER_NODE = 32 };
+
+sp_status *sp_charge_import(sp_library *library, int64_t tensors, int64_t nodes) {
+  library->allowance -= tensors + nodes * TENSORS_PER_NODE;
+  if (library->allowance >= 0) return NULL;
+  return sp_error(SP_RESOURCE_EXHAUSTED,
+                  "attributes make the graph larger than its file by more than %d tensors or %d "
+                  "nodes",
+                  FREE_TENSORS, FREE_TENSORS / TENSORS_PER_NODE);
+}
+
 sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops, sp_graph_pass *pass,
                              sp_arena *arena, sp_library **out) {
   sp_library *library = SP_NEW(arena, sp_library, 1);
@@ -11,9 +22,11 @@ sp_status *sp_library_create(const Sp__GraphDef *definition, const sp_map *ops, 
   library->ops = ops;
   library->pass = pass;
   library->producer = definition->versions ? definition->versions->producer : 0;
+  library->defined_nodes = (int64_t)definition->n_node;
   SP_TRY(sp_index_nodes(definition->node, definition->n_node, arena, &library->nodes));
   for (size_t i = 0; definition->library && i < definition->library->n_function; i++) {
     Sp__FunctionDef *function = definition->library->function[i];
+    library->defined_nodes += (int64_t)function->n_node_def;
     if (function->signature &&
         !sp_map_put_name(&library->functions, arena, function->signature->name, function))
       return sp_out_of_memory();
@@ -114,6 +127,7 @@ sp_status *sp_import_step(sp_library *library, const sp_step_spec *spec, sp_aren
                           sp_graph **out) {
   sp_importer importer = {
       .library = library, .arena = arena, .source = &library->nodes, .resolve = resolve};
+  library->allowance = FREE_TENSORS + 2 * library->defined_nodes * TENSORS_PER_NODE;
   sp_status *status = import_step(&importer, spec);
   sp_arena_free(&importer.scratch);
   if (!status) *out = importer.graph;

@@ -84,7 +84,9 @@ static sp_status *type_outputs(const sp_importer *importer, sp_node *node) {
   sp_dtype *next = node->output_types = SP_NEW(arena, sp_dtype, node->output_count);
   if (!next) return sp_out_of_memory();
   for (sp_argument_spec argument; sp_next_argument(&list, &argument);) {
-    for (int i = 0; i < sp_argument_length(node, &argument); i++) {
+    int64_t length = sp_argument_length(node, &argument);
+    if (argument.count_attr.size) SP_TRY(sp_charge_import(importer->library, length, 0));
+    for (int i = 0; i < length; i++) {
       sp_dtype dtype = sp_argument_dtype(node, &argument, i);
       if (importer->library->tolerates_types && !sp_dtype_size(dtype)) node->op = NULL;
       if (node->op) SP_TRY(sp_type_check(&SP_SCALAR(dtype)));

@@ -1,6 +1,7 @@
 // The builder's core: errors, emitting, folding and blocks.
 #include "ir/builder.h"
 
+#include "base/cancel.h"
 #include "ir/cost.h"
 #include "ir/peephole.h"
 #include "ir/verify.h"
@@ -146,6 +147,7 @@ static void append(sp_builder *b, sp_instr *instr) {
 }
 
 sp_value sp_emit(sp_builder *b, const sp_instr *model) {
+  if (!b->status && sp_is_cancelled(b->cancel)) b->status = sp_cancel_check(b->cancel);
   if (!b->status) b->status = sp_verify_instr(model, b->program->replica_count);
   if (b->status) return &harmless;
   sp_value simpler = sp_peephole(b, model);

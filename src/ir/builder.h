@@ -27,6 +27,7 @@ typedef struct sp_builder {
   unsigned session_number; // Sets apart the unseeded random ops of sessions that share a system.
   sp_status *status;       // The first error. The builder's owner takes it.
   sp_value not_known;      // What sp_require_constant could not work out, if that is the error.
+  const sp_cancel *cancel; // Fails the next instruction once it is requested. May be NULL.
 
   // The arguments that the program is being compiled for, or NULL. sp_require_constant sets
   // pinned[i] when it uses the value of argument i, so the program is only good for that value.

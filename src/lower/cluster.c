@@ -189,6 +189,7 @@ static sp_status *attempt(const sp_cluster *cluster, const sp_cluster_inputs *in
                   .pool = pool,
                   .rounds_products = settings.tpu_precision,
                   .session_number = settings.session_number,
+                  .cancel = inputs->cancel,
                   .arguments = inputs->values};
   *out = (sp_lowered_cluster){0};
   SP_TRY(sp_program_create(scope->placement.replica_count, &b.program));

@@ -63,7 +63,8 @@ static void lower_node(const sp_call *caller, const sp_node *node, sp_item **out
   call.node = node;
   call.inputs = inputs;
   call.outputs = outputs_by_node[node->id] = SP_SCRATCH(b, sp_item, node->output_count);
-  if (++call.scope->lowered_nodes > SP_MAX_LOWERED_NODES)
+  if (++call.scope->lowered_nodes > SP_MAX_LOWERED_NODES ||
+      caller->graph->inlined_size > SP_MAX_LOWERED_NODES)
     sp_fail(b, SP_RESOURCE_EXHAUSTED, "the cluster has more than %d nodes once calls are inlined",
             SP_MAX_LOWERED_NODES);
   if (sp_failed(b)) return;

@@ -108,6 +108,7 @@ typedef struct sp_cluster_inputs {
   const sp_argument_facts *facts; // By argument.
   const sp_rehearser *rehearser;
   const struct sp_tapping *tapping; // If set, the program shows its values; see taps.h.
+  const sp_cancel *cancel;          // May be NULL.
 } sp_cluster_inputs;
 
 typedef struct sp_lowered_cluster {

@@ -5,8 +5,9 @@
 static void run_trip(sp_builder *b, int64_t trip, sp_tensor **tensors, int count, sp_trip *body,
                      const void *context) {
   sp_program program = {.replica_count = 1};
-  sp_builder inner = {&program, b->fold, b->pool, .eager = true,
-                      .rounds_products = b->rounds_products};
+  sp_builder inner = {
+      &program,           b->fold, b->pool, .eager = true, .rounds_products = b->rounds_products,
+      .cancel = b->cancel};
   sp_value state[SP_MOST_REPEATED_VALUES];
   for (int i = 0; i < count; i++) state[i] = sp_constant(&inner, tensors[i]);
   body(&inner, sp_int_scalar(&inner, SP_I32, trip), state, context);
@@ -57,6 +58,9 @@ void sp_repeat(sp_builder *b, int64_t trips, sp_value *state, int count, sp_trip
   assert(count <= SP_MOST_REPEATED_VALUES);
   if (!sp_require(b, trips <= INT32_MAX, "the input is too large to iterate over") || trips <= 0)
     return;
+  bool has_elements = false;
+  for (int i = 0; i < count; i++) has_elements |= sp_type_elements(&state[i]->type) > 0;
+  if (!has_elements) return;
   if (b->eager) repeat_now(b, trips, state, count, body, context);
   else repeat_later(b, trips, state, count, body, context);
 }

@@ -142,7 +142,11 @@ sp_status *sp_run_lowering_eagerly(sp_host_call *call) {
   _Alignas(16) char stack[STACK_BYTES];
   sp_program program = {.replica_count = 1};
   sp_arena_lend(&program.arena, stack, sizeof stack);
-  sp_builder b = {&program, sp_fold, sp_runtime_pool(call->context->runtime), .eager = true,
+  sp_builder b = {&program,
+                  sp_fold,
+                  sp_runtime_pool(call->context->runtime),
+                  .eager = true,
+                  .cancel = call->context->cancel,
                   .session_number = call->context->runtime->settings.session_number};
   lower_and_evaluate(&b, call, random_state);
   sp_arena_free(&program.arena);

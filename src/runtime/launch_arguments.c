@@ -143,6 +143,8 @@ sp_status *sp_gather_arguments(const sp_host_call *call, uint64_t random_state,
   const sp_cluster *cluster = call->node->cluster;
   size_t stride = stride_of(cluster);
   out->rehearser = sp_rehearser_for(call->context);
+  for (int replica = 0; replica < cluster->placement.replica_count; replica++)
+    out->replicas[replica].cancel = call->context->cancel;
   SP_TRY(set_random_state(out, random_state));
   for (int i = 0; i < cluster->arguments.count; i++) {
     const sp_cluster_argument *argument = &cluster->arguments.items[i];
