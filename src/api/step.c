@@ -3,8 +3,8 @@
 #include "api/convert.h"
 #include "api/session.h"
 #include "base/recycle.h"
+#include "runtime/executor/pace.h"
 #include "runtime/monitor.h"
-#include "runtime/pace.h"
 #include "tensor/lent.h"
 
 struct sp_step {

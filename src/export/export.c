@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "export/describe.h"
+#include "runtime/executor/plan.h"
 #include "runtime/monitor.h"
-#include "runtime/plan.h"
 
 typedef struct {
   sp_monitor monitor;

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "numerics/comparison.h"
-#include "runtime/eager.h"
+#include "runtime/executor/eager.h"
 #include "runtime/runtime.h"
 
 typedef struct {

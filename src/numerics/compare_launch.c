@@ -2,7 +2,7 @@
 // that `softpod run` would use, and only what leaves them is compared.
 #include "numerics/comparison.h"
 #include "numerics/rerun.h"
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 
 typedef struct {
   sp_compared_launch compared;

@@ -5,11 +5,11 @@
 #include "graph/op_index.h"
 #include "io/mapping.h"
 #include "rewrite/control_flow.h"
+#include "runtime/executor/plan.h"
+#include "runtime/executor/unsupported.h"
 #include "runtime/monitor.h"
-#include "runtime/plan.h"
 #include "runtime/pod/pod.h"
 #include "runtime/pod/steps.h"
-#include "runtime/support.h"
 
 static void join_machine(sp_runtime *runtime, sp_machine *machine) {
   runtime->machine = sp_machine_retain(machine);

@@ -4,10 +4,10 @@
 #include "import/library.h"
 #include "io/path.h"
 #include "runtime/devices.h"
+#include "runtime/executor/standby.h"
 #include "runtime/host.h"
 #include "runtime/machine.h"
 #include "runtime/resources.h"
-#include "runtime/standby.h"
 
 struct sp_runtime {
   sp_settings settings;

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "hostops/core/tables.h"
-#include "runtime/pace.h"
+#include "runtime/executor/pace.h"
 #include "runtime/runtime.h"
 
 // Some rows of one call. Its caller stays for as long as it is in a batch.

@@ -1,6 +1,6 @@
 #include "runtime/pod/destinations.h"
 
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 #include "runtime/pod/homes.h"
 #include "runtime/runtime.h"
 #include "runtime/variable.h"

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#include "runtime/eager.h"
-#include "runtime/plan.h"
+#include "runtime/executor/eager.h"
+#include "runtime/executor/plan.h"
 #include "runtime/pod/destinations.h"
 #include "runtime/pod/loans.h"
 #include "runtime/pod/routing.h"

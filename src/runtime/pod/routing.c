@@ -1,6 +1,6 @@
 #include "runtime/pod/routing.h"
 
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 #include "runtime/pod/blueprints.h"
 #include "runtime/pod/destinations.h"
 #include "runtime/pod/homes.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 #include "runtime/pod/destinations.h"
 #include "runtime/runtime.h"
 

@@ -1,8 +1,8 @@
 // A graph made ready for the host executor: clusters formed, and edges counted and reversed.
 #pragma once
 
+#include "runtime/executor/recipe.h"
 #include "runtime/host.h"
-#include "runtime/recipe.h"
 
 typedef struct sp_planned_node {
   const sp_node *node;

@@ -1,4 +1,4 @@
-#include "runtime/eager.h"
+#include "runtime/executor/eager.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/lent_inputs.h"
+#include "runtime/executor/lent_inputs.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/pace.h"
+#include "runtime/executor/pace.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "graph/cluster.h"
 #include "graph/signature.h"
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 #include "runtime/runtime.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "runtime/standby.h"
+#include "runtime/executor/standby.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "runtime/recipe.h"
+#include "runtime/executor/recipe.h"
 
 #include "base/recycle.h"
 #include "eval/eval.h"

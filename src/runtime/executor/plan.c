@@ -1,4 +1,4 @@
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 
 #include <limits.h>
 

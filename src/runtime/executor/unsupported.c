@@ -1,10 +1,10 @@
-#include "runtime/support.h"
+#include "runtime/executor/unsupported.h"
 
 #include "base/map.h"
 #include "base/text.h"
 #include "graph/advice.h"
 #include "graph/cluster.h"
-#include "runtime/plan.h"
+#include "runtime/executor/plan.h"
 #include "runtime/runtime.h"
 
 // A graph is on the host, or has IN_CLUSTER with any of the other bits.
