@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "numerics/elements.h"
-#include "runtime/program_cache.h"
+#include "runtime/launch/program_cache.h"
 
 // Gives the runtime its monitor, which takes over the way's engine, even on failure. `names`
 // describe the two ways, and are copied.

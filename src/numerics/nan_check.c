@@ -6,7 +6,7 @@
 
 #include "numerics/blame.h"
 #include "numerics/rerun.h"
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 #include "runtime/runtime.h"
 
 typedef struct {

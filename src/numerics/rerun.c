@@ -1,6 +1,6 @@
 #include "numerics/rerun.h"
 
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 #include "runtime/runtime.h"
 
 typedef struct {

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "lower/taps.h"
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 
 enum { MOST_BYTES_IN_MEMORY = 64 << 20, NO_ENTRY = 0, NEVER_CALLED = -1 };
 

@@ -2,8 +2,8 @@
 // host. Any number of threads may call it at once.
 #pragma once
 
-#include "runtime/launch_arguments.h"
-#include "runtime/program_cache.h"
+#include "runtime/launch/arguments.h"
+#include "runtime/launch/program_cache.h"
 
 // A launch that has its cores, arguments and programs, and has changed nothing yet.
 typedef struct sp_monitored_launch sp_monitored_launch;

@@ -6,7 +6,7 @@
 #include "proto/decode.h"
 #include "proto/tpu.pb-c.h"
 #include "runtime/executor/plan.h"
-#include "runtime/launch.h"
+#include "runtime/launch/launch.h"
 #include "runtime/pod/pod.h"
 #include "runtime/pod/routing.h"
 #include "runtime/runtime.h"

@@ -5,9 +5,9 @@
 #include "base/numbers.h"
 #include "lower/flow/control.h"
 #include "rewrite/clusters.h"
-#include "runtime/launch_arguments.h"
+#include "runtime/launch/arguments.h"
+#include "runtime/launch/program_cache.h"
 #include "runtime/pod/destinations.h"
-#include "runtime/program_cache.h"
 #include "runtime/runtime.h"
 
 static sp_planned_node *source_of_edge(const sp_host_plan *plan, const sp_node *node, int edge) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lower/lower.h"
-#include "runtime/patches.h"
+#include "runtime/launch/patches.h"
 #include "runtime/pod/requests.h"
 #include "runtime/runtime.h"
 

@@ -7,7 +7,7 @@
 // an empty queue is itself waiting, which is what channels.h needs to know.
 #pragma once
 
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 #include "runtime/pod/portable.h"
 
 // One launch's, on the driver.

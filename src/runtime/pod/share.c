@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "eval/eval.h"
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 #include "runtime/pod/portable.h"
 #include "runtime/pod/relay.h"
 #include "runtime/pod/state.h"

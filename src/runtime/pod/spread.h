@@ -1,8 +1,8 @@
 // The driver's side of a launch on a pod: each replica runs on the host of its first core.
 #pragma once
 
+#include "runtime/launch/program_cache.h"
 #include "runtime/pod/copies.h"
-#include "runtime/program_cache.h"
 #include "runtime/system.h"
 
 typedef struct sp_spread_launch {

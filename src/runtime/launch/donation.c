@@ -1,4 +1,4 @@
-#include "runtime/donation.h"
+#include "runtime/launch/donation.h"
 
 #include <stdlib.h>
 

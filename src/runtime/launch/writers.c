@@ -1,4 +1,4 @@
-#include "runtime/writers.h"
+#include "runtime/launch/writers.h"
 
 #include "base/cancel.h"
 

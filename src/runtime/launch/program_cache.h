@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "lower/lower.h"
 #include "runtime/host.h"
-#include "runtime/patches.h"
+#include "runtime/launch/patches.h"
 
 // Beyond this many, and one for each replica, the least recently used program goes.
 enum { SP_MOST_CACHED_PROGRAMS = 64 };

@@ -1,12 +1,12 @@
-#include "runtime/program_cache.h"
+#include "runtime/launch/program_cache.h"
 
 #include <stdlib.h>
 
 #include "check/check.h"
 #include "ir/text.h"
 #include "passes/passes.h"
-#include "runtime/donation.h"
 #include "runtime/explain/explain.h"
+#include "runtime/launch/donation.h"
 #include "runtime/pod/portable.h"
 #include "runtime/pod/remote.h"
 #include "runtime/runtime.h"

@@ -6,7 +6,7 @@
 // which may be the previous version brought up to date (see versions.h).
 #pragma once
 
-#include "runtime/launch_arguments.h"
+#include "runtime/launch/arguments.h"
 
 typedef struct sp_patch {
   const sp_instr *update; // NULL for an argument that has no patch.

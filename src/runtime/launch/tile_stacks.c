@@ -1,4 +1,4 @@
-#include "runtime/tile_stacks.h"
+#include "runtime/launch/tile_stacks.h"
 
 #include <string.h>
 

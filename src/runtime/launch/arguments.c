@@ -1,10 +1,10 @@
-#include "runtime/launch_arguments.h"
+#include "runtime/launch/arguments.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/absent.h"
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 
 static int input_count_of(const sp_cluster *cluster, const sp_cluster_argument *argument) {
   return (argument->per_replica ? cluster->placement.replica_count : 1) *

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/accelerator.h"
-#include "runtime/launch_arguments.h"
+#include "runtime/launch/arguments.h"
 
 // It lives in the program's arena.
 SP_MUST_USE sp_status *sp_find_updates(const sp_cluster *cluster, const sp_lowered_cluster *lowered,

@@ -1,4 +1,4 @@
-#include "runtime/versions.h"
+#include "runtime/launch/versions.h"
 
 #include <stdlib.h>
 

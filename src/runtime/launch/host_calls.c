@@ -1,4 +1,4 @@
-#include "runtime/host_calls.h"
+#include "runtime/launch/host_calls.h"
 
 #include <string.h>
 

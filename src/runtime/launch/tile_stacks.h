@@ -4,7 +4,7 @@
 // that a launch has written are adjacent already. Those that it only reads are moved, once.
 #pragma once
 
-#include "runtime/launch_arguments.h"
+#include "runtime/launch/arguments.h"
 
 // For a launch of a flattened cluster on one host. It changes no value, and helps from the next
 // launch on.

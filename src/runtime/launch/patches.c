@@ -1,8 +1,8 @@
-#include "runtime/patches.h"
+#include "runtime/launch/patches.h"
 
 #include "eval/eval.h"
 #include "passes/rewriter.h"
-#include "runtime/versions.h"
+#include "runtime/launch/versions.h"
 
 // A smaller variable is copied as cheaply as a patch is handed over.
 enum { LEAST_PATCHED_BYTES = 16 << 10, STACK_BYTES = 2048 };
