@@ -1,8 +1,19 @@
-// Users' text inside JSON strings.
+// Users' text inside JSON strings, and on its way to a terminal.
 #pragma once
 
 #include "base/text.h"
 
 bool sp_is_utf8(sp_bytes bytes);
-// Appends the inside of a JSON string. A byte that is not UTF-8 becomes the replacement character.
+
+// The size of the first character of `bytes`, which is not empty, if it is safe to show. It is 0
+// for one that is not UTF-8, a control character, and one that turns text round or breaks its line.
+size_t sp_harmless_size(sp_bytes bytes);
+// Both let newlines and tabs pass. Each byte of another harmful character becomes \r or \x1b.
+bool sp_is_harmless(sp_bytes bytes);
+void sp_text_append_harmless(sp_text *text, sp_bytes bytes);
+// The same, in place.
+void sp_text_make_harmless(sp_text *text);
+
+// Appends the inside of a JSON string. A byte that is not UTF-8 becomes the replacement character,
+// and other harmful characters are escaped.
 void sp_text_escape_json(sp_text *text, sp_bytes bytes);

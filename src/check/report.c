@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json/writer.h"
+#include "base/quote.h"
 
 enum { SEVERITY_COUNT = SP_SEVERITY_NOTE + 1 };
 
@@ -87,6 +88,7 @@ static sp_status *fill(owned_report *r, const sp_findings *findings) {
   }
   r->report = (sp_check_report){count, (size_t)r->counts[SP_SEVERITY_ERROR], list};
   write_text(r);
+  sp_text_make_harmless(&r->text);
   write_json(r);
   r->report.text = sp_text_string(&r->text);
   r->report.json = sp_text_string(&r->json);

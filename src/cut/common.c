@@ -139,10 +139,10 @@ void sp_add_signature(sp_editor *editor, const char *name, sp_cut_ends inputs,
 
 void sp_cut_note(const sp_cutter *c, bool is_warning, const char *format, ...) {
   if (!c->options->on_note || c->editor->status) return;
-  char message[2048];
   va_list args;
   va_start(args, format);
-  vsnprintf(message, sizeof message, format, args);
+  sp_status *note = sp_error_va(SP_UNKNOWN, format, args); // Which escapes control characters.
   va_end(args);
-  c->options->on_note(c->options->on_note_context, is_warning, message);
+  c->options->on_note(c->options->on_note_context, is_warning, sp_status_message(note));
+  sp_status_free(note);
 }

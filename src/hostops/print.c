@@ -6,11 +6,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/map.h"
 #include "base/numbers.h"
+#include "base/quote.h"
 #include "hostops/strings.h"
 #include "hostops/tables.h"
+#include "io/file.h"
 #include "io/output.h"
 #include "runtime/paths.h"
 
@@ -127,11 +130,25 @@ static bool write_line(FILE *stream, sp_bytes line, sp_bytes end) {
   return written;
 }
 
+// Nobody listening is no reason to stop a model.
+static sp_status *show_line(FILE *stream, sp_bytes line, sp_bytes end) {
+  sp_text text = {0};
+  sp_text_append_harmless(&text, line);
+  sp_text_append_harmless(&text, end);
+  sp_status *status = sp_text_check(&text);
+  if (!status) write_line(stream, (sp_bytes){text.data, text.size}, sp_bytes_of(""));
+  sp_text_free(&text);
+  return status;
+}
+
 static sp_status *append_to_file(const sp_host_call *call, const char *name, sp_bytes line,
                                  sp_arena *arena) {
   const char *path;
   SP_TRY(sp_path_to_write(call->context->runtime, sp_bytes_of(name), arena, &path));
   SP_TRY(sp_make_folders_for(path));
+  if (!access(path, F_OK) && !sp_is_file(path))
+    return sp_error(SP_FAILED_PRECONDITION, "cannot write %s: it is a folder, pipe or device",
+                    path);
   FILE *file = fopen(path, "ae");
   if (!file) return sp_errno_error(errno, "cannot open %s", path);
   bool written = write_line(file, line, sp_attr_bytes(call->node, "end"));
@@ -154,9 +171,7 @@ static sp_status *print_v2(sp_host_call *call) {
     return sp_error(SP_INVALID_ARGUMENT,
                     "output_stream must be stdout, stderr, log(LEVEL) or file://PATH, not '%s'",
                     name);
-  // Nobody listening is no reason to stop a model.
-  write_line(is_stdout ? stdout : stderr, line, sp_attr_bytes(call->node, "end"));
-  return NULL;
+  return show_line(is_stdout ? stdout : stderr, line, sp_attr_bytes(call->node, "end"));
 }
 
 // ---- Print, which shows the first elements ----
@@ -233,8 +248,7 @@ static sp_status *print_data(sp_host_call *call, sp_text *text) {
     sp_text_append(text, "]", 1);
   }
   SP_TRY(sp_text_check(text));
-  write_line(stderr, (sp_bytes){text->data, text->size}, sp_bytes_of("\n"));
-  return NULL;
+  return show_line(stderr, (sp_bytes){text->data, text->size}, sp_bytes_of("\n"));
 }
 
 static sp_status *print(sp_host_call *call) {

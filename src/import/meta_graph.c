@@ -4,6 +4,7 @@
 
 #include "import/signatures.h"
 #include "io/file.h"
+#include "io/path.h"
 #include "proto/decode.h"
 
 // An op to run may be given as one of its tensors.
@@ -59,19 +60,9 @@ static sp_status *import_init_op(sp_model *model, const Sp__MetaGraphDef *meta) 
 
 // ---- Assets ----
 
-static bool stays_in_folder(const char *name) {
-  if (*name == '/') return false;
-  while (*name) {
-    size_t size = strcspn(name, "/");
-    if (size == 2 && !strncmp(name, "..", size)) return false;
-    name += size + (name[size] == '/');
-  }
-  return true;
-}
-
 static sp_status *import_asset(const Sp__AssetFileDef *def, const char *folder, sp_arena *arena,
                                sp_asset *out) {
-  if (!stays_in_folder(def->filename))
+  if (!sp_stays_in_folder(def->filename))
     return sp_error(SP_INVALID_ARGUMENT, "the asset '%s' lies outside the model's assets folder",
                     def->filename);
   out->tensor = sp_tensor_info_name(def->tensor_info);

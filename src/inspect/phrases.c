@@ -8,17 +8,8 @@
 
 // ---- Users' text ----
 
-// The size of the character at `text` if it is safe to show, else 0.
 static size_t harmless_size(const char *text) {
-  const uint8_t *c = (const uint8_t *)text;
-  if (*c < 0x80) return *c >= ' ' && *c != 0x7f;
-  size_t size = *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : 4;
-  if (strnlen(text, size) < size || !sp_is_utf8((sp_bytes){text, size})) return 0;
-  bool is_control = c[0] == 0xc2 && c[1] < 0xa0;
-  // U+2028 to U+202E and U+2066 to U+2069 break lines and turn text round.
-  bool reorders = c[0] == 0xe2 && ((c[1] == 0x80 && c[2] >= 0xa8 && c[2] <= 0xae) ||
-                                   (c[1] == 0x81 && c[2] >= 0xa6 && c[2] <= 0xa9));
-  return is_control || reorders ? 0 : size;
+  return sp_harmless_size((sp_bytes){text, strnlen(text, 4)});
 }
 
 // Each character of `quoted` gets a backslash.

@@ -69,6 +69,20 @@ static sp_status *find_saved_model_variables(const char *folder, sp_arena *arena
                   folder);
 }
 
+// An absolute name may be of a subfolder's checkpoint. Otherwise *out is NULL.
+static sp_status *find_below(const char *folder, const char *named, sp_arena *arena,
+                             const char **out) {
+  *out = NULL;
+  if (*named != '/') return NULL;
+  SP_TRY(sp_real_path(folder, arena, &folder));
+  const char *real;
+  sp_status *status = sp_confine_path((sp_path_list){&folder, 1, 1}, named, arena, &real);
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
+  if (!status && strcmp(real, folder) != 0) *out = real;
+  sp_status_free(status);
+  return NULL;
+}
+
 sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena, const char **out) {
   const char *path = sp_arena_format(arena, "%s/checkpoint", folder);
   if (!path) return sp_out_of_memory();
@@ -79,11 +93,16 @@ sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena, const 
   if (!*named) return sp_error(SP_DATA_LOSS, "%s names no checkpoint", path);
 
   // A folder that was copied here may still name the place where it was written.
-  bool is_absolute = *named == '/' || strstr(named, "://");
-  const char *here =
-      sp_arena_format(arena, "%s/%s", folder, is_absolute ? sp_base_name(named) : named);
-  const char *index = here ? sp_arena_format(arena, "%s.index", here) : NULL;
+  bool stays = sp_stays_in_folder(named) && !strstr(named, "://");
+  *out = sp_arena_format(arena, "%s/%s", folder, stays ? named : sp_base_name(named));
+  const char *index = *out ? sp_arena_format(arena, "%s.index", *out) : NULL;
   if (!index) return sp_out_of_memory();
-  *out = is_absolute && !sp_is_file(index) ? named : here;
-  return NULL;
+  if (stays || sp_is_file(index)) return NULL;
+  SP_TRY(find_below(folder, named, arena, out));
+  if (*out) return NULL;
+  return sp_error(
+      SP_PERMISSION_DENIED,
+      "%s names '%s', which is outside its folder; if you mean that checkpoint, restore "
+      "it by that name",
+      path, named);
 }

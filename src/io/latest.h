@@ -7,6 +7,6 @@
 SP_MUST_USE sp_status *sp_set_latest_checkpoint(const char *prefix);
 
 // The prefix that a local folder stands for: its latest checkpoint, or a SavedModel's variables.
-// It may be a URL. NOT_FOUND if there is neither.
+// NOT_FOUND if there is neither. PERMISSION_DENIED if the file names one outside the folder.
 SP_MUST_USE sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena,
                                                  const char **out);

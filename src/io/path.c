@@ -19,6 +19,16 @@ const char *sp_folder_name(const char *path, sp_arena *arena) {
   return size ? sp_arena_string(arena, path, size > 1 ? size - 1 : size) : ".";
 }
 
+bool sp_stays_in_folder(const char *name) {
+  if (*name == '/') return false;
+  while (*name) {
+    size_t size = strcspn(name, "/");
+    if (size == 2 && !strncmp(name, "..", size)) return false;
+    name += size + (name[size] == '/');
+  }
+  return true;
+}
+
 // ---- URLs ----
 
 // The size of "gs://" in a URL; 0 in a plain path.
@@ -217,6 +227,8 @@ sp_status *sp_confine_path(sp_path_list folders, const char *path, sp_arena *are
     return NULL;
   }
   sp_status_free(status);
-  return sp_error(SP_PERMISSION_DENIED, "the model may not read %s, which does not lead into %s%s",
+  return sp_error(SP_PERMISSION_DENIED,
+                  "the model may not read %s, which does not lead into %s%s; to let it, name a "
+                  "folder with --allow-read DIR (readable_folders in the C API)",
                   path, folders.items[0], folders.count > 1 ? " or its other folders" : "");
 }

@@ -30,6 +30,9 @@ SP_MUST_USE sp_status *sp_real_path(const char *path, sp_arena *arena, const cha
 SP_MUST_USE sp_status *sp_confine_path(sp_path_list folders, const char *path, sp_arena *arena,
                                        const char **out);
 
+// Whether a name from a file is relative, and has no ".." part.
+bool sp_stays_in_folder(const char *name);
+
 // What follows the last slash.
 const char *sp_base_name(const char *path);
 // What precedes it, or "." or "/". NULL when memory runs out.

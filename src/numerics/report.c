@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json/writer.h"
+#include "base/quote.h"
 #include "numerics/comparison.h"
 #include "numerics/diff.h"
 #include "runtime/runtime.h"
@@ -245,6 +246,7 @@ sp_status *sp_report_comparison(sp_runtime *runtime, bool *parted, sp_text *text
   if (!status) {
     *parted = c->parting.locus.node;
     print_text(c, fetches, variables, text);
+    sp_text_make_harmless(text);
     write_json(c, fetches, variables, &(sp_json){json});
   }
   pthread_mutex_unlock(&c->mutex);

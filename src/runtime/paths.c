@@ -92,16 +92,20 @@ static sp_status *local_path_to_write(const sp_runtime *runtime, sp_bytes name, 
   return sp_error(SP_PERMISSION_DENIED, "the model may not write %s, or any other file", *out);
 }
 
-static sp_status *check_writable(const sp_runtime *runtime, const char *real) {
+// Shells and other tools run what they find in hidden files, and the folder may well be a home.
+static sp_status *check_writable(const sp_runtime *runtime, const char *real, bool may_be_hidden) {
+  const char *problem = "; to let it, name a folder above that";
   for (int i = 0; i < runtime->writable_folders.count; i++) {
     const char *folder = runtime->writable_folders.items[i];
     size_t size = folder[1] ? strlen(folder) : 0;
-    if (!strncmp(real, folder, size) && real[size] == '/') return NULL;
+    if (strncmp(real, folder, size) != 0 || real[size] != '/') continue;
+    if (may_be_hidden || !strstr(real + size, "/.")) return NULL;
+    problem = ", which is hidden; it can write in a hidden folder only if you name that";
   }
   return sp_error(SP_PERMISSION_DENIED,
-                  "the graph may not write %s; to let it, name a folder above that with "
+                  "the graph may not write %s%s with "
                   "--allow-write DIR (writable_folders in the C API)",
-                  real);
+                  real, problem);
 }
 
 sp_status *sp_path_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
@@ -109,7 +113,7 @@ sp_status *sp_path_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *
   const char *path;
   SP_TRY(local_path_to_write(runtime, name, arena, &path));
   SP_TRY(sp_real_path(path, arena, &path));
-  SP_TRY(check_writable(runtime, path));
+  SP_TRY(check_writable(runtime, path, false));
   *out = path;
   return NULL;
 }
@@ -123,7 +127,7 @@ sp_status *sp_prefix_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena
   SP_TRY(sp_real_path(folder, arena, &folder));
   path = sp_arena_format(arena, "%s/%s", folder[1] ? folder : "", sp_base_name(path));
   if (!path) return sp_out_of_memory();
-  SP_TRY(check_writable(runtime, path));
+  SP_TRY(check_writable(runtime, path, true));
   *out = path;
   return NULL;
 }

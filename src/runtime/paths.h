@@ -20,10 +20,11 @@ SP_MUST_USE sp_status *sp_matching_files(const sp_runtime *runtime, sp_bytes pat
                                          sp_arena *arena, sp_path_list *out);
 
 // The real path of a file, which need not exist; io/output.h writes it and makes its folders.
-// PERMISSION_DENIED unless it lies inside a writable folder.
+// PERMISSION_DENIED unless it lies inside a writable folder, with no hidden name below that.
 SP_MUST_USE sp_status *sp_path_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                                         const char **out);
-// The same for the start of several files' names, such as a checkpoint's prefix. Only its folder is
-// resolved, so open those files without following a symbolic link, as io/output.h does.
+// The same for the start of several files' names, such as a checkpoint's prefix. It may be hidden.
+// Only its folder is resolved, so open those files without following a symbolic link, as
+// io/output.h does.
 SP_MUST_USE sp_status *sp_prefix_to_write(const sp_runtime *runtime, sp_bytes name, sp_arena *arena,
                                           const char **out);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/quote.h"
 #include "runtime/explain/grid.h"
 
 enum { MOST_NAME_BYTES = 160 };
@@ -38,9 +39,10 @@ static void put_name(const char *name, sp_text *out) {
   if (!name) name = "(the cluster)";
   size_t size = strlen(name), skipped = size > MOST_NAME_BYTES ? size - MOST_NAME_BYTES : 0;
   if (skipped) sp_text_format(out, "...");
-  for (const char *c = name + skipped; *c; c++) {
-    if ((unsigned char)*c < ' ' || *c == '\x7f') sp_text_format(out, "\\x%02x", *c);
-    else sp_text_append(out, c, 1);
+  for (size_t at = skipped, harmless; at < size; at += harmless ? harmless : 1) {
+    harmless = sp_harmless_size((sp_bytes){name + at, size - at});
+    if (harmless) sp_text_append(out, name + at, harmless);
+    else sp_text_format(out, "\\x%02x", (uint8_t)name[at]);
   }
 }
 
