@@ -7,6 +7,8 @@
 
 // ---- Zip ----
 
+enum { MOST_CURSORS = 1 << 18 };
+
 typedef struct {
   sp_dataset base;
   sp_dataset **inputs;
@@ -68,7 +70,7 @@ static sp_status *zip_op(sp_host_call *call) {
   zip->inputs = SP_NEW(&zip->base.arena, sp_dataset *, zip->count);
   if (!zip->inputs) return sp_out_of_memory();
   zip->base.cardinality = SP_INFINITE;
-  int64_t width = 0;
+  int64_t width = 0, cursors = 0;
   for (int i = 0; i < zip->count; i++) {
     SP_TRY(sp_dataset_in(call->inputs[i], &zip->inputs[i]));
     SP_TRY(sp_dataset_hold(&zip->base, &zip->inputs[i]->object));
@@ -76,7 +78,13 @@ static sp_status *zip_op(sp_host_call *call) {
     bool agrees = !i || zip->base.batch_size == zip->inputs[i]->batch_size;
     zip->base.batch_size = agrees ? zip->inputs[i]->batch_size : 0;
     width += zip->inputs[i]->structure.width;
+    cursors += 1 + zip->inputs[i]->inner_cursors;
   }
+  // Zipping a dataset with itself, again and again, doubles them each time.
+  if (cursors > MOST_CURSORS)
+    return sp_error(SP_RESOURCE_EXHAUSTED, "it would read more than %d datasets at once",
+                    MOST_CURSORS);
+  zip->base.inner_cursors = (int)cursors;
 
   sp_structure *all = &zip->base.structure;
   SP_TRY(sp_structure_create(&zip->base.arena, width, all));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/stack.h"
 #include "data/compose.h"
 
 static sp_status *too_deep(void) {
@@ -82,6 +83,8 @@ sp_status *sp_dataset_hold(sp_dataset *dataset, sp_object *object) {
   SP_TRY(nest_around(object, &dataset->object.depth));
   if (object && object->class == &sp_dataset_class) {
     const sp_dataset *part = (sp_dataset *)object;
+    if (dataset->inner_cursors <= part->inner_cursors)
+      dataset->inner_cursors = part->inner_cursors + 1;
     dataset->reads_files |= part->reads_files;
     dataset->takes_seeds |= part->takes_seeds;
     dataset->has_effects |= part->has_effects;
@@ -151,6 +154,7 @@ static sp_status *open_at(int depth, sp_data_session *session, sp_dataset *datas
                           sp_cursor **out) {
   // A function can return a dataset of any depth, so the depth of datasets is no bound on this.
   if (depth > SP_MAX_DATA_DEPTH) return too_deep();
+  SP_TRY(sp_check_stack());
   const sp_dataset_kind *kind = dataset->kind;
   size_t incoming = dataset->input ? (size_t)dataset->input->structure.width : 0;
   sp_cursor *cursor = calloc(1, kind->cursor_size + incoming * sizeof(sp_tensor *));
@@ -210,6 +214,7 @@ static sp_status *disguise_out_of_range(sp_status *status) {
 sp_status *sp_cursor_next(sp_cursor *cursor, const sp_context *context, sp_tensor **element) {
   if (cursor->ended) return NULL;
   if (sp_is_cancelled(context->cancel)) return sp_cancel_check(context->cancel);
+  SP_TRY(sp_check_stack());
   sp_status *status = cursor->dataset->kind->next(cursor, context, element);
   if (status) {
     sp_tensor_release_all(element, sp_cursor_width(cursor));

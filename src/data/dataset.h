@@ -34,6 +34,7 @@ struct sp_dataset {
   int64_t cardinality;
   sp_dataset *input;  // The first, if it has any.
   int64_t batch_size; // Of the batching step that made its elements; 0 if that is not known.
+  int inner_cursors;  // How many a cursor over it keeps open below itself, as far as is known.
   // A dataset inherits these three from those that it holds.
   bool reads_files;
   bool takes_seeds; // Beginning a pass changes the order of the next one.

@@ -132,7 +132,7 @@ static sp_status *join_rows(const task *first, task_tensor *pick, int index, int
     const char *source = pick(t, index, &start)->data;
     memcpy(data + (size_t)filled * size, source + (size_t)start * size, (size_t)t->rows * size);
   }
-  for (; filled < rows; filled++) memcpy(data + (size_t)filled * size, data, size);
+  for (; size && filled < rows; filled++) memcpy(data + (size_t)filled * size, data, size);
   return sp_tensor_adopt_elements(*out);
 }
 

@@ -99,7 +99,7 @@ static int64_t stitched_length(sp_builder *b, sp_value indices) {
   for (int64_t i = 0, count = known ? known->type.dims[0] : 0; i < count; i++) {
     int64_t index = sp_tensor_int(known, i);
     if (!sp_require(b, index >= 0, "the index %" PRId64 " is negative", index)) return 0;
-    length = sp_max_i64(length, index + 1);
+    length = sp_max_i64(length, sp_saturating_add(index, 1));
   }
   return length;
 }

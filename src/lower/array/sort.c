@@ -77,7 +77,7 @@ static sp_value kth_element(sp_builder *b, sp_value x, int64_t k, bool largest) 
 }
 
 static void lower_nth_element(sp_builder *b, sp_call *call) {
-  int64_t k = sp_int_input(call, 1) + 1;
+  int64_t k = sp_saturating_add(sp_int_input(call, 1), 1);
   sp_set_output(call, 0, kth_element(b, sp_input(call, 0), k, sp_attr_bool(call->node, "reverse")));
 }
 

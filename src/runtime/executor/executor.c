@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/recycle.h"
+#include "base/stack.h"
 #include "runtime/absent.h"
 #include "runtime/channels.h"
 #include "runtime/executor/eager.h"
@@ -280,6 +281,7 @@ sp_status *sp_run_graph_unfetched(const sp_context *context, const sp_graph *gra
                                   sp_tensor *const *arguments, int argument_count,
                                   sp_tensor **results) {
   SP_TRY(check_arguments(graph, arguments, argument_count));
+  SP_TRY(sp_check_stack());
   SP_TRY(sp_cancel_check(context->cancel));
   sp_host_plan *plan = graph->host_plan;
   void *state = sp_block_alloc(state_bytes(plan));
