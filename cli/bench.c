@@ -42,7 +42,7 @@ static bool get_ready(setup *s, figures *f) {
   bool uses_batch;
   if (!made_up_name_inputs(s) || !setup_start_session(s) || !made_up_fill_inputs(s, &uses_batch))
     return false;
-  if (uses_batch) f->batch = s->options.batch ? s->options.batch : 1;
+  if (uses_batch) f->batch = s->options.batch_size ? s->options.batch_size : 1;
   return run_inits(s);
 }
 
@@ -107,7 +107,7 @@ static void print_json(const run_options *o, const figures *f) {
   printf("  \"compilations\": %" PRId64 ",\n", f->timed_compilations);
   printf("  \"seconds\": %.9f,\n", (double)f->elapsed / 1e9);
   printf("  \"steps_per_second\": %.9g,\n", steps_per_second(f));
-  if (f->batch) printf("  \"batch\": %" PRId64 ",\n", f->batch);
+  if (f->batch) printf("  \"batch_size\": %" PRId64 ",\n", f->batch);
   printf("  \"latency_ms\": {\"mean\": %.6f, \"min\": %.6f", mean_of(&f->timed) / 1e6,
          (double)f->timed.least / 1e6);
   for (int i = 0; percentiles[i].name; i++)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common_flags.h"
 #include "feeds.h"
-#include "flags.h"
 #include "paths.h"
 #include "report.h"
 #include "softpod/tools.h"
@@ -29,26 +29,31 @@ typedef struct {
 } command;
 
 typedef struct {
-  flag rows[13];
+  flag rows[24];
 } flag_table;
 
 static flag_table flags_of(command *c) {
   run_options *o = &c->run;
   return (flag_table){{
-      {"tpu", "KIND", "fit each core's memory to v2, v3, v4, v5e, v5p or v6e", .text = &c->tpu},
+      FLAG_GROUP("What is checked"),
+      {"signature", "NAME", "only this signature", .text = &o->signature},
+      {"fetch", "TENSOR", "only what this needs; repeatable", .list = &o->fetches},
+      {"target", "NODE", "the same for a node; repeatable", .list = &o->targets},
+      TAGS_FLAG(&o->tags),
+      MAP_PATH_FLAG(&o->path_mappings),
+      {"tpu", "v2|v3|v4|v5e|v5p|v6e", "each core's memory must fit this generation",
+       .text = &c->tpu},
+
+      FLAG_GROUP("Inputs"),
       {"shape", "NAME=2,3", "the shape of an input; repeatable", .list = &c->shapes,
        .is_pair = true},
       {"feeds", "FILE.npz", "inputs, of which only the shapes count", .text = &o->feeds},
       {"feed", "NAME=VALUE", "one such input, as for 'softpod run'; repeatable",
        .list = &o->typed_feeds, .is_pair = true},
-      {"batch", "N", "the sizes that are still unknown (default 8)", .number = &o->batch, 1,
-       INT_MAX},
-      {"signature", "NAME", "check only this signature", .text = &o->signature},
-      {"fetch", "TENSOR", "check only what this needs; repeatable", .list = &o->fetches},
-      {"target", "NODE", "the same for a node; repeatable", .list = &o->targets},
-      {"tags", "A,B", "which meta graph of a SavedModel", .text = &o->tags},
-      {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
-       .list = &o->path_mappings, .is_pair = true},
+      {"batch-size", "N", "the sizes that are still unknown (default: 8)", .number = &o->batch_size,
+       1, INT_MAX},
+
+      FLAG_GROUP("Results"),
       {"json", "", "print the findings as JSON", .is_given = &o->json},
       {NULL},
   }};
@@ -58,8 +63,7 @@ static void print_help(void) {
   puts("Usage: softpod check MODEL [flags]\n\n"
        "Lists what a TPU's compiler would refuse or treat differently, and exits with 1\n"
        "if there are errors. A model with no TPU cluster is checked as if it were one.\n"
-       "It needs no weights. The rules come from TensorFlow's source, not from a TPU.\n\n"
-       "Flags:");
+       "It needs no weights. The rules come from TensorFlow's source, not from a TPU.");
   flags_print(flags_of(&(command){0}).rows);
   puts("\nExamples:\n"
        "  softpod check saved_model --shape images=128,224,224,3 --tpu v4\n"
@@ -140,7 +144,7 @@ static bool check(command *c) {
                               .inputs = (const char *const *)c->names,
                               .input_specs = c->specs,
                               .input_count = c->shapes.count + c->feeds.count,
-                              .batch_size = o->batch,
+                              .batch_size = o->batch_size,
                               .tpu = c->tpu};
   sp_check_report *found;
   if (!succeeded(sp_model_check(c->model, &options, &found))) return false;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common_flags.h"
 #include "cut.h"
 #include "paths.h"
 #include "report.h"
@@ -16,24 +17,27 @@ typedef struct {
 } convert_flags;
 
 typedef struct {
-  flag rows[16];
+  flag rows[24];
 } flag_table;
 
 static flag_table flags_of(convert_flags *f) {
   return (flag_table){{
-      {"out", "PATH", "where the result goes", .text = &f->out},
-      {"format", "KIND", "saved_model, meta, graph or frozen (default: by PATH)",
+      FLAG_GROUP("The result"),
+      {"out", "PATH", "where it goes", .text = &f->out},
+      {"format", "saved_model|meta|graph|frozen", "what it is (default: by PATH)",
        .text = &f->format},
-      {"tags", "A,B", "which meta graph of a SavedModel", .text = &f->tags},
-      {"signature", "NAME", "keep only what this signature needs", .text = &f->signature},
+      {"float32", "", "turn bfloat16 into float32", .is_given = &f->float32},
+      {"force", "", "replace what is at PATH", .is_given = &f->force},
+
+      FLAG_GROUP("What is converted"),
+      {"signature", "NAME", "only what this signature needs", .text = &f->signature},
+      TAGS_FLAG(&f->tags),
       {"restore", "PREFIX", "take variables from a checkpoint, or a folder's latest",
        .text = &f->restore},
       {"init", "NODE", "run it to set variables, in order; repeatable", .list = &f->inits},
+      MAP_PATH_FLAG(&f->path_mappings),
+
       CUT_FLAGS(&f->cut),
-      {"float32", "", "turn bfloat16 into float32", .is_given = &f->float32},
-      {"force", "", "replace what is at PATH", .is_given = &f->force},
-      {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
-       .list = &f->path_mappings, .is_pair = true},
       {NULL},
   }};
 }
@@ -41,8 +45,7 @@ static flag_table flags_of(convert_flags *f) {
 static void print_help(void) {
   puts("Usage: softpod convert MODEL --out PATH [flags]\n\n"
        "Writes a model that stock TensorFlow runs without a TPU. MODEL is as for\n"
-       "'softpod run', and is never changed.\n\n"
-       "Flags:");
+       "'softpod run', and is never changed.");
   flags_print(flags_of(&(convert_flags){0}).rows);
   puts("\nNAME.meta is a MetaGraphDef. NAME.pb is a GraphDef, frozen if NAME has 'frozen'\n"
        "in it. Any other PATH is a SavedModel folder with the tag 'serve'.\n\n"

@@ -12,12 +12,13 @@ typedef struct {
 // Rows for a table of flags.
 // clang-format off
 #define CUT_FLAGS(cut)                                                                             \
-  {"outputs", "KEY=TENSOR", "cut out one replica's pass up to these tensors",                      \
+  FLAG_GROUP("Inference out of a training graph"),                                                 \
+  {"outputs", "KEY=TENSOR", "cut out one replica's pass up to here; repeatable",                   \
    .list = &(cut)->outputs},                                                                       \
-  {"inputs", "KEY=TENSOR", "where that pass begins (default: at its data)",                        \
+  {"inputs", "KEY=TENSOR", "where it begins (default: at its data); repeatable",                   \
    .list = &(cut)->inputs},                                                                        \
   {"remove-dropout", "", "take dropout out of that pass", .is_given = &(cut)->remove_dropout},     \
-  {"moving-averages", "", "make its batch normalisation use them",                                 \
+  {"moving-averages", "", "use them in its batch normalisation",                                   \
    .is_given = &(cut)->moving_averages}
 // clang-format on
 

@@ -102,5 +102,7 @@ bool feeds_read(const run_options *options, npz_arrays *out) {
     ok = copy ? add_feed(out, copy, false) : FAIL_NO_MEMORY();
     free(copy);
   }
-  return ok && (!options->made_up || add_made_up(out, options->made_up));
+  for (size_t i = 0; ok && i < options->made_up.count; i++)
+    ok = add_made_up(out, options->made_up.items[i]);
+  return ok;
 }

@@ -8,7 +8,7 @@
 
 #include "report.h"
 
-enum { HELP_COLUMN = 22 };
+enum { HELP_COLUMN = 23 };
 
 bool is_help_flag(const char *word) { return !strcmp(word, "--help") || !strcmp(word, "-h"); }
 
@@ -18,13 +18,21 @@ bool flags_ask_for_help(char *const *words) {
   return false;
 }
 
+static bool is_joiner(char c) { return c == '-' || c == '_'; }
+
+bool flag_is_named_by(const char *name, const char *word) {
+  if (!*name || strncmp(word, "--", 2) != 0) return false;
+  for (word += 2; *name; name++, word++)
+    if (*word != *name && !(is_joiner(*word) && is_joiner(*name))) return false;
+  return !*word || *word == '=';
+}
+
 static const flag *find_flag(const flag *flags, const char *word) {
   size_t dashes = strspn(word, "-");
   suggestion guess = {word + dashes, strcspn(word + dashes, "=")};
   for (const flag *f = flags; f->name; f++) {
-    if (dashes == 2 && strlen(f->name) == guess.size && !strncmp(f->name, guess.word, guess.size))
-      return f;
-    suggestion_consider(&guess, f->name);
+    if (flag_is_named_by(f->name, word)) return f;
+    if (*f->name) suggestion_consider(&guess, f->name);
   }
   int size = (int)(dashes + guess.size);
   if (guess.best) report(SP_OK, "unknown flag %.*s; did you mean --%s?", size, word, guess.best);
@@ -82,9 +90,13 @@ bool flags_parse(const flag *flags, char *const *words, name_list *operands) {
 
 void flags_print(const flag *flags) {
   for (const flag *f = flags; f->name; f++) {
-    if (!f->help) continue;
-    int width = printf(f->implied ? "  --%s[=%s]" : "  --%s %s", f->name, f->value_name);
-    if (width >= HELP_COLUMN) {
+    if (!*f->name) {
+      if (f[1].name && *f[1].name) printf("\n%s:\n", f->help);
+      continue;
+    }
+    int width = printf("  --%s", f->name);
+    if (!f->is_given) width += printf(f->implied ? "[=%s]" : " %s", f->value_name);
+    if (width + 2 > HELP_COLUMN) {
       putchar('\n');
       width = 0;
     }

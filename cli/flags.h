@@ -1,4 +1,5 @@
-// A command's flags as one table, which drives both parsing and --help.
+// A command's flags as one table, which drives both parsing and --help. The man page and the
+// shells' completion are made from --help: after changing a table, run `make share`.
 #pragma once
 
 #include <stdint.h>
@@ -9,8 +10,9 @@
 // every value; otherwise the last one wins.
 typedef struct {
   const char *name; // Without the dashes. NULL ends a table.
+  // "a|b" lists the choices. The shells complete FILE, FILE.EXT, DIR, PATH, PREFIX and MODEL.
   const char *value_name;
-  const char *help; // NULL leaves it out of the list.
+  const char *help;
   const char **text;
   name_list *list;
   int64_t *number;
@@ -21,9 +23,15 @@ typedef struct {
   bool is_pair;        // Its value has an equals sign, with something before it.
 } flag;
 
+// A row that starts a group in --help.
+#define FLAG_GROUP(title)                                                                          \
+  { "", .help = (title) }
+
 bool is_help_flag(const char *word);
 // Whether --help or -h comes before any "--". `words` ends with NULL.
 bool flags_ask_for_help(char *const *words);
+// Whether `word` is "--name" or "--name=...". In the name, '-' and '_' stand for each other.
+bool flag_is_named_by(const char *name, const char *word);
 // Reads "--name value" and "--name=value". Other words, and all after "--", are operands.
 bool flags_parse(const flag *flags, char *const *words, name_list *operands);
 void flags_print(const flag *flags);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "flags.h"
+#include "common_flags.h"
 #include "output_file.h"
 #include "paths.h"
 #include "report.h"
@@ -63,17 +63,21 @@ static bool inspect(const inspect_options *o) {
 int inspect_main(char *const *words) {
   inspect_options o = {0};
   const flag flags[] = {
-      {"json", NULL, "print everything, for scripts", .is_given = &o.json},
-      {"html", "FILE", "also write a page that draws the pod", .text = &o.html},
-      {"tags", "A,B", "only this meta graph of a SavedModel", .text = &o.common.tags},
-      {"map-path", "URL=DIR", "a local folder for a URL; repeatable",
-       .list = &o.common.path_mappings, .is_pair = true},
+      FLAG_GROUP("What is described"),
+      {"tags", "A,B", "which meta graph (default: all of them)", .text = &o.common.tags},
+      MAP_PATH_FLAG(&o.common.path_mappings),
+      FLAG_GROUP("Results"),
+      {"json", "", "print everything as JSON, for scripts", .is_given = &o.json},
+      {"html", "FILE.html", "also write a page that draws the pod", .text = &o.html},
       {NULL},
   };
   if (flags_ask_for_help(words)) {
     puts("Usage: softpod inspect MODEL [flags]\n\n"
-         "Describes a model, and suggests how to run it. It needs no weights.\n");
+         "Describes a model, and suggests how to run it. It needs no weights.");
     flags_print(flags);
+    puts("\nExamples:\n"
+         "  softpod inspect saved_model\n"
+         "  softpod inspect model.ckpt.meta --html pod.html");
     return EXIT_SUCCESS;
   }
   name_list operands = {0};

@@ -87,7 +87,7 @@ static bool make_input(const char *key, sp_tensor_spec type, int64_t batch, bool
                 ? make_tensor(type.dtype, type.rank, dims, (size_t)count, out)
                 : FAIL(SP_RESOURCE_EXHAUSTED,
                        "a made-up input has at most %d elements, but '%s' would have %.0f; lower "
-                       "--batch, or give it with --feed",
+                       "--batch-size, or give it with --feed",
                        MOST_ELEMENTS, key, count);
   free(dims);
   if (ok) announce(key, *out);
@@ -109,13 +109,14 @@ static sp_tensor_spec type_of_feed(const setup *s, size_t index) {
 }
 
 bool made_up_fill_inputs(setup *s, bool *uses_batch) {
-  int64_t batch = s->options.batch ? s->options.batch : 1;
+  int64_t batch = s->options.batch_size ? s->options.batch_size : 1;
   *uses_batch = false;
   for (size_t i = 0; i < s->feeds.count; i++)
     if (!s->feeds.tensors[i] &&
         !make_input(s->feeds.keys[i], type_of_feed(s, i), batch, uses_batch, &s->feeds.tensors[i]))
       return false;
-  return *uses_batch || !s->options.batch || s->options.made_up ||
-         FAIL(SP_INVALID_ARGUMENT, "--batch sets the unknown sizes of inputs that are made up, and "
-                                   "there are none; leave it out");
+  return *uses_batch || !s->options.batch_size || s->options.made_up.count ||
+         FAIL(SP_INVALID_ARGUMENT,
+              "--batch-size sets the unknown sizes of inputs that are made up, and "
+              "there are none; leave it out");
 }

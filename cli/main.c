@@ -35,7 +35,7 @@ static const command commands[] = {
 };
 
 static void print_usage(FILE *stream) {
-  fputs("softpod runs TensorFlow TPU programs on CPUs.\n\n"
+  fputs("softpod runs TensorFlow TPU programs on CPUs or GPUs.\n\n"
         "Usage: softpod COMMAND [flags]\n"
         "       softpod --version\n\n"
         "Commands:\n",
@@ -43,6 +43,26 @@ static void print_usage(FILE *stream) {
   for (const command *c = commands; c->name; c++)
     fprintf(stream, "  %-9s%s\n", c->name, c->summary);
   fputs("\n'softpod COMMAND --help' lists a command's flags.\n", stream);
+}
+
+static void print_help(void) {
+  print_usage(stdout);
+  puts("In a flag's name, - and _ stand for each other. Its value may follow a space or\n"
+       "an equals sign.\n\n"
+       "Exit statuses:\n"
+       "  0    success\n"
+       "  1    a failure; for check, errors in the model; for diff, the ways part\n"
+       "  2    a mistake in the command line; for diff, any failure\n"
+       "  3    another host of the pod was lost\n"
+       "  130  stopped by Ctrl-C\n"
+       "  143  stopped by SIGTERM\n\n"
+       "Environment:\n"
+       "  SOFTPOD_MAX_ISA      portable, avx2 or avx512: the most that kernels may use\n"
+       "  SOFTPOD_CUDA_PLUGIN  the PJRT plugin for --engine cuda\n"
+       "  SOFTPOD_MPI_MODULE   the softpod-mpi.so to load under mpirun or srun\n"
+       "  SOFTPOD_LIBRARY_DIR  where the Python package finds libsoftpod.so\n"
+       "  XDG_CACHE_HOME       where PJRT engines keep programs (default: ~/.cache)\n"
+       "  TMPDIR               temporary files of diff and --check-numerics");
 }
 
 static int refuse_command(const char *word) {
@@ -64,7 +84,7 @@ static int dispatch(char *const *words) {
     if (!strcmp(words[0], c->name)) return c->main(words + 1);
     if (help && words[1] && !strcmp(words[1], c->name)) return c->main((char *[]){"--help", NULL});
   }
-  if (help) print_usage(stdout);
+  if (help) print_help();
   else if (!strcmp(words[0], "--version") || !strcmp(words[0], "version"))
     printf("softpod %s\n", sp_version());
   else return refuse_command(words[0]);

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "flags.h"
+#include "common_flags.h"
 #include "report.h"
 #include "softpod/tools.h"
 
 typedef struct {
-  flag rows[64];
+  flag rows[80];
 } flag_table;
 
 enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
@@ -18,78 +18,91 @@ enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT
 static flag_table all_flags(run_options *o) {
   run_way *way = o->command == FOR_DIFF ? &o->second : &o->way;
   return (flag_table){{
-      {"stablehlo", "", "write StableHLO, which is the only format", .is_given = &o->stablehlo,
-       .only_for = FOR_EXPORT},
-      {"out", "FILE.mlir", "save the programs instead of printing them", .text = &o->out,
-       .only_for = FOR_EXPORT},
-      {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
-      {"feed", "NAME=VALUE", "a number, list, string or .npy file; repeatable",
-       .list = &o->typed_feeds, .is_pair = true},
-      {"make-up", "A,B", "inputs to invent, where they are not fed", .text = &o->made_up},
+      FLAG_GROUP("What runs"),
+      {"signature", "NAME", "which signature of a SavedModel", .text = &o->signature},
+      TAGS_FLAG(&o->tags),
       {"init", "NODE", "run once before the steps, in order; repeatable", .list = &o->inits},
       {"target", "NODE", "run in each step for its effect; repeatable", .list = &o->targets},
       {"fetch", "TENSOR", "a result of each step; repeatable", .list = &o->fetches},
       {"final", "TENSOR", "a result fetched once, after the last step; repeatable",
        .list = &o->finals, .only_for = FOR_RUN | FOR_DIFF},
-      {"steps", "N", "how many steps to run (default 1)", .number = &o->steps, 0, INT64_MAX,
+      {"steps", "N", "how many steps to run (default: 1)", .number = &o->steps, 0, INT64_MAX,
        .only_for = FOR_RUN | FOR_DIFF | FOR_EXPORT},
       {"until-end", "", "run steps until the data ends", .is_given = &o->until_end,
        .only_for = FOR_RUN | FOR_DIFF | FOR_EXPORT},
-      {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out,
-       .only_for = FOR_RUN},
-      {"seconds", "S", "how long to time steps (default 3, without --steps)", .text = &o->seconds,
+
+      FLAG_GROUP("Timing"),
+      {"seconds", "S", "how long to time steps (default: 3, without --steps)", .text = &o->seconds,
        .only_for = FOR_BENCH},
       {"steps", "N", "how many steps to time, among all callers", .number = &o->steps, 1, INT64_MAX,
        .only_for = FOR_BENCH},
-      {"warmup", "N", "untimed steps for each caller (default 5)", .number = &o->warmup, 0, INT_MAX,
-       .only_for = FOR_BENCH},
-      {"callers", "N", "threads that run steps at once (default 1)", .number = &o->callers, 1,
+      {"warmup", "N", "untimed steps for each caller (default: 5)", .number = &o->warmup, 0,
+       INT_MAX, .only_for = FOR_BENCH},
+      {"callers", "N", "threads that run steps at once (default: 1)", .number = &o->callers, 1,
        MOST_CALLERS, .only_for = FOR_BENCH},
-      {"batch", "N", "the unknown sizes of made-up inputs (default 1)", .number = &o->batch, 1,
-       INT_MAX},
-      {"json", "", "print the figures as JSON", .is_given = &o->json, .only_for = FOR_BENCH},
-      {"signature", "NAME", "which signature of a SavedModel", .text = &o->signature},
-      {"tags", "A,B", "which meta graph of a SavedModel", .text = &o->tags},
-      CUT_FLAGS(&o->cut),
+
+      FLAG_GROUP("Comparing"),
+      {"base-engine", ENGINE_NAMES, "the first way's --engine", .text = &o->way.engine,
+       .only_for = FOR_DIFF},
+      {"base-precision", PRECISION_NAMES, "the first way's --precision",
+       .text = &o->way.precision_name, .only_for = FOR_DIFF},
+      {"base-disable", "A,B", "the first way's --disable; repeatable", .list = &o->way.disables,
+       .only_for = FOR_DIFF},
+      {"rtol", "X", "the relative tolerance (default: 1e-3)", .text = &o->rtol_text,
+       .only_for = FOR_DIFF},
+      {"atol", "X", "the absolute tolerance (default: 1e-4)", .text = &o->atol_text,
+       .only_for = FOR_DIFF},
+
+      FLAG_GROUP("Inputs"),
+      {"feeds", "FILE.npz", "inputs by tensor name, or by the signature's keys", .text = &o->feeds},
+      {"feed", "NAME=VALUE", "a number, list, string or .npy file; repeatable",
+       .list = &o->typed_feeds, .is_pair = true},
+      {"make-up", "A,B", "inputs to invent, where they are not fed; repeatable",
+       .list = &o->made_up},
+      {"batch-size", "N", "the unknown sizes of made-up inputs (default: 1)",
+       .number = &o->batch_size, 1, INT_MAX},
+
+      FLAG_GROUP("Results"),
+      {"out", "FILE.npz", "save the results instead of printing them", .text = &o->out,
+       .only_for = FOR_RUN},
+      {"stablehlo", "", "write StableHLO, which is the only format", .is_given = &o->stablehlo,
+       .only_for = FOR_EXPORT},
+      {"out", "FILE.mlir", "save the programs instead of printing them", .text = &o->out,
+       .only_for = FOR_EXPORT},
+      {"json", "", "print them as JSON", .is_given = &o->json, .only_for = FOR_BENCH | FOR_DIFF},
+
+      FLAG_GROUP("Checkpoints and files"),
       {"restore", "PREFIX", "load variables from a checkpoint, or a folder's latest",
        .text = &o->restore},
       {"save", "PREFIX", "save a checkpoint after the last step, or on Ctrl-C", .text = &o->save,
        .only_for = FOR_RUN},
       {"save-every", "N", "also save it after every N steps", .number = &o->save_every, 1,
        INT64_MAX, .only_for = FOR_RUN},
-      {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
-       .list = &o->path_mappings, .is_pair = true},
+      MAP_PATH_FLAG(&o->path_mappings),
       {"allow-write", "DIR", "let the graph write files there; repeatable",
        .list = &o->writable_folders},
-      {"cores", "N", "TPU cores (default: what the program needs, else 8)", .number = &o->cores, 1,
-       INT_MAX},
-      {"threads", "N", "threads that compute (default: one for each CPU)", .number = &o->threads, 1,
-       INT_MAX},
+
+      CUT_FLAGS(&o->cut),
+
+      FLAG_GROUP("The TPU system"),
+      CORES_FLAG(&o->cores, "what the program needs, else 8"),
+      THREADS_FLAG(&o->threads),
+      ENGINE_FLAG(&way->engine),
+      PRECISION_FLAG(&way->precision_name),
+      {"strict", "", "refuse what a TPU would; see 'softpod check'", .is_given = &o->strict},
+
+      FLAG_GROUP("Several hosts"),
       {"single-host", "", "under mpirun or srun, run alone and not as a pod",
        .is_given = &o->single_host},
-      {"host-timeout", "S", "seconds of silence that lose a host (default 30)",
+      {"host-timeout", "S", "seconds of silence that lose a host (default: 30)",
        .number = &o->host_timeout, 1, MOST_SECONDS, .only_for = FOR_RUN | FOR_BENCH},
       {"fixed-sum-order", "", "get the same bits on any number of hosts",
        .is_given = &o->fixed_sum_order},
-      {"engine", "NAME", "cpu (default), cuda, pjrt:PLUGIN.so or reference", .text = &way->engine},
-      {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
-       .text = &way->precision_name},
-      {"strict", "", "refuse what a TPU would; see 'softpod check'", .is_given = &o->strict},
-      {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &way->disables},
-      {"base-engine", "NAME", "the first way's --engine", .text = &o->way.engine,
-       .only_for = FOR_DIFF},
-      {"base-precision", "KIND", "the first way's --precision", .text = &o->way.precision_name,
-       .only_for = FOR_DIFF},
-      {"base-disable", "A,B", "the first way's --disable", .list = &o->way.disables,
-       .only_for = FOR_DIFF},
-      {"rtol", "X", "the relative tolerance (default 1e-3)", .text = &o->rtol_text,
-       .only_for = FOR_DIFF},
-      {"atol", "X", "the absolute tolerance (default 1e-4)", .text = &o->atol_text,
-       .only_for = FOR_DIFF},
-      {"json", "", "print the findings as JSON", .is_given = &o->json, .only_for = FOR_DIFF},
+
+      FLAG_GROUP("Looking inside"),
       {"check-numerics", "", "fail at the first node that makes a NaN",
        .is_given = &o->check_numerics, .only_for = FOR_RUN | FOR_BENCH},
-      {"profile", "VIEW", "print where the time went: top (default), all or steps",
+      {"profile", "top|all|steps", "print where the time went (default view: top)",
        .text = &o->profile_name, .implied = "top", .only_for = FOR_RUN | FOR_BENCH},
       {"trace", "FILE.json", "write a timeline of the steps, for Perfetto", .text = &o->trace,
        .only_for = FOR_RUN | FOR_BENCH},
@@ -97,11 +110,16 @@ static flag_table all_flags(run_options *o) {
        .text = &o->dump_ir, .implied = DUMP_TO_STDERR},
       {"explain-sharding", "", "print partitioned clusters' tiles, collectives and memory",
        .is_given = &o->explain_sharding},
-      {"dir", "MODEL", .text = &o->model, .only_for = FOR_RUN},
-      {"tag_set", "A,B", .text = &o->tags, .only_for = FOR_RUN},
-      {"signature_def", "NAME", .text = &o->signature, .only_for = FOR_RUN},
-      {"outdir", "DIR", .text = &o->outdir, .only_for = FOR_RUN},
-      {"overwrite", "", .is_given = &o->overwrite, .only_for = FOR_RUN},
+      {"disable", "A,B", "switch optimisations off, or 'all'; repeatable", .list = &way->disables},
+
+      FLAG_GROUP("As in saved_model_cli"),
+      {"dir", "MODEL", "the model", .text = &o->model, .only_for = FOR_RUN},
+      {"tag_set", "A,B", "the same as --tags", .text = &o->tags, .only_for = FOR_RUN},
+      {"signature_def", "NAME", "the same as --signature", .text = &o->signature,
+       .only_for = FOR_RUN},
+      {"outdir", "DIR", "save each result there, as KEY.npy", .text = &o->outdir,
+       .only_for = FOR_RUN},
+      {"overwrite", "", "replace such files", .is_given = &o->overwrite, .only_for = FOR_RUN},
       {NULL},
   }};
 }
@@ -117,14 +135,12 @@ static flag_table flags_of(run_options *o) {
 static void print_run_help(void) {
   puts("Usage: softpod run MODEL [flags]\n\n"
        "Runs a TensorFlow TPU program. MODEL is a GraphDef (.pb or .pbtxt), a\n"
-       "MetaGraphDef (.meta) or a SavedModel folder.\n\n"
-       "Flags:");
+       "MetaGraphDef (.meta), a SavedModel folder, or MLIR in the tf dialect.");
   flags_print(flags_of(&(run_options){FOR_RUN}).rows);
   puts("\nA tensor is NODE:INDEX, or NODE for NODE:0. The results are those of the last\n"
        "step. With no --signature, --fetch or --target, a SavedModel runs its\n"
        "serving_default signature, and a TPUEstimator graph trains.\n\n"
-       "saved_model_cli's --dir, --tag_set, --signature_def, --inputs, --outdir and\n"
-       "--overwrite work too, the --inputs only without --outputs.\n\n"
+       "Without --outputs, --inputs is saved_model_cli's: 'KEY=FILE;KEY=FILE[NAME]'.\n\n"
        "Examples:\n"
        "  softpod run saved_model --feeds inputs.npz --out outputs.npz\n"
        "  softpod run graph.pb --init init --target train --fetch loss --steps 1000");
@@ -133,13 +149,12 @@ static void print_run_help(void) {
 static void print_bench_help(void) {
   puts("Usage: softpod bench MODEL [flags]\n\n"
        "Runs one step again and again, and prints its latency and throughput. The first\n"
-       "step, which compiles, is shown apart. MODEL is as for 'softpod run'.\n\n"
-       "Flags:");
+       "step, which compiles, is shown apart. MODEL is as for 'softpod run'.");
   flags_print(flags_of(&(run_options){FOR_BENCH}).rows);
   puts("\nA signature's inputs that are not fed are made up: floats are random, integers\n"
        "are 0 and strings are empty.\n\n"
        "Examples:\n"
-       "  softpod bench saved_model --batch 8 --callers 4\n"
+       "  softpod bench saved_model --batch-size 8 --callers 4\n"
        "  softpod bench graph.pb --init init --target train --steps 100 --profile");
 }
 
@@ -147,8 +162,7 @@ static void print_diff_help(void) {
   puts("Usage: softpod diff MODEL [flags]\n\n"
        "Runs a model two ways, and names the first node where they part. The first way\n"
        "is that of 'softpod run'. The second differs from it by --engine, --precision\n"
-       "and --disable, and with none of them is the reference engine.\n\n"
-       "Flags:");
+       "and --disable, and with none of them is the reference engine.");
   flags_print(flags_of(&(run_options){FOR_DIFF}).rows);
   puts("\nFloats part if |a - b| > atol + rtol * max(|a|, |b|). The exit status is 0 if\n"
        "the ways agree, 1 if they part, and 2 if they could not be compared.\n\n"
@@ -160,13 +174,12 @@ static void print_diff_help(void) {
 static void print_export_help(void) {
   puts("Usage: softpod export MODEL --stablehlo [flags]\n\n"
        "Runs a step as 'softpod run' does, and writes each program that it launches as a\n"
-       "StableHLO module. Comments name the arguments and results.\n\n"
-       "Flags:");
+       "StableHLO module. Comments name the arguments and results.");
   flags_print(flags_of(&(run_options){FOR_EXPORT}).rows);
   puts("\nThe programs have the shapes of that step. A signature's inputs that are not fed\n"
        "are made up. The line '// -----' separates modules.\n\n"
        "Examples:\n"
-       "  softpod export saved_model --stablehlo --batch 8 --out model.mlir\n"
+       "  softpod export saved_model --stablehlo --batch-size 8 --out model.mlir\n"
        "  softpod export graph.pb --stablehlo --init init --target train");
 }
 
@@ -304,6 +317,7 @@ bool run_options_parse(run_command command, char *const *words, run_options *out
 void run_options_free(run_options *options) {
   cut_flags_free(&options->cut);
   free(options->typed_feeds.items);
+  free(options->made_up.items);
   free(options->path_mappings.items);
   free(options->writable_folders.items);
   free(options->inits.items);

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
   run_command command;
   const char *model, *tags, *signature, *restore, *save, *feeds, *inputs, *out, *outdir, *dump_ir;
-  const char *made_up;                  // Separated by commas.
+  name_list made_up;                    // Each item may be a list, separated by commas.
   name_list typed_feeds, path_mappings; // Each has an equals sign.
   name_list writable_folders;
   name_list inits;                    // In order, with repeats.
@@ -51,7 +51,7 @@ typedef struct {
 
   const char *seconds;
   int64_t nanoseconds; // The limit on bench's timed steps, which may be INT64_MAX.
-  int64_t warmup, callers, batch;
+  int64_t warmup, callers, batch_size;
   bool json;
 } run_options;
 

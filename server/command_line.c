@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/numbers.h"
-#include "cli/flags.h"
+#include "cli/common_flags.h"
 #include "cli/report.h"
 #include "server/limits.h"
 
@@ -54,30 +54,30 @@ typedef struct {
   const char *batching, *warm_up, *labels, *cors, *tensor_content, *health, *version;
 } switch_values;
 
-enum { MOST_FLAGS = 40 };
+enum { MOST_FLAGS = 56 };
 typedef struct {
   flag items[MOST_FLAGS];
 } flag_table;
 
-#define SWITCH(where) .value_name = "BOOL", .text = (where), .implied = "true"
+#define SWITCH(where) .value_name = "true|false", .text = (where), .implied = "true"
 
 static flag_table flags_of(sv_command_line *c, switch_values *s) {
   return (flag_table){{
+      FLAG_GROUP("Models"),
       {"model_name", "NAME", "the model's name in requests", .text = &c->model_name},
       {"model_base_path", "DIR", "a folder of versions", .text = &c->model_base_path},
       {"model_config_file", "FILE", "several models, with policies and labels",
        .text = &c->model_config_file},
-      {"saved_model_tags", "A,B", "which meta graph (default: the TPU's, if there is one)",
-       .text = &c->saved_model_tags},
-      {"map-path", "URL=DIR", "a local folder for a URL such as gs://bucket; repeatable",
-       .list = &c->path_mappings, .is_pair = true},
+      TAGS_FLAG(&c->saved_model_tags),
+      {"saved_model_tags", "A,B", "the same as --tags", .text = &c->saved_model_tags},
+      MAP_PATH_FLAG(&c->path_mappings),
 
-      {"host", "ADDRESS", "where to listen (default 127.0.0.1); 0.0.0.0 is everywhere",
-       .text = &c->host},
-      {"port", "PORT", "for gRPC (default 8500); 0 is off, and 'any' a free one", .text = &c->port},
-      {"rest_api_port", "PORT", "for REST (default 8501 with MODEL, else off)",
+      FLAG_GROUP("Listening"),
+      {"host", "ADDRESS", "where (default: 127.0.0.1); 0.0.0.0 is everywhere", .text = &c->host},
+      {"port", "PORT", "for gRPC (default: 8500); 0 is off, 'any' a free one", .text = &c->port},
+      {"rest_api_port", "PORT", "for REST (default: 8501 with MODEL, else off)",
        .text = &c->rest_api_port},
-      {"rest_api_timeout_in_ms", "MS", "the deadline of a REST call (default 30000)",
+      {"rest_api_timeout_in_ms", "MS", "the deadline of a REST call (default: 30000)",
        .number = &c->rest_timeout_ms, 0, INT32_MAX},
       {"rest_api_enable_cors_support", .help = "let pages from any site call it", SWITCH(&s->cors)},
       {"enable_serialization_as_tensor_content", .help = "gRPC replies with raw bytes",
@@ -85,56 +85,83 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
       {"monitoring_config_file", "FILE", "where Prometheus finds the metrics",
        .text = &c->monitoring_config_file},
 
-      {"cores", "N", "TPU cores (default 8)", .number = &c->cores, 1, 65536},
-      {"threads", "N", "threads that compute (default: one for each CPU)", .number = &c->threads, 1,
-       1024},
-      {"engine", "NAME", "cpu (default), cuda, pjrt:PLUGIN.so or reference", .text = &c->engine},
-      {"precision", "KIND", "float32 (default), or tpu: multiply in bfloat16",
-       .text = &c->precision},
+      FLAG_GROUP("The TPU system"),
+      CORES_FLAG(&c->cores, "8"),
+      THREADS_FLAG(&c->threads),
+      ENGINE_FLAG(&c->engine),
+      PRECISION_FLAG(&c->precision),
+
+      FLAG_GROUP("Batching"),
       {"enable_batching", .help = "run concurrent requests together", SWITCH(&s->batching)},
       {"batching_parameters_file", "FILE", "the sizes and timeout of batches",
        .text = &c->batching_parameters_file},
 
-      {"file_system_poll_wait_seconds", "S", "how often to look for versions (default 1); 0: once",
-       .number = &c->poll_seconds, 0, INT32_MAX},
-      {"model_config_file_poll_wait_seconds", "S", "how often to reread it (default 0: never)",
-       .number = &c->config_poll_seconds, 0, INT32_MAX},
+      FLAG_GROUP("Versions"),
+      {"file_system_poll_wait_seconds", "S",
+       "how often to look for versions (default: 1); 0 is once", .number = &c->poll_seconds, 0,
+       INT32_MAX},
+      {"model_config_file_poll_wait_seconds", "S",
+       "how often to reread that file (default: 0, never)", .number = &c->config_poll_seconds, 0,
+       INT32_MAX},
       {"allow_version_labels_for_unavailable_models",
        .help = "a new label may name a version that does not serve", SWITCH(&s->labels)},
-      {"enable_model_warmup", .help = "compile before a version serves (default true)",
+      {"enable_model_warmup", .help = "compile before a version serves (default: true)",
        SWITCH(&s->warm_up)},
-      {"num_request_iterations_for_warmup", "N", "how often to run each warm-up request",
+      {"num_request_iterations_for_warmup", "N", "runs of each warm-up request (default: 1)",
        .number = &c->warm_up_iterations, 0, INT32_MAX},
-      {"warmup_timeout_ms", "MS", "how long one may take (default: 5 minutes)",
+      {"warmup_timeout_ms", "MS", "how long one may take (default: 300000)",
        .number = &c->warm_up_timeout_ms, 1, INT32_MAX},
-      {"max_num_load_retries", "N", "further attempts on unchanged files (default 5)",
+      {"max_num_load_retries", "N", "further attempts on unchanged files (default: 5)",
        .number = &c->retries, 0, INT32_MAX},
-      {"load_retry_interval_micros", "US", "the time between them (default: a minute)",
+      {"load_retry_interval_micros", "US", "the time between them (default: 60000000)",
        .number = &c->retry_microseconds, 0, INT64_MAX / 4000},
 
-      {"max_connections", "N", "for each port", .number = &c->max_connections, 1, INT32_MAX},
-      {"max_body_bytes", "N", "of one request", .number = &c->max_body_bytes, 1, INT32_MAX},
-      {"max_buffered_bytes", "N", "of all requests on a port", .number = &c->max_buffered_bytes, 1,
-       INT64_MAX / 4},
-      {"max_queued_calls", "N", "for each model", .number = &c->max_queued_calls, 1, INT32_MAX},
-      {"client_timeout_ms", "MS", "how long a slow client may take",
+      FLAG_GROUP("Limits"),
+      {"max_connections", "N", "for each port (default: 4096)", .number = &c->max_connections, 1,
+       INT32_MAX},
+      {"max_body_bytes", "N", "of one request (default: 128 MiB)", .number = &c->max_body_bytes, 1,
+       INT32_MAX},
+      {"max_buffered_bytes", "N", "of all requests on a port (default: 1 GiB)",
+       .number = &c->max_buffered_bytes, 1, INT64_MAX / 4},
+      {"max_queued_calls", "N", "for each model (default: 256)", .number = &c->max_queued_calls, 1,
+       INT32_MAX},
+      {"client_timeout_ms", "MS", "how long a slow client may take (default: 60000)",
        .number = &c->client_timeout_ms, 1, INT32_MAX},
-      {"drain_seconds", "S", "how long requests may go on after SIGTERM (default 30)",
+      {"drain_seconds", "S", "how long requests may go on after SIGTERM (default: 30)",
        .number = &c->drain_seconds, 0, INT32_MAX},
-      {"enable_grpc_healthcheck_service", SWITCH(&s->health)}, // It is always on.
-      {"version", SWITCH(&s->version)},
+
+      FLAG_GROUP("Others of TensorFlow Serving's"),
+      {"enable_grpc_healthcheck_service", .help = "no effect: that service is always on",
+       SWITCH(&s->health)},
+      {"version", .help = "print softpod's version, and exit", SWITCH(&s->version)},
   }};
+}
+
+static void print_ignored_flags(void) {
+  enum { WIDTH = 80 };
+  putchar('\n');
+  int column = printf("These flags of TensorFlow Serving's are accepted, and ignored:");
+  for (int i = 0; i < SP_LENGTH(ignored); i++) {
+    bool fits = column + (int)(strlen(" --,") + strlen(ignored[i])) <= WIDTH;
+    putchar(fits ? ' ' : '\n');
+    column = (fits ? column + 1 : 0) +
+             printf("--%s%c", ignored[i], i + 1 < SP_LENGTH(ignored) ? ',' : '.');
+  }
+  putchar('\n');
 }
 
 void sv_print_usage(void) {
   puts("Usage: softpod serve MODEL [flags]\n"
        "       softpod serve --model_name=NAME --model_base_path=DIR [flags]\n"
        "       softpod serve --model_config_file=FILE [flags]\n\n"
-       "Serves SavedModels to TensorFlow Serving's REST and gRPC clients. MODEL is a SavedModel,\n"
-       "or a folder with one for each version.\n\n"
-       "Flags:");
+       "Serves SavedModels to TensorFlow Serving's REST and gRPC clients. MODEL is a\n"
+       "SavedModel, or a folder with one for each version.");
   flag_table flags = flags_of(&(sv_command_line){0}, &(switch_values){0});
   flags_print(flags.items);
+  print_ignored_flags();
+  puts("\nExamples:\n"
+       "  softpod serve saved_model\n"
+       "  softpod serve --model_name=cnn --model_base_path=models --rest_api_port=8501");
 }
 
 // ---- Spellings ----
@@ -142,29 +169,23 @@ void sv_print_usage(void) {
 static bool is_true(const char *word) { return !strcasecmp(word, "true") || !strcmp(word, "1"); }
 static bool is_false(const char *word) { return !strcasecmp(word, "false") || !strcmp(word, "0"); }
 
-static bool names_flag(const char *word, const char *name) {
-  size_t size = strlen(name);
-  return !strncmp(word, "--", 2) && !strncmp(word + 2, name, size) &&
-         (!word[2 + size] || word[2 + size] == '=');
-}
-
 static const flag *find_flag(const flag *flags, const char *word) {
-  while (flags->name && !names_flag(word, flags->name)) flags++;
+  while (flags->name && !flag_is_named_by(flags->name, word)) flags++;
   return flags->name ? flags : NULL;
 }
 
 static bool is_foreign(const char *word) {
   for (int i = 0; i < SP_LENGTH(ignored); i++)
-    if (names_flag(word, ignored[i])) return true;
+    if (flag_is_named_by(ignored[i], word)) return true;
   for (int i = 0; i < SP_LENGTH(refused); i++)
-    if (names_flag(word, refused[i].name)) return true;
+    if (flag_is_named_by(refused[i].name, word)) return true;
   return false;
 }
 
 static bool pass_over(const char *word, const char *value) {
   if (value && (!*value || is_false(value))) return true;
   for (int i = 0; i < SP_LENGTH(refused); i++)
-    if (names_flag(word, refused[i].name))
+    if (flag_is_named_by(refused[i].name, word))
       return FAIL_USAGE("--%s is not supported: %s", refused[i].name, refused[i].reason);
   report(SP_OK, "ignoring %.*s, which has no meaning for softpod", (int)strcspn(word, "="), word);
   return true;
@@ -180,8 +201,8 @@ static const char *take_value(char *const **words, bool only_truth) {
 }
 
 static bool is_foreign_switch(const char *word) {
-  static const char *const starts[] = {"--enable_", "--flush_", "--prefer_", "--remove_",
-                                       "--skip_",   "--use_",   "--xla_"};
+  static const char *const starts[] = {"--enable", "--flush", "--prefer", "--remove",
+                                       "--skip",   "--use",   "--xla"};
   for (int i = 0; i < SP_LENGTH(starts); i++)
     if (!strncmp(word, starts[i], strlen(starts[i]))) return true;
   return false;

@@ -115,7 +115,7 @@ static void spell_feeds(const sp_speller *p, const sp_outing *o) {
     else SP_NOTE_PUSH(book, &names, feed->name);
   }
   sp_spell_list(p, "--make-up", &names);
-  if (o->batch > 1) sp_spell_flag(p, "--batch", sp_note_format(book, "%" PRId64, o->batch));
+  if (o->batch > 1) sp_spell_flag(p, "--batch-size", sp_note_format(book, "%" PRId64, o->batch));
 }
 
 static void spell_outing(const sp_speller *p, const sp_outing *o) {

@@ -67,7 +67,7 @@ def test_the_limit_that_comes_first_ends_the_steps(softpod, tmp_path, flags, ste
 
 
 def test_inputs_are_made_up_from_the_signature(softpod):
-    done = softpod(*CLASSIFIER, "--steps", 1, "--batch", 3, "--profile=steps")
+    done = softpod(*CLASSIFIER, "--steps", 1, "--batch-size", 3, "--profile=steps")
     assert "made up the input 'images' as uint8[3,28,28,1]" in done.stderr
     assert "conv float32[3,28,28,1]" in done.stderr
     assert "examples/s" in done.stdout
@@ -78,7 +78,9 @@ def test_an_input_that_is_fed_is_not_made_up(softpod, tmp_path):
     assert "'in' as float32[1,2]" in softpod(*run).stderr
     for name in ("in", "x", "x:0"):
         assert softpod(*run, "--feed", f"{name}=[[1, 2]]").stderr == ""
-    assert "leave it out" in softpod(*run, "--feed", "in=[[1, 2]]", "--batch", 2, status=1).stderr
+    assert (
+        "leave it out" in softpod(*run, "--feed", "in=[[1, 2]]", "--batch-size", 2, status=1).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,7 @@ def test_an_input_that_is_fed_is_not_made_up(softpod, tmp_path):
     [("unknown_rank: true", "rank is unknown"), ("dim { size: -1 } " * 4, "at most 268435456")],
 )
 def test_an_input_that_cannot_be_made_up_is_named(softpod, tmp_path, shape, advice):
-    done = softpod(*signature_of(tmp_path, shape), "--batch", 2**31 - 1, status=1)
+    done = softpod(*signature_of(tmp_path, shape), "--batch-size", 2**31 - 1, status=1)
     assert advice in done.stderr
     assert "'in'" in done.stderr
 

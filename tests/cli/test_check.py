@@ -281,7 +281,11 @@ def test_memory_must_fit_the_generation(check, tpu, limit, status):
 
 @pytest.mark.parametrize(
     ("flags", "size"),
-    [((), "8.0 KiB"), (("--batch", 1024), "4.5 MiB"), (("--shape", "x_fed=2048,?"), "17.0 MiB")],
+    [
+        ((), "8.0 KiB"),
+        (("--batch-size", 1024), "4.5 MiB"),
+        (("--shape", "x_fed=2048,?"), "17.0 MiB"),
+    ],
 )
 def test_memory_follows_the_inputs_shapes(check, flags, size):
     assert f"about {size}:" in memory(check(square([-1, 128]), *flags))["message"]
@@ -318,7 +322,7 @@ def test_a_variable_is_updated_in_place(check):
         ("--shape x_fed=4,3", 1, "the graph says [2,3]"),
         ("--shape x_fed=two", 2, "as in x=8,128"),
         ("--fetch z", 1, "no node named 'z'"),
-        ("--batch 0", 2, "1 or more"),
+        ("--batch-size 0", 2, "1 or more"),
     ],
 )
 def test_mistakes_are_explained(softpod, tmp_path, flags, status, advice):

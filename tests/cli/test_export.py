@@ -71,7 +71,7 @@ def test_replicas_of_different_shapes_get_a_module_each(softpod, tmp_path):
 
 
 def test_a_saved_model_needs_no_feeds(softpod, tmp_path):
-    flags = "--tags", "serve,tpu", "--batch", 5, "--out", "cnn.mlir", "--precision", "tpu"
+    flags = "--tags", "serve,tpu", "--batch-size", 5, "--out", "cnn.mlir", "--precision", "tpu"
     assert not softpod("export", FASHION_CNN / "model", "--stablehlo", *flags).stdout
     text = (tmp_path / "cnn.mlir").read_text("ascii")
     assert 'argument 1: variable "conv2d/kernel"' in comments(text)

@@ -255,7 +255,7 @@ def test_odd_names_stay_text_in_a_terminal_and_a_shell(softpod, build, tmp_path,
 def test_run_makes_up_only_what_is_not_fed(softpod, tmp_path):
     nodes = [shaped(name, -1, dtype="int32") for name in "ab"]
     run = graph(tmp_path, *nodes, node("y", "AddV2", "a", "b", T=type_attr("int32")))
-    done = softpod(*run, "--fetch=y", "--make-up=a,b", "--batch=3", "--feed=b=[7]")
+    done = softpod(*run, "--fetch=y", "--make-up=a,b", "--batch-size=3", "--feed=b=[7]")
     assert done.stdout == "y int32[3]\n[7 7 7]\n"
     assert done.stderr == "softpod: made up the input 'a' as int32[3]\n"
     assert "nowhere" in softpod(*run, "--fetch=y", "--make-up=a,b,nowhere", status=1).stderr

@@ -22,8 +22,8 @@ def test_help_lists_the_commands(softpod, word):
 @pytest.mark.parametrize("line", ["run --help", "help run", "run model.pb --bogus -h"])
 def test_run_help_has_the_documented_flags_and_fits_a_terminal(softpod, line):
     text = softpod(*line.split()).stdout
-    documented = re.findall(r"(?m)^\| `(--[a-z-]+)", (ROOT / "docs/cli.md").read_text())
-    assert sorted(re.findall(r"(?m)^  (--[a-z-]+)", text)) == sorted(documented)
+    documented = re.findall(r"(?m)^\| `(--[a-z_-]+)", (ROOT / "docs/cli.md").read_text())
+    assert sorted(re.findall(r"(?m)^  (--[a-z_-]+)", text)) == sorted(documented)
     assert max(map(len, text.splitlines())) <= 80
 
 
@@ -57,7 +57,9 @@ def test_bench_help_has_the_documented_flags_and_fits_a_terminal(softpod):
         ("run m.pb --steps -1", "whole number"),
         ("run m.pb --steps 9223372036854775808", "at most 9223372036854775807"),
         ("run m.pb --cores 0", "1 or more"),
-        ("run m.pb --threads 4294967297", "at most 2147483647"),
+        ("run m.pb --threads 4294967297", "at most 1024"),
+        ("run m.pb --cores 65537", "at most 65536"),
+        ("run m.pb --=3", "unknown flag"),
         ("run m.pb --precision half", "float32 or tpu, not 'half'"),
         ("run m.pb --disable fuse,fuze", "no optimisation 'fuze'"),
         ("run m.pb --disable fus --disable merge", "\n  merge     computes equal values once\n"),
@@ -86,6 +88,12 @@ def test_values_may_follow_an_equals_sign_and_the_last_one_wins(softpod, tmp_pat
     graph(tmp_path, COUNTER)
     line = "run --init=reset --steps 9 --fetch=count graph.pbtxt --steps=4"
     assert softpod(*line.split()).stdout == "count 4.0\n"
+
+
+def test_dashes_and_underscores_in_a_flags_name_stand_for_each_other(softpod, tmp_path):
+    line = *graph(tmp_path, COUNTER), "--init=reset", "--fetch=count", "--steps=3"
+    assert softpod(*line, "--until_end", "--allow_write", ".").stdout == "count 3.0\n"
+    assert "--tag_set needs a value" in softpod(*line, "--tag-set", status=2).stderr
 
 
 def test_words_after_two_dashes_are_not_flags(softpod, tmp_path):
