@@ -5,7 +5,6 @@
 #include "ir/verify.h"
 #include "passes/distribute.h"
 #include "passes/passes.h"
-#include "passes/rewriter.h"
 
 typedef struct {
   sp_arena scratch;

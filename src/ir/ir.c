@@ -86,3 +86,23 @@ bool sp_same_attributes(const sp_instr *a, const sp_instr *b) {
 const sp_instrs *sp_yields_of(const sp_instr *control) {
   return &control->blocks[control->block_count - 1].results;
 }
+
+bool sp_is_parameter_of(const sp_block *block, const sp_instr *x) {
+  return x->op == SP_OP_PARAMETER && x->attrs.index < block->parameters.count &&
+         block->parameters.items[x->attrs.index] == x;
+}
+
+static void count_uses_in(const sp_block *block, int *uses) {
+  for (int i = 0; i < block->instrs.count; i++) {
+    const sp_instr *instr = block->instrs.items[i];
+    for (int j = 0; j < instr->operand_count; j++) uses[instr->operands[j]->id]++;
+    for (int j = 0; j < instr->block_count; j++) count_uses_in(&instr->blocks[j], uses);
+  }
+  for (int i = 0; i < block->results.count; i++) uses[block->results.items[i]->id]++;
+}
+
+int *sp_count_uses(const sp_program *program, sp_arena *arena) {
+  int *uses = SP_NEW(arena, int, program->id_limit);
+  if (uses) count_uses_in(&program->body, uses);
+  return uses;
+}

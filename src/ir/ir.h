@@ -159,3 +159,11 @@ bool sp_same_attributes(const sp_instr *a, const sp_instr *b);
 
 // The values that a while or case yields; the types of its `result`s are theirs.
 const sp_instrs *sp_yields_of(const sp_instr *control);
+bool sp_is_parameter_of(const sp_block *block, const sp_instr *x);
+
+static inline bool sp_applies(const sp_instr *x, sp_function function) {
+  return x->op == SP_OP_APPLY && x->attrs.function == function;
+}
+
+// By id, how often each value is an operand or a result of a block. NULL without memory.
+int *sp_count_uses(const sp_program *program, sp_arena *arena);

@@ -61,10 +61,6 @@ static bool is_everywhere(sp_value x, double number) {
          sp_type_elements(&x->type) == 1 && sp_tensor_real(x->value, 0) == number;
 }
 
-static bool applies(sp_value x, sp_function function) {
-  return x->op == SP_OP_APPLY && x->attrs.function == function;
-}
-
 static bool repeats_constant(sp_value x) {
   return x->op == SP_OP_BROADCAST && x->operands[0]->op == SP_OP_CONSTANT;
 }
@@ -73,11 +69,11 @@ static bool repeats_constant(sp_value x) {
 // there.
 static sp_value absorb_negation(sp_builder *b, sp_function function, sp_value x, sp_value y) {
   if (!sp_dtype_in(x->type.dtype, SP_FLOATS)) return NULL;
-  if (function == SP_FN_NEG && applies(x, SP_FN_MUL) && repeats_constant(x->operands[1]))
+  if (function == SP_FN_NEG && sp_applies(x, SP_FN_MUL) && repeats_constant(x->operands[1]))
     return sp_mul(b, x->operands[0], sp_unary(b, SP_FN_NEG, x->operands[1]));
-  if (function == SP_FN_MUL && applies(x, SP_FN_NEG) && repeats_constant(y))
+  if (function == SP_FN_MUL && sp_applies(x, SP_FN_NEG) && repeats_constant(y))
     return sp_mul(b, x->operands[0], sp_unary(b, SP_FN_NEG, y));
-  return function == SP_FN_ADD && applies(y, SP_FN_NEG) ? sp_sub(b, x, y->operands[0]) : NULL;
+  return function == SP_FN_ADD && sp_applies(y, SP_FN_NEG) ? sp_sub(b, x, y->operands[0]) : NULL;
 }
 
 static sp_value simplify_apply(sp_builder *b, const sp_instr *apply, sp_value x) {

@@ -6,10 +6,6 @@ enum { MOST_TESTS = 16, MOST_TERMS = 1024 };
 
 static const sp_trips unknown = {-1, false};
 
-static bool applies(sp_value x, sp_function function) {
-  return x->op == SP_OP_APPLY && x->attrs.function == function;
-}
-
 static bool is_integer_scalar(sp_value x) {
   return !x->type.rank && (x->type.dtype == SP_I32 || x->type.dtype == SP_I64);
 }
@@ -24,8 +20,8 @@ static bool read_small(const sp_tensor *tensor, int64_t *out) {
 static sp_value without_offset(sp_value x, int64_t *offset) {
   if (!is_integer_scalar(x)) return NULL;
   *offset = 0;
-  for (int terms = 0; applies(x, SP_FN_ADD) || applies(x, SP_FN_SUB); terms++) {
-    bool adds = applies(x, SP_FN_ADD), constant_first = adds && sp_is_constant(x->operands[0]);
+  for (int terms = 0; sp_applies(x, SP_FN_ADD) || sp_applies(x, SP_FN_SUB); terms++) {
+    bool adds = sp_applies(x, SP_FN_ADD), constant_first = adds && sp_is_constant(x->operands[0]);
     sp_value term = x->operands[!constant_first];
     int64_t amount;
     if (terms == MOST_TERMS || term->op != SP_OP_CONSTANT || !read_small(term->value, &amount))
@@ -41,9 +37,8 @@ bool sp_step_of(const sp_loop_parts *loop, int index, int64_t *step) {
   return without_offset(body->results.items[index], step) == body->parameters.items[index];
 }
 
-bool sp_is_parameter_of(const sp_block *block, const sp_instr *x) {
-  return x->op == SP_OP_PARAMETER && x->attrs.index < block->parameters.count &&
-         block->parameters.items[x->attrs.index] == x;
+sp_loop_parts sp_parts_of_loop(const sp_instr *loop) {
+  return (sp_loop_parts){loop->operands, &loop->blocks[0], &loop->blocks[1]};
 }
 
 bool sp_progression_in_body(const sp_loop_parts *loop, sp_value x, sp_progression *out) {
@@ -73,11 +68,11 @@ static bool read_progression(sp_builder *b, const sp_loop_parts *loop, sp_value 
 static sp_trips count_for_test(sp_builder *b, const sp_loop_parts *loop, sp_value test,
                                bool may_pin) {
   sp_progression low, high;
-  if (!(applies(test, SP_FN_LT) || applies(test, SP_FN_LE)) ||
+  if (!(sp_applies(test, SP_FN_LT) || sp_applies(test, SP_FN_LE)) ||
       !read_progression(b, loop, test->operands[0], may_pin, &low) ||
       !read_progression(b, loop, test->operands[1], may_pin, &high))
     return unknown;
-  int64_t gap = high.start - low.start + applies(test, SP_FN_LE), pace = low.step - high.step;
+  int64_t gap = high.start - low.start + sp_applies(test, SP_FN_LE), pace = low.step - high.step;
   if (gap <= 0) return (sp_trips){0, true};
   return pace > 0 ? (sp_trips){(gap + pace - 1) / pace, true} : unknown;
 }
@@ -87,7 +82,7 @@ sp_trips sp_count_trips(sp_builder *b, const sp_loop_parts *loop, bool may_pin) 
   sp_trips trips = {-1, true};
   for (int next = 0, count = 1; next < count; next++) {
     sp_value test = tests[next];
-    if (applies(test, SP_FN_AND) && count + 2 <= MOST_TESTS) {
+    if (sp_applies(test, SP_FN_AND) && count + 2 <= MOST_TESTS) {
       tests[count++] = test->operands[0];
       tests[count++] = test->operands[1];
       continue;

@@ -10,7 +10,7 @@ typedef struct sp_loop_parts {
   int first_id; // Values with lower ids were made before the loop.
 } sp_loop_parts;
 
-bool sp_is_parameter_of(const sp_block *block, const sp_instr *x);
+sp_loop_parts sp_parts_of_loop(const sp_instr *loop);
 
 typedef struct sp_trips {
   int64_t most; // -1 if there is no known bound.

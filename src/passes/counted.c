@@ -2,10 +2,6 @@
 
 #include "passes/rewriter.h"
 
-sp_loop_parts sp_parts_of_loop(const sp_instr *loop) {
-  return (sp_loop_parts){loop->operands, &loop->blocks[0], &loop->blocks[1]};
-}
-
 int64_t sp_exact_trips(const sp_instr *loop) {
   sp_loop_parts parts = sp_parts_of_loop(loop);
   sp_trips trips = sp_count_trips(&(sp_builder){0}, &parts, false);

@@ -3,8 +3,6 @@
 
 #include "ir/trips.h"
 
-sp_loop_parts sp_parts_of_loop(const sp_instr *loop);
-
 // -1 unless it follows from constants.
 int64_t sp_exact_trips(const sp_instr *loop);
 

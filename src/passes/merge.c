@@ -1,5 +1,5 @@
 #include "base/map.h"
-#include "passes/counted.h"
+#include "ir/trips.h"
 #include "passes/passes.h"
 
 // Larger constants are equal only if they are one tensor.

@@ -39,21 +39,6 @@ sp_status *sp_rewrite_program(sp_program *program, sp_rewrite_rule *rule, void *
   return r.builder.status;
 }
 
-static void count_uses_in(const sp_block *block, int *uses) {
-  for (int i = 0; i < block->instrs.count; i++) {
-    const sp_instr *instr = block->instrs.items[i];
-    for (int j = 0; j < instr->operand_count; j++) uses[instr->operands[j]->id]++;
-    for (int j = 0; j < instr->block_count; j++) count_uses_in(&instr->blocks[j], uses);
-  }
-  for (int i = 0; i < block->results.count; i++) uses[block->results.items[i]->id]++;
-}
-
-int *sp_count_uses(const sp_program *program, sp_arena *arena) {
-  int *uses = SP_NEW(arena, int, program->id_limit);
-  if (uses) count_uses_in(&program->body, uses);
-  return uses;
-}
-
 bool sp_is_filled_with(sp_value x, double *number) {
   if (x->op == SP_OP_BROADCAST) x = x->operands[0];
   if (x->op != SP_OP_CONSTANT || !sp_dtype_in(x->type.dtype, SP_REALS)) return false;

@@ -11,13 +11,6 @@ typedef sp_value sp_rewrite_rule(sp_builder *b, sp_instr *instr, void *context);
 SP_MUST_USE sp_status *sp_rewrite_program(sp_program *program, sp_rewrite_rule *rule,
                                           void *context);
 
-// By id, how often each value is an operand or a result of a block. NULL without memory.
-int *sp_count_uses(const sp_program *program, sp_arena *arena);
-
-static inline bool sp_applies(const sp_instr *x, sp_function function) {
-  return x->op == SP_OP_APPLY && x->attrs.function == function;
-}
-
 // Whether every element is one real constant, *number.
 bool sp_is_filled_with(sp_value x, double *number);
 bool sp_is_all_zeros(sp_value x);

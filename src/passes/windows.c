@@ -4,25 +4,17 @@
 #include "passes/passes.h"
 
 typedef struct {
-  int uses;
   sp_instr *pooled; // The latest max pooling of it.
   const sp_block *pooled_in;
 } facts;
 
 typedef struct {
   sp_program *program;
-  facts *of; // By id, for the original instructions.
+  // By id, for the original instructions.
+  int *uses;
+  facts *of;
   bool changed;
 } simplifier;
-
-static void count_uses(const simplifier *s, const sp_block *block) {
-  for (int i = 0; i < block->instrs.count; i++) {
-    const sp_instr *instr = block->instrs.items[i];
-    for (int j = 0; j < instr->operand_count; j++) s->of[instr->operands[j]->id].uses++;
-    for (int j = 0; j < instr->block_count; j++) count_uses(s, &instr->blocks[j]);
-  }
-  for (int i = 0; i < block->results.count; i++) s->of[block->results.items[i]->id].uses++;
-}
 
 static bool is_zero(const sp_instr *x) {
   return x->op == SP_OP_CONSTANT && !x->type.rank && sp_dtype_in(x->type.dtype, SP_REALS) &&
@@ -31,10 +23,6 @@ static bool is_zero(const sp_instr *x) {
 
 static bool is_zeros(const sp_instr *x) {
   return x->op == SP_OP_BROADCAST && is_zero(x->operands[0]);
-}
-
-static bool applies(const sp_instr *x, sp_function function) {
-  return x->op == SP_OP_APPLY && x->attrs.function == function;
 }
 
 // ---- Margins ----
@@ -65,7 +53,7 @@ static void fold_padding(simplifier *s, sp_instr *conv) {
     return;
   add_margin(conv, pad);
   conv->operands[0] = pad->operands[0];
-  s->of[conv->operands[0]->id].uses++;
+  s->uses[conv->operands[0]->id]++;
   s->changed = true;
 }
 
@@ -85,7 +73,7 @@ static bool become(simplifier *s, sp_instr *instr, const sp_instr *model) {
 // Like the functions below, it returns false when memory runs out.
 static bool fold_cropping(simplifier *s, sp_instr *slice) {
   sp_instr gradient = *slice->operands[0];
-  if (gradient.op != SP_OP_CONV_INPUT_GRAD || s->of[gradient.id].uses > 1 ||
+  if (gradient.op != SP_OP_CONV_INPUT_GRAD || s->uses[gradient.id] > 1 ||
       !is_margin(slice, &slice->type, &gradient.type, &gradient.attrs.window))
     return true;
   add_margin(&gradient, slice);
@@ -113,7 +101,7 @@ static bool gate_before_spreading(simplifier *s, sp_instr *select, const sp_bloc
   const sp_instr *test = select->operands[0], *zeros = select->operands[2];
   sp_instr spread = *select->operands[1];
   if (spread.op != SP_OP_POOL_GRAD || spread.attrs.function != SP_FN_MAX ||
-      s->of[spread.id].uses > 1 || !is_zeros(zeros) || !applies(test, SP_FN_LT) ||
+      s->uses[spread.id] > 1 || !is_zeros(zeros) || !sp_applies(test, SP_FN_LT) ||
       !is_zeros(test->operands[0]) || test->operands[1] != spread.operands[1])
     return true;
   sp_instr *dy = spread.operands[0], *x = spread.operands[1], *y = s->of[x->id].pooled;
@@ -137,7 +125,7 @@ static bool simplify(simplifier *s, sp_instr *instr, const sp_block *block, sp_i
     s->of[instr->operands[0]->id].pooled_in = block;
   }
   if (instr->op == SP_OP_SLICE) return fold_cropping(s, instr);
-  return !applies(instr, SP_FN_SELECT) || gate_before_spreading(s, instr, block, list);
+  return !sp_applies(instr, SP_FN_SELECT) || gate_before_spreading(s, instr, block, list);
 }
 
 static sp_status *simplify_block(simplifier *s, sp_block *block) {
@@ -154,9 +142,9 @@ static sp_status *simplify_block(simplifier *s, sp_block *block) {
 
 sp_status *sp_simplify_windows(sp_program *program, bool *changed) {
   sp_arena scratch = {0};
-  simplifier s = {program, SP_NEW(&scratch, facts, program->id_limit)};
-  if (s.of) count_uses(&s, &program->body);
-  sp_status *status = s.of ? simplify_block(&s, &program->body) : sp_out_of_memory();
+  simplifier s = {program, sp_count_uses(program, &scratch),
+                  SP_NEW(&scratch, facts, program->id_limit)};
+  sp_status *status = s.uses && s.of ? simplify_block(&s, &program->body) : sp_out_of_memory();
   sp_arena_free(&scratch);
   *changed = s.changed;
   return status;

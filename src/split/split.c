@@ -1,7 +1,6 @@
 // Builds the skeleton, phase by phase.
 #include <string.h>
 
-#include "ir/trips.h"
 #include "split/loops.h"
 #include "split/outline.h"
 #include "split/skeleton.h"

@@ -52,7 +52,8 @@ static sp_tile_rule *rule_for(sp_opcode op) {
 // The operand as a partial sum that nothing else needs, or NULL.
 static const sp_tiled *partial_sum(const sp_partitioner *p, const sp_instr *operand) {
   const sp_versions *versions = &p->versions[operand->id];
-  if (versions->uses != 1 || !versions->forms.count || versions->place.block != p->place.block)
+  if (p->uses[operand->id] != 1 || !versions->forms.count ||
+      versions->place.block != p->place.block)
     return NULL;
   const sp_tiled *form = &versions->forms.items[0];
   return form->held.pending && form->combine == SP_FN_ADD ? form : NULL;
@@ -108,7 +109,7 @@ static void partition_block(sp_partitioner *p, const sp_block *old);
 // Whether every replica is sure to run its blocks equally often.
 static bool is_counted_loop(sp_builder *b, const sp_instr *control) {
   if (control->op != SP_OP_WHILE) return false;
-  sp_loop_parts loop = {control->operands, &control->blocks[0], &control->blocks[1]};
+  sp_loop_parts loop = sp_parts_of_loop(control);
   return sp_count_trips(b, &loop, false).exact;
 }
 
@@ -158,19 +159,9 @@ static void partition_block(sp_partitioner *p, const sp_block *old) {
   }
 }
 
-static void count_uses(sp_versions *versions, const sp_block *block) {
-  for (int i = 0; i < block->instrs.count; i++) {
-    const sp_instr *instr = block->instrs.items[i];
-    for (int j = 0; j < instr->operand_count; j++) versions[instr->operands[j]->id].uses++;
-    for (int j = 0; j < instr->block_count; j++) count_uses(versions, &instr->blocks[j]);
-  }
-  for (int i = 0; i < block->results.count; i++) versions[block->results.items[i]->id].uses++;
-}
-
 static void partition_body(sp_partitioner *p, const sp_partitioning *how) {
   sp_program *program = p->b->program;
   sp_block old = program->body;
-  count_uses(p->versions, &old);
   program->body = (sp_block){0};
   program->replica_count *= how->cores;
   partition_block(p, &old);
@@ -194,6 +185,8 @@ sp_status *sp_partition(sp_program *program, const sp_partitioning *how,
                       .least_bytes = how->least_bytes};
   sp_mesh_init(&p.mesh, &b, how->cores);
   p.versions = SP_MESH_NEW(&p.mesh, sp_versions, program->id_limit);
+  p.uses = sp_count_uses(program, &p.mesh.arena);
+  if (!p.uses) sp_fail_with(&b, sp_out_of_memory());
   p.members = SP_MESH_NEW(&p.mesh, int32_t, 2 * p.replicas * how->cores);
   if (!sp_failed(&b)) p.slots = sp_propagate(&p.mesh, program, how);
   if (!sp_failed(&b)) partition_body(&p, how);

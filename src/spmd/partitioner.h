@@ -23,7 +23,6 @@ typedef struct sp_place {
 // What has become of a value of the old program.
 typedef struct sp_versions {
   sp_place place;
-  int uses;
   SP_VECTOR(sp_tiled) forms; // A partial result is alone here, until it is first used.
   sp_value control;          // For a while or case.
 } sp_versions;
@@ -34,6 +33,7 @@ typedef struct sp_partitioner {
   int replicas;
   sp_slot **slots;       // By old id.
   sp_versions *versions; // By old id.
+  const int *uses;       // By old id.
   sp_place place;
   sp_map part_numbers; // By cut.
   int32_t *members;    // Room for the groups or pairs of any collective.

@@ -95,7 +95,7 @@ static void combine_partial_results(sp_partitioner *p, const sp_instr *old, cons
   const char *origin = b->origin, *origin_op = b->origin_op;
   b->origin = old->origin;
   b->origin_op = old->origin_op;
-  if (versions->uses > 1) goal = &p->slots[old->id]->spread;
+  if (p->uses[old->id] > 1) goal = &p->slots[old->id]->spread;
   versions->forms.items[0] = sp_reshard(p, versions->forms.items[0], goal);
   b->origin = origin;
   b->origin_op = origin_op;

@@ -1,7 +1,6 @@
 #include "runtime/launch/patches.h"
 
 #include "eval/eval.h"
-#include "passes/rewriter.h"
 #include "runtime/launch/versions.h"
 
 // A smaller variable is copied as cheaply as a patch is handed over.
