@@ -110,6 +110,14 @@ bool sp_require_rank(sp_builder *b, sp_value x, int rank, const char *what) {
   return !sp_failed(b);
 }
 
+bool sp_require_dims(sp_builder *b, sp_value x, const sp_type *shape, const char *what) {
+  if (sp_same_dims(&x->type, shape)) return !sp_failed(b);
+  sp_shape wanted = sp_shape_of(shape);
+  sp_fail(b, SP_INVALID_ARGUMENT, "%s must have shape %s, but is %s", what,
+          sp_shape_text(&wanted).text, sp_type_text(&x->type).text);
+  return false;
+}
+
 // ---- State ----
 
 sp_variable_slot *sp_variable_input(const sp_call *call, int index) {

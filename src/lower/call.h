@@ -66,13 +66,14 @@ typedef struct sp_ints {
   const int64_t *at;
 } sp_ints;
 sp_ints sp_ints_input(const sp_call *call, int index); // All elements, of any rank.
-sp_type sp_shape_input(const sp_call *call, int index,
-                       sp_dtype dtype); // A checked vector of sizes.
+// A checked vector of sizes.
+sp_type sp_shape_input(const sp_call *call, int index, sp_dtype dtype);
 
 // An axis from -rank to rank - 1, made non-negative; otherwise an error, and 0.
 int sp_checked_axis(sp_builder *b, int64_t axis, int rank);
-// False, with an error that names `what`, unless `x` has that rank and there was no earlier error.
+// Each is false after any error, and names `what` in its own. The dtype of `shape` is ignored.
 bool sp_require_rank(sp_builder *b, sp_value x, int rank, const char *what);
+bool sp_require_dims(sp_builder *b, sp_value x, const sp_type *shape, const char *what);
 
 // The variable whose handle is input `index`.
 sp_variable_slot *sp_variable_input(const sp_call *call, int index); // NULL after an error.

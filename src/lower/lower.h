@@ -55,8 +55,7 @@ typedef struct sp_scope {
   sp_map sites;
   const sp_site *site;    // Where the function that is being lowered was called.
   bool follows_shardings; // The partitioner is to have them.
-  bool
-      shares_regions; // A manual region is lowered once, and the partitioner gives it to each core.
+  bool shares_regions;    // A manual region is lowered once, for the partitioner to hand out.
   bool has_regions;
   sp_obstacle obstacle;
   sp_observer *observer; // May be NULL.

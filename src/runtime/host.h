@@ -72,9 +72,8 @@ void sp_before_blocking(const sp_context *context);
 sp_pool *sp_runtime_pool(const sp_runtime *runtime);
 sp_recorder *sp_runtime_recorder(sp_runtime *runtime);
 
-// Inputs that must hold one element.
-SP_MUST_USE sp_status *sp_int_argument(const sp_host_call *call, int index,
-                                       int64_t *out); // Or bool.
+// Inputs that must hold one element. A bool counts as an integer.
+SP_MUST_USE sp_status *sp_int_argument(const sp_host_call *call, int index, int64_t *out);
 SP_MUST_USE sp_status *sp_string_argument(const sp_host_call *call, int index, sp_bytes *out);
 
 // ---- Resources, which a session keeps by name. A name is any terminated string. ----

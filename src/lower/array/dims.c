@@ -82,14 +82,6 @@ sp_value sp_int_like(sp_builder *b, sp_value like, int64_t value) {
   return sp_int_scalar(b, like->type.dtype, value);
 }
 
-bool sp_require_dims(sp_builder *b, sp_value x, const sp_type *shape, const char *what) {
-  if (sp_same_dims(&x->type, shape)) return !sp_failed(b);
-  sp_shape wanted = sp_shape_of(shape);
-  sp_fail(b, SP_INVALID_ARGUMENT, "%s must have shape %s, but is %s", what,
-          sp_shape_text(&wanted).text, sp_type_text(&x->type).text);
-  return false;
-}
-
 bool sp_require_min_rank(sp_builder *b, sp_value x, int rank, const char *what) {
   if (x->type.rank >= rank) return !sp_failed(b);
   sp_fail(b, SP_INVALID_ARGUMENT, "%s must have rank %d or more, but is %s", what, rank,

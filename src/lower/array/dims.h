@@ -37,7 +37,6 @@ sp_value sp_int_like(sp_builder *b, sp_value like, int64_t value);
 
 // ---- Checks. Each is false after any error, and names `what` in its own. ----
 
-bool sp_require_dims(sp_builder *b, sp_value x, const sp_type *shape, const char *what);
 bool sp_require_min_rank(sp_builder *b, sp_value x, int rank, const char *what);
 bool sp_require_integers(sp_builder *b, sp_dtype dtype, const char *what);
 // Whether `dtype` is an integer type that can hold every number from 0 to `largest`.

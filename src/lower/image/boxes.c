@@ -47,7 +47,7 @@ static bool read_candidates(sp_builder *b, const sp_call *call, sp_value *state)
   sp_value boxes = sp_convert(b, sp_input(call, 0), SP_F32);
   sp_value scores = sp_convert(b, sp_input(call, 1), SP_F32);
   if (!sp_require_rank(b, scores, 1, "scores") ||
-      !sp_require_shape(b, boxes, &SP_TYPE(0, scores->type.dims[0], 4), "boxes"))
+      !sp_require_dims(b, boxes, &SP_TYPE(0, scores->type.dims[0], 4), "boxes"))
     return false;
   sp_value corner = sp_slice_axis(b, boxes, 1, 0, 2), opposite = sp_slice_axis(b, boxes, 1, 2, 2);
   state[LOW] = sp_min(b, corner, opposite);

@@ -104,7 +104,7 @@ static void lower_adjust_contrast(sp_builder *b, sp_call *call) {
     return;
   sp_axes plane = sp_axis_bit(rank - 3) | sp_axis_bit(rank - 2);
   sp_value mean = sp_over(b, sp_sum(b, images, plane), (double)sp_reduced_count(images, plane));
-  mean = sp_spread(b, mean, images, plane);
+  mean = sp_spread_over(b, mean, images, plane);
   sp_value factor = amount_input(b, call, images, "contrast_factor");
   sp_set_narrowed_output(b, call, 0, sp_add(b, sp_mul(b, sp_sub(b, images, mean), factor), mean));
 }

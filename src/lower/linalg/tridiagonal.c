@@ -17,9 +17,8 @@ static void lower_product(sp_builder *b, sp_call *call) {
   sp_value rhs = sp_as_stack(b, sp_input(call, 3)), sum = sp_full_like(b, rhs, 0);
   for (int i = 0; i < 3; i++) {
     sp_value diagonal = sp_as_stack(b, sp_input(call, i));
-    if (!sp_require_shape(b, diagonal,
-                          &SP_TYPE(rhs->type.dtype, rhs->type.dims[0], 1, sp_rows(rhs)),
-                          "each diagonal"))
+    if (!sp_require_dims(b, diagonal, &SP_TYPE(rhs->type.dtype, rhs->type.dims[0], 1, sp_rows(rhs)),
+                         "each diagonal"))
       return;
     // The entry that hangs over the matrix's corner is ignored, whatever it holds.
     diagonal = shift(b, shift(b, transposed(b, diagonal), ROWS, 1 - i), ROWS, i - 1);
@@ -76,8 +75,8 @@ static void lower_solve(sp_builder *b, sp_call *call) {
   int64_t size = sp_rows(rhs);
   if (sp_attr_bool(call->node, "perturb_singular"))
     sp_fail(b, SP_UNIMPLEMENTED, "perturb_singular is not supported; set it to false");
-  if (!sp_require_shape(b, diagonals, &SP_TYPE(rhs->type.dtype, rhs->type.dims[0], 3, size),
-                        "diagonals"))
+  if (!sp_require_dims(b, diagonals, &SP_TYPE(rhs->type.dtype, rhs->type.dims[0], 3, size),
+                       "diagonals"))
     return;
   if (!size) {
     sp_set_output(call, 0, sp_input(call, 1));

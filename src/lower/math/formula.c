@@ -35,18 +35,11 @@ int64_t sp_reduced_count(sp_value x, sp_axes axes) {
   return count;
 }
 
-sp_value sp_spread(sp_builder *b, sp_value x, sp_value like, sp_axes axes) {
+sp_value sp_spread_over(sp_builder *b, sp_value x, sp_value like, sp_axes axes) {
   int map[SP_MAX_RANK] = {0}, kept = 0;
   for (int axis = 0; axis < like->type.rank; axis++)
     if (!(axes & sp_axis_bit(axis))) map[kept++] = axis;
   return sp_broadcast_in(b, x, &like->type, map);
-}
-
-bool sp_require_shape(sp_builder *b, sp_value x, const sp_type *shape, const char *what) {
-  if (sp_same_dims(&x->type, shape)) return !sp_failed(b);
-  sp_shape wanted = sp_shape_of(shape), given = sp_shape_of(&x->type);
-  return sp_require(b, false, "%s must have shape %s, but has shape %s", what,
-                    sp_shape_text(&wanted).text, sp_shape_text(&given).text);
 }
 
 bool sp_require_dtype_in(sp_builder *b, sp_value x, unsigned set) {
@@ -59,7 +52,7 @@ sp_value sp_input_like(sp_builder *b, const sp_call *call, int index, sp_value l
   if (!sp_same_dims(&x->type, &like->type)) {
     char what[32];
     (void)snprintf(what, sizeof what, "input %d", index);
-    sp_require_shape(b, x, &like->type, what);
+    sp_require_dims(b, x, &like->type, what);
   }
   return x;
 }

@@ -87,11 +87,10 @@ static inline sp_value sp_sum(sp_builder *b, sp_value x, sp_axes axes) {
 // How many elements a reduction over `axes` combines into each result.
 int64_t sp_reduced_count(sp_value x, sp_axes axes);
 // The opposite of a reduction: repeats x along those `axes` of `like`.
-sp_value sp_spread(sp_builder *b, sp_value x, sp_value like, sp_axes axes);
+sp_value sp_spread_over(sp_builder *b, sp_value x, sp_value like, sp_axes axes);
 
 // ---- Checks. Each is false after any error, like sp_require. ----
 
-bool sp_require_shape(sp_builder *b, sp_value x, const sp_type *shape, const char *what);
 bool sp_require_dtype_in(sp_builder *b, sp_value x, unsigned set);
 // Input `index`, which must have the shape of `like`.
 sp_value sp_input_like(sp_builder *b, const sp_call *call, int index, sp_value like);

@@ -27,7 +27,7 @@ static sp_value scalar(const update *u, const char *name) {
 
 static sp_value load(const update *u, const char *name) {
   sp_value value = sp_read_variable(u->call, input_named(u, name));
-  sp_require_shape(u->builder, value, &sp_read_variable(u->call, 0)->type, name);
+  sp_require_dims(u->builder, value, &sp_read_variable(u->call, 0)->type, name);
   return u->rows ? sp_take(u->builder, value, u->rows, 0, 0) : value;
 }
 
@@ -64,7 +64,7 @@ static update begin_update(sp_builder *b, sp_call *call) {
   u.var = load(&u, "var");
   const char *gradient = has_input(&u, "grad") ? "grad" : "delta";
   u.grad = sp_input(call, input_named(&u, gradient));
-  sp_require_shape(b, u.grad, &u.var->type, gradient);
+  sp_require_dims(b, u.grad, &u.var->type, gradient);
   return u;
 }
 
@@ -103,7 +103,7 @@ static void descend_proximally(const update *u, sp_value rate) {
 static void lower_assign_update(sp_builder *b, sp_call *call) {
   sp_value old = sp_read_variable(call, 0), amount = sp_input(call, 1);
   if (sp_on_host(call) || amount->type.rank > 0) // XLA broadcasts a scalar.
-    sp_require_shape(b, amount, &old->type, "the update to the variable");
+    sp_require_dims(b, amount, &old->type, "the update to the variable");
   sp_write_variable(call, 0, sp_binary(b, sp_variant(call), old, amount));
 }
 

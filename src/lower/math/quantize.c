@@ -23,8 +23,8 @@ static range range_input(sp_builder *b, const sp_call *call, int x_index, int ax
   sp_value x = sp_input(call, x_index);
   range r = {sp_input(call, x_index + 1), sp_input(call, x_index + 2), all_but(x, axis)};
   sp_type shape = axis == WHOLE_TENSOR ? SP_SCALAR(0) : SP_TYPE(0, x->type.dims[axis]);
-  sp_require_shape(b, r.low, &shape, "the minimum");
-  sp_require_shape(b, r.high, &shape, "the maximum");
+  sp_require_dims(b, r.low, &shape, "the minimum");
+  sp_require_dims(b, r.high, &shape, "the maximum");
   return r;
 }
 
@@ -166,20 +166,20 @@ static void lower_round_trip(sp_builder *b, sp_call *call) {
   if (sp_attr_bool(call->node, "range_given")) {
     sp_value low = sp_select(b, low_binds, r.low, sp_mul(b, integers.low, step));
     sp_value high = sp_select(b, low_binds, sp_mul(b, integers.high, step), r.high);
-    x = sp_clamp(b, x, sp_spread(b, low, x, r.shared), sp_spread(b, high, x, r.shared));
+    x = sp_clamp(b, x, sp_spread_over(b, low, x, r.shared), sp_spread_over(b, high, x, r.shared));
   }
-  x = sp_mul(b, x, sp_spread(b, sp_min(b, by_low, by_high), x, r.shared));
+  x = sp_mul(b, x, sp_spread_over(b, sp_min(b, by_low, by_high), x, r.shared));
   bool half_up =
       sp_find_attr(call->node, "round_mode") && sp_attr_is(call->node, "round_mode", "HALF_UP");
   x = half_up ? round_half_up(b, x) : sp_unary(b, SP_FN_ROUND, x);
-  sp_set_output(call, 0, sp_mul(b, x, sp_spread(b, step, x, r.shared)));
+  sp_set_output(call, 0, sp_mul(b, x, sp_spread_over(b, step, x, r.shared)));
 }
 
 static void lower_round_trip_grad(sp_builder *b, sp_call *call) {
   sp_value x = sp_input(call, 1), dy = sp_input_like(b, call, 0, x);
   range r = range_input(b, call, 1, channel_axis(b, call, x));
-  sp_value passes =
-      sp_between(b, x, sp_spread(b, r.low, x, r.shared), sp_spread(b, r.high, x, r.shared));
+  sp_value passes = sp_between(b, x, sp_spread_over(b, r.low, x, r.shared),
+                               sp_spread_over(b, r.high, x, r.shared));
   sp_set_output(call, 0, sp_only_if(b, passes, dy));
   sp_set_output(call, 1, sp_full_like(b, r.low, 0));
   sp_set_output(call, 2, sp_full_like(b, r.high, 0));

@@ -7,10 +7,10 @@ static void lower_select(sp_builder *b, sp_call *call) {
   sp_value condition = sp_input(call, 0);
   sp_value yes = sp_input(call, 1), no = sp_input_like(b, call, 2, yes);
   if (condition->type.rank == 1 && yes->type.rank > 1) {
-    sp_require_shape(b, condition, &SP_TYPE(SP_BOOL, yes->type.dims[0]), "a condition on rows");
-    condition = sp_spread(b, condition, yes, ~sp_axis_bit(0));
+    sp_require_dims(b, condition, &SP_TYPE(SP_BOOL, yes->type.dims[0]), "a condition on rows");
+    condition = sp_spread_over(b, condition, yes, ~sp_axis_bit(0));
   } else if (condition->type.rank > 0) {
-    sp_require_shape(b, condition, &yes->type, "the condition");
+    sp_require_dims(b, condition, &yes->type, "the condition");
   }
   sp_set_output(call, 0, sp_select(b, condition, yes, no));
 }

@@ -12,7 +12,7 @@ static void lower_bias_add(sp_builder *b, sp_call *call) {
   sp_value x = sp_input(call, 0), bias = sp_input(call, 1);
   if (!require_channels(b, x)) return;
   int channel = sp_channel_axis(call->node, x->type.rank);
-  sp_require_shape(b, bias, &SP_TYPE(0, x->type.dims[channel]), "the bias");
+  sp_require_dims(b, bias, &SP_TYPE(0, x->type.dims[channel]), "the bias");
   sp_set_output(call, 0, sp_add(b, x, sp_broadcast_in(b, bias, &x->type, &channel)));
 }
 

@@ -10,7 +10,7 @@ static sp_axes class_axis(sp_value x) { return x->type.rank ? sp_axis_bit(x->typ
 static sp_value sum_classes(sp_builder *b, sp_value x) { return sp_sum(b, x, class_axis(x)); }
 
 static sp_value for_each_class(sp_builder *b, sp_value per_row, sp_value like) {
-  return sp_spread(b, per_row, like, class_axis(like));
+  return sp_spread_over(b, per_row, like, class_axis(like));
 }
 
 // The parts of a softmax, in at least 32 bits.
@@ -64,7 +64,7 @@ static void lower_cross_entropy(sp_builder *b, sp_call *call) {
 
 static bool require_label_per_row(sp_builder *b, sp_value scores, sp_value labels) {
   return sp_require_rank(b, scores, 2, "the scores") &&
-         sp_require_shape(b, labels, &SP_TYPE(0, scores->type.dims[0]), "the labels") &&
+         sp_require_dims(b, labels, &SP_TYPE(0, scores->type.dims[0]), "the labels") &&
          sp_require(b, labels->type.dtype == SP_I32 || labels->type.dtype == SP_I64,
                     "the labels must be int32 or int64, not %s", sp_dtype_name(labels->type.dtype));
 }

@@ -29,12 +29,12 @@ static bool read_batch(sp_builder *b, const sp_call *call, int index, batch *out
 static sp_value channel_input(sp_builder *b, const sp_call *call, const batch *in,
                               const char *name) {
   sp_value value = sp_input(call, sp_input_range(call->node, name).first);
-  sp_require_shape(b, value, &SP_TYPE(0, in->channels), name);
+  sp_require_dims(b, value, &SP_TYPE(0, in->channels), name);
   return sp_convert(b, value, in->x->type.dtype);
 }
 
 static sp_value per_channel(sp_builder *b, const batch *in, sp_value vector) {
-  return sp_spread(b, vector, in->x, in->axes);
+  return sp_spread_over(b, vector, in->x, in->axes);
 }
 
 static sp_value channel_mean(sp_builder *b, const batch *in, sp_value x) {

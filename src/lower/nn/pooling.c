@@ -9,7 +9,7 @@
 static sp_ints window_list(sp_builder *b, const sp_call *call, const char *name) {
   int index = sp_input_range(call->node, name).first;
   if (index < 0) return sp_window_attr(call->node, name);
-  sp_require_shape(b, sp_input(call, index), &SP_TYPE(0, sp_variant(call)), name);
+  sp_require_dims(b, sp_input(call, index), &SP_TYPE(0, sp_variant(call)), name);
   return sp_ints_input(call, index);
 }
 
@@ -42,7 +42,7 @@ static void lower_max_pool_grad(sp_builder *b, sp_call *call) {
   if (!plan(b, call, &sp_input(call, 0)->type, &s)) return;
   sp_value x = sp_enter_sweep(b, &s, sp_input(call, 0));
   sp_value dy = sp_swept_input(b, call, 2, &s, channels_of(&s));
-  sp_require_shape(b, sp_input(call, 1), &sp_input(call, 2)->type, "orig_output");
+  sp_require_dims(b, sp_input(call, 1), &sp_input(call, 2)->type, "orig_output");
   sp_value dx = sp_max_pool_grad(b, sp_convert(b, dy, x->type.dtype), x, &s.window);
   sp_set_narrowed_output(b, call, 0, sp_leave_sweep(b, &s, dx));
 }
@@ -59,10 +59,10 @@ static void lower_max_pool_grad_grad(sp_builder *b, sp_call *call) {
   sp_type indices = x->type;
   indices.dtype = SP_I64;
   sp_value winner = sp_argreduce(b, SP_FN_MAX, x, within, indices.dtype);
-  winner = sp_spread(b, winner, x, sp_axis_bit(within));
+  winner = sp_spread_over(b, winner, x, sp_axis_bit(within));
   sp_value won = sp_equal(b, sp_iota(b, &indices, within), winner);
   sp_value ddy = sp_leave_sweep(b, &s, sp_sum(b, sp_only_if(b, won, ddx), sp_axis_bit(within)));
-  sp_require_shape(b, sp_input(call, 1), &ddy->type, "orig_output");
+  sp_require_dims(b, sp_input(call, 1), &ddy->type, "orig_output");
   sp_set_output(call, 0, ddy);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "lower/array/dims.h"
 #include "lower/math/formula.h"
 #include "lower/nn/layout.h"
 
@@ -104,17 +105,8 @@ bool sp_plan_sweep(sp_builder *b, const sp_node *node, const sp_type *image, sp_
   return !sp_failed(b);
 }
 
-static sp_value move_axis(sp_builder *b, sp_value x, int from, int to) {
-  int order[SP_MAX_RANK] = {0};
-  for (int axis = 0, next = 0; axis < x->type.rank; axis++) {
-    if (next == from) next++;
-    order[axis] = axis == to ? from : next++;
-  }
-  return sp_transpose(b, x, order);
-}
-
 sp_value sp_enter_sweep(sp_builder *b, const sp_sweep *sweep, sp_value x) {
-  if (sweep->channels_first) x = move_axis(b, x, 1, x->type.rank - 1);
+  if (sweep->channels_first) x = sp_move_axis(b, x, 1, x->type.rank - 1);
   if (!sweep->over_channels) return x;
   sp_type shape = x->type;
   shape.dims[shape.rank++] = 1;
@@ -128,7 +120,7 @@ sp_value sp_leave_sweep(sp_builder *b, const sp_sweep *sweep, sp_value x) {
     shape.dims[--shape.rank] = 0;
     x = sp_reshape(b, x, &shape);
   }
-  return sweep->channels_first ? move_axis(b, x, x->type.rank - 1, 1) : x;
+  return sweep->channels_first ? sp_move_axis(b, x, x->type.rank - 1, 1) : x;
 }
 
 // [batch, out...]
@@ -145,7 +137,7 @@ sp_value sp_swept_input(sp_builder *b, const sp_call *call, int index, const sp_
   x = sp_enter_sweep(b, sweep, x);
   sp_type shape = window_positions(sweep);
   shape.dims[shape.rank++] = channels;
-  sp_require_shape(b, x, &shape, "the gradient, with its channels last,");
+  sp_require_dims(b, x, &shape, "the gradient, with its channels last,");
   return x;
 }
 
