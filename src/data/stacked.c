@@ -174,11 +174,7 @@ static bool run_lowering(const sp_stacked_call *s) {
 // ---- Either ----
 
 static bool is_arithmetic(const sp_node *node) {
-  for (int i = 0; i < node->inputs.count; i++)
-    if (sp_dtype_in(sp_port_type(node->inputs.items[i]), SP_OBJECTS)) return false;
-  for (int i = 0; i < node->output_count; i++)
-    if (sp_dtype_in(node->output_types[i], SP_OBJECTS)) return false;
-  return !node->stateful && !node->op->evaluate;
+  return !sp_node_touches(node, SP_OBJECTS) && !node->stateful && !node->op->evaluate;
 }
 
 bool sp_may_run_stacked(const sp_node *node, const bool *input_stacked) {

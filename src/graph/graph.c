@@ -31,6 +31,14 @@ bool sp_node_is(const sp_node *node, const char *op_name) {
   return !strcmp(node->op_name, op_name);
 }
 
+bool sp_node_touches(const sp_node *node, unsigned set) {
+  for (int i = 0; i < node->inputs.count; i++)
+    if (sp_dtype_in(sp_port_type(node->inputs.items[i]), set)) return true;
+  for (int i = 0; i < node->output_count; i++)
+    if (sp_dtype_in(node->output_types[i], set)) return true;
+  return false;
+}
+
 sp_status *sp_at_node(sp_status *status, const sp_node *node) {
   return sp_annotate(status, "node '%s' (%s)", node->name, node->op_name);
 }
@@ -53,13 +61,6 @@ typedef struct {
   int stack_count, sorted_count;
 } sorter;
 
-static int edge_count(const sp_node *node) { return node->inputs.count + node->controls.count; }
-
-static sp_node *source_of_edge(const sp_node *node, int edge) {
-  return edge < node->inputs.count ? node->inputs.items[edge].node
-                                   : node->controls.items[edge - node->inputs.count];
-}
-
 static void need(sorter *s, sp_node *node) {
   if (s->states[node->id] != UNNEEDED) return;
   s->states[node->id] = NEEDED;
@@ -73,7 +74,7 @@ static void mark_needed(sorter *s, const sp_graph *graph) {
   for (int i = 0; i < graph->cluster_members.count; i++) need(s, graph->cluster_members.items[i]);
   while (s->stack_count) {
     const sp_node *node = s->stack[--s->stack_count];
-    for (int edge = 0; edge < edge_count(node); edge++) need(s, source_of_edge(node, edge));
+    for (int edge = 0; edge < sp_edge_count(node); edge++) need(s, sp_source_of_edge(node, edge));
   }
 }
 
@@ -82,13 +83,13 @@ static sp_status *place_after_sources(sorter *s, sp_node *root) {
   s->stack[s->stack_count++] = root;
   while (s->stack_count) {
     sp_node *node = s->stack[s->stack_count - 1];
-    if (s->edges_seen[node->id] == edge_count(node)) {
+    if (s->edges_seen[node->id] == sp_edge_count(node)) {
       s->states[node->id] = PLACED;
       s->sorted[s->sorted_count++] = node;
       s->stack_count--;
       continue;
     }
-    sp_node *source = source_of_edge(node, s->edges_seen[node->id]++);
+    sp_node *source = sp_source_of_edge(node, s->edges_seen[node->id]++);
     // The back edge of a TensorFlow 1 loop is the one cycle that a graph may have.
     if (s->states[source->id] == PLACED || sp_node_is(source, "NextIteration") ||
         sp_node_is(source, "RefNextIteration"))

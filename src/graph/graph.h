@@ -53,8 +53,8 @@ typedef SP_VECTOR(sp_port) sp_ports;
 struct sp_node {
   const char *name, *op_name, *device;
   const sp_op *op; // NULL if softpod lacks it, and for a parameter.
-  const struct sp_op_signature
-      *signature; // NULL if TensorFlow lacks it, or for a node of softpod's own.
+  // NULL if TensorFlow lacks the op, or for a node of softpod's own.
+  const struct sp_op_signature *signature;
   bool stateful, is_parameter;
   int id;       // Its index in its graph's nodes.
   int position; // Its place in the file, which orders nodes that no edge orders.
@@ -86,6 +86,18 @@ struct sp_graph {
 };
 
 static inline sp_dtype sp_port_type(sp_port port) { return port.node->output_types[port.index]; }
+
+// The edges into a node are its inputs, and then its controls.
+static inline int sp_edge_count(const sp_node *node) {
+  return node->inputs.count + node->controls.count;
+}
+static inline sp_node *sp_source_of_edge(const sp_node *node, int edge) {
+  return edge < node->inputs.count ? node->inputs.items[edge].node
+                                   : node->controls.items[edge - node->inputs.count];
+}
+
+// Whether any of its inputs or outputs has a dtype in `set`.
+bool sp_node_touches(const sp_node *node, unsigned set);
 
 // Appends a node with no edges, and outputs of SP_NO_DTYPE. NULL without memory.
 sp_node *sp_graph_add_node(sp_graph *graph, sp_arena *arena, const char *name, const char *op_name,

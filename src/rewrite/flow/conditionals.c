@@ -130,7 +130,7 @@ static sp_status *settle(builder *b, sp_node *node, const sp_guard *guard) {
 
 static sp_status *find_guard(builder *b, const sp_node *node, const sp_guard **out) {
   *out = &sp_always;
-  for (int edge = 0; edge < node->inputs.count + node->controls.count; edge++) {
+  for (int edge = 0; edge < sp_edge_count(node); edge++) {
     value source = edge < node->inputs.count
                        ? value_of(b, node->inputs.items[edge])
                        : control_from(b, node->controls.items[edge - node->inputs.count]);

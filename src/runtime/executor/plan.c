@@ -11,16 +11,11 @@
 #include "runtime/runtime.h"
 
 static sp_planned_node *source_of_edge(const sp_host_plan *plan, const sp_node *node, int edge) {
-  const sp_node *source = edge < node->inputs.count
-                              ? node->inputs.items[edge].node
-                              : node->controls.items[edge - node->inputs.count];
-  return &plan->nodes[source->id];
+  return &plan->nodes[sp_source_of_edge(node, edge)->id];
 }
 
-static int edges_into(const sp_node *node) { return node->inputs.count + node->controls.count; }
-
 static bool is_free_constant(const sp_node *node) {
-  return node->op && node->op->lower == sp_lower_const && !edges_into(node) &&
+  return node->op && node->op->lower == sp_lower_const && !sp_edge_count(node) &&
          sp_attr_tensor(node, "value")->type.dtype == node->output_types[0];
 }
 
@@ -52,7 +47,7 @@ static sp_status *count_edges(sp_host_plan *plan) {
     plan->value_count += node->output_count;
     plan->input_count += node->inputs.count;
     plan->may_block |= planned->is_slow;
-    for (int edge = 0; edge < edges_into(node); edge++)
+    for (int edge = 0; edge < sp_edge_count(node); edge++)
       source_of_edge(plan, node, edge)->successor_count++;
   }
   return NULL;
@@ -65,7 +60,7 @@ static sp_status *link_node(sp_host_plan *plan, sp_planned_node *planned, sp_are
   planned->input_values = SP_NEW(arena, int, node->inputs.count);
   if (!planned->successors || !planned->input_values) return sp_out_of_memory();
   planned->successor_count = 0;
-  for (int edge = 0; edge < edges_into(node); edge++) {
+  for (int edge = 0; edge < sp_edge_count(node); edge++) {
     sp_planned_node *source = source_of_edge(plan, node, edge);
     if (source->is_given) continue;
     source->successors[source->successor_count++] = node->id;

@@ -41,14 +41,6 @@ static const struct {
     {"Dummy*", SP_ROLE_MAKES_DATASET},
 };
 
-static bool touches_objects(const sp_node *node) {
-  for (int i = 0; i < node->inputs.count; i++)
-    if (sp_dtype_in(sp_port_type(node->inputs.items[i]), SP_OBJECTS)) return true;
-  for (int i = 0; i < node->output_count; i++)
-    if (sp_dtype_in(node->output_types[i], SP_OBJECTS)) return true;
-  return false;
-}
-
 sp_role sp_routing_role(const sp_node *node) {
   const sp_op *op = node->op;
   if (node->cluster || (op && (op->flags & SP_OP_CLUSTER_ONLY))) return SP_ROLE_COORDINATES;
@@ -59,7 +51,7 @@ sp_role sp_routing_role(const sp_node *node) {
   if (op->lower == sp_lower_if || op->lower == sp_lower_case || op->lower == sp_lower_while)
     return SP_ROLE_STEERS;
   bool is_pure = !node->stateful || (op->flags & SP_OP_RANDOM);
-  if (op->lower && is_pure && !touches_objects(node)) return SP_ROLE_COMPUTES;
+  if (op->lower && is_pure && !sp_node_touches(node, SP_OBJECTS)) return SP_ROLE_COMPUTES;
   for (size_t i = 0; i < SP_LENGTH(named_roles); i++)
     if (!fnmatch(named_roles[i].pattern, op->name, 0)) return named_roles[i].role;
   return SP_ROLE_OTHER;
