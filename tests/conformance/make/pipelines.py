@@ -2,7 +2,7 @@
 
     python pipelines.py [NAME...]
 
-It also writes the graph that tests/data_pipeline/session_test.c drives.
+It also writes the graph that tests/iterators/session_test.c drives.
 """
 
 import contextlib
@@ -92,7 +92,7 @@ def main() -> None:
                 write_refusal(name, *REFUSALS[name])
     with tf.Graph().as_default():
         session_graph()
-        save_graph(TESTS / "data_pipeline" / "iterators.pb")
+        save_graph(TESTS / "iterators" / "iterators.pb")
 
 
 if __name__ == "__main__":

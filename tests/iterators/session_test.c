@@ -13,7 +13,7 @@ static sp_session *session;
 
 static int open_session(void **state) {
   (void)state;
-  assert_ok(sp_model_load(TESTS_FOLDER "/data_pipeline/iterators.pb", NULL, &model));
+  assert_ok(sp_model_load(TESTS_FOLDER "/iterators/iterators.pb", NULL, &model));
   assert_ok(sp_session_create(model, NULL, &session));
   return 0;
 }
