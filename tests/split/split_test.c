@@ -376,8 +376,8 @@ TEST(only_the_last_work_spends_an_argument) {
       "func main(%w: f32[2]) {"
       "  %half = neg %w  %new = add %w, %w  %back = host_call %half index=0"
       "  %y = abs %back  return %new, %y }",
-      "func main(%w: f32[2]) {"
-      "  %new = add %w, %w  %sent = host_call %new index=0 has_effect  return %new }",
+      ("func main(%w: f32[2]) {"
+       "  %new = add %w, %w  %sent = host_call %new index=0 has_effect  return %new }"),
       "func main(%w: f32[2]) { %new = add %w, %w  return %new, %w }",
   };
   for (int i = 0; i < 3; i++) {
