@@ -15,6 +15,7 @@
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
+#   make test-aarch64     cross-compile, and run the C, conformance and command tests under qemu
 #   make differential     compare softpod with TensorFlow on random programs
 #   make bench            time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
 #   make bench-pjrt       time training steps on XLA's CPU plugin, beside JAX
@@ -30,6 +31,7 @@
 #   make clean            remove build/ and dist/
 #
 # Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
+# CC=clang chooses another compiler.
 
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
@@ -70,11 +72,13 @@ MAKEFLAGS += --no-print-directory
 .PHONY: bench-drop-in bench-serve soak-serve
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
 .PHONY: wheel deb install test-drop-in test-tools test-packages test-pjrt
-.PHONY: bench-pjrt gpu-check-folder
+.PHONY: test-aarch64 bench-pjrt gpu-check-folder
 .NOTPARALLEL:
 
-# $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with.
+# $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with,
+# and its compiler unless CC is given. A change of compiler makes CMake forget all other options.
 define build
+	@$(if $(findstring command,$(origin CC)),cmake -S . -B $1 -DCMAKE_C_COMPILER='$(CC)' >/dev/null)
 	@cmake -S . -B $1 $2 $(CMAKE_FLAGS) >/dev/null
 	@MAKEFLAGS=--no-print-directory cmake --build $1 --parallel $(JOBS) $(if $3,--target $3)
 endef
@@ -253,6 +257,18 @@ asan tsan: $(WITH_SERVING_CLIENT)
 emulated-avx512: $(WITH_SERVING_CLIENT)
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
 	$(call run_tests,build/$@)
+
+test-aarch64: override CC =
+test-aarch64: $(VENV)/test.installed build/aarch64/sysroot.installed
+	@$(INSTALL_PACKAGES) aarch64 demo
+	$(call build,build/aarch64,-DSOFTPOD_TESTS=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake)
+	cd build/aarch64 && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(VENV)/bin/python -m pytest --quiet --numprocesses=$(JOBS) --build=build/aarch64/emulated \
+	  tests/conformance/test_cases.py tests/cli
+
+build/aarch64/sysroot.installed: scripts/aarch64-sysroot scripts/install-packages
+	scripts/aarch64-sysroot $(basename $@)
+	@touch $@
 
 $(addprefix $(VENV)/,tf-keras.installed serving-api.installed onnx.installed): private PIP_INSTALL += --no-deps
 $(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages

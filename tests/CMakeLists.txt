@@ -45,6 +45,16 @@ endforeach()
 
 add_subdirectory(fuzz)
 
+# For pytest, emulated/ stands in for the build folder, with scripts in place of the programs.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  foreach(program softpod examples/classify)
+    file(GENERATE OUTPUT ${CMAKE_BINARY_DIR}/emulated/${program}
+         CONTENT "#!/bin/sh\nexec '${emulator}' '${CMAKE_BINARY_DIR}/${program}' \"$@\"\n"
+         FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  endforeach()
+endif()
+
 file(GLOB BENCH_SOURCES CONFIGURE_DEPENDS ${CMAKE_SOURCE_DIR}/bench/*.c)
 foreach(source ${BENCH_SOURCES})
   get_filename_component(name ${source} NAME_WE)
