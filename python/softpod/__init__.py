@@ -1,4 +1,4 @@
-"""A software TPU pod: runs TensorFlow TPU programs on CPUs.
+"""A software TPU pod: runs TensorFlow TPU programs on CPUs or GPUs.
 
 `install` gives TensorFlow a TPU; see docs/drop-in.md. `Session` runs a saved program with no
 TensorFlow; see docs/python-api.md.
@@ -7,7 +7,7 @@ TensorFlow; see docs/python-api.md.
 import importlib
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from softpod._errors import (
     AbortedError,
@@ -23,8 +23,11 @@ from softpod._errors import (
     OutOfRangeError,
     PermissionDeniedError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
     UnimplementedError,
+    UnknownError,
+    UnknownLayoutError,
 )
 
 __all__ = [
@@ -55,18 +58,23 @@ __all__ = [
     "Signature",
     "Step",
     "TensorSpec",
+    "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
+    "UnknownError",
+    "UnknownLayoutError",
     "check",
     "inspect",
     "install",
+    "supported_ops",
 ]
 
 
 def install(
     cores: int = 8,
+    *,
     threads: int | None = None,
-    precision: str = "float32",
+    precision: Literal["float32", "tpu"] = "float32",
     map_paths: Mapping[str, str | os.PathLike[str]] | None = None,
     strict: bool = False,
     check_numerics: bool = False,
@@ -79,6 +87,10 @@ def install(
     folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
     tf.errors.InvalidArgumentError; see docs/check.md. With `check_numerics`, so does one that makes
     a NaN; see docs/diff.md. With engine "cuda", the clusters run on GPUs; see docs/gpus.md.
+
+    Calling it again with the same options does nothing, and with others raises RuntimeError.
+    UnknownLayoutError, here or from `import tensorflow`, means that softpod cannot work with that
+    TensorFlow.
     """
     from softpod import dropin
 
@@ -104,6 +116,7 @@ _MODULES = {
     "Step": "_step",
     "TensorSpec": "_model",
     "check": "_check",
+    "supported_ops": "_inspect",
 }
 
 if TYPE_CHECKING:
@@ -111,7 +124,7 @@ if TYPE_CHECKING:
     from softpod._check import CheckReport, Finding, check
     from softpod._diff import Diff
     from softpod._export import ExportedProgram, ExportedValue
-    from softpod._inspect import Inspection, inspect
+    from softpod._inspect import Inspection, inspect, supported_ops
     from softpod._model import Model, Signature, TensorSpec
     from softpod._profile import Profile, ProfileEntry
     from softpod._session import Session

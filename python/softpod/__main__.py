@@ -11,21 +11,24 @@ import sys
 from pathlib import Path
 from types import ModuleType, TracebackType
 
+import softpod
 from softpod import dropin
 from softpod.dropin import plugin
 from softpod.dropin.importing import after_import
-from softpod.dropin.options import PRECISIONS, Options, checked_options
+from softpod.dropin.options import PRECISIONS, Options, checked_options, path_mapping
 
 
 def main() -> None:
     parser = _parser()
     args = parser.parse_args()
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if args.version:
+        print("softpod", softpod.__version__)
+        return
     if not command:
         if args.module:
             parser.error("-m needs the name of a module")
-        parser.print_help()
-        return
+        parser.exit(2, parser.format_help())
     try:
         options = checked_options(
             args.cores,
@@ -47,40 +50,39 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m softpod",
-        usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGS]",
+        usage="%(prog)s [flags] (SCRIPT | -m MODULE) [ARGS]",
         description="Runs an unmodified TensorFlow TPU program on this machine's CPUs or GPUs.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add("--cores", type=int, default=8, metavar="N", help="TPU cores (default: 8)")
-    add("--threads", type=int, metavar="N", help="threads that compute (default: one per CPU)")
-    add("--engine", default="cpu", metavar="NAME", help="cpu (default), cuda or pjrt:PLUGIN.so")
+    add("--threads", type=int, metavar="N", help="threads that compute (default: one for each CPU)")
+    add(
+        "--engine",
+        default="cpu",
+        metavar="NAME",
+        help="cpu (default), cuda, reference or pjrt:PLUGIN",
+    )
     add(
         "--precision",
         choices=PRECISIONS,
         default="float32",
-        help="tpu rounds the operands of matrix products and convolutions to bfloat16",
+        help="tpu multiplies in bfloat16 (default: float32)",
     )
     add(
         "--map-path",
-        type=_path_mapping,
+        type=path_mapping,
         action="append",
         default=[],
         metavar="URL=DIR",
-        help="serve paths such as gs://bucket from a folder; may be repeated",
+        help="a local folder for a URL such as gs://bucket; repeatable",
     )
     add("--strict", action="store_true", help="refuse the clusters that a TPU would refuse")
     add("--check-numerics", action="store_true", help="fail at the first node that makes a NaN")
+    add("--version", action="store_true", help="print softpod's version, and exit")
     add("-m", dest="module", action="store_true", help="run a module, as python -m does")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
-
-
-def _path_mapping(text: str) -> tuple[str, str]:
-    url, _, folder = text.partition("=")
-    if not url or not folder:
-        raise argparse.ArgumentTypeError(f"expected URL=DIR, as in gs://bucket=data, not '{text}'")
-    return url, folder
 
 
 def _install_in_spawned_processes(options: Options) -> None:

@@ -32,6 +32,7 @@ class Cancellation:
 
     @property
     def cancelled(self) -> bool:
+        """Whether `cancel` has been called."""
         return self._cancelled
 
     def cancel(self) -> None:
@@ -115,6 +116,22 @@ def run_interruptibly(work: Callable[[], int | None], flag: Flag) -> int | None:
     if _watcher is None:
         _watcher = _SignalWatcher()
     return _watcher.run(work, flag)
+
+
+def call_until_cancelled(
+    work: Callable[[], int | None],
+    flag: Flag,
+    cancellation: Cancellation | None,
+    stops_at_ctrl_c: bool = True,
+) -> None:
+    """Calls a C function that was given `flag`, and raises the status that it returns."""
+    try:
+        if cancellation:
+            cancellation._attach(flag)
+        check(run_interruptibly(work, flag) if stops_at_ctrl_c else work())
+    finally:
+        if cancellation:
+            cancellation._detach(flag)
 
 
 def _forget_watcher() -> None:

@@ -250,6 +250,7 @@ _BRIEF: dict[str, tuple[Any, ...]] = {
     "session_core_count": (c_int, c_void_p),
     "session_compile_count": (c_int64, c_void_p),
     "step_feed_spec": (TensorSpec, c_void_p, c_size_t),
+    "supported_op": (c_char_p, c_size_t),
     "work_name": (c_char_p, c_int),
 }
 # These let go of the GIL.

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import c_int64
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from softpod import _capi
 from softpod._capi import Path, sp
@@ -32,13 +32,15 @@ class Finding:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """The findings, the gravest first. It prints as `softpod check` does."""
+    """The findings, the gravest first. str() gives the command's text, and `details` its JSON."""
 
     findings: tuple[Finding, ...]
     text: str = field(repr=False)
+    details: dict[str, Any] = field(repr=False)
 
     @property
     def errors(self) -> tuple[Finding, ...]:
+        """The findings for which a TPU's compiler would refuse the model."""
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
     def __str__(self) -> str:
@@ -57,23 +59,25 @@ def check(
     fetches: str | Iterable[str] = (),
     targets: str | Iterable[str] = (),
     shapes: Mapping[str, Sequence[int | None]] | None = None,
-    batch: int | None = None,
+    batch_size: int | None = None,
     tpu: Literal["v2", "v3", "v4", "v5e", "v5p", "v6e"] | None = None,
 ) -> CheckReport:
     """Checks every cluster of `model`, or the model itself as if it were one. It reads no weights.
 
-    `shapes` are by tensor or by signature key, and `batch` stands for the sizes that are still
-    unknown. With `tpu`, each core's memory must fit that generation.
+    `shapes` are by tensor or by signature key, and `batch_size` stands for the sizes that are
+    still unknown. With `tpu`, each core's memory must fit that generation.
     """
-    if batch is not None and not 0 < batch < 2**63:
-        raise InvalidArgumentError(f"batch must be a positive whole number, not {batch!r}")
+    if batch_size is not None and not 0 < batch_size < 2**63:
+        raise InvalidArgumentError(
+            f"batch_size must be a positive whole number, not {batch_size!r}"
+        )
     loaded = (model if isinstance(model, Model) else Model(model))._borrow()
     specs = [_spec(shape) for shape in (shapes or {}).values()]
     options = _capi.CheckOptions(
         struct_size=ctypes.sizeof(_capi.CheckOptions),
         signature=None if signature is None else _capi.encode(signature),
         input_specs=(_capi.TensorSpec * len(specs))(*specs),
-        batch_size=batch or 0,
+        batch_size=batch_size or 0,
         tpu=None if tpu is None else _capi.encode(tpu),
     )
     options.fetches, options.fetch_count = _capi.names(_capi.listed(fetches))
@@ -82,5 +86,6 @@ def check(
     owner = _capi.Leaf(sp.check_report_free)
     _capi.check(sp.model_check(loaded.address, options, ctypes.byref(owner.pointer)))
     report = ctypes.cast(owner.pointer, ctypes.POINTER(_capi.CheckReport))[0]
-    findings = tuple(Finding(**fields) for fields in json.loads(report.json)["findings"])
-    return CheckReport(findings, report.text.decode(errors="backslashreplace"))
+    details = json.loads(report.json)
+    findings = tuple(Finding(**finding) for finding in details["findings"])
+    return CheckReport(findings, report.text.decode(errors="backslashreplace"), details)

@@ -1,6 +1,7 @@
-"""Describing a model without running it."""
+"""Describing a model without running it, and what softpod can run."""
 
 import ctypes
+import itertools
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -35,3 +36,9 @@ def inspect(
     _capi.check(sp.inspect(_capi.encode(path), options, ctypes.byref(found.pointer)))
     shown = ctypes.cast(found.pointer, ctypes.POINTER(_capi.Inspection)).contents
     return Inspection(shown.text.decode(), json.loads(shown.json), shown.html.decode())
+
+
+def supported_ops() -> list[str]:
+    """The TensorFlow ops that softpod runs, sorted, as `softpod ops` lists them."""
+    names = map(sp.supported_op, itertools.count())
+    return sorted(name.decode() for name in itertools.takewhile(bool, names))

@@ -1,6 +1,7 @@
 """Models, and what they declare."""
 
 import ctypes
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from softpod import _arrays, _capi
+from softpod._cancellation import Cancellation, Flag, call_until_cancelled
 from softpod._capi import Handle, Path, sp
 from softpod._errors import FailedPreconditionError, InvalidArgumentError
 
@@ -124,6 +126,7 @@ class Model:
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
+        """The model's signatures, by name."""
         return self._signatures
 
     @property
@@ -158,13 +161,14 @@ class Model:
         format: Format | None = None,
         signature: str | None = None,
         restore: Path | None = None,
-        init: str | Iterable[str] = (),
+        inits: str | Iterable[str] = (),
         outputs: Tensors = (),
         inputs: Tensors = (),
         remove_dropout: bool = False,
         moving_averages: bool = False,
         float32: bool = False,
         force: bool = False,
+        cancellation: Cancellation | None = None,
     ) -> tuple[str, ...]:
         """Writes a model that stock TensorFlow runs without a TPU; see docs/convert.md.
 
@@ -173,7 +177,7 @@ class Model:
         """
         if format not in _FORMATS:
             raise InvalidArgumentError(f"format must be one of {_FORMATS}, not {format!r}")
-        notes = _Notes()
+        notes, flag = _Notes(), Flag()
         cut = _cut_options(outputs, inputs, remove_dropout, moving_averages, notes)
         cuts = cut.output_count or cut.input_count or remove_dropout or moving_averages
         options = _capi.ConvertOptions(
@@ -182,14 +186,16 @@ class Model:
             None if signature is None else _capi.encode(signature),
             ctypes.pointer(cut) if cuts else None,
             None if restore is None else _capi.encode(restore),
-            *_capi.names(_capi.listed(init)),
+            *_capi.names(_capi.listed(inits)),
             float32,
             force,
             *_capi.path_mappings(self._map_paths),
             _capi.OnNote(notes.add),
+            cancel=flag.pointer,
         )
         handle = self._borrow()
-        _capi.check(sp.model_convert(handle.address, options, _capi.encode(path)))
+        work = functools.partial(sp.model_convert, handle.address, options, _capi.encode(path))
+        call_until_cancelled(work, flag, cancellation)
         return notes.deliver()
 
     def for_training(self) -> "Model":

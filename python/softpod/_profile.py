@@ -72,6 +72,7 @@ class Profile:
 
     @property
     def steps(self) -> int:
+        """How many steps ran."""
         return sum(entry.calls for entry in self._entries() if entry.work == _STEP)
 
     @property

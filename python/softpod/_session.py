@@ -11,7 +11,7 @@ from typing import Any, Literal, overload
 
 from softpod import _capi
 from softpod._arrays import Array
-from softpod._cancellation import Cancellation
+from softpod._cancellation import Cancellation, Flag, call_until_cancelled
 from softpod._capi import Handle, Path, sp
 from softpod._diff import Diff, read_diff
 from softpod._errors import FailedPreconditionError, InvalidArgumentError
@@ -58,8 +58,8 @@ def _deferred(kind: Any, callback: Callable[..., object] | None, notices: Notice
 class Session:
     """One TPU system running `model`, which is a Model or the path of one.
 
-    A SavedModel's variables are restored and its init op is run. Any number of threads may use a
-    session at once. docs/python-api.md describes the options.
+    A SavedModel's variables are restored and its init op is run, which `cancellation` can stop.
+    Any number of threads may use a session at once. docs/python-api.md describes the options.
     """
 
     def __init__(
@@ -80,6 +80,7 @@ class Session:
         disabled_optimisations: Names = (),
         on_compile: Callable[[str, str], object] | None = None,
         on_sharding: Callable[[str], object] | None = None,
+        cancellation: Cancellation | None = None,
     ) -> None:
         if not isinstance(model, Model):
             model = Model(model, map_paths=map_paths)
@@ -106,10 +107,12 @@ class Session:
         options.writable_folders, options.writable_folder_count = _capi.names(
             _capi.listed(writable_folders)
         )
-        loaded = model._borrow()
-        address = _capi.create(sp.session_create, loaded.address, options)
+        loaded, flag, out = model._borrow(), Flag(), ctypes.c_void_p()
+        options.cancel = flag.pointer
+        create = functools.partial(sp.session_create, loaded.address, options, ctypes.byref(out))
+        call_until_cancelled(create, flag, cancellation)
         # The options keep the callbacks alive.
-        self._lifetime = Lifetime(Handle(address, sp.session_free, (loaded, options)))
+        self._lifetime = Lifetime(Handle(out.value or 0, sp.session_free, (loaded, options)))
         self._model_address, self._signatures = loaded.address, model.signatures
         self._way = engine, precision, disabled_optimisations
         self._plan = functools.lru_cache(_CACHED_STEPS)(
@@ -118,10 +121,12 @@ class Session:
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
+        """The model's signatures, by name."""
         return self._signatures
 
     @property
     def cores(self) -> int:
+        """How many cores the TPU system has."""
         return self._lifetime.use(lambda session, _: int(sp.session_core_count(session)))
 
     @property
@@ -204,21 +209,24 @@ class Session:
         plan = self._plan(_capi.listed(feeds), fetch_names(fetches), _capi.listed(targets))
         return Step(plan, fetches)
 
-    def finish(self) -> None:
+    def finish(self, *, cancellation: Cancellation | None = None) -> None:
         """Waits for what steps have left running on a GPU, and raises if any of it failed."""
-        self._lifetime.use(lambda session, _: _capi.check(sp.session_finish(session, None)))
+        self._call(sp.session_finish, (), cancellation)
 
-    def save(self, prefix: Path) -> None:
+    def save(self, prefix: Path, *, cancellation: Cancellation | None = None) -> None:
         """Writes a TensorFlow checkpoint, in one of `writable_folders`. Run no step meanwhile."""
-        encoded = _capi.encode(prefix)
-        self._lifetime.use(lambda session, _: _capi.check(sp.session_save(session, encoded, None)))
+        encoded, flag = _capi.encode(prefix), Flag()
 
-    def restore(self, prefix: Path) -> None:
+        # Neither Ctrl-C nor closing the session may cost the user a checkpoint.
+        def save(session: int, _: Flag) -> None:
+            work = functools.partial(sp.session_save, session, encoded, flag.pointer)
+            call_until_cancelled(work, flag, cancellation, stops_at_ctrl_c=False)
+
+        self._lifetime.use(save)
+
+    def restore(self, prefix: Path, *, cancellation: Cancellation | None = None) -> None:
         """Reads a checkpoint, or a folder's latest one. Run no step meanwhile."""
-        encoded = _capi.encode(prefix)
-        self._lifetime.use(
-            lambda session, _: _capi.check(sp.session_restore(session, encoded, None))
-        )
+        self._call(sp.session_restore, (_capi.encode(prefix),), cancellation)
 
     def start_diff(
         self,
@@ -285,3 +293,13 @@ class Session:
 
     def __reduce__(self) -> str:
         raise TypeError("a softpod.Session cannot be copied or pickled; save a checkpoint")
+
+    def _call(
+        self, function: Any, arguments: tuple[object, ...], cancellation: Cancellation | None
+    ) -> None:
+        """For a C function that takes the session first and an sp_cancel last."""
+        self._lifetime.use(
+            lambda session, flag: call_until_cancelled(
+                functools.partial(function, session, *arguments, flag.pointer), flag, cancellation
+            )
+        )

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from softpod import _arrays, _capi
 from softpod._arrays import Array, Tensor
-from softpod._cancellation import Cancellation, Flag, run_interruptibly
+from softpod._cancellation import Cancellation, Flag, call_until_cancelled
 from softpod._capi import sp
 from softpod._errors import InvalidArgumentError
 from softpod._lifetime import Lifetime
@@ -95,15 +95,11 @@ class Plan:
         results = [Tensor() for _ in range(self._fetch_count)]
         work = functools.partial(sp.step_run, self._step.address, given, addresses, flag.pointer)
         try:
-            if cancellation:
-                cancellation._attach(flag)
-            _capi.check(run_interruptibly(work, flag))
+            call_until_cancelled(work, flag, cancellation)
         finally:
             # Ctrl-C may be raised after a run that has succeeded.
             for result, address in zip(results, addresses, strict=True):
                 result.pointer.value = address
-            if cancellation:
-                cancellation._detach(flag)
         return results
 
     def _deliver_notices(self) -> None:

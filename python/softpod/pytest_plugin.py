@@ -5,26 +5,29 @@ import argparse
 import pytest
 
 from softpod import dropin
+from softpod.dropin.options import PRECISIONS, path_mapping
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("softpod")
-    group.addoption("--softpod", action="store_true", help="give TensorFlow a software TPU")
-    group.addoption(
-        "--softpod-cores", type=int, metavar="N", help="its cores (default: 8); implies --softpod"
+    group = parser.getgroup("softpod", "softpod (each of these implies --softpod)")
+    add = group.addoption
+    add("--softpod", action="store_true", help="give TensorFlow a software TPU")
+    add("--softpod-cores", type=int, metavar="N", help="TPU cores (default: 8)")
+    add("--softpod-threads", type=int, metavar="N", help="threads that compute")
+    add("--softpod-engine", metavar="NAME", help="cpu (default), cuda, reference or pjrt:PLUGIN")
+    add("--softpod-precision", choices=PRECISIONS, help="tpu multiplies in bfloat16")
+    add(
+        "--softpod-map-path",
+        type=path_mapping,
+        action="append",
+        metavar="URL=DIR",
+        help="a local folder for a URL such as gs://bucket; repeatable",
     )
-    group.addoption(
-        "--softpod-engine",
-        metavar="NAME",
-        help="cpu (default), cuda or pjrt:PLUGIN.so; implies --softpod",
-    )
-    group.addoption(
-        "--softpod-strict", action="store_true", help="refuse what a TPU would; implies --softpod"
-    )
-    group.addoption(
+    add("--softpod-strict", action="store_true", help="refuse the clusters that a TPU would refuse")
+    add(
         "--softpod-check-numerics",
         action="store_true",
-        help="fail at the first node that makes a NaN; implies --softpod",
+        help="fail at the first node that makes a NaN",
     )
 
 
@@ -42,7 +45,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def _install(args: argparse.Namespace) -> None:
     options = {
         "cores": args.softpod_cores,
+        "threads": args.softpod_threads,
         "engine": args.softpod_engine,
+        "precision": args.softpod_precision,
+        "map_paths": dict(args.softpod_map_path or ()) or None,
         "strict": args.softpod_strict or None,
         "check_numerics": args.softpod_check_numerics or None,
     }

@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+import softpod
 from softpod.dropin.options import checked_options
 
 REPORT = """
@@ -102,10 +103,14 @@ def test_the_options_reach_the_installation(python, write, tmp_path):
     assert f"cores=4, threads=3, precision='tpu', map_paths={{'gs://b': '{tmp_path}/data'}}" in out
 
 
-def test_without_a_script_it_prints_help(python):
-    status, out, _ = python("-m", "softpod")
-    assert status == 0
-    assert "--map-path URL=DIR" in out
+def test_without_a_script_it_prints_help_and_fails_as_the_command_does(python):
+    status, _, error = python("-m", "softpod")
+    assert status == 2
+    assert "--map-path URL=DIR" in error
+
+
+def test_it_prints_the_version(python):
+    assert python("-m", "softpod", "--version") == (0, f"softpod {softpod.__version__}\n", "")
 
 
 @pytest.mark.parametrize(
@@ -156,6 +161,8 @@ def test_an_unknown_tensorflow_is_refused(python, write, order, version, message
         (["--softpod"], "cores=8"),
         (["--softpod-cores", "2"], "cores=2"),
         (["--softpod-engine", "reference"], "engine='reference'"),
+        (["--softpod-threads=3", "--softpod-precision=tpu"], "threads=3, precision='tpu'"),
+        (["--softpod-map-path=gs://b=/data"], "map_paths={'gs://b': '/data'}"),
         (["--softpod-check-numerics"], "check_numerics=True"),
     ],
 )

@@ -9,9 +9,10 @@ import tensorflow as tf
 from tensorflow.python.distribute import device_util
 from tensorflow.python.tpu import tpu_strategy_util
 
+import softpod
 from softpod import dropin
 from softpod.dropin import system
-from softpod.dropin.patching import Patches, UnknownLayoutError
+from softpod.dropin.patching import Patches
 
 CORE = "/job:localhost/replica:0/task:0/device:TPU:{}".format
 HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -125,7 +126,9 @@ def test_a_missing_name_is_reported_and_nothing_is_patched(module):
     patches = Patches()
     patches.wrap("layout:victim", lambda original, value: 0)
     patches.wrap_in_place("layout:moved", lambda original: 0)
-    with pytest.raises(UnknownLayoutError, match=r"TensorFlow 2\.20\.0, which lacks layout:moved"):
+    with pytest.raises(
+        softpod.UnknownLayoutError, match=r"TensorFlow 2\.20\.0, which lacks layout:moved"
+    ):
         patches.apply("2.20.0")
     assert module.victim(3) == 7
 

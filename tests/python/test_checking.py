@@ -24,14 +24,16 @@ def test_fetches_narrow_the_check(write_graph):
     assert [finding.node for finding in report.errors] == ["det"]
 
 
-@pytest.mark.parametrize("size", [{"batch": 2**21}, {"shapes": {"x_fed": [2**21, None]}}])
+@pytest.mark.parametrize("size", [{"batch_size": 2**21}, {"shapes": {"x_fed": [2**21, None]}}])
 def test_sizes_decide_whether_a_model_fits(write_graph, size):
     path = write_graph(OPEN)
     assert [f.rule for f in softpod.check(path, tpu="v2", **size).errors] == ["out-of-memory"]
     assert not softpod.check(path, tpu="v4", **size).errors
 
 
-@pytest.mark.parametrize("options", [{"tpu": "v9"}, {"batch": 0}, {"shapes": {"x_fed": [1, 2]}}])
+@pytest.mark.parametrize(
+    "options", [{"tpu": "v9"}, {"batch_size": 0}, {"shapes": {"x_fed": [1, 2]}}]
+)
 def test_bad_options_raise(write_graph, options):
     with pytest.raises(softpod.InvalidArgumentError):
         softpod.check(write_graph(OPEN), **options)

@@ -20,10 +20,10 @@ def test_a_converted_model_predicts_without_a_launch(tmp_path):
 def test_keywords_are_the_flags(write_graph, tmp_path):
     model, path = softpod.Model(write_graph(COUNTER)), tmp_path / "constant.pb"
     options = {"format": "frozen", "outputs": {"total": "value"}}
-    assert "output 'total' is the tensor total:0" in model.convert(path, init="reset", **options)
+    assert "output 'total' is the tensor total:0" in model.convert(path, inits="reset", **options)
     with pytest.raises(softpod.AlreadyExistsError):
-        model.convert(path, init="reset", **options)
-    model.convert(path, init=["reset", "add"], force=True, **options)
+        model.convert(path, inits="reset", **options)
+    model.convert(path, inits=["reset", "add"], force=True, **options)
     with softpod.Session(path) as session:
         assert session.run("total") == 1
     with pytest.raises(softpod.InvalidArgumentError, match="format must be"):

@@ -1,15 +1,17 @@
-"""Gives TensorFlow a TPU, whose programs softpod runs. See docs/drop-in.md."""
+"""Gives TensorFlow a TPU, whose programs softpod runs. See docs/drop-in.md.
+
+Nothing here is public: applications call softpod.install.
+"""
 
 import os
 import sys
 from collections.abc import Mapping
 
+from softpod._errors import UnknownLayoutError
 from softpod.dropin import cloud, paths, plugin
 from softpod.dropin.importing import after_import
 from softpod.dropin.options import Options, checked_options
-from softpod.dropin.patching import Patches, UnknownLayoutError
-
-__all__ = ["UnknownLayoutError", "install"]
+from softpod.dropin.patching import Patches
 
 _VERSIONS = ("2.19", "2.20", "2.21")
 
@@ -25,17 +27,7 @@ def install(
     check_numerics: bool = False,
     engine: str = "cpu",
 ) -> None:
-    """Gives TensorFlow a TPU in this process, now or when it is imported.
-
-    `threads` compute for the cores; the default is one for each CPU. With precision "tpu", matrix
-    products and convolutions round their operands to bfloat16. `map_paths` serves URLs from
-    folders, as in {"gs://bucket": "data"}. With `strict`, a cluster that a TPU would refuse raises
-    tf.errors.InvalidArgumentError; see docs/check.md. With `check_numerics`, so does one that makes
-    a NaN; see docs/diff.md. With engine "cuda", the clusters run on GPUs; see docs/gpus.md.
-
-    Calling it again with the same options does nothing. UnknownLayoutError, here or from
-    `import tensorflow`, means that softpod cannot work with that TensorFlow.
-    """
+    """See softpod.install."""
     global _installed
     options = checked_options(cores, threads, precision, map_paths, strict, check_numerics, engine)
     plugin.check_engine_name(options.engine)

@@ -1,13 +1,17 @@
 """The settings of a process's TPU system."""
 
+import argparse
 import dataclasses
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from softpod._errors import InvalidArgumentError
+
 PRECISIONS = ("float32", "tpu")
 MAX_CORES = 65536
+MAX_THREADS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,17 +35,29 @@ def checked_options(
     engine: str = "cpu",
 ) -> Options:
     if not isinstance(cores, int) or not 1 <= cores <= MAX_CORES:
-        raise ValueError(f"cores must be a whole number from 1 to {MAX_CORES}, not {cores!r}")
-    if threads is not None and (not isinstance(threads, int) or threads < 1):
-        raise ValueError(f"threads must be a positive whole number, not {threads!r}")
+        raise InvalidArgumentError(
+            f"cores must be a whole number from 1 to {MAX_CORES}, not {cores!r}"
+        )
+    if threads is not None and (not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS):
+        raise InvalidArgumentError(
+            f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}"
+        )
     if precision not in PRECISIONS:
-        raise ValueError(f"precision must be 'float32' or 'tpu', not {precision!r}")
+        raise InvalidArgumentError(f"precision must be 'float32' or 'tpu', not {precision!r}")
     if not isinstance(engine, str) or "\0" in engine:
-        raise ValueError(f"engine must be a name such as 'cpu' or 'cuda', not {engine!r}")
+        raise InvalidArgumentError(f"engine must be a name such as 'cpu' or 'cuda', not {engine!r}")
     # Absolute, because a script may change its working directory.
     folders = {_prefix(url): str(Path(path).absolute()) for url, path in (map_paths or {}).items()}
     engine = ",".join(map(_with_absolute_path, engine.split(",")))
     return Options(cores, threads, precision, folders, bool(strict), bool(check_numerics), engine)
+
+
+def path_mapping(text: str) -> tuple[str, str]:
+    """Reads the value of --map-path."""
+    url, _, folder = text.partition("=")
+    if not url or not folder:
+        raise argparse.ArgumentTypeError(f"expected URL=DIR, as in gs://bucket=data, not '{text}'")
+    return url, folder
 
 
 def _with_absolute_path(part: str) -> str:
@@ -52,5 +68,7 @@ def _with_absolute_path(part: str) -> str:
 
 def _prefix(url: str) -> str:
     if not re.match("gs://[^/]", url):
-        raise ValueError(f"cannot map '{url}'; expected gs://BUCKET or gs://BUCKET/FOLDER")
+        raise InvalidArgumentError(
+            f"cannot map '{url}'; expected gs://BUCKET or gs://BUCKET/FOLDER"
+        )
     return url.rstrip("/")

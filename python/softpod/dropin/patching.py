@@ -6,9 +6,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-
-class UnknownLayoutError(RuntimeError):
-    """The installed TensorFlow lacks something that the drop-in has to change."""
+from softpod._errors import UnknownLayoutError
 
 
 class Patches:

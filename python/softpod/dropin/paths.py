@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from softpod._errors import UnknownLayoutError
 from softpod.dropin import plugin
 from softpod.dropin.options import Options
-from softpod.dropin.patching import Patches, UnknownLayoutError
+from softpod.dropin.patching import Patches
 
 _DEFAULT_ENV = "_ZN3tsl3Env7DefaultEv"
 _WORD = struct.Struct("P")

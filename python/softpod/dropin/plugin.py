@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from softpod import _native
+from softpod._errors import InvalidArgumentError
 from softpod.dropin.options import PRECISIONS, Options
 
 _INVALID_ARGUMENT = 3
@@ -51,7 +52,7 @@ def check_engine_name(engine: str) -> None:
     if engine != "cpu" and (status := library().sp_validate_engine_name(os.fsencode(engine))):
         message = os.fsdecode(library().sp_status_message(status))
         library().sp_status_free(status)
-        raise ValueError(message)
+        raise InvalidArgumentError(message)
 
 
 def load(options: Options) -> None:
