@@ -87,8 +87,9 @@ static void find_last_uses(timeline *t, const sp_block *block, int depth, int en
 
 // A variable is updated in place, also through a loop.
 static void mark_update(timeline *t, const sp_instr *value) {
+  bool is_known = t->of[value->id].is_update;
   t->of[value->id].is_update = true;
-  if (value->op != SP_OP_RESULT) return;
+  if (is_known || value->op != SP_OP_RESULT) return;
   const sp_instr *control = value->operands[0];
   for (int i = control->op == SP_OP_WHILE; i < control->block_count; i++)
     mark_update(t, control->blocks[i].results.items[value->attrs.index]);

@@ -12,7 +12,7 @@
 
 enum { MAX_FUNCTIONS = 1 << 16 };
 
-static sp_status *freeze_body(sp_body *body, int depth);
+static sp_status *freeze_body(sp_body *body);
 
 static bool lost_its_handle(const sp_vertex *vertex, int index) {
   if (sp_vertex_input_type(vertex, index) != SP__DATA_TYPE__DT_RESOURCE) return false;
@@ -55,14 +55,15 @@ static Sp__TensorShapeProto *shape_of(sp_outlet value) {
 
 // Replaces a reference to a function by one to a copy that takes the types of `values`.
 static sp_status *specialise(const sp_vertex *user, Sp__NameAttrList **reference,
-                             const sp_outlet *values, int count, int depth, sp_body **out) {
+                             const sp_outlet *values, int count, sp_body **out) {
   sp_editor *editor = user->body->editor;
   const sp_body *original = sp_editor_function(editor, (*reference)->name);
   if (!original || original->arguments.count != count)
     return sp_vertex_error(user, SP_INVALID_ARGUMENT, "the library has no '%s' with %d arguments",
                            (*reference)->name, count);
-  if (depth > SP_MAX_CALL_DEPTH || editor->functions.count > MAX_FUNCTIONS)
-    return sp_vertex_error(user, SP_UNIMPLEMENTED, "loops and branches nest too deeply");
+  if (editor->functions.count > MAX_FUNCTIONS)
+    return sp_vertex_error(user, SP_RESOURCE_EXHAUSTED, "there are more than %d loops and branches",
+                           MAX_FUNCTIONS);
   sp_body *function = sp_editor_clone_function(original, original->name);
   Sp__NameAttrList *copy = SP_EDIT_NEW(editor, Sp__NameAttrList, 1);
   SP_TRY(sp_editor_check(editor));
@@ -75,7 +76,7 @@ static sp_status *specialise(const sp_vertex *user, Sp__NameAttrList **reference
     sp_vertex_set_type(argument, "T", type);
     set_shapes(argument, "_output_shapes", (Sp__TensorShapeProto *[]){shape_of(values[i])}, 1);
   }
-  SP_TRY(freeze_body(function, depth + 1));
+  SP_TRY(freeze_body(function));
   for (int i = 0; i < function->results.count; i++) {
     sp_body_result *result = &function->results.items[i];
     if (result->declaration && result->declaration->type != sp_outlet_type(result->value))
@@ -90,14 +91,14 @@ static sp_status *specialise(const sp_vertex *user, Sp__NameAttrList **reference
 
 // *last is the copy of the attribute's last function.
 static sp_status *specialise_attr(sp_vertex *vertex, const char *name, int first_argument,
-                                  int depth, sp_body **last) {
+                                  sp_body **last) {
   sp_editor *editor = vertex->body->editor;
   const sp_outlet *values = vertex->inputs.items + first_argument;
   int count = vertex->inputs.count - first_argument;
   const Sp__AttrValue *old = sp_vertex_attr(vertex, name);
   if (old && old->value_case == SP__ATTR_VALUE__VALUE_FUNC) {
     Sp__NameAttrList *reference = old->func;
-    SP_TRY(specialise(vertex, &reference, values, count, depth, last));
+    SP_TRY(specialise(vertex, &reference, values, count, last));
     sp_vertex_set_function(vertex, name, *last);
     return NULL;
   }
@@ -108,7 +109,7 @@ static sp_status *specialise_attr(sp_vertex *vertex, const char *name, int first
     return sp_out_of_memory();
   for (size_t i = 0; i < branches->n_func; i++) {
     list->func[list->n_func++] = branches->func[i];
-    SP_TRY(specialise(vertex, &list->func[i], values, count, depth, last));
+    SP_TRY(specialise(vertex, &list->func[i], values, count, last));
   }
   return NULL;
 }
@@ -131,17 +132,17 @@ static void retype_results(sp_vertex *vertex, const char *types_attr, const sp_b
 }
 
 // `op` has no "Stateless" in front.
-static sp_status *freeze_control_flow(sp_vertex *vertex, const char *op, int depth) {
+static sp_status *freeze_control_flow(sp_vertex *vertex, const char *op) {
   sp_body *function = &vertex->body->editor->stand_in;
   bool is_loop = !strcmp(op, "While");
   if (is_loop) {
-    SP_TRY(specialise_attr(vertex, "cond", 0, depth, &function));
-    SP_TRY(specialise_attr(vertex, "body", 0, depth, &function));
+    SP_TRY(specialise_attr(vertex, "cond", 0, &function));
+    SP_TRY(specialise_attr(vertex, "body", 0, &function));
   } else if (!strcmp(op, "If")) {
-    SP_TRY(specialise_attr(vertex, "then_branch", 1, depth, &function));
-    SP_TRY(specialise_attr(vertex, "else_branch", 1, depth, &function));
+    SP_TRY(specialise_attr(vertex, "then_branch", 1, &function));
+    SP_TRY(specialise_attr(vertex, "else_branch", 1, &function));
   } else {
-    SP_TRY(specialise_attr(vertex, "branches", 1, depth, &function));
+    SP_TRY(specialise_attr(vertex, "branches", 1, &function));
   }
   retype_results(vertex, is_loop ? "T" : "Tout", function);
   sp_vertex_connect(vertex, vertex->inputs.items, vertex->inputs.count);
@@ -224,8 +225,8 @@ static const char *control_flow_op(const sp_vertex *vertex) {
                                                                                          : NULL;
 }
 
-static sp_status *freeze_body(sp_body *body, int depth) {
-  sp_body_inline_calls(body, NULL, NULL);
+static sp_status *freeze_body(sp_body *body) {
+  sp_body_inline_calls(body);
   sp_vertices order = sp_body_sorted(body);
   for (int i = 0; i < order.count && !body->editor->status; i++) {
     sp_vertex *vertex = order.items[i];
@@ -233,7 +234,7 @@ static sp_status *freeze_body(sp_body *body, int depth) {
     for (int k = 0; k < vertex->inputs.count && !is_affected; k++)
       is_affected = lost_its_handle(vertex, k);
     const char *flow = control_flow_op(vertex);
-    if (flow) SP_TRY(freeze_control_flow(vertex, flow, depth));
+    if (flow) SP_TRY(freeze_control_flow(vertex, flow));
     else if (is_affected) SP_TRY(freeze_user(vertex));
   }
   if (body->name) sp_simplify_frozen(body, (sp_vertices){0});
@@ -316,11 +317,12 @@ sp_status *sp_freeze(sp_editor *editor, sp_vertices inputs, sp_vertices outputs,
   for (int i = 0; i < outputs.count; i++) SP_EDIT_PUSH(editor, &roots, outputs.items[i]);
   if (init) SP_EDIT_PUSH(editor, &roots, init);
   sp_body_prune(graph, roots.items, roots.count);
-  sp_body_inline_calls(graph, NULL, NULL);
+  SP_TRY(sp_check_expansion(graph));
+  sp_body_inline_calls(graph);
   sp_body_prune(graph, roots.items, roots.count);
   SP_TRY(make_constants(graph, outputs, read, context));
   sp_body_prune(graph, roots.items, roots.count);
-  SP_TRY(freeze_body(graph, 0));
+  SP_TRY(freeze_body(graph));
   sp_simplify_frozen(graph, roots);
   return sp_editor_check(editor);
 }

@@ -1,9 +1,6 @@
 // Brings the insides of functions into the graph, where --inputs and --outputs can name them.
 #include "cut/cutter.h"
 #include "edit/calls.h"
-#include "import/library.h"
-
-enum { MOST_NODES = 1 << 21 };
 
 // A function that cannot be called with the node's operands is left for a run to complain of.
 static void add_call(const sp_vertex *owner, const char *role, const sp_outlet *arguments,
@@ -64,18 +61,8 @@ static void open_up(sp_vertex *v) {
 
 sp_status *sp_cut_flatten(sp_editor *editor) {
   const sp_vertices *all = &editor->graph->vertices;
-  // A loop takes two rounds: one to become a call, and one to be inlined.
-  for (int round = 0, next = 0; next < all->count && !editor->status; round++) {
-    if (round > 2 * SP_MAX_CALL_DEPTH)
-      return sp_vertex_error(all->items[next], SP_INVALID_ARGUMENT,
-                             "functions call each other too deeply, or recurse");
-    for (int end = all->count; next < end && !editor->status; next++) {
-      open_up(all->items[next]);
-      if (all->count > MOST_NODES)
-        return sp_error(SP_RESOURCE_EXHAUSTED,
-                        "the graph has more than %d nodes once calls are inlined", MOST_NODES);
-    }
-  }
+  SP_TRY(sp_check_expansion(editor->graph));
+  for (int next = 0; next < all->count && !editor->status; next++) open_up(all->items[next]);
   sp_body_sweep(editor->graph);
   return sp_editor_check(editor);
 }

@@ -128,6 +128,7 @@ sp_tensor *sp_outlet_constant(sp_outlet outlet) {
   const Sp__AttrValue *value = sp_vertex_attr(vertex, "value");
   if (!sp_vertex_is(vertex, "Const") || !value || value->value_case != SP__ATTR_VALUE__VALUE_TENSOR)
     return NULL;
+  if (sp_is_large_splat(value->tensor)) return NULL;
   sp_tensor *tensor;
   sp_status *flaw = sp_tensor_from_proto(value->tensor, &tensor);
   if (!flaw && !sp_arena_hold_tensor(&vertex->body->editor->arena, tensor))

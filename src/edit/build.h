@@ -31,5 +31,6 @@ sp_outlet sp_body_ints(sp_body *body, const char *name, const int64_t *values, i
 // `value` itself if it has that type.
 sp_outlet sp_body_cast(sp_body *body, const char *name, sp_outlet value, Sp__DataType type);
 
-// The value of a Const, seen through identities, or NULL. It lives as long as the editor.
+// The value of a Const, seen through identities; NULL for anything else, and for a large splat. It
+// lives as long as the editor.
 sp_tensor *sp_outlet_constant(sp_outlet outlet);

@@ -143,14 +143,9 @@ static void wait_for_effects(sp_vertex *call, sp_body *function, const sp_outlet
 
 static sp_status *check_call(const sp_vertex *call, const sp_body *function) {
   if (!function) return sp_vertex_error(call, SP_NOT_FOUND, "the library lacks its function");
-  if (function == call->body)
-    return sp_vertex_error(call, SP_UNIMPLEMENTED, "it is recursive; write that as a loop");
   if (function->arguments.count != call->inputs.count)
     return sp_vertex_error(call, SP_INVALID_ARGUMENT, "it gives %d arguments, but '%s' takes %d",
                            call->inputs.count, function->name, function->arguments.count);
-  if (call->body->vertices.count > MAX_INLINED_NODES)
-    return sp_vertex_error(call, SP_RESOURCE_EXHAUSTED, "inlining makes more than %d nodes",
-                           MAX_INLINED_NODES);
   return NULL;
 }
 
@@ -174,19 +169,54 @@ void sp_vertex_inline(sp_vertex *call) {
   wait_for_effects(call, function, copies);
 }
 
-void sp_body_inline_calls(sp_body *body, bool (*wanted)(const sp_vertex *call, void *context),
-                          void *context) {
-  // Each round inlines the calls that the last one brought.
-  for (int i = 0, depth = 0, end = body->vertices.count;
-       i < body->vertices.count && !body->editor->status; i++) {
-    if (i == end) depth++, end = body->vertices.count;
+void sp_body_inline_calls(sp_body *body) {
+  for (int i = 0; i < body->vertices.count && !body->editor->status; i++) {
     sp_vertex *vertex = body->vertices.items[i];
-    if (vertex->removed || !sp_vertex_callee(vertex) || (wanted && !wanted(vertex, context)))
-      continue;
-    if (depth < SP_MAX_CALL_DEPTH) sp_vertex_inline(vertex);
-    else
-      sp_editor_note(body->editor, sp_vertex_error(vertex, SP_UNIMPLEMENTED,
-                                                   "calls nest more than %d deep, or recurse",
-                                                   SP_MAX_CALL_DEPTH));
+    if (!vertex->removed && sp_vertex_callee(vertex)) sp_vertex_inline(vertex);
   }
+}
+
+// What a body comes to with every function inlined. It is zero until that is known.
+typedef struct {
+  int64_t nodes;
+  int height;
+} expansion;
+
+static sp_status *expand(sp_map *known, const sp_body *body, int depth, expansion *out) {
+  sp_editor *editor = body->editor;
+  expansion total = {1, 1};
+  for (int i = 0; i < body->vertices.count; i++) {
+    const sp_vertex *vertex = body->vertices.items[i];
+    sp_bodies functions = vertex->removed ? (sp_bodies){0} : sp_vertex_functions(vertex);
+    total.nodes++;
+    for (int k = 0; k < functions.count; k++) {
+      const sp_body *function = functions.items[k];
+      expansion *inner = sp_map_get_name(known, function->name);
+      if (!inner && depth < SP_MAX_CALL_DEPTH) {
+        inner = SP_EDIT_NEW(editor, expansion, 1);
+        if (!inner || !sp_map_put_name(known, &editor->arena, function->name, inner))
+          return sp_out_of_memory();
+        SP_TRY(expand(known, function, depth + 1, inner));
+      }
+      if (inner && !inner->height)
+        return sp_vertex_error(vertex, SP_UNIMPLEMENTED,
+                               "function '%s' calls itself; write the recursion as a loop",
+                               function->name);
+      if (!inner || depth + inner->height > SP_MAX_CALL_DEPTH)
+        return sp_vertex_error(vertex, SP_INVALID_ARGUMENT, "functions nest more than %d deep",
+                               SP_MAX_CALL_DEPTH);
+      total.nodes += inner->nodes;
+      if (total.height <= inner->height) total.height = inner->height + 1;
+    }
+    if (total.nodes > MAX_INLINED_NODES)
+      return sp_vertex_error(vertex, SP_RESOURCE_EXHAUSTED,
+                             "the graph has more than %d nodes once calls are inlined",
+                             MAX_INLINED_NODES);
+  }
+  *out = total;
+  return sp_editor_check(editor);
+}
+
+sp_status *sp_check_expansion(const sp_body *body) {
+  return expand(&(sp_map){0}, body, 0, &(expansion){0});
 }

@@ -13,10 +13,13 @@ sp_bodies sp_vertex_functions(const sp_vertex *vertex);
 void sp_vertex_make_call(sp_vertex *vertex, const sp_body *function, const sp_outlet *arguments,
                          int count);
 
+// Refuses a body whose functions recurse, nest too deeply or would make too many nodes. Ask this
+// before inlining or copying all of them.
+SP_MUST_USE sp_status *sp_check_expansion(const sp_body *body);
+
 // Copies a function's nodes into the body of a plain call, as "CALL/NODE". They all
 // wait for the call's control inputs. The call becomes an identity of the results, which waits for
 // the control results. The copies are the last of the body's vertices.
 void sp_vertex_inline(sp_vertex *call);
-// Inlines the plain calls that `wanted` accepts, or all if it is NULL, and those that they bring.
-void sp_body_inline_calls(sp_body *body, bool (*wanted)(const sp_vertex *call, void *context),
-                          void *context);
+// Inlines all the plain calls, and those that they bring.
+void sp_body_inline_calls(sp_body *body);

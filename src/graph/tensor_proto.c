@@ -148,6 +148,15 @@ static sp_status *fill_from_values(const Sp__TensorProto *proto, sp_tensor *tens
   return NULL;
 }
 
+bool sp_is_large_splat(const Sp__TensorProto *proto) {
+  enum { MOST_UNLISTED = 1 << 20 };
+  int64_t elements = 1;
+  for (size_t axis = 0; proto->tensor_shape && axis < proto->tensor_shape->n_dim; axis++)
+    elements = sp_saturating_mul(elements, proto->tensor_shape->dim[axis]->size);
+  size_t listed = proto->tensor_content.len + values_of(proto, (sp_dtype)proto->dtype).count;
+  return elements > (int64_t)listed + MOST_UNLISTED;
+}
+
 sp_status *sp_tensor_from_proto(const Sp__TensorProto *proto, sp_tensor **out) {
   sp_type type;
   sp_tensor *tensor;

@@ -67,6 +67,17 @@ static int64_t enter_row(crosser *x, int64_t row) {
   return combinations;
 }
 
+// The next in which any column has values. A sparse column may claim any number of empty rows.
+static int64_t row_after(const crosser *x, int64_t row) {
+  int64_t next = x->rows;
+  for (const column *c = x->columns; c < x->columns + x->count; c++) {
+    int64_t end = c->first + c->count;
+    if (end < sp_type_elements(&c->values->type))
+      next = sp_min_i64(next, c->indices ? sp_tensor_int(c->indices, 2 * end) : row + 1);
+  }
+  return next > row ? next : x->rows;
+}
+
 // TensorFlow's FingerprintCat64.
 static uint64_t join_hashes(uint64_t a, uint64_t b) {
   const uint64_t multiplier = UINT64_C(0xc6a4a7935bd1e995);
@@ -108,8 +119,7 @@ static sp_status *store_combination(crosser *x, int64_t number, int64_t count, i
 static sp_status *make_outputs(crosser *x) {
   sp_dtype dtype = x->hashes ? SP_I64 : SP_STRING;
   int64_t shape[] = {x->rows, 0}, total = 0;
-  for (int64_t row = 0; row < x->rows; row++) {
-    SP_TRY(sp_cancel_check(x->call->context->cancel));
+  for (int64_t row = 0; row < x->rows; row = row_after(x, row)) {
     int64_t count = enter_row(x, row);
     total = sp_saturating_add(total, count);
     shape[1] = sp_max_i64(shape[1], count);
@@ -125,7 +135,7 @@ static sp_status *make_outputs(crosser *x) {
 
 static sp_status *fill_outputs(crosser *x) {
   int64_t(*indices)[2] = x->call->outputs[0]->data;
-  for (int64_t row = 0, index = 0; row < x->rows; row++)
+  for (int64_t row = 0, index = 0; row < x->rows; row = row_after(x, row))
     for (int64_t i = 0, count = enter_row(x, row); i < count; i++, index++) {
       indices[index][0] = row;
       indices[index][1] = i;

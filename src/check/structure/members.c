@@ -133,6 +133,8 @@ static sp_status *check_groups(const sp_vertex *vertex, int replicas) {
       sp_vertex_is(source, "Const") ? sp_vertex_attr(source, "value") : NULL;
   if (!value || value->value_case != SP__ATTR_VALUE__VALUE_TENSOR) return NULL;
 
+  if (sp_is_large_splat(value->tensor))
+    return sp_error(SP_INVALID_ARGUMENT, "it names more replicas than any system has");
   sp_tensor *ids;
   SP_TRY(sp_tensor_from_proto(value->tensor, &ids));
   sp_status *status = check_ids(vertex, ids, replicas);
