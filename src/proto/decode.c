@@ -3,6 +3,7 @@
 #include "proto/decode.h"
 
 #include "proto/bounded.h"
+#include "proto/merge.h"
 #include "proto/reflect.h"
 #include "proto/wire.h"
 
@@ -51,33 +52,36 @@ static size_t memory_of(const ProtobufCFieldDescriptor *field, sp_wire_field wir
   return RECORD + numbers * sizeof(uint64_t);
 }
 
-// Offsets in errors count from `origin`. Adds to *memory.
+typedef struct {
+  const char *origin; // Offsets in errors count from it.
+  size_t memory;
+  bool needs_merging;
+} survey;
+
 static sp_status *check_message(const ProtobufCMessageDescriptor *descriptor, sp_bytes rest,
-                                const char *origin, int depth, size_t *memory) {
+                                int depth, survey *s) {
   if (depth > SP_PROTO_MAX_DEPTH)
     return sp_error(SP_DATA_LOSS, "byte %td: messages nest deeper than the limit of %d",
-                    rest.data - origin, SP_PROTO_MAX_DEPTH);
+                    rest.data - s->origin, SP_PROTO_MAX_DEPTH);
   uint64_t seen = 0;
   while (rest.size) {
-    ptrdiff_t offset = rest.data - origin;
+    ptrdiff_t offset = rest.data - s->origin;
     sp_wire_field wire;
     const char *problem = sp_take_field(&rest, &wire);
     if (problem)
       return sp_error(SP_DATA_LOSS, "byte %td: %s in %s", offset, problem, descriptor->short_name);
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(descriptor, wire.number);
-    *memory += memory_of(field, wire);
+    s->memory += memory_of(field, wire);
     if (!field) continue;
 
-    bool is_message = field->type == PROTOBUF_C_TYPE_MESSAGE;
     problem = value_problem(field, wire);
-    // protobuf-c would merge the two, losing numbers from the first, at quadratic cost.
-    if (is_message && !sp_field_is_list(field) && !sp_field_mark(descriptor, field, &seen))
-      problem = "appears twice";
     if (problem)
       return sp_error(SP_DATA_LOSS, "byte %td: %s.%s %s", offset, descriptor->short_name,
                       field->name, problem);
-    if (is_message) SP_TRY(check_message(field->descriptor, wire.value, origin, depth + 1, memory));
+    if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+    s->needs_merging |= !sp_field_is_list(field) && !sp_field_mark(descriptor, field, &seen);
+    SP_TRY(check_message(field->descriptor, wire.value, depth + 1, s));
   }
   return NULL;
 }
@@ -99,19 +103,8 @@ static void leave_to_arena(void *context, void *memory) {
   (void)memory;
 }
 
-sp_status *sp_proto_decode_within(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
-                                  size_t *allowance, sp_arena *arena, void *out) {
-  if (bytes.size > SP_PROTO_MAX_BYTES)
-    return sp_error(SP_DATA_LOSS, "a %s of %zu bytes is beyond the limit of %d",
-                    descriptor->short_name, bytes.size, SP_PROTO_MAX_BYTES);
-  size_t memory = 0;
-  SP_TRY(check_message(descriptor, bytes, bytes.data, 0, &memory));
-  if (memory > *allowance)
-    return sp_error(SP_RESOURCE_EXHAUSTED,
-                    "a %s of %zu bytes would take %zu when decoded, beyond the limit of %zu",
-                    descriptor->short_name, bytes.size, memory, *allowance);
-  *allowance -= memory;
-
+static sp_status *unpack(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
+                         sp_arena *arena, void *out) {
   arena_allocator context = {arena, false};
   ProtobufCAllocator allocator = {allocate, leave_to_arena, &context};
   void *message =
@@ -121,6 +114,28 @@ sp_status *sp_proto_decode_within(const ProtobufCMessageDescriptor *descriptor, 
   SP_TRY(sp_message_complete_maps(message, arena));
   memcpy(out, &message, sizeof message);
   return NULL;
+}
+
+sp_status *sp_proto_decode_within(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,
+                                  size_t *allowance, sp_arena *arena, void *out) {
+  if (bytes.size > SP_PROTO_MAX_BYTES)
+    return sp_error(SP_DATA_LOSS, "a %s of %zu bytes is beyond the limit of %d",
+                    descriptor->short_name, bytes.size, SP_PROTO_MAX_BYTES);
+  survey found = {bytes.data};
+  SP_TRY(check_message(descriptor, bytes, 0, &found));
+  size_t memory = found.memory + (found.needs_merging ? bytes.size : 0);
+  if (memory > *allowance)
+    return sp_error(SP_RESOURCE_EXHAUSTED,
+                    "a %s of %zu bytes would take %zu when decoded, beyond the limit of %zu",
+                    descriptor->short_name, bytes.size, memory, *allowance);
+  *allowance -= memory;
+
+  if (!found.needs_merging) return unpack(descriptor, bytes, arena, out);
+  sp_text merged = {0};
+  sp_status *status = sp_proto_merge_repeats(descriptor, bytes, &merged);
+  if (!status) status = unpack(descriptor, (sp_bytes){merged.data, merged.size}, arena, out);
+  sp_text_free(&merged);
+  return status;
 }
 
 sp_status *sp_proto_decode(const ProtobufCMessageDescriptor *descriptor, sp_bytes bytes,

@@ -1,5 +1,7 @@
 #include "proto/decode.h"
 
+#include <string.h>
+
 #include "base/numbers.h"
 #include "proto/graph.pb-c.h"
 #include "proto/tpu.pb-c.h"
@@ -61,12 +63,53 @@ TEST(malformed_bytes_are_refused_with_their_offset) {
       {BYTES("\x0a\x00"), "TensorProto.dtype has the wrong type"},
       {BYTES("\x2a\x03xyz"), "TensorProto.float_val is a malformed list"},
       {BYTES("\x3a\x02\x01\x80"), "TensorProto.int_val is a malformed list"},
-      {BYTES("\x12\x02\x18\x01\x12\x00"), "byte 4: TensorProto.tensor_shape appears twice"},
   };
   Sp__TensorProto *tensor;
   for (int i = 0; i < SP_LENGTH(cases); i++)
     assert_fails(decode(&sp__tensor_proto__descriptor, cases[i].bytes, &tensor), SP_DATA_LOSS,
                  cases[i].mention);
+}
+
+TEST(the_occurrences_of_a_message_are_merged) {
+  Sp__GraphDef *graph;
+  assert_ok(decode(&sp__graph_def__descriptor,
+                   BYTES("\x0a\x03\x0a\x01x"          // node { name: "x" }
+                         "\x22\x04\x08\x07\x10\x03"   // versions { producer: 7 min_consumer: 3 }
+                         "\x0a\x03\x0a\x01y"          // node { name: "y" }
+                         "\x22\x04\x10\x00\x78\x09"), // versions { min_consumer: 0 15: 9 }
+                   &graph));
+  assert_int_equal(graph->n_node, 2);
+  assert_string_equal(graph->node[1]->name, "y");
+  assert_int_equal(graph->versions->producer, 7);
+  assert_int_equal(graph->versions->min_consumer, 0);
+  assert_int_equal(graph->versions->base.n_unknown_fields, 1);
+}
+
+TEST(a_oneof_merges_only_what_follows_its_last_change) {
+#define SHAPE(size) "\x3a\x04\x12\x02\x08" size
+#define NUMBER "\x18\x09"
+  const ProtobufCMessageDescriptor *descriptor = &sp__attr_value__descriptor;
+  Sp__AttrValue *value;
+  assert_ok(decode(descriptor, BYTES(SHAPE("\x01") NUMBER SHAPE("\x02") SHAPE("\x03")), &value));
+  assert_int_equal(value->value_case, SP__ATTR_VALUE__VALUE_SHAPE);
+  assert_int_equal(value->shape->n_dim, 2);
+  assert_int_equal(value->shape->dim[0]->size, 2);
+  assert_int_equal(value->shape->dim[1]->size, 3);
+
+  assert_ok(decode(descriptor, BYTES(SHAPE("\x01") SHAPE("\x02") NUMBER), &value));
+  assert_int_equal(value->value_case, SP__ATTR_VALUE__VALUE_I);
+  assert_int_equal(value->i, 9);
+}
+
+// At protobuf-c's quadratic cost, the arena would need 160 GB.
+TEST(many_occurrences_are_merged_at_every_level) {
+  enum { COUNT = 200000 };
+  sp_bytes part = BYTES("\x42\x06\x12\x04\x12\x02\x08\x05"); // tensor { tensor_shape { dim {5} } }
+  char *bytes = SP_NEW(test_arena(), char, part.size *COUNT);
+  for (size_t i = 0; i < COUNT; i++) memcpy(bytes + i * part.size, part.data, part.size);
+  Sp__AttrValue *value;
+  assert_ok(decode(&sp__attr_value__descriptor, (sp_bytes){bytes, COUNT * part.size}, &value));
+  assert_int_equal(value->tensor->tensor_shape->n_dim, COUNT);
 }
 
 TEST(a_name_is_never_cut_short_at_a_zero_byte) {
@@ -103,6 +146,9 @@ int main(void) {
       cmocka_unit_test(no_bytes_are_an_empty_message),
       cmocka_unit_test(absent_strings_and_map_values_are_empty_and_not_null),
       cmocka_unit_test(malformed_bytes_are_refused_with_their_offset),
+      cmocka_unit_test(the_occurrences_of_a_message_are_merged),
+      cmocka_unit_test(a_oneof_merges_only_what_follows_its_last_change),
+      cmocka_unit_test(many_occurrences_are_merged_at_every_level),
       cmocka_unit_test(a_name_is_never_cut_short_at_a_zero_byte),
       cmocka_unit_test(nesting_is_allowed_up_to_the_limit_and_no_further),
   };
