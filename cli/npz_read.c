@@ -12,6 +12,8 @@
 #include "text.h"
 
 enum { DATA_ALIGNMENT = 64, MAX_DEFLATE_RATIO = 1032 };
+// libzip 1.7 miscounts what it has inflated if it is asked for 4 GiB or more at once.
+enum { MOST_READ_AT_ONCE = 1 << 20 };
 
 // One array, on its way from the archive to a tensor.
 typedef struct {
@@ -40,7 +42,8 @@ static bool read_bytes(array_reader *r, void *out, size_t size) {
   r->unread -= size;
   if (!r->file) return fread(out, 1, size, r->stream) == size || refuse_damaged(r, false);
   for (size_t done = 0; done < size;) {
-    zip_int64_t got = zip_fread(r->file, (char *)out + done, size - done);
+    size_t wanted = size - done < MOST_READ_AT_ONCE ? size - done : MOST_READ_AT_ONCE;
+    zip_int64_t got = zip_fread(r->file, (char *)out + done, wanted);
     if (got <= 0) return refuse_damaged(r, got < 0);
     done += (size_t)got;
   }
@@ -277,11 +280,28 @@ static bool is_clutter(const char *name) {
   return ends_with(name, "/") || !strncmp(name, "__MACOSX/", strlen("__MACOSX/"));
 }
 
+// Appending to an archive can repeat a name. As in NumPy, the last array counts.
+static size_t slot_of(zip_t *archive, const zip_stat_t *entry) {
+  zip_int64_t first = zip_name_locate(archive, entry->name, 0);
+  return first < 0 ? entry->index : (size_t)first;
+}
+
+static void close_gaps(npz_arrays *arrays) {
+  size_t kept = 0;
+  for (size_t i = 0; i < arrays->count; i++) {
+    if (!arrays->keys[i]) continue;
+    arrays->keys[kept] = arrays->keys[i];
+    arrays->tensors[kept++] = arrays->tensors[i];
+  }
+  arrays->count = kept;
+}
+
 static bool read_arrays(zip_t *archive, const char *path, uint64_t archive_size, npz_arrays *out) {
   size_t entries = (size_t)zip_get_num_entries(archive, 0);
   out->keys = allocate(entries, sizeof *out->keys);
   out->tensors = allocate(entries, sizeof(sp_tensor *));
   if (!out->keys || !out->tensors) return false;
+  out->count = entries;
   for (size_t i = 0; i < entries; i++) {
     zip_stat_t entry;
     if (zip_stat_index(archive, i, 0, &entry))
@@ -290,13 +310,17 @@ static bool read_arrays(zip_t *archive, const char *path, uint64_t archive_size,
     size_t suffix_size = ends_with(entry.name, ".npy") ? strlen(".npy") : 0;
     char *key = strndup(entry.name, strlen(entry.name) - suffix_size);
     if (!key) return FAIL_NO_MEMORY();
-    size_t slot = out->count++;
+    size_t slot = slot_of(archive, &entry);
+    free(out->keys[slot]);
+    sp_tensor_release(out->tensors[slot]);
     out->keys[slot] = key;
+    out->tensors[slot] = NULL;
     array_reader reader = {path, key, .unread = entry.size};
     if (!check_entry(&reader, &entry, archive_size) ||
         !read_array(archive, &entry, &reader, &out->tensors[slot]))
       return false;
   }
+  close_gaps(out);
   return true;
 }
 

@@ -87,6 +87,14 @@ def test_headers_from_other_writers_are_read(assert_reads):
     assert_reads(archive(raw_npy(header, MATRIX.tobytes())), MATRIX)
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_the_last_array_of_a_name_counts_as_in_numpy(assert_reads):
+    buffer = io.BytesIO(archive(npy(MATRIX)))
+    with zipfile.ZipFile(buffer, "a") as file:
+        file.writestr("x.npy", npy(-MATRIX))
+    assert_reads(buffer.getvalue(), np.load(io.BytesIO(buffer.getvalue()))["x"])
+
+
 def test_what_a_zip_tool_adds_is_skipped(assert_reads):
     buffer = io.BytesIO(archive(npy(MATRIX)))
     with zipfile.ZipFile(buffer, "a") as file:
