@@ -1,6 +1,7 @@
 #include "numerics/tape.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,7 +55,7 @@ static sp_status *open_file(sp_tape *tape) {
   char *path =
       sp_arena_format(tape->arena, "%s/softpod-XXXXXX", folder && *folder ? folder : P_tmpdir);
   if (!path) return sp_out_of_memory();
-  tape->file = mkstemp(path);
+  tape->file = mkostemp(path, O_CLOEXEC);
   if (tape->file < 0) return file_error(errno);
   unlink(path);
   return NULL;
