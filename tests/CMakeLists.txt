@@ -8,6 +8,14 @@ target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC softpod_static internal PkgConfig::CMOCKA)
 
+# For support/turkish.c. Without the locale's source, the tests that need it skip.
+set(LOCALES ${CMAKE_CURRENT_BINARY_DIR}/locales)
+if(NOT EXISTS ${LOCALES}/tr_TR.ISO-8859-9/LC_NUMERIC)
+  file(MAKE_DIRECTORY ${LOCALES})
+  execute_process(COMMAND localedef -i tr_TR -f ISO-8859-9 ${LOCALES}/tr_TR.ISO-8859-9 ERROR_QUIET)
+endif()
+set_property(SOURCE support/turkish.c PROPERTY COMPILE_DEFINITIONS LOCALES_FOLDER="${LOCALES}")
+
 # A PJRT plugin that fails on request.
 add_library(test_plugin MODULE pjrt/plugin/test_plugin.c)
 set_target_properties(test_plugin PROPERTIES PREFIX "")

@@ -1,10 +1,10 @@
 #include "server/json/numbers.h"
 
 #include <float.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/c_locale.h"
 #include "base/json/powers.h"
 #include "tensor/half.h"
 #include "tensor/type.h"
@@ -121,8 +121,7 @@ static inline bool round_quickly(decimal number, int precision, int most_exponen
 
 // Also reads NaN and the infinities.
 static sv_json_fit take_real_slowly(sv_json_cursor *c, bool is_double, void *element) {
-  static locale_t _Atomic plain; // The C library has it ready, so making it cannot fail.
-  if (!plain) plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  locale_t plain = sp_c_locale();
   char *end;
   double wide = is_double ? strtod_l(c->at, &end, plain) : strtof_l(c->at, &end, plain);
   if (isinf(wide) && sv_json_is_digit(end[-1])) return SV_JSON_OUT_OF_RANGE;

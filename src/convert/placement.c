@@ -2,6 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "convert/object_graph.h"
 #include "convert/passes.h"
@@ -28,7 +29,7 @@ static bool is_for_tpu(const char *attr) {
                                          "allowed_devices"};
   if (!strcmp(attr, "_XlaMustCompile")) return false; // XLA compiles for CPUs too.
   for (int i = 0; i < SP_LENGTH(prefixes); i++)
-    if (!strncasecmp(attr, prefixes[i], strlen(prefixes[i]))) return true;
+    if (!strncasecmp_l(attr, prefixes[i], strlen(prefixes[i]), sp_c_locale())) return true;
   return false;
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "cut/cutter.h"
 #include "graph/tensor_proto.h"
 
@@ -113,10 +114,11 @@ const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape) {
 }
 
 const char *sp_cut_node_name(sp_editor *editor, const char *key) {
+  locale_t ascii = sp_c_locale();
   char *name =
-      (char *)sp_editor_format(editor, "%s%s", isalnum((unsigned char)*key) ? "" : "x", key);
+      (char *)sp_editor_format(editor, "%s%s", isalnum_l((uint8_t)*key, ascii) ? "" : "x", key);
   for (char *at = name; *at; at++)
-    if (!isalnum((unsigned char)*at) && !strchr("./-", *at)) *at = '_';
+    if (!isalnum_l((uint8_t)*at, ascii) && !strchr("./-", *at)) *at = '_';
   return name;
 }
 

@@ -39,13 +39,6 @@ int64_t sp_vertex_int(const sp_vertex *vertex, const char *name) {
   return value ? value->i : default_int(vertex, name);
 }
 
-float sp_vertex_float(const sp_vertex *vertex, const char *name) {
-  const Sp__AttrValue *value = attr_of_kind(vertex, name, SP__ATTR_VALUE__VALUE_F);
-  if (value) return value->f;
-  sp_bytes text = declared(vertex, name).fallback;
-  return text.size ? strtof(text.data, NULL) : 0;
-}
-
 bool sp_vertex_bool(const sp_vertex *vertex, const char *name) {
   const Sp__AttrValue *value = attr_of_kind(vertex, name, SP__ATTR_VALUE__VALUE_B);
   return value ? value->b : default_int(vertex, name);

@@ -8,7 +8,6 @@ const Sp__AttrValue *sp_vertex_attr(const sp_vertex *vertex, const char *name);
 
 // These fall back on the op's default, and then on zero or an empty value.
 int64_t sp_vertex_int(const sp_vertex *vertex, const char *name);
-float sp_vertex_float(const sp_vertex *vertex, const char *name);
 bool sp_vertex_bool(const sp_vertex *vertex, const char *name);
 Sp__DataType sp_vertex_type(const sp_vertex *vertex, const char *name);
 sp_bytes sp_vertex_bytes(const sp_vertex *vertex, const char *name);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "edit/internal.h"
 #include "import/importer.h"
 #include "proto/reflect.h"
@@ -64,9 +65,11 @@ static void put(sp_editor *editor, sp_map *map, const char *name, void *value) {
 
 // A copy of `name` that TensorFlow accepts: it has only letters, digits and `marks`.
 static const char *legal_name(sp_editor *editor, const char *name, const char *marks) {
-  char *copy = (char *)sp_editor_format(editor, isalnum((uint8_t)*name) ? "%s" : "n%s", name);
+  locale_t ascii = sp_c_locale();
+  char *copy =
+      (char *)sp_editor_format(editor, isalnum_l((uint8_t)*name, ascii) ? "%s" : "n%s", name);
   for (char *at = copy; *at; at++)
-    if (!isalnum((uint8_t)*at) && !strchr(marks, *at)) *at = '_';
+    if (!isalnum_l((uint8_t)*at, ascii) && !strchr(marks, *at)) *at = '_';
   return copy;
 }
 
@@ -90,7 +93,7 @@ static const char *fresh_node_name(sp_body *body, const char *name) {
 
 static const char *argument_name(sp_editor *editor, const char *name) {
   char *copy = (char *)legal_name(editor, name, "_");
-  for (char *at = copy; *at; at++) *at = (char)tolower((uint8_t)*at);
+  for (char *at = copy; *at; at++) *at = (char)tolower_l((uint8_t)*at, sp_c_locale());
   return copy;
 }
 

@@ -3,33 +3,24 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "hostops/numbers.h"
 #include "hostops/tables.h"
 
 enum { MAX_FIELD_WIDTH = 4096, QUOTED_BYTES = 64 };
 
-// Returns the thread's former locale, or 0 without memory.
-static locale_t enter_c_locale(void) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  return plain ? uselocale(plain) : plain;
-}
-
-static void leave_c_locale(locale_t previous) { freelocale(uselocale(previous)); }
-
 sp_status *sp_in_c_locale(sp_host_call *call,
                           sp_status *(*kernel)(sp_host_call *call, sp_text *scratch)) {
-  locale_t previous = enter_c_locale();
-  if (!previous) return sp_out_of_memory();
+  locale_t previous = uselocale(sp_c_locale());
   sp_text scratch = {0};
   sp_status *status = kernel(call, &scratch);
   sp_text_free(&scratch);
-  leave_c_locale(previous);
+  uselocale(previous);
   return status;
 }
 
@@ -37,8 +28,7 @@ sp_status *sp_make_each(sp_host_call *call, sp_type type, sp_element_maker *make
                         const void *options) {
   type.dtype = call->node->output_types[0];
   SP_TRY(sp_tensor_create(&type, &call->outputs[0]));
-  locale_t previous = enter_c_locale();
-  if (!previous) return sp_out_of_memory();
+  locale_t previous = uselocale(sp_c_locale());
   sp_text scratch = {0};
   sp_status *status = NULL;
   for (int64_t i = 0, count = sp_type_elements(&type); i < count && !status; i++) {
@@ -46,7 +36,7 @@ sp_status *sp_make_each(sp_host_call *call, sp_type type, sp_element_maker *make
     status = make(call, options, i, &scratch);
   }
   sp_text_free(&scratch);
-  leave_c_locale(previous);
+  uselocale(previous);
   return status;
 }
 

@@ -1,8 +1,8 @@
 // A node's attributes, from its NodeDef or from the defaults in its op's signature.
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "graph/signature.h"
 #include "graph/tensor_proto.h"
 #include "import/importer.h"
@@ -176,14 +176,6 @@ static sp_shape parse_shape(const char *at, const char *end) {
   return shape;
 }
 
-static sp_status *parse_float(const char *at, float *out) {
-  locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-  if (!plain) return sp_out_of_memory();
-  *out = strtof_l(at, NULL, plain);
-  freelocale(plain);
-  return NULL;
-}
-
 static sp_status *parse_literal(sp_arena *arena, const char *at, const char *end, int i,
                                 sp_attr *attr) {
   switch (attr->kind) {
@@ -191,7 +183,7 @@ static sp_status *parse_literal(sp_arena *arena, const char *at, const char *end
   case SP_ATTR_BOOL: attr->bools[i] = *at == '1'; return NULL;
   case SP_ATTR_TYPE: attr->types[i] = (sp_dtype)strtol(at, NULL, 10); return NULL;
   case SP_ATTR_SHAPE: attr->shapes[i] = parse_shape(at, end); return NULL;
-  case SP_ATTR_FLOAT: return parse_float(at, &attr->floats[i]);
+  case SP_ATTR_FLOAT: attr->floats[i] = strtof_l(at, NULL, sp_c_locale()); return NULL;
   case SP_ATTR_STRING: return parse_string(arena, at, end, &attr->strings[i]);
   default: return NULL; // An optional function or tensor stays NULL.
   }

@@ -1,11 +1,12 @@
 // Parsing, by recursive descent. Each instruction is verified where it stands.
-#include <locale.h>
 
 #include "base/map.h"
 #include "ir/scanner.h"
 #include "ir/syntax.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+
+#include "base/c_locale.h"
 
 enum { MAX_REPLICAS = 1 << 16 };
 
@@ -307,13 +308,10 @@ static sp_status *read_program(parser *p) {
 
 sp_status *sp_parse_program(sp_bytes text, sp_program **out) {
   parser p = {sp_scanner_of(text)};
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) return sp_out_of_memory();
-  locale_t previous = uselocale(plain);
+  locale_t previous = uselocale(sp_c_locale());
   sp_status *status = sp_program_create(1, &p.program);
   if (!status) status = read_program(&p);
   uselocale(previous);
-  freelocale(plain);
   sp_arena_free(&p.scratch);
   if (status) sp_program_free(p.program);
   else *out = p.program;

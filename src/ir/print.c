@@ -1,9 +1,9 @@
 // Printing. It does not trust the uses of values, so it can show what a faulty pass made.
 #include <inttypes.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "ir/literal.h"
 #include "ir/syntax.h"
@@ -188,9 +188,8 @@ static void print_braces(printer *p, const sp_block *block, int depth) {
 static void print_program(const sp_program *program, int64_t most_elements, sp_text *text) {
   printer p = {text, most_elements, program->id_limit};
   p.numbers = calloc((size_t)program->id_limit + 1, sizeof *p.numbers);
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (p.numbers && plain) {
-    locale_t previous = uselocale(plain);
+  if (p.numbers) {
+    locale_t previous = uselocale(sp_c_locale());
     put(&p, "func main");
     print_parameters(&p, &program->body);
     if (program->replica_count != 1) sp_text_format(text, " replicas=%d", program->replica_count);
@@ -200,7 +199,6 @@ static void print_program(const sp_program *program, int64_t most_elements, sp_t
   } else {
     text->failed = true;
   }
-  if (plain) freelocale(plain);
   free(p.numbers);
 }
 

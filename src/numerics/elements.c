@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/c_locale.h"
+
 // ---- NaNs and infinities ----
 
 // Without its sign, a float's bits rise with its size, and a NaN's are above an infinity's.
@@ -58,6 +60,7 @@ bool sp_is_nan_at(sp_dtype dtype, const void *data, int64_t index) {
 
 static void print_element(sp_dtype dtype, const void *data, int64_t index, char *out, size_t size) {
   sp_tensor view = {.type.dtype = dtype, .data = (void *)data};
+  locale_t previous = uselocale(sp_c_locale());
   if (dtype == SP_C64)
     snprintf(out, size, "%.9g%+.9gj", part_at(dtype, data, 2 * index),
              part_at(dtype, data, 2 * index + 1));
@@ -67,6 +70,7 @@ static void print_element(sp_dtype dtype, const void *data, int64_t index, char 
   else if (sp_dtype_in(dtype, SP_INTEGERS))
     snprintf(out, size, "%" PRId64, sp_tensor_int(&view, index));
   else snprintf(out, size, "%.*g", dtype == SP_F64 ? 17 : 9, part_at(dtype, data, index));
+  uselocale(previous);
 }
 
 // ---- A census ----

@@ -1,10 +1,11 @@
 #include "proto/lexer.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/c_locale.h"
 
 enum { MAX_QUOTED_BYTES = 40, NOT_A_DIGIT = 99 };
 
@@ -178,11 +179,8 @@ static sp_status *read_decimal(const sp_lexer *lexer, sp_text *scratch, double *
   scratch->size = 0;
   sp_text_append(scratch, token.data, token.size);
   SP_TRY(sp_text_check(scratch));
-  locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!c_locale) return sp_out_of_memory();
   char *end;
-  *out = strtod_l(scratch->data, &end, c_locale);
-  freelocale(c_locale);
+  *out = strtod_l(scratch->data, &end, sp_c_locale());
   return *end ? sp_lexer_expected(lexer, "a number") : NULL;
 }
 

@@ -1,8 +1,7 @@
 // The module, its blocks, and the choice of a translation for each instruction.
 #include "stablehlo/stablehlo.h"
 
-#include <locale.h>
-
+#include "base/c_locale.h"
 #include "stablehlo/ops.h"
 
 typedef struct {
@@ -260,14 +259,11 @@ static sp_status *print_module(printer *p) {
 
 sp_status *sp_print_stablehlo(const sp_program *program, const sp_stablehlo_options *options,
                               sp_text *text) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) return sp_out_of_memory();
-  locale_t previous = uselocale(plain);
+  locale_t previous = uselocale(sp_c_locale());
   printer p = {{text, .depth = 2}, program, options ? options : &(sp_stablehlo_options){0}};
   p.writer.is_for_cpu = p.options->is_for_cpu;
   sp_status *status = print_module(&p);
   sp_arena_free(&p.arena);
   uselocale(previous);
-  freelocale(plain);
   return status;
 }

@@ -1,10 +1,10 @@
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "ir/text.h"
 #include "support/programs.h"
+#include "support/turkish.h"
 
 static void assert_prints_as(const char *text, const char *want) {
   sp_program *program = parse_program(text);
@@ -73,9 +73,9 @@ static const char constants[] =
 TEST(constants_print_in_few_digits) { assert_prints_as(constants, constants); }
 
 TEST(numbers_ignore_a_locale_with_decimal_commas) {
-  if (!setlocale(LC_ALL, "de_DE.UTF-8")) skip();
+  enter_turkish_locale();
   assert_prints_as(constants, constants);
-  assert_non_null(setlocale(LC_ALL, "C"));
+  leave_turkish_locale();
 }
 
 TEST(constants_keep_any_bits) {

@@ -224,15 +224,12 @@ static void import_or_escape(mlir_reader *r, sp_model *model) {
 
 sp_status *sp_import_mlir_part(sp_model *model, const sp_mlir_part *part) {
   mlir_reader reader = {.arena = &model->arena,
-                        .plain_numbers = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0),
                         .start = part->text.data,
                         .counted = part->text.data,
                         .lines_before = part->first_line - 1,
                         .at = part->text.data,
                         .end = part->text.data + part->text.size};
-  if (!reader.plain_numbers) return sp_out_of_memory();
   import_or_escape(&reader, model);
-  freelocale(reader.plain_numbers);
   sp_arena_free(&reader.scratch);
   return reader.status;
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
+
 // ---- Failing ----
 
 int sp_mlir_line(mlir_reader *r, const char *at) {
@@ -227,7 +229,7 @@ static double finish_real(mlir_reader *r, const char *first) {
   const char *terminated = size < sizeof brief
                                ? memcpy(brief, first, size)
                                : sp_mlir_allocated(r, sp_arena_string(&r->scratch, first, size));
-  return strtod_l(terminated, NULL, r->plain_numbers);
+  return strtod_l(terminated, NULL, sp_c_locale());
 }
 
 mlir_number sp_mlir_number(mlir_reader *r) {

@@ -4,7 +4,6 @@
 // the way: a failure, running out of memory included, jumps straight back to sp_import_mlir.
 #pragma once
 
-#include <locale.h>
 #include <setjmp.h>
 
 #include "base/map.h"
@@ -17,7 +16,6 @@ typedef struct mlir_reader {
   sp_arena scratch;
   jmp_buf escape;
   sp_status *status;
-  locale_t plain_numbers;
 
   const char *start;    // Of the module's first line,
   int lines_before;     // which follows this many in the file.

@@ -1,10 +1,10 @@
 #include "pjrt/client/name.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/map.h"
 #include "pjrt/client.h"
 
@@ -28,11 +28,8 @@ static size_t read_integers(const char *text, int64_t *numbers) {
 }
 
 static bool read_float(const char *text, float *number) {
-  locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
-  if (!plain) return false;
   char *end;
-  *number = strtof_l(text, &end, plain);
-  freelocale(plain);
+  *number = strtof_l(text, &end, sp_c_locale());
   return !*end && strchr("+-.0123456789", *text);
 }
 
