@@ -79,6 +79,10 @@ typedef struct sp_convert_options {
   // For `restore`, the result's path, and the files that `inits` read.
   const sp_path_mapping *path_mappings;
   size_t path_mapping_count;
+  // As for a session. With or without any, the files that are copied from a SavedModel may link
+  // only into these or into its own folder.
+  const char *const *readable_folders;
+  size_t readable_folder_count;
   // Told how to use the result, and warned of where it behaves differently.
   void (*on_note)(void *context, int is_warning, const char *message);
   void *on_note_context;

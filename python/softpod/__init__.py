@@ -66,6 +66,8 @@ __all__ = [
     "check",
     "inspect",
     "install",
+    "memory_in_use",
+    "set_memory_limit",
     "supported_ops",
 ]
 
@@ -116,6 +118,8 @@ _MODULES = {
     "Step": "_step",
     "TensorSpec": "_model",
     "check": "_check",
+    "memory_in_use": "_memory",
+    "set_memory_limit": "_memory",
     "supported_ops": "_inspect",
 }
 
@@ -125,6 +129,7 @@ if TYPE_CHECKING:
     from softpod._diff import Diff
     from softpod._export import ExportedProgram, ExportedValue
     from softpod._inspect import Inspection, inspect, supported_ops
+    from softpod._memory import memory_in_use, set_memory_limit
     from softpod._model import Model, Signature, TensorSpec
     from softpod._profile import Profile, ProfileEntry
     from softpod._session import Session

@@ -1,4 +1,4 @@
-"""Stops a run: on request, or for Ctrl-C."""
+"""Stops a run: on request, at a deadline, or for Ctrl-C."""
 
 import _thread
 import contextlib
@@ -7,9 +7,11 @@ import os
 import select
 import signal
 import threading
+import time
 from collections.abc import Callable
 
 from softpod._capi import Leaf, check, sp
+from softpod._errors import DeadlineExceededError, InvalidArgumentError
 
 
 class Flag(Leaf):
@@ -24,9 +26,15 @@ class Flag(Leaf):
 
 
 class Cancellation:
-    """Makes every run that is given it raise CancelledError, once any thread calls `cancel`."""
+    """Makes every run that is given it raise CancelledError, once any thread calls `cancel`.
 
-    def __init__(self) -> None:
+    Once `timeout` seconds have passed since it was made, they raise DeadlineExceededError.
+    """
+
+    def __init__(self, *, timeout: float | None = None) -> None:
+        if timeout is not None and not timeout >= 0:
+            raise InvalidArgumentError(f"timeout is a number of seconds, not {timeout}")
+        self._deadline = None if timeout is None else time.monotonic() + timeout
         self._cancelled = False
         self._flags: set[Flag] = set()
 
@@ -45,6 +53,10 @@ class Cancellation:
         self._flags.add(flag)
         if self._cancelled:
             flag.request()
+        elif self._deadline is not None:
+            if (left := self._deadline - time.monotonic()) <= 0:
+                raise DeadlineExceededError("the timeout has passed")
+            check(sp.cancel_set_timeout(flag.pointer, left))
 
     def _detach(self, flag: Flag) -> None:
         self._flags.discard(flag)

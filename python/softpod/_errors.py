@@ -123,7 +123,9 @@ _KEYWORDS = {
     r"use --cores (\d+)": r"use cores=\1",
     r"raise --cores": "raise `cores`",
     r"--map-path (\S+)=DIR": r'map_paths={"\1": DIR}',
-    r"--allow-write DIR \(writable_folders in the C API\)": "writable_folders=[DIR]",
+    r"--allow-\w+ DIR \((\w+) in the C API\)": r"\1=[DIR]",
+    r"--memory-limit \(set_memory_limit in the APIs\)": "softpod.set_memory_limit",
+    r"the timeout of \S+ s": "the timeout",  # The library knows only what was left of it.
     r" \(--(init|restore)\)": "",
 }
 

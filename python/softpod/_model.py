@@ -168,6 +168,7 @@ class Model:
         moving_averages: bool = False,
         float32: bool = False,
         force: bool = False,
+        readable_folders: Path | Iterable[Path] = (),
         cancellation: Cancellation | None = None,
     ) -> tuple[str, ...]:
         """Writes a model that stock TensorFlow runs without a TPU; see docs/convert.md.
@@ -190,6 +191,7 @@ class Model:
             float32,
             force,
             *_capi.path_mappings(self._map_paths),
+            *_capi.names(_capi.listed(readable_folders)),
             _capi.OnNote(notes.add),
             cancel=flag.pointer,
         )

@@ -98,7 +98,8 @@ class Profile:
             group, seconds, (work, label) = groups[key], times[key], key
             lines.append(
                 f"{seconds * 1e3:10.3f} {seconds / whole if whole else 0:7.1%} "
-                f"{sum(e.calls for e in group):8} {_speed(group, seconds):>14}  {work:<18} {label}"
+                f"{sum(e.calls for e in group):8} {_speed(group, seconds):>14}  {work:<18} "
+                + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in label)
             )
         if len(shown) < len(times):
             lines.append(f"and {len(times) - len(shown)} more")

@@ -73,6 +73,7 @@ class Session:
         check_numerics: bool = False,
         map_paths: Mapping[str, Path] | None = None,
         writable_folders: Path | Iterable[Path] = (),
+        readable_folders: Path | Iterable[Path] = (),
         one_step_at_a_time: bool = False,
         map_checkpoints: bool = False,
         fixed_sum_order: bool = False,
@@ -106,6 +107,9 @@ class Session:
         )
         options.writable_folders, options.writable_folder_count = _capi.names(
             _capi.listed(writable_folders)
+        )
+        options.readable_folders, options.readable_folder_count = _capi.names(
+            _capi.listed(readable_folders)
         )
         loaded, flag, out = model._borrow(), Flag(), ctypes.c_void_p()
         options.cancel = flag.pointer

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "server/net/inflate.h"
 
 // ---- Messages ----
@@ -32,7 +33,7 @@ static sp_status *append(sv_grpc_reader *reader, sp_bytes bytes) {
     return sp_error(SP_INTERNAL, "the method takes one message, but more bytes follow it");
   if (size > reader->capacity) {
     size_t capacity = smaller(2 * size, claimed_size(reader));
-    char *data = realloc(reader->data, capacity);
+    char *data = sp_memory_resize(reader->data, capacity);
     if (!data) return sp_out_of_memory();
     reader->data = data;
     reader->capacity = capacity;
@@ -66,7 +67,7 @@ sp_status *sv_grpc_reader_finish(const sv_grpc_reader *reader, sp_bytes *message
 }
 
 void sv_grpc_reader_free(sv_grpc_reader *reader) {
-  free(reader->data);
+  sp_memory_free(reader->data);
   *reader = (sv_grpc_reader){0};
 }
 

@@ -6,6 +6,8 @@
 #include <strings.h>
 #include <zlib.h>
 
+#include "base/memory.h"
+
 // A smaller answer fits in one packet anyway.
 enum { SMALLEST_COMPRESSED = 1400 };
 
@@ -30,7 +32,7 @@ bool sv_accepts_gzip(const char *codings) {
 
 bool sv_gzip(sp_text *text) {
   if (text->size < SMALLEST_COMPRESSED || text->size > UINT_MAX) return false;
-  char *packed = malloc(text->size);
+  char *packed = sp_memory_alloc(text->size);
   z_stream stream = {.next_in = (Bytef *)text->data,
                      .avail_in = (uInt)text->size,
                      .next_out = (Bytef *)packed,
@@ -42,11 +44,12 @@ bool sv_gzip(sp_text *text) {
     deflateEnd(&stream);
   }
   if (!is_smaller) {
-    free(packed);
+    sp_memory_free(packed);
     return false;
   }
   packed[stream.total_out] = 0;
-  free(text->data);
-  *text = (sp_text){.data = packed, .size = stream.total_out, .capacity = text->size};
+  size_t capacity = text->size;
+  sp_text_free(text);
+  *text = (sp_text){.data = packed, .size = stream.total_out, .capacity = capacity};
   return true;
 }

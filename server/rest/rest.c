@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/allowance.h"
 #include "base/clock.h"
-#include "base/thread.h"
 #include "server/limits.h"
 #include "server/net/listen.h"
 #include "server/rest/loop.h"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
-#include "base/thread.h"
 #include "scheduling/rows.h"
 
 // ---- Parameters ----

@@ -1,9 +1,9 @@
 // Takes each call from sv_submit to its end, on the caller's thread or through the queue.
 #include <stdlib.h>
 
+#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "base/thread.h"
 #include "limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"

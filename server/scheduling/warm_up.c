@@ -6,7 +6,6 @@
 #include "base/numbers.h"
 #include "limits.h"
 #include "models/log.h"
-#include "scheduling/alarm.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/quick.h"
@@ -50,10 +49,12 @@ static sp_status *run_job(sv_job *job, sp_cancel *cancel) {
 
 static sp_status *run_job_in_time(sv_job *job, sp_cancel *cancel) {
   int64_t limit = job->plan->version->options.warm_up_timeout_ms;
-  sv_alarm alarm;
-  SP_TRY(sv_alarm_start(&alarm, limit, cancel));
-  sp_status *status = run_job(job, &alarm.cancel);
-  if (!sv_alarm_stop(&alarm) || sp_status_code(status) != SP_CANCELLED) return status;
+  sp_cancel timed;
+  sp_cancel_init(&timed, cancel);
+  sp_status *status = sp_cancel_set_timeout(&timed, (double)limit / 1000);
+  if (!status) status = run_job(job, &timed);
+  sp_cancel_destroy(&timed);
+  if (sp_status_code(status) != SP_DEADLINE_EXCEEDED) return status;
   sp_status_free(status);
   return sp_error(SP_DEADLINE_EXCEEDED,
                   "signature '%s' was stopped after %" PRId64

@@ -47,7 +47,7 @@ sp_status *sp_session_restore(sp_session *session, const char *prefix, sp_cancel
   sp_arena scratch = {0};
   sp_status *status = restore(session, prefix, cancel, &scratch);
   sp_arena_free(&scratch);
-  return sp_annotate(status, "restoring %s", prefix);
+  return sp_annotate(sp_cancel_outcome(cancel, status), "restoring %s", prefix);
 }
 
 sp_status *sp_session_save(sp_session *session, const char *prefix, sp_cancel *cancel) {
@@ -55,5 +55,5 @@ sp_status *sp_session_save(sp_session *session, const char *prefix, sp_cancel *c
   sp_arena scratch = {0};
   sp_status *status = save(session, prefix, cancel, &scratch);
   sp_arena_free(&scratch);
-  return sp_annotate(status, "saving %s", prefix);
+  return sp_annotate(sp_cancel_outcome(cancel, status), "saving %s", prefix);
 }

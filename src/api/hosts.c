@@ -85,5 +85,5 @@ sp_status *sp_session_serve_driver(sp_session *session, sp_cancel *cancel) {
   SP_REQUIRE_POINTERS(session);
   if (!session->hosts || sp_hosts_index(session->hosts) == SP_DRIVER)
     return sp_error(SP_FAILED_PRECONDITION, "only a pod's hosts other than host 0 can serve");
-  return sp_pod_serve(session->runtime->pod, cancel);
+  return sp_cancel_outcome(cancel, sp_pod_serve(session->runtime->pod, cancel));
 }

@@ -6,7 +6,7 @@
 #include "api/engines.h"
 #include "api/session.h"
 #include "api/settings.h"
-#include "base/thread.h"
+#include "base/allowance.h"
 #include "graph/cluster.h"
 
 enum { MOST_THREADS = 1024 };

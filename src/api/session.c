@@ -112,7 +112,7 @@ void sp_session_free(sp_session *session) {
 
 sp_status *sp_session_finish(sp_session *session, sp_cancel *cancel) {
   SP_REQUIRE_POINTERS(session);
-  return sp_finish_launches(&(sp_context){session->runtime, cancel});
+  return sp_cancel_outcome(cancel, sp_finish_launches(&(sp_context){session->runtime, cancel}));
 }
 
 int sp_session_core_count(const sp_session *session) {

@@ -126,7 +126,7 @@ static sp_status *run(sp_step *step, sp_tensor *const *feeds, sp_tensor **result
   if (!status) status = run_on_sound_memory(&context, step->graph, arguments, results);
   sp_tensor_release_all(arguments, accepted);
   sp_block_free(arguments, table_size);
-  return status;
+  return status ? sp_cancel_outcome(cancel, status) : NULL;
 }
 
 sp_status *sp_step_run(sp_step *step, sp_tensor *const *feeds, sp_tensor **results,

@@ -21,6 +21,8 @@ struct sp_cancel {
   pthread_mutex_t mutex;
   sp_watcher *watchers;
   sp_watcher on_parent;
+  struct sp_alarm *alarm; // NULL without a timeout.
+  _Atomic double expired; // The timeout, in seconds, if that is what raised the flag; else 0.
 };
 
 // Everywhere below, a NULL `cancel` or `parent` is one that is never requested.
@@ -32,8 +34,10 @@ void sp_cancel_destroy(sp_cancel *cancel);
 static inline bool sp_is_cancelled(const sp_cancel *cancel) {
   return cancel && atomic_load_explicit(&cancel->requested, memory_order_acquire);
 }
-// CANCELLED once requested.
+// CANCELLED once requested, for a timeout too, so that only one code means "stop" on the way up.
 SP_MUST_USE sp_status *sp_cancel_check(const sp_cancel *cancel);
+// For the API's functions: consumes `status`, and makes a timeout's DEADLINE_EXCEEDED.
+SP_MUST_USE sp_status *sp_cancel_outcome(const sp_cancel *cancel, sp_status *status);
 
 // Between these calls, a request broadcasts `condition` under `mutex`. Hold `mutex` for neither:
 //

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/recording.h"
 
@@ -27,7 +28,7 @@ void sp_profile_free(sp_profile *profile) {
   sp_recording *recording = (sp_recording *)profile;
   if (!recording) return;
   sp_arena_free(&recording->arena);
-  free(recording->timeline);
+  sp_memory_free(recording->timeline);
   free(recording);
 }
 
@@ -35,7 +36,7 @@ static sp_recording *create_recording(size_t most_slices) {
   sp_recording *r = calloc(1, sizeof *r);
   if (!r) return NULL;
   r->most_slices = most_slices;
-  r->timeline = most_slices ? malloc(most_slices * sizeof *r->timeline) : NULL;
+  r->timeline = most_slices ? sp_memory_alloc(most_slices * sizeof *r->timeline) : NULL;
   bool ok = r->timeline || !most_slices;
   for (int work = 0; ok && work < SP_WORK_KINDS; work++) {
     r->unlisted[work] = (sp_profile_entry){work, .action = "unlisted", .scope = "", .shapes = ""};

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <stdlib.h>
 
+#include "base/memory.h"
 #include "base/poison.h"
 #include "base/size_class.h"
 
@@ -36,7 +36,7 @@ static void empty(void *thread_shelf) {
     while (s->kept[i]) {
       block *gone = s->kept[i];
       s->kept[i] = gone->next;
-      free(gone);
+      sp_memory_free(gone);
     }
   }
   s->room = 0;
@@ -57,12 +57,12 @@ static __attribute__((noinline, cold)) bool make_room(shelf *s) {
 }
 
 void *sp_block_alloc(size_t size) {
-  if (!is_kept(size)) return malloc(size);
+  if (!is_kept(size)) return sp_memory_alloc(size);
   sp_size_class class = classify(size);
   shelf *s = &own_shelf;
   s->owed[class.index]++;
   block *found = s->kept[class.index];
-  if (!found) return malloc(class.capacity);
+  if (!found) return sp_memory_alloc(class.capacity);
   s->kept[class.index] = found->next;
   s->room += (ptrdiff_t) class.capacity;
   return found;
@@ -72,7 +72,7 @@ void sp_block_free(void *memory, size_t size) {
   shelf *s = &own_shelf;
   if (!memory || !is_kept(size) || !s->owed[classify(size).index] ||
       (s->room <= 0 && !make_room(s))) {
-    free(memory);
+    sp_memory_free(memory);
     return;
   }
   sp_size_class class = classify(size);

@@ -1,15 +1,16 @@
 #include "base/text.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "base/memory.h"
 
 // Where `more` bytes and a terminator may be written, or NULL.
 static char *extend(sp_text *text, size_t more) {
   if (text->failed) return NULL;
   if (more >= text->capacity - text->size) {
-    size_t capacity = 2 * (text->size + more) + 64;
-    char *data = more < PTRDIFF_MAX / 4 ? realloc(text->data, capacity) : NULL;
+    size_t capacity = text->size + (more > text->size ? more : text->size) + 64;
+    char *data = more < PTRDIFF_MAX / 4 ? sp_memory_resize(text->data, capacity) : NULL;
     if (!data) {
       text->failed = true;
       return NULL;
@@ -52,6 +53,6 @@ sp_status *sp_text_to_error(sp_text *text, sp_code code) {
 }
 
 void sp_text_free(sp_text *text) {
-  free(text->data);
+  sp_memory_free(text->data);
   *text = (sp_text){0};
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/memory.h"
 #include "cpu/band.h"
 #include "cpu/product.h"
 #include "cpu/record.h"
@@ -66,10 +67,8 @@ sp_status *sp_gang_start(sp_gang *gang) {
   size_t table_bytes = (2 * buffer_count + executable->most_pointers) * sizeof(void *);
   char *arena = gang->memory = sp_buffer_alloc(executable->arena_bytes + table_bytes);
   if (!arena)
-    return sp_error(SP_RESOURCE_EXHAUSTED,
-                    "out of memory for the %zu bytes of a cluster's intermediate values; try a "
-                    "smaller batch",
-                    executable->arena_bytes);
+    return sp_out_of_memory_for(
+        "a cluster's intermediate values, which a smaller batch would shrink");
   gang->bases = (char **)(arena + executable->arena_bytes);
   gang->results = (sp_tensor **)(gang->bases + buffer_count);
   gang->pointers = (void **)(gang->results + buffer_count);
@@ -197,7 +196,7 @@ static inline sp_status *run_step(sp_gang *gang, const sp_cpu_step *step) {
   }
 }
 
-sp_status *sp_gang_advance(sp_gang *gang) {
+static sp_status *advance(sp_gang *gang) {
   const sp_executable *executable = gang->executable;
   bool has_every_replica = executable->lanes == executable->program->replica_count;
   while (gang->next_step < executable->steps.count) {
@@ -211,6 +210,13 @@ sp_status *sp_gang_advance(sp_gang *gang) {
     if (gang->polled) gang->polled->poll(gang->polled);
   }
   return NULL;
+}
+
+sp_status *sp_gang_advance(sp_gang *gang) {
+  const sp_cancel *outer = sp_abandon_work_on(gang->cancel);
+  sp_status *status = advance(gang);
+  sp_abandon_work_on(outer);
+  return status;
 }
 
 const sp_cpu_step *sp_gang_waiting_at(const sp_gang *gang) {

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 enum { MAX_WIDTH = 1 << 16, FIRST_CAPACITY = 16 };
 
 static sp_status *check_width(int64_t width) {
@@ -93,7 +95,7 @@ sp_status *sp_elements_reserve(sp_elements *list) {
   size_t element_size = (size_t)list->width * sizeof(sp_tensor *);
   if (list->count == list->capacity) {
     int64_t capacity = list->capacity ? 2 * list->capacity : FIRST_CAPACITY;
-    void *grown = reallocarray(list->components, (size_t)capacity, element_size);
+    void *grown = sp_memory_resize(list->components, (size_t)capacity * element_size);
     if (!grown) return sp_out_of_memory();
     list->components = grown;
     list->capacity = capacity;
@@ -110,6 +112,6 @@ void sp_elements_clear(sp_elements *list) {
 
 void sp_elements_free(sp_elements *list) {
   sp_elements_clear(list);
-  free(list->components);
+  sp_memory_free(list->components);
   *list = (sp_elements){.width = list->width};
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "data/dataset.h"
 #include "data/tables.h"
@@ -38,11 +39,11 @@ struct files_dataset {
 // A string scalar with a copy of `bytes`. A cache or a shuffle holds a great many, so they take no
 // more memory than they need.
 static sp_status *copy_record(sp_bytes bytes, sp_tensor **out) {
-  sp_bytes *string = malloc(sizeof *string + bytes.size);
+  sp_bytes *string = sp_memory_alloc(sizeof *string + bytes.size);
   if (!string) return sp_out_of_memory();
   *string = (sp_bytes){memcpy(string + 1, bytes.data, bytes.size), bytes.size};
-  sp_status *status = sp_tensor_borrow(SP_STRING, 0, NULL, string, free, string, out);
-  if (status) free(string);
+  sp_status *status = sp_tensor_borrow(SP_STRING, 0, NULL, string, sp_memory_free, string, out);
+  if (status) sp_memory_free(string);
   return status;
 }
 
@@ -122,7 +123,7 @@ static sp_status *begin_fixed_length(const files_dataset *files, files_cursor *c
   if (header < (size_t)files->header_bytes || ahead.size < (size_t)files->footer_bytes)
     return wrong_length(files, stream, SP_DATA_LOSS, sp_stream_position(stream));
   if (!ahead.size) return NULL;
-  if (!cursor->held_back) cursor->held_back = malloc(ahead.size);
+  if (!cursor->held_back) cursor->held_back = sp_memory_alloc(ahead.size);
   if (!cursor->held_back) return sp_out_of_memory();
   memcpy(cursor->held_back, ahead.data, ahead.size);
   return NULL;
@@ -183,7 +184,7 @@ static sp_status *next_record(sp_cursor *base, const sp_context *context, sp_ten
 static void close_files(sp_cursor *base) {
   files_cursor *cursor = (files_cursor *)base;
   sp_stream_close(cursor->stream);
-  free(cursor->held_back);
+  sp_memory_free(cursor->held_back);
 }
 
 static const sp_dataset_kind files_kind = {sizeof(files_dataset), sizeof(files_cursor),

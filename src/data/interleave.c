@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
-#include "base/thread.h"
 #include "data/ahead.h"
 #include "data/closure.h"
 #include "data/tables.h"

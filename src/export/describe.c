@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "ir/literal.h"
 #include "stablehlo/stablehlo.h"
 
@@ -93,5 +94,5 @@ sp_status *sp_describe_program(const sp_cluster *cluster, const sp_lowered_clust
     return status;
   }
   out->stablehlo = text.data;
-  return sp_arena_defer(arena, free, text.data) ? NULL : sp_out_of_memory();
+  return sp_arena_defer(arena, sp_memory_free, text.data) ? NULL : sp_out_of_memory();
 }

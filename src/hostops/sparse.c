@@ -126,10 +126,10 @@ static sp_status *sparse_fill_empty_rows(sp_host_call *call) {
   int64_t rows = sp_tensor_int(inputs[2], 0);
   SP_TRY(sp_tensor_create(&SP_TYPE(SP_BOOL, rows), &call->outputs[2]));
   SP_TRY(sp_tensor_create(&each, &call->outputs[3]));
-  int64_t *next = calloc((size_t)rows + 1, sizeof *next);
-  if (!next) return sp_out_of_memory();
-  sp_status *status = fill_rows(call, rows, next);
-  free(next);
+  sp_arena scratch = {0};
+  int64_t *next = SP_NEW(&scratch, int64_t, rows + 1);
+  sp_status *status = next ? fill_rows(call, rows, next) : sp_out_of_memory();
+  sp_arena_free(&scratch);
   return status;
 }
 

@@ -218,8 +218,8 @@ static sp_status *copy_pieces(const sp_bundle *bundle, piece_list pieces, const 
                               sp_arena *scratch, sp_tensor *tensor) {
   uint8_t *filled = NULL;
   if (pieces.count > 1) {
-    filled = calloc((size_t)sp_type_elements(&tensor->type), 1);
-    if (!filled || !sp_arena_defer(scratch, free, filled)) return sp_out_of_memory();
+    filled = SP_NEW(scratch, uint8_t, sp_type_elements(&tensor->type));
+    if (!filled) return sp_out_of_memory();
   }
   for (int i = 0; i < pieces.count; i++) {
     sp_tensor *part = NULL;

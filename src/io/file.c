@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
 static sp_status *check_regular(const char *path, const struct stat *info) {
   if (S_ISREG(info->st_mode)) return NULL;
   if (S_ISDIR(info->st_mode))
@@ -63,7 +65,7 @@ static sp_status *read_whole(const sp_file *file, int64_t limit, sp_arena *arena
                     file->path, file->size, limit);
   size_t size = (size_t)file->size;
   char *data = SP_NEW(arena, char, size + 1);
-  if (!data) return sp_error(SP_RESOURCE_EXHAUSTED, "out of memory for %s", file->path);
+  if (!data) return sp_out_of_memory_for("%s", file->path);
   SP_TRY(sp_file_read_at(file, 0, data, size));
   *out = (sp_bytes){data, size};
   return NULL;

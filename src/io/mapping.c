@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/thread.h"
 
 enum { MOST_MAPPINGS = 64 };
@@ -27,7 +28,8 @@ struct sp_mapping {
   _Atomic(char *) data; // NULL while the slot is free. The fault handler reads these two.
   atomic_size_t size;
   int references;
-  int lease; // A descriptor; -1 once the lease has ended.
+  size_t charged; // What has been read, as far as is known.
+  int lease;      // A descriptor; -1 once the lease has ended.
   dev_t device;
   ino_t inode;
   pthread_t guard;
@@ -208,13 +210,22 @@ sp_mapping *sp_map_file(const sp_file *file) {
   return m;
 }
 
-const char *sp_mapping_bytes(const sp_mapping *mapping, int64_t offset, int64_t size) {
+// Several sessions may read the same part, which is in memory once.
+static bool charge(sp_mapping *m, size_t bytes) {
+  pthread_mutex_lock(&mutex);
+  if (bytes > m->size - m->charged) bytes = m->size - m->charged;
+  bool fits = sp_memory_charge(bytes);
+  if (fits) m->charged += bytes;
+  pthread_mutex_unlock(&mutex);
+  return fits;
+}
+
+const char *sp_mapping_bytes(sp_mapping *mapping, int64_t offset, int64_t size) {
+  if (!charge(mapping, (size_t)size)) return NULL;
   char *data = mapping->data;
 #ifdef MADV_POPULATE_READ // One call costs less than a fault for every few pages.
   int64_t before = offset % sysconf(_SC_PAGESIZE);
   madvise(data + offset - before, (size_t)(before + size), MADV_POPULATE_READ);
-#else
-  (void)size;
 #endif
   return data + offset;
 }
@@ -228,6 +239,8 @@ void sp_mapping_release(void *mapping) {
   pthread_mutex_unlock(&mutex);
   if (!is_last) return;
   pthread_join(m->guard, NULL);
+  sp_memory_refund(m->charged);
+  m->charged = 0;
   size_t size = m->size;
   munmap(atomic_exchange(&m->data, NULL), size);
 }

@@ -14,8 +14,9 @@ typedef struct sp_mapping sp_mapping;
 // on a network file system or for another user's file, and without resources; read it instead.
 // The first call installs a handler for SIGBUS, which passes on the faults of other memory.
 sp_mapping *sp_map_file(const sp_file *file);
-// The address of a part of the file that is about to be read from end to end.
-const char *sp_mapping_bytes(const sp_mapping *mapping, int64_t offset, int64_t size);
+// The address of a part of the file that is about to be read from end to end. It counts against
+// the memory limit while the mapping lasts; NULL if it would pass that.
+const char *sp_mapping_bytes(sp_mapping *mapping, int64_t offset, int64_t size);
 // Takes a void pointer, to serve as a tensor's release callback. Any thread may call it.
 void sp_mapping_release(void *mapping);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/buffer.h"
+#include "base/memory.h"
 #include "io/crc32c.h"
 #include "io/file.h"
 #include "io/mapping.h"
@@ -35,7 +36,8 @@ static sp_status *borrow_numbers(const sp_file *file, sp_mapping *mapping,
                                  const Sp__BundleEntryProto *entry, const sp_type *type,
                                  sp_tensor **out) {
   const char *bytes = sp_mapping_bytes(mapping, entry->offset, entry->size);
-  sp_status *status = verify(file, entry, bytes);
+  sp_status *status =
+      bytes ? verify(file, entry, bytes) : sp_out_of_memory_for("%s", sp_type_text(type).text);
   if (!status)
     status = sp_tensor_borrow(type->dtype, type->rank, type->dims, bytes, sp_mapping_release,
                               mapping, out);

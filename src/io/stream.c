@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/memory.h"
 #include "io/file.h"
 
 enum { FIRST_CAPACITY = 128 << 10, COMPRESSED_CAPACITY = 32 << 10, GZIP_WRAPPER = 16 };
@@ -95,9 +96,8 @@ static sp_status *refill(sp_stream *stream, size_t *got) {
   }
   if (stream->end == stream->capacity) {
     size_t capacity = stream->capacity ? 2 * stream->capacity : FIRST_CAPACITY;
-    char *buffer = realloc(stream->buffer, capacity);
-    if (!buffer)
-      return sp_error(SP_RESOURCE_EXHAUSTED, "out of memory for a record of %s", stream->path);
+    char *buffer = sp_memory_resize(stream->buffer, capacity);
+    if (!buffer) return sp_out_of_memory_for("a record of %s", stream->path);
     stream->buffer = buffer;
     stream->capacity = capacity;
   }
@@ -190,7 +190,7 @@ void sp_stream_close(sp_stream *stream) {
   if (stream->inflater) inflateEnd(&stream->inflater->zlib);
   if (stream->file.path) sp_file_close(&stream->file);
   free(stream->inflater);
-  free(stream->buffer);
+  sp_memory_free(stream->buffer);
   free(stream);
 }
 

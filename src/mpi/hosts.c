@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/allowance.h"
 #include "base/arguments.h"
 #include "base/clock.h"
 #include "base/numbers.h"

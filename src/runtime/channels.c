@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "runtime/runtime.h"
 
@@ -36,7 +37,7 @@ static message *take_oldest(channel *from) {
 
 static void free_message(message *gone) {
   sp_tensor_release_all(gone->tensors, gone->count);
-  free(gone);
+  sp_memory_free(gone);
 }
 
 void sp_channels_clear(sp_channels *channels) {
@@ -73,7 +74,7 @@ static channel *find_channel(sp_channels *channels, sp_channel_id id) {
 sp_status *sp_channel_send(const sp_context *context, sp_channel_id id, sp_tensor *const *tensors,
                            int count) {
   sp_channels *channels = context->runtime->channels;
-  message *sent = malloc(sizeof *sent + (size_t)count * sizeof(sp_tensor *));
+  message *sent = sp_memory_alloc(sizeof *sent + (size_t)count * sizeof(sp_tensor *));
   if (!sent) return sp_out_of_memory();
   sent->next = NULL;
   sent->count = count;

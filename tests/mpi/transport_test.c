@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/thread.h"
+#include "base/allowance.h"
 #include "mpi/hosts.h"
 #include "support/testing.h"
 #include "support/thread_hosts.h"

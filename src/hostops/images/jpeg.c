@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "hostops/images/codecs.h"
 
 #ifdef SP_HAVE_JPEG
@@ -20,6 +21,7 @@ typedef struct {
   jmp_buf escape;
   sp_status *failure;
   sp_jpeg_options options;
+  size_t charged;
 } decoder;
 
 // ---- libjpeg's callbacks, which must not return from a failure ----
@@ -66,9 +68,23 @@ static sp_status *check_window(const int32_t *window, int64_t height, int64_t wi
                   window[0], window[1], window[2], window[3], (int)height, (int)width);
 }
 
+// For a file of several scans, libjpeg holds the coefficients of the whole image.
+static sp_status *charge_for_scans(decoder *d) {
+  struct jpeg_decompress_struct *jpeg = &d->jpeg;
+  if (!jpeg_has_multiple_scans(jpeg)) return NULL;
+  size_t bytes = 0;
+  for (int i = 0; i < jpeg->num_components; i++)
+    bytes +=
+        sizeof(JBLOCK) * jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks;
+  if (!sp_memory_charge(bytes)) return sp_out_of_memory_for("a progressive JPEG image");
+  d->charged = bytes;
+  return NULL;
+}
+
 static sp_status *read_pixels(decoder *d, sp_tensor **out) {
   struct jpeg_decompress_struct *jpeg = &d->jpeg;
   SP_TRY(sp_check_image_size(jpeg->image_height, jpeg->image_width));
+  SP_TRY(charge_for_scans(d));
   int channels = d->options.channels ? d->options.channels : jpeg->num_components == 1 ? 1 : 3;
   bool has_inks = channels == 3 && jpeg->num_components == 4;
   jpeg->out_color_space = has_inks ? JCS_CMYK : channels == 3 ? JCS_RGB : JCS_GRAYSCALE;
@@ -122,6 +138,7 @@ static sp_status *read_jpeg(sp_bytes file, const sp_jpeg_options *options, int64
   d.errors.emit_message = on_warning;
   sp_status *status = read_guarded(&d, file, dims, out);
   jpeg_destroy_decompress(&d.jpeg);
+  sp_memory_refund(d.charged);
   return status;
 }
 

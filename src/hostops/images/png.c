@@ -1,10 +1,10 @@
 // libspng gives RGBA. The conversions from there round as libpng's do, which TensorFlow uses.
+#include "base/memory.h"
 #include "hostops/images/codecs.h"
 
 #ifdef SP_HAVE_SPNG
 
 #include <spng.h>
-#include <stdlib.h>
 
 enum { MAX_CHUNK_BYTES = 64 << 20 };
 
@@ -74,11 +74,11 @@ static sp_status *decode(spng_ctx *png, sp_bytes file, int channels, sp_dtype dt
   int format = image.is_deep ? SPNG_FMT_RGBA16 : SPNG_FMT_RGBA8;
   size_t size;
   SP_TRY(check(spng_decoded_image_size(png, format, &size)));
-  image.rgba = malloc(size);
+  image.rgba = sp_memory_alloc(size);
   if (!image.rgba) return sp_out_of_memory();
   sp_status *status = check(spng_decode_image(png, image.rgba, size, format, SPNG_DECODE_TRNS));
   if (!status) convert(&image, *out);
-  free(image.rgba);
+  sp_memory_free(image.rgba);
   return status;
 }
 

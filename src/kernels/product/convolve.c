@@ -81,6 +81,7 @@ static void convolve_columns(const plan *plan, const sp_sweep *whole, int64_t gr
     if (depth == depths.cells - 1 && !plan->uses_dots)
       block.epilogue = sp_epilogue_at(job->epilogue, column, column, &epilogue);
     for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
+      if ((depth || chunk) && sp_work_is_abandoned()) return;
       sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
       if (job->b_is_packed && !job->backward && chunk == chunks.cells - 1)
         look_ahead(plan, whole, &depths, depth, columns, &block);

@@ -52,7 +52,7 @@ static void add_chunks(const plan *plan, const sp_sweep *whole, sp_block block, 
   sp_grid chunks = sp_grid_by_volume(&whole->positions, plan->chunk);
   sp_offsets steps[LONG_CHUNK];
   sp_sweep sweep = *whole;
-  for (int64_t chunk = 0; chunk < chunks.cells; chunk++) {
+  for (int64_t chunk = 0; chunk < chunks.cells && !sp_work_is_abandoned(); chunk++) {
     sweep.positions = sp_grid_cell(&chunks, &whole->positions, chunk);
     if (plan->packs) sweep.out = sp_pack_box(kernels, &sweep.positions, &whole->out, packing);
     else look_ahead(plan, &sweep, &block);

@@ -177,6 +177,7 @@ static void multiply_piece(const void *context, int64_t index, void *scratch) {
       later = block_under(plan, more ? &next : &(cursor){piece_at(plan, index + 1)});
     multiply_block(run, &at, steps, is_empty(&later) ? NULL : &later, scratch);
     at = next;
+    if (more && sp_work_is_abandoned()) return;
   }
 }
 

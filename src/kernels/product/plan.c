@@ -190,9 +190,10 @@ static sp_status *run_share(void *context, int64_t task) {
   void *scratch = fits ? small : sp_buffer_alloc((size_t)job->scratch_size);
   if (!scratch) return sp_out_of_memory();
   sp_range share = sp_share(job->count, 1, job->tasks, task);
-  for (int64_t i = 0; i < share.count; i++) job->piece(job->context, share.first + i, scratch);
+  for (int64_t i = 0; i < share.count && !(i && sp_work_is_abandoned()); i++)
+    job->piece(job->context, share.first + i, scratch);
   if (!fits) sp_buffer_free(scratch);
-  return NULL;
+  return sp_check_abandoned();
 }
 
 sp_status *sp_run_pieces(sp_pool *pool, int64_t tasks, int64_t count, int64_t scratch_size,

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
-#include "base/thread.h"
 #include "pjrt/client/state.h"
 
 const char *sp_pjrt_xla_flags(void) {

@@ -148,7 +148,9 @@ sp_status *sp_run_lowering_eagerly(sp_host_call *call) {
                   .eager = true,
                   .cancel = call->context->cancel,
                   .session_number = call->context->runtime->settings.session_number};
+  const sp_cancel *outer = sp_abandon_work_on(call->context->cancel);
   lower_and_evaluate(&b, call, random_state);
+  sp_abandon_work_on(outer);
   sp_arena_free(&program.arena);
   return b.status;
 }
