@@ -32,12 +32,21 @@ typedef struct {
 
 // ---- Reading the bytes ----
 
+// libzip often calls a file damaged when it could not read it, so errno has to tell them apart.
+static bool has_system_failed(void) {
+  return errno == ENOMEM || errno == EMFILE || errno == ENFILE || errno == EIO || errno == ESTALE;
+}
+
+static bool refuse_unread(const char *path) { return FAIL_ERRNO(errno, "cannot read %s", path); }
+
 static bool refuse_damaged(const array_reader *r, bool libzip_failed) {
+  if (has_system_failed()) return refuse_unread(r->path);
   return REFUSE(r, SP_DATA_LOSS, "the file is damaged (%s); save or copy it again",
                 libzip_failed ? zip_file_strerror(r->file) : "the data has the wrong length");
 }
 
 static bool read_bytes(array_reader *r, void *out, size_t size) {
+  errno = 0;
   if (size > r->unread) return refuse_damaged(r, false);
   r->unread -= size;
   if (!r->file) return fread(out, 1, size, r->stream) == size || refuse_damaged(r, false);
@@ -244,11 +253,11 @@ static bool read_tensor(array_reader *r, sp_tensor **out) {
 
 bool npy_read(const char *path, const char *key, sp_tensor **out) {
   struct stat info;
-  if (stat(path, &info)) return FAIL_ERRNO(errno, "cannot read %s", path);
+  if (stat(path, &info)) return refuse_unread(path);
   if (!S_ISREG(info.st_mode))
     return FAIL(SP_INVALID_ARGUMENT, "%s is not a regular file, as an .npy must be", path);
   array_reader reader = {path, key, .stream = fopen(path, "rbe"), .unread = (uint64_t)info.st_size};
-  if (!reader.stream) return FAIL_ERRNO(errno, "cannot read %s", path);
+  if (!reader.stream) return refuse_unread(path);
   bool ok = read_tensor(&reader, out);
   fclose(reader.stream);
   return ok;
@@ -269,6 +278,7 @@ static bool check_entry(const array_reader *r, const zip_stat_t *entry, uint64_t
 
 static bool read_array(zip_t *archive, const zip_stat_t *entry, array_reader *r, sp_tensor **out) {
   r->file = zip_fopen_index(archive, entry->index, 0);
+  if (!r->file && has_system_failed()) return refuse_unread(r->path);
   if (!r->file) return REFUSE(r, SP_INVALID_ARGUMENT, "%s", zip_strerror(archive));
   bool ok = read_tensor(r, out);
   zip_fclose(r->file);
@@ -305,7 +315,9 @@ static bool read_arrays(zip_t *archive, const char *path, uint64_t archive_size,
   for (size_t i = 0; i < entries; i++) {
     zip_stat_t entry;
     if (zip_stat_index(archive, i, 0, &entry))
-      return FAIL(SP_DATA_LOSS, "cannot read %s: %s", path, zip_strerror(archive));
+      return has_system_failed()
+                 ? refuse_unread(path)
+                 : FAIL(SP_DATA_LOSS, "cannot read %s: %s", path, zip_strerror(archive));
     if (is_clutter(entry.name)) continue;
     size_t suffix_size = ends_with(entry.name, ".npy") ? strlen(".npy") : 0;
     char *key = strndup(entry.name, strlen(entry.name) - suffix_size);
@@ -327,16 +339,18 @@ static bool read_arrays(zip_t *archive, const char *path, uint64_t archive_size,
 // Tells the usual mistakes apart, which libzip does not.
 static bool check_start(const char *path, uint64_t *size) {
   struct stat info;
-  if (stat(path, &info)) return FAIL_ERRNO(errno, "cannot read %s", path);
+  if (stat(path, &info)) return refuse_unread(path);
   if (!S_ISREG(info.st_mode))
     return FAIL(SP_INVALID_ARGUMENT, "%s is not a regular file, as an .npz must be", path);
   *size = (uint64_t)info.st_size;
 
   FILE *file = fopen(path, "rbe");
-  if (!file) return FAIL_ERRNO(errno, "cannot read %s", path);
+  if (!file) return refuse_unread(path);
   char start[32] = {0};
   size_t got = fread(start, 1, sizeof start - 1, file);
+  bool is_read = !ferror(file) || refuse_unread(path);
   fclose(file);
+  if (!is_read) return false;
   if (!strncmp(start, "PK", 2)) return true;
   const char *what = !got                                         ? "it is empty"
                      : !strncmp(start, NPY_MAGIC, NPY_MAGIC_SIZE) ? "it is one nameless .npy array"
@@ -352,8 +366,9 @@ bool npz_read(const char *path, npz_arrays *out) {
   uint64_t size;
   if (!check_start(path, &size)) return false;
   int code;
+  errno = 0;
   zip_t *archive = zip_open(path, ZIP_RDONLY, &code);
-  if (!archive && code == ZIP_ER_MEMORY) return FAIL_NO_MEMORY();
+  if (!archive && has_system_failed()) return refuse_unread(path);
   if (!archive)
     return FAIL(SP_DATA_LOSS, "%s is truncated or damaged; save or copy it again", path);
   bool ok = read_arrays(archive, path, size, out);

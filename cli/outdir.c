@@ -36,13 +36,17 @@ static bool make_folders(const char *folder) {
   return ok;
 }
 
+static bool check_absent(const char *path) {
+  if (!access(path, F_OK))
+    return FAIL(SP_ALREADY_EXISTS, "%s exists; add --overwrite to replace it", path);
+  return errno == ENOENT || FAIL_ERRNO(errno, "cannot write %s", path);
+}
+
 bool outdir_prepare(const char *folder, const name_list *keys, bool may_overwrite) {
   bool ok = make_folders(folder);
   for (size_t i = 0; ok && i < keys->count; i++) {
     char *path = path_of(folder, keys->items[i]);
-    ok = path && output_file_check(path) &&
-         (may_overwrite || access(path, F_OK) != 0 ||
-          FAIL(SP_ALREADY_EXISTS, "%s exists; add --overwrite to replace it", path));
+    ok = path && output_file_check(path) && (may_overwrite || check_absent(path));
     free(path);
   }
   return ok;

@@ -61,7 +61,9 @@ static void release_names(output_file *file) {
 }
 
 bool output_file_commit(output_file *file) {
-  int error = fflush(file->stream) || fsync(fileno(file->stream)) ? errno : 0;
+  // A stream drops what it could not write, and the writes after that may succeed.
+  int error = ferror(file->stream) ? (errno ? errno : EIO) : 0;
+  if (!error && (fflush(file->stream) || fsync(fileno(file->stream)))) error = errno;
   if (fclose(file->stream) && !error) error = errno;
   if (!error && rename(file->temporary, file->destination)) error = errno;
   if (error) {

@@ -50,7 +50,7 @@ static sp_status *read_listing(DIR *listing, const char *base, sp_arena *arena,
     if (!sv_version_of_name(entry->d_name, &found.number)) continue;
     found.path = sp_arena_format(arena, "%s/%s", base, entry->d_name);
     if (!found.path) return sp_out_of_memory();
-    if (entry->d_type != DT_DIR && !sp_is_folder(found.path)) continue;
+    if (entry->d_type != DT_DIR && !sp_may_be_folder(found.path)) continue;
     if (!SP_PUSH(arena, out, found)) return sp_out_of_memory();
   }
 }
@@ -73,7 +73,7 @@ sp_status *sv_list_versions(const char *base, sp_arena *arena, sv_version_folder
 static bool holds_file(const char *folder, const char *name) {
   char path[PATH_MAX];
   int size = snprintf(path, sizeof path, "%s/%s", folder, name);
-  return size > 0 && size < (int)sizeof path && sp_is_file(path);
+  return size > 0 && size < (int)sizeof path && sp_may_be_file(path);
 }
 
 bool sv_is_saved_model(const char *folder) {

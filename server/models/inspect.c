@@ -18,9 +18,9 @@ sp_status *sv_find_file(const char *folder, const char *name, sp_arena *arena, c
 static sp_status *read_outline(const char *folder, sp_arena *scratch, Sv__Outline **out) {
   const char *path;
   SP_TRY(sv_find_file(folder, "saved_model.pb", scratch, &path));
-  bool is_text = !sp_is_file(path);
+  bool is_text = !sp_may_be_file(path);
   if (is_text) SP_TRY(sv_find_file(folder, "saved_model.pbtxt", scratch, &path));
-  if (!sp_is_file(path))
+  if (!sp_may_be_file(path))
     return sp_error(SP_NOT_FOUND, "%s holds no saved_model.pb or saved_model.pbtxt", folder);
   sp_bytes content;
   SP_TRY(sp_read_file(path, SP_PROTO_MAX_BYTES, scratch, &content));

@@ -22,7 +22,7 @@ static sp_status *warm_up(const sv_models_options *options, const char *folder, 
                           sv_loaded *loaded) {
   const char *file;
   SP_TRY(sv_find_file(folder, "assets.extra/tf_serving_warmup_requests", &loaded->arena, &file));
-  if (sp_is_file(file))
+  if (sp_may_be_file(file))
     SP_TRY(sv_replay_requests(loaded->version, file, options->warm_up_iterations, cancel));
   sv_warm_up_signatures(loaded->version, cancel);
   return NULL;

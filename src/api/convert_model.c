@@ -40,7 +40,7 @@ static sp_status *find_checkpoint(const sp_path_map *map, const char *name, sp_a
   SP_TRY(sp_local_path(map, (sp_bytes){name, sp_bundle_prefix_size(name)}, arena, out));
   const char *index = sp_arena_format(arena, "%s.index", *out);
   if (!index) return sp_out_of_memory();
-  if (!sp_is_folder(*out) || sp_is_file(index)) return NULL;
+  if (!sp_is_folder(*out) || sp_may_be_file(index)) return NULL;
   SP_TRY(sp_find_latest_checkpoint(*out, arena, &name));
   return sp_local_path(map, sp_bytes_of(name), arena, out);
 }
@@ -66,7 +66,7 @@ static sp_status *add_checkpoint_files(const char *prefix, sp_arena *arena, sp_p
 // Each part of a SavedModel is listed, since it may be a link to somewhere else.
 static sp_status *list_inputs(const sp_model *model, const char *checkpoint, sp_arena *arena,
                               sp_path_list *out) {
-  if (sp_is_file(model->path)) SP_TRY(add_path(arena, out, model->path));
+  if (sp_may_be_file(model->path)) SP_TRY(add_path(arena, out, model->path));
   if (checkpoint) SP_TRY(add_checkpoint_files(checkpoint, arena, out));
   if (!model->folder) return NULL;
   SP_TRY(add_path(arena, out, model->folder));

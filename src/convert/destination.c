@@ -3,13 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "io/file.h"
+#include "io/folder.h"
 #include "io/output.h"
 
 enum { MAX_DEPTH = 32, COPY_BYTES = 1 << 20 };
@@ -25,28 +25,30 @@ static bool is_within(const char *path, const char *folder) {
   return !strncmp(path, folder, size) && (!path[size] || path[size] == '/');
 }
 
-// True if it is a SavedModel or empty. *count is how much it holds.
-static bool may_replace_folder(const char *path, int *count) {
-  DIR *folder = opendir(path);
-  bool is_model = false;
-  *count = !folder;
-  for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-    *count += !is_dots(entry);
-    is_model |=
-        !strcmp(entry->d_name, "saved_model.pb") || !strcmp(entry->d_name, "saved_model.pbtxt");
+typedef enum { NOTHING, SAME_KIND, OTHER_KIND } occupant;
+
+// An empty folder counts as nothing.
+static sp_status *look_into_folder(const char *path, occupant *out) {
+  sp_listing listing;
+  sp_listing_open(path, &listing);
+  *out = NOTHING;
+  for (const char *name; *out != SAME_KIND && (name = sp_listing_next(&listing));) {
+    bool is_model = !strcmp(name, "saved_model.pb") || !strcmp(name, "saved_model.pbtxt");
+    *out = is_model ? SAME_KIND : OTHER_KIND;
   }
-  if (folder) closedir(folder);
-  return is_model || !*count;
+  return sp_listing_close(&listing);
 }
 
 static sp_status *check_free(const char *path, bool is_folder, bool force) {
   struct stat info;
-  if (stat(path, &info)) return NULL;
-  int count = 1;
-  if (is_folder ? !may_replace_folder(path, &count) : !S_ISREG(info.st_mode))
+  if (stat(path, &info))
+    return sp_means_absent(errno) ? NULL : sp_errno_error(errno, "cannot write %s", path);
+  occupant found = !is_folder && S_ISREG(info.st_mode) ? SAME_KIND : OTHER_KIND;
+  if (is_folder && S_ISDIR(info.st_mode)) SP_TRY(look_into_folder(path, &found));
+  if (found == OTHER_KIND)
     return sp_error(SP_ALREADY_EXISTS, "%s exists and is not a %s, so even --force leaves it alone",
                     path, is_folder ? "SavedModel" : "file");
-  if (force || !count) return NULL;
+  if (force || found == NOTHING) return NULL;
   return sp_error(SP_ALREADY_EXISTS, "%s exists; --force replaces it", path);
 }
 
@@ -66,13 +68,7 @@ sp_status *sp_check_destination(const char *path, bool is_folder, bool force, sp
 
 // ---- Staging and publishing ----
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
-  (void)info, (void)kind, (void)walk;
-  remove(path);
-  return 0;
-}
-
-static void remove_tree(void *path) { nftw(path, remove_entry, MAX_DEPTH, FTW_DEPTH | FTW_PHYS); }
+static void remove_tree(void *path) { sp_remove_tree(path); }
 
 sp_status *sp_destination_open(const char *path, bool is_folder, bool force, sp_path_list inputs,
                                sp_arena *arena, sp_destination *out) {
@@ -87,16 +83,19 @@ sp_status *sp_destination_open(const char *path, bool is_folder, bool force, sp_
   return NULL;
 }
 
-// The old folder ends up among the staged files. Returns 0, or -1 with errno set.
-static int replace_folder(const char *staged, const char *path) {
+// Returns 0, or -1 with errno set. The old folder goes only once the new one has its name.
+static int replace_folder(const sp_destination *destination, const char *staged) {
+  const char *path = destination->path;
   if (!renameat2(AT_FDCWD, staged, AT_FDCWD, path, RENAME_EXCHANGE)) return 0;
   char *aside; // Some file systems cannot exchange.
-  if ((errno != EINVAL && errno != ENOSYS) || asprintf(&aside, "%s.old", staged) < 0) return -1;
+  if ((errno != EINVAL && errno != ENOSYS) || asprintf(&aside, "%s.old", destination->staging) < 0)
+    return -1;
   int result = rename(path, aside);
   if (!result && (result = rename(staged, path))) {
     int error = errno;
     if (!rename(aside, path)) errno = error;
   }
+  if (!result) sp_remove_tree(aside);
   free(aside);
   return result;
 }
@@ -105,7 +104,7 @@ sp_status *sp_destination_publish(const sp_destination *destination, const char 
   const char *path = destination->path;
   bool is_folder = sp_is_folder(staged);
   SP_TRY(check_free(path, is_folder, destination->force)); // Converting may have taken long.
-  if (is_folder && destination->force && sp_is_folder(path) ? replace_folder(staged, path)
+  if (is_folder && destination->force && sp_is_folder(path) ? replace_folder(destination, staged)
                                                             : rename(staged, path))
     return sp_errno_error(errno, "cannot write %s", path);
   return sp_sync_folder_of(path);

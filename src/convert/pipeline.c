@@ -208,7 +208,7 @@ static sp_status *write_keras_metadata(const pipeline *self, const char *folder)
   const char *from = sp_editor_format(self->editor, "%s/%s", self->job->model->folder, name);
   const char *to = sp_editor_format(self->editor, "%s/%s", folder, name);
   SP_TRY(sp_editor_check(self->editor));
-  if (!sp_is_file(from)) return NULL;
+  if (!sp_may_be_file(from)) return NULL;
   sp_bytes bytes;
   SP_TRY(sp_read_file(from, SP_PROTO_MAX_BYTES, &self->editor->arena, &bytes));
   if (self->job->options->float32) sp_widen_keras_metadata((char *)bytes.data, bytes.size);

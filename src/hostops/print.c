@@ -1,5 +1,6 @@
 // Tensors as text, in the two layouts of TensorFlow's Print and tf.print.
 #include <errno.h>
+#include <fcntl.h>
 #include <float.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -121,22 +122,13 @@ static sp_status *string_format(sp_host_call *call) {
 
 // ---- PrintV2 ----
 
-// Lines from several threads stay whole.
-static bool write_line(FILE *stream, sp_bytes line, sp_bytes end) {
-  flockfile(stream);
-  bool written = (!line.size || fwrite(line.data, line.size, 1, stream)) &&
-                 (!end.size || fwrite(end.data, end.size, 1, stream)) && !fflush(stream);
-  funlockfile(stream);
-  return written;
-}
-
 // Nobody listening is no reason to stop a model.
 static sp_status *show_line(FILE *stream, sp_bytes line, sp_bytes end) {
   sp_text text = {0};
   sp_text_append_harmless(&text, line);
   sp_text_append_harmless(&text, end);
   sp_status *status = sp_text_check(&text);
-  if (!status) write_line(stream, (sp_bytes){text.data, text.size}, sp_bytes_of(""));
+  if (!status && text.size && fwrite(text.data, text.size, 1, stream)) fflush(stream);
   sp_text_free(&text);
   return status;
 }
@@ -149,10 +141,15 @@ static sp_status *append_to_file(const sp_host_call *call, const char *name, sp_
   if (!access(path, F_OK) && !sp_is_file(path))
     return sp_error(SP_FAILED_PRECONDITION, "cannot write %s: it is a folder, pipe or device",
                     path);
-  FILE *file = fopen(path, "ae");
-  if (!file) return sp_errno_error(errno, "cannot open %s", path);
-  bool written = write_line(file, line, sp_attr_bytes(call->node, "end"));
-  return fclose(file) || !written ? sp_errno_error(errno, "cannot write to %s", path) : NULL;
+  sp_bytes end = sp_attr_bytes(call->node, "end");
+  char *whole = SP_NEW(arena, char, line.size + end.size);
+  if (!whole) return sp_out_of_memory();
+  if (line.size) memcpy(whole, line.data, line.size);
+  if (end.size) memcpy(whole + line.size, end.data, end.size);
+  int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (file < 0) return sp_errno_error(errno, "cannot open %s", path);
+  sp_status *status = sp_append_whole(file, path, (sp_bytes){whole, line.size + end.size});
+  return close(file) && !status ? sp_errno_error(errno, "cannot write to %s", path) : status;
 }
 
 static sp_status *print_v2(sp_host_call *call) {

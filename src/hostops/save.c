@@ -53,7 +53,7 @@ static sp_status *list_parts(const sp_host_call *call, sp_arena *scratch, sp_pat
                               &part));
     const char *index = sp_arena_format(scratch, "%s.index", part);
     if (!index) return sp_out_of_memory();
-    if (sp_is_file(index)) {
+    if (sp_may_be_file(index)) {
       if (!SP_PUSH(scratch, out, part)) return sp_out_of_memory();
     } else if (!sp_attr_bool(call->node, "allow_missing_files")) {
       return sp_error(SP_NOT_FOUND, "there is no checkpoint at %s", part);

@@ -180,14 +180,9 @@ static void put_checksummed(sp_text *out, const void *data, size_t size) {
   sp_text_append(out, (const char *)&checksum, sizeof checksum);
 }
 
-static sp_status *write_all(const event_writer *writer, const sp_text *record) {
+static sp_status *append_record(const event_writer *writer, const sp_text *record) {
   SP_TRY(sp_text_check(record));
-  for (size_t done = 0; done < record->size;) {
-    ssize_t written = write(writer->descriptor, record->data + done, record->size - done);
-    if (written >= 0) done += (size_t)written;
-    else if (errno != EINTR) return sp_errno_error(errno, "cannot write to %s", writer->path);
-  }
-  return NULL;
+  return sp_append_whole(writer->descriptor, writer->path, (sp_bytes){record->data, record->size});
 }
 
 // `content` becomes the event's field `number`, and is freed.
@@ -205,7 +200,7 @@ static sp_status *append_event(const event_writer *writer, int64_t step, uint32_
   put_checksummed(&record, &size, sizeof size);
   put_checksummed(&record, sp_text_string(&event), event.size);
   record.failed |= event.failed;
-  sp_status *status = write_all(writer, &record);
+  sp_status *status = append_record(writer, &record);
   sp_text_free(&event);
   sp_text_free(&record);
   return status;
@@ -229,13 +224,20 @@ static sp_status *open_file(const sp_host_call *call, event_writer *writer, sp_t
     SP_TRY(sp_path_to_write(call->context->runtime, (sp_bytes){text->data, text->size},
                             &writer->arena, &writer->path));
     SP_TRY(sp_make_folders_for(writer->path));
-    writer->descriptor = open(writer->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    writer->descriptor =
+        open(writer->path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (writer->descriptor < 0 && errno != EEXIST)
       return sp_errno_error(errno, "cannot create %s", writer->path);
     text->size = 0;
   }
   sp_text_format(text, "brain.Event:2");
-  return append_event(writer, 0, EVENT_VERSION, text);
+  sp_status *status = append_event(writer, 0, EVENT_VERSION, text);
+  if (status) {
+    unlink(writer->path);
+    close(writer->descriptor);
+    writer->descriptor = -1;
+  }
+  return status;
 }
 
 static sp_status *flush_file(const sp_host_call *call, event_writer *writer, sp_text *scratch) {

@@ -1,6 +1,5 @@
 #include "import/locate.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 
 #include "base/numbers.h"
 #include "io/file.h"
+#include "io/folder.h"
 
 static const char *const saved_model_names[] = {"saved_model.pb", "saved_model.pbtxt"};
 
@@ -35,7 +35,7 @@ static bool holds(const char *folder, const char *name) {
 
 static const char *saved_model_in(const char *folder) {
   for (int i = 0; i < SP_LENGTH(saved_model_names); i++)
-    if (holds(folder, saved_model_names[i])) return saved_model_names[i];
+    if (test_path(sp_may_be_file, folder, "/", saved_model_names[i])) return saved_model_names[i];
   return NULL;
 }
 
@@ -67,18 +67,16 @@ static int compare_versions(const char *a, const char *b) {
 
 // Leaves `latest` empty if no subfolder's name is a number.
 static sp_status *find_latest_version(const char *folder, char latest[NAME_MAX + 1]) {
-  DIR *listing = opendir(folder);
-  if (!listing) return sp_errno_error(errno, "cannot list %s", folder);
+  sp_listing listing;
+  sp_listing_open(folder, &listing);
   *latest = 0;
-  for (const struct dirent *entry; (entry = readdir(listing));) {
-    const char *name = entry->d_name;
+  for (const char *name; (name = sp_listing_next(&listing));) {
     bool is_number = !name[strspn(name, "0123456789")];
     if (is_number && compare_versions(name, latest) > 0 &&
-        test_path(sp_is_folder, folder, "/", name))
+        test_path(sp_may_be_folder, folder, "/", name))
       memcpy(latest, name, strlen(name) + 1);
   }
-  closedir(listing);
-  return NULL;
+  return sp_listing_close(&listing);
 }
 
 static sp_status *locate_in_folder(const char *folder, sp_arena *arena, const char **out) {

@@ -109,7 +109,7 @@ static sp_status *import_variables(sp_model *model, const char *folder) {
   const char *prefix = sp_arena_format(&model->arena, "%s/variables/variables", folder);
   const char *index = sp_arena_format(&model->arena, "%s/variables/variables.index", folder);
   if (!prefix || !index) return sp_out_of_memory();
-  if (model->restore_op && sp_is_file(index)) model->variables_prefix = prefix;
+  if (model->restore_op && sp_may_be_file(index)) model->variables_prefix = prefix;
   return NULL;
 }
 

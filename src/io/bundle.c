@@ -80,7 +80,7 @@ static sp_status *read_index(sp_bundle *bundle, const char *given) {
   const char *path = sp_arena_format(arena, "%s.index", given);
   if (!path) return sp_out_of_memory();
   SP_TRY(sp_confine_path(bundle->folders, path, arena, &path));
-  size_t size = sp_is_file(path) ? strlen(given) : sp_bundle_prefix_size(given);
+  size_t size = sp_may_be_file(path) ? strlen(given) : sp_bundle_prefix_size(given);
   bundle->prefix = sp_arena_string(arena, given, size);
   path = bundle->prefix ? sp_arena_format(arena, "%s.index", bundle->prefix) : NULL;
   if (!path) return sp_out_of_memory();

@@ -7,7 +7,6 @@
 // both names meanwhile; on a file system without them, it stays as N + 1 shards.
 #include "io/bundle_commit.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -16,16 +15,30 @@
 #include <unistd.h>
 
 #include "io/bundle.h"
+#include "io/file.h"
+#include "io/folder.h"
 #include "io/output.h"
 #include "proto/bundle.pb-c.h"
 #include "proto/decode.h"
 
 typedef struct {
-  const char *prefix;
+  const char *prefix, *folder;
   sp_table index; // The header comes first.
   sp_path_list shards;
   sp_arena *scratch;
+  int live;       // How many shards the index states; 0 if there is no checkpoint worth keeping.
+  bool is_unsure; // The index has been renamed, but the disk may still hold the one before.
 } commit;
+
+static sp_status *replace_index(commit *c, const char *path, const sp_text *content) {
+  SP_TRY(sp_text_check(content));
+  sp_output *file;
+  SP_TRY(sp_output_open(path, c->scratch, &file));
+  SP_TRY(sp_output_write(file, content->data, content->size));
+  sp_status *status = sp_output_commit(file);
+  c->is_unsure = status && file->descriptor < 0;
+  return status;
+}
 
 static sp_status *write_index(commit *c, int shard_count) {
   Sp__VersionDef version = SP__VERSION_DEF__INIT;
@@ -40,9 +53,9 @@ static sp_status *write_index(commit *c, int shard_count) {
 
   sp_text file = {0};
   sp_table_format(&c->index, &file);
-  sp_status *status = sp_text_check(&file);
-  if (!status) status = sp_write_file(path, (sp_bytes){file.data, file.size});
+  sp_status *status = replace_index(c, path, &file);
   sp_text_free(&file);
+  if (!status) c->live = shard_count;
   return status;
 }
 
@@ -61,44 +74,48 @@ static sp_status *go_live(commit *c, int shard_count, bool *is_linked) {
 }
 
 // Only one count of shards is in use. Failing to remove the others does no harm.
-static void remove_stale_shards(const commit *c, int shard_count) {
-  const char *folder = sp_folder_name(c->prefix, c->scratch), *base = sp_base_name(c->prefix);
-  DIR *listing = folder ? opendir(folder) : NULL;
-  if (!listing) return;
-  for (const struct dirent *entry; (entry = readdir(listing));) {
-    if (strncmp(entry->d_name, base, strlen(base)) != 0) continue;
-    const char *ending = entry->d_name + strlen(base);
+static void remove_stale_shards(const commit *c) {
+  const char *base = sp_base_name(c->prefix);
+  sp_listing listing;
+  sp_listing_open(c->folder, &listing);
+  for (const char *name; (name = sp_listing_next(&listing));) {
+    if (strncmp(name, base, strlen(base)) != 0) continue;
+    const char *ending = name + strlen(base);
     if (fnmatch(".data-????[0-9]-of-[0-9][0-9][0-9][0-9][0-9]", ending, 0)) continue;
-    if (strtol(strrchr(ending, '-') + 1, NULL, 10) != shard_count)
-      unlinkat(dirfd(listing), entry->d_name, 0);
+    if (strtol(strrchr(ending, '-') + 1, NULL, 10) != c->live)
+      unlinkat(listing.descriptor, name, 0);
   }
-  closedir(listing);
+  sp_status_free(sp_listing_close(&listing));
 }
 
-// 0 if there is no checkpoint worth keeping.
-static sp_status *count_live_shards(const char *prefix, int *out) {
+// An index that merely cannot be read at present is worth keeping.
+static sp_status *count_live_shards(commit *c) {
   sp_bundle *bundle = NULL;
-  sp_status *status = sp_bundle_open(prefix, &bundle);
-  *out = status ? 0 : sp_bundle_shard_count(bundle);
+  sp_status *status = sp_bundle_open(c->prefix, &bundle);
+  c->live = status ? 0 : sp_bundle_shard_count(bundle);
   sp_bundle_close(bundle);
-  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
+  if (sp_is_passing_failure(status)) return status;
   sp_status_free(status);
   return NULL;
 }
 
+static sp_status *replace_checkpoint(commit *c) {
+  bool can_move = true;
+  if (c->live == c->shards.count) SP_TRY(go_live(c, c->shards.count + 1, &can_move));
+  return can_move ? go_live(c, c->shards.count, NULL) : NULL;
+}
+
 sp_status *sp_bundle_commit(const char *prefix, sp_table entries, sp_path_list shards,
                             sp_arena *scratch) {
-  commit c = {prefix, .shards = shards, .scratch = scratch};
-  if (!SP_PUSH(scratch, &c.index, (sp_table_entry){{"", 0}})) return sp_out_of_memory();
+  commit c = {prefix, sp_folder_name(prefix, scratch), .shards = shards, .scratch = scratch};
+  if (!c.folder || !SP_PUSH(scratch, &c.index, (sp_table_entry){{"", 0}}))
+    return sp_out_of_memory();
   for (int i = 0; i < entries.count; i++)
     if (!SP_PUSH(scratch, &c.index, entries.items[i])) return sp_out_of_memory();
 
-  int live;
   SP_TRY(sp_lock_name(prefix, "commit", scratch));
-  SP_TRY(count_live_shards(prefix, &live));
-  bool can_move = true;
-  if (live == shards.count) SP_TRY(go_live(&c, shards.count + 1, &can_move));
-  if (can_move) SP_TRY(go_live(&c, shards.count, NULL));
-  remove_stale_shards(&c, shards.count + !can_move);
-  return NULL;
+  SP_TRY(count_live_shards(&c));
+  sp_status *status = replace_checkpoint(&c);
+  if (!c.is_unsure) remove_stale_shards(&c);
+  return status;
 }

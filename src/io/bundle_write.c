@@ -218,7 +218,7 @@ static sp_status *add_shards(catalog *c, const char *part, int count) {
   for (int i = 0; i < count; i++) {
     const char *path = sp_bundle_shard_path(part, i, count, &c->arena);
     if (!path || !SP_PUSH(&c->arena, &c->shards, path)) return sp_out_of_memory();
-    if (!sp_is_file(path)) return sp_error(SP_NOT_FOUND, "%s is missing", path);
+    if (!sp_may_be_file(path)) return sp_error(SP_NOT_FOUND, "%s is missing", path);
   }
   return NULL;
 }

@@ -89,6 +89,24 @@ bool sp_is_folder(const char *path) {
   return !stat(path, &info) && S_ISDIR(info.st_mode);
 }
 
+bool sp_may_be_file(const char *path) {
+  struct stat info;
+  return stat(path, &info) ? !sp_means_absent(errno) : S_ISREG(info.st_mode);
+}
+
+bool sp_may_be_folder(const char *path) {
+  struct stat info;
+  return stat(path, &info) ? !sp_means_absent(errno) : S_ISDIR(info.st_mode);
+}
+
+bool sp_means_absent(int error) {
+  return error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG || error == ELOOP;
+}
+
+bool sp_is_passing_failure(const sp_status *status) {
+  return sp_status_code(status) == SP_RESOURCE_EXHAUSTED || sp_status_code(status) == SP_UNKNOWN;
+}
+
 sp_status *sp_refuse_lfs_pointer(const char *path, sp_bytes start) {
   static const char mark[] = "version https://git-lfs";
   if (start.size < sizeof mark - 1 || memcmp(start.data, mark, sizeof mark - 1) != 0) return NULL;

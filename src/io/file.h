@@ -29,6 +29,15 @@ SP_MUST_USE sp_status *sp_read_file(const char *path, int64_t limit, sp_arena *a
 // Both follow symbolic links.
 bool sp_is_file(const char *path);
 bool sp_is_folder(const char *path);
+// For what is optional. These are also true if the path cannot be looked up, so that its reader
+// reports the failure, where it would otherwise go on without it.
+bool sp_may_be_file(const char *path);
+bool sp_may_be_folder(const char *path);
+
+// Whether an errno value says that nothing has that path.
+bool sp_means_absent(int error);
+// Whether memory or the disk let a reader down, which says nothing about the file.
+bool sp_is_passing_failure(const sp_status *status);
 
 // Given the start of a file, refuses the note that Git LFS leaves in place of the real one.
 SP_MUST_USE sp_status *sp_refuse_lfs_pointer(const char *path, sp_bytes start);

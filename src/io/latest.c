@@ -33,7 +33,7 @@ static sp_status *write_state(const char *prefix, sp_arena *scratch, sp_text *te
   if (!path) return sp_out_of_memory();
   Sp__CheckpointState *old = NULL;
   sp_status *unreadable = read_state(path, scratch, &old);
-  if (sp_status_code(unreadable) == SP_RESOURCE_EXHAUSTED) return unreadable;
+  if (sp_is_passing_failure(unreadable)) return unreadable;
   size_t count = unreadable ? 0 : old->n_all_model_checkpoint_paths;
   sp_status_free(unreadable);
 
@@ -62,7 +62,7 @@ static sp_status *find_saved_model_variables(const char *folder, sp_arena *arena
   const char *index = sp_arena_format(arena, "%s/variables/variables.index", folder);
   *out = sp_arena_format(arena, "%s/variables/variables", folder);
   if (!index || !*out) return sp_out_of_memory();
-  if (sp_is_file(index)) return NULL;
+  if (sp_may_be_file(index)) return NULL;
   return sp_error(SP_NOT_FOUND,
                   "%s is a folder with no file named 'checkpoint' to say which is the latest; name "
                   "a checkpoint in it, such as model.ckpt-100",
@@ -86,7 +86,7 @@ static sp_status *find_below(const char *folder, const char *named, sp_arena *ar
 sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena, const char **out) {
   const char *path = sp_arena_format(arena, "%s/checkpoint", folder);
   if (!path) return sp_out_of_memory();
-  if (!sp_is_file(path)) return find_saved_model_variables(folder, arena, out);
+  if (!sp_may_be_file(path)) return find_saved_model_variables(folder, arena, out);
   Sp__CheckpointState *state;
   SP_TRY(read_state(path, arena, &state));
   const char *named = state->model_checkpoint_path;
@@ -97,7 +97,7 @@ sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena, const 
   *out = sp_arena_format(arena, "%s/%s", folder, stays ? named : sp_base_name(named));
   const char *index = *out ? sp_arena_format(arena, "%s.index", *out) : NULL;
   if (!index) return sp_out_of_memory();
-  if (stays || sp_is_file(index)) return NULL;
+  if (stays || sp_may_be_file(index)) return NULL;
   SP_TRY(find_below(folder, named, arena, out));
   if (*out) return NULL;
   return sp_error(

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,17 +27,17 @@ sp_status *sp_make_folders_for(const char *path) {
   return status;
 }
 
+// It allocates nothing, since the file already has its name.
 sp_status *sp_sync_folder_of(const char *path) {
-  sp_arena scratch = {0};
-  const char *folder = sp_folder_name(path, &scratch);
-  if (!folder) return sp_out_of_memory();
-  // Some folders cannot be read, and some file systems cannot sync one.
+  char folder[PATH_MAX];
+  snprintf(folder, sizeof folder, "%.*s.", (int)(sp_base_name(path) - path), path);
   int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  bool failed = descriptor >= 0 && fsync(descriptor) && errno != EINVAL && errno != ENOTSUP;
-  sp_status *status = failed ? sp_errno_error(errno, "cannot sync the folder %s", folder) : NULL;
+  int error = descriptor < 0 || fsync(descriptor) ? errno : 0;
   if (descriptor >= 0) close(descriptor);
-  sp_arena_free(&scratch);
-  return status;
+  // Some folders cannot be read, and some file systems cannot sync one.
+  if (!error || error == EACCES || error == EPERM || error == EINVAL || error == ENOTSUP)
+    return NULL;
+  return sp_errno_error(error, "cannot sync the folder of %s", path);
 }
 
 static bool still_has_its_name(const sp_output *file, struct stat *info) {
@@ -88,13 +89,29 @@ sp_status *sp_output_open(const char *path, sp_arena *arena, sp_output **out) {
   return NULL;
 }
 
-sp_status *sp_output_write(sp_output *file, const void *data, size_t size) {
-  for (size_t done = 0; done < size;) {
-    ssize_t count = write(file->descriptor, (const char *)data + done, size - done);
+// Returns how much was written. If that is not all, errno says why.
+static size_t write_fully(int descriptor, const char *data, size_t size) {
+  size_t done = 0;
+  while (done < size) {
+    ssize_t count = write(descriptor, data + done, size - done);
+    if (!count) errno = ENOSPC;
     if (count > 0) done += (size_t)count;
-    else if (!count || errno != EINTR)
-      return sp_errno_error(count ? errno : ENOSPC, "cannot write %s", file->path);
+    else if (errno != EINTR) break;
   }
+  return done;
+}
+
+sp_status *sp_append_whole(int descriptor, const char *path, sp_bytes entry) {
+  size_t done = write_fully(descriptor, entry.data, entry.size);
+  if (done == entry.size) return NULL;
+  int error = errno;
+  bool is_torn = done && ftruncate(descriptor, lseek(descriptor, 0, SEEK_CUR) - (off_t)done);
+  return sp_errno_error(error, "cannot write to %s%s", path, is_torn ? ", which is cut short" : "");
+}
+
+sp_status *sp_output_write(sp_output *file, const void *data, size_t size) {
+  if (write_fully(file->descriptor, data, size) < size)
+    return sp_errno_error(errno, "cannot write %s", file->path);
   file->size += (int64_t)size;
   return NULL;
 }

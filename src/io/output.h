@@ -22,6 +22,10 @@ SP_MUST_USE sp_status *sp_output_commit(sp_output *file);
 // All of the above.
 SP_MUST_USE sp_status *sp_write_file(const char *path, sp_bytes content);
 
+// Adds to a log that was opened with O_APPEND. An entry that does not fit is taken back, so that
+// later ones can be read.
+SP_MUST_USE sp_status *sp_append_whole(int descriptor, const char *path, sp_bytes entry);
+
 // Keeps out any other holder of the same path and purpose, in any process, until the arena is
 // freed.
 SP_MUST_USE sp_status *sp_lock_name(const char *path, const char *purpose, sp_arena *arena);

@@ -1,5 +1,6 @@
 #include "io/path.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <glob.h>
 #include <limits.h>
@@ -7,7 +8,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "io/file.h"
+
 static const char FILE_SCHEME[] = "file://";
+
+// What is absent or forbidden is passed over, as a shell does.
+static bool is_trouble(int error) { return error && error != EACCES && !sp_means_absent(error); }
 
 const char *sp_base_name(const char *path) {
   const char *slash = strrchr(path, '/');
@@ -154,6 +160,44 @@ static sp_status *check_pattern(const char *pattern) {
                   MOST_FOLDERS, PATH_MAX - 1);
 }
 
+// glob would take what it fails to read for absent, and a dataset would silently lose files. Its
+// callbacks have no context.
+static _Thread_local int glob_error;
+
+static bool noted(bool succeeded) {
+  if (!succeeded && is_trouble(errno)) glob_error = errno;
+  return succeeded;
+}
+
+static void *open_folder(const char *path) {
+  DIR *folder = opendir(path);
+  noted(folder);
+  return folder;
+}
+
+static struct dirent *read_folder(void *folder) {
+  errno = 0;
+  struct dirent *entry = readdir(folder);
+  noted(entry);
+  return entry;
+}
+
+static void close_folder(void *folder) { closedir(folder); }
+static int look_up(const char *path, struct stat *out) { return noted(!stat(path, out)) ? 0 : -1; }
+static int look_at(const char *path, struct stat *out) { return noted(!lstat(path, out)) ? 0 : -1; }
+
+// Returns an errno value.
+static int find_matches(const char *pattern, glob_t *out) {
+  *out = (glob_t){.gl_opendir = open_folder,
+                  .gl_readdir = read_folder,
+                  .gl_closedir = close_folder,
+                  .gl_stat = look_up,
+                  .gl_lstat = look_at};
+  glob_error = 0;
+  int result = glob(pattern, GLOB_NOSORT | GLOB_PERIOD | GLOB_ALTDIRFUNC, NULL, out);
+  return result == GLOB_NOSPACE ? ENOMEM : glob_error;
+}
+
 sp_status *sp_match_paths(const sp_path_map *map, sp_bytes pattern, sp_arena *arena,
                           sp_path_list *out) {
   split_path parts;
@@ -161,12 +205,12 @@ sp_status *sp_match_paths(const sp_path_map *map, sp_bytes pattern, sp_arena *ar
   const char *local = local_pattern(&parts, arena);
   if (!local) return sp_out_of_memory();
   SP_TRY(check_pattern(local));
-  glob_t found = {0};
+  glob_t found;
   sp_path_list paths = {0};
-  bool ok = glob(local, GLOB_NOSORT | GLOB_PERIOD, NULL, &found) != GLOB_NOSPACE &&
-            add_matches(&found, &parts, arena, &paths);
+  int error = find_matches(local, &found);
+  if (!error && !add_matches(&found, &parts, arena, &paths)) error = ENOMEM;
   globfree(&found);
-  if (!ok) return sp_out_of_memory();
+  if (error) return sp_errno_error(error, "cannot list %s", local);
   sp_sort_paths(&paths);
   *out = paths;
   return NULL;
@@ -184,11 +228,11 @@ static int descend(char real[PATH_MAX], const char *part, size_t size) {
   memcpy(joined + used + 1, part, size);
   joined[used + 1 + size] = '\0';
 
-  struct stat info;
+  struct stat info = {0};
   if (size == 2 && !strncmp(part, "..", size)) real[sp_base_name(real) - real - 1] = '\0';
   else if (size == 1 && *part == '.') return 0;
-  else if (!lstat(joined, &info) && S_ISLNK(info.st_mode))
-    return realpath(joined, real) ? 0 : errno;
+  else if (lstat(joined, &info) && is_trouble(errno)) return errno;
+  else if (S_ISLNK(info.st_mode)) return realpath(joined, real) ? 0 : errno;
   else memcpy(real, joined, used + size + 2);
   if (!*real) memcpy(real, "/", 2);
   return 0;
