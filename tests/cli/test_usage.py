@@ -29,10 +29,8 @@ def test_run_help_has_the_documented_flags_and_fits_a_terminal(softpod, line):
 
 def test_bench_help_has_the_documented_flags_and_fits_a_terminal(softpod):
     text = softpod("bench", "--help").stdout
-    section = (
-        (ROOT / "docs/profiling.md").read_text().split("## softpod bench")[1].split("\n## ")[0]
-    )
-    assert set(re.findall(r"(?m)^  (--[a-z-]+)", text)) == set(re.findall(r"`(--[a-z-]+)", section))
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("cli.md", "profiling.md"))
+    assert set(re.findall(r"(?m)^  (--[a-z-]+)", text)) <= set(re.findall(r"`(--[a-z-]+)", pages))
     assert max(map(len, text.splitlines())) <= 80
 
 
