@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/memory.h"
 
 // Where `more` bytes and a terminator may be written, or NULL.
@@ -30,15 +31,16 @@ void sp_text_append(sp_text *text, const char *bytes, size_t size) {
 }
 
 void sp_text_format(sp_text *text, const char *format, ...) {
+  locale_t previous = uselocale(sp_c_locale());
   va_list args;
   va_start(args, format);
   size_t size = (size_t)vsnprintf(NULL, 0, format, args);
   va_end(args);
   char *end = extend(text, size);
-  if (!end) return;
   va_start(args, format);
-  vsnprintf(end, size + 1, format, args);
+  if (end) vsnprintf(end, size + 1, format, args);
   va_end(args);
+  uselocale(previous);
 }
 
 const char *sp_text_string(const sp_text *text) { return text->data ? text->data : ""; }

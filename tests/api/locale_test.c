@@ -14,6 +14,10 @@ static const char *const NUMBERS[] = {
     NODE("parsed", "StringToNumber", "input: 'text'"),
     NODE("leaked", "LeakyRelu", "input: 'parsed' " FLOAT), // Its default slope is 0.2.
     NODE("product", "Mul", INPUTS("leaked", "scale") FLOAT),
+    CONSTANT("no", "DT_BOOL", "bool_val: false"),
+    NODE("check", "Assert",
+         INPUTS("no", "product") "attr { key: 'T' value { list { type: DT_FLOAT } } }"),
+    NODE("checked", "Identity", INPUTS("product", "^check") FLOAT),
     NODE("printed", "AsString", "input: 'product' " FLOAT),
 };
 
@@ -37,6 +41,8 @@ TEST(a_graph_reads_and_prints_decimal_points) {
   assert_ok(fetch("printed", &printed));
   assert_bytes_equal(*(const sp_bytes *)sp_tensor_data(printed), BYTES("-0.750000"));
   sp_tensor_release(printed);
+  assert_fails(fetch("checked", &printed), SP_INVALID_ARGUMENT, "[-0.75]");
+  assert_fails(sp_error(SP_UNKNOWN, "%g s", 2.5), SP_UNKNOWN, "2.5 s");
   leave_turkish_locale();
 }
 
