@@ -1,3 +1,4 @@
+#include <fenv.h>
 #include <malloc.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -179,6 +180,46 @@ TEST(a_thread_does_not_hoard_the_blocks_that_another_hands_it) {
   assert_true(mallinfo2().uordblks < before + HANDED_BLOCKS * HANDED_BYTES / 2);
 }
 
+typedef struct {
+  atomic_int arrived;
+  float sums[2];
+} pair_of_sums;
+
+// Each of the two tasks waits for the other, so they run on different threads.
+static void add_a_trifle(void *context, int64_t index) {
+  pair_of_sums *pair = context;
+  for (pair->arrived++; pair->arrived < 2;) sched_yield();
+  volatile float one = 1, trifle = 1e-20f;
+  pair->sums[index] = one + trifle;
+}
+
+TEST(workers_compute_in_the_callers_floating_point_mode) {
+  sp_pool *pool = NULL;
+  assert_ok(sp_pool_create(2, &pool));
+  pair_of_sums upward = {0}, nearest = {0};
+  fesetround(FE_UPWARD);
+  sp_parallel_for(pool, 2, add_a_trifle, &upward);
+  fesetround(FE_TONEAREST);
+  sp_parallel_for(pool, 2, add_a_trifle, &nearest);
+  sp_pool_free(pool);
+  assert_true(upward.sums[0] > 1 && upward.sums[1] > 1);
+  assert_true(nearest.sums[0] == 1 && nearest.sums[1] == 1);
+}
+
+static void *read_signal_mask(void *mask) {
+  pthread_sigmask(SIG_BLOCK, NULL, mask);
+  return NULL;
+}
+
+TEST(a_thread_blocks_signals_but_not_its_own_faults) {
+  sigset_t mask;
+  pthread_t thread;
+  assert_ok(sp_thread_start("masked", read_signal_mask, &mask, &thread));
+  pthread_join(thread, NULL);
+  assert_true(sigismember(&mask, SIGINT) && sigismember(&mask, SIGPIPE));
+  assert_false(sigismember(&mask, SIGSEGV) || sigismember(&mask, SIGBUS));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(nested_loops_from_several_callers_run_each_task_once),
@@ -188,6 +229,8 @@ int main(void) {
       cmocka_unit_test(the_failure_with_the_lowest_index_is_reported),
       cmocka_unit_test(cancellation_flows_down_and_wakes_waiters),
       cmocka_unit_test(a_thread_does_not_hoard_the_blocks_that_another_hands_it),
+      cmocka_unit_test(workers_compute_in_the_callers_floating_point_mode),
+      cmocka_unit_test(a_thread_blocks_signals_but_not_its_own_faults),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "base/thread.h"
 #include "pjrt/client/lifetime.h"
 #include "pjrt/client/name.h"
 #include "pjrt/client/state.h"
@@ -29,16 +29,6 @@ static bool ask_for_silence(void) {
   longer[count] = LOG_VARIABLE "=3";
   __atomic_store_n(&environ, longer, __ATOMIC_RELEASE);
   return true;
-}
-
-// The plugin's threads inherit this, and so leave signals to the application's.
-static sigset_t block_signals(void) {
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
-  sigset_t blocked, before;
-  sigfillset(&blocked);
-  for (int i = 0; i < SP_LENGTH(faults); i++) sigdelset(&blocked, faults[i]);
-  pthread_sigmask(SIG_BLOCK, &blocked, &before);
-  return before;
 }
 
 // ---- Creation ----
@@ -151,7 +141,7 @@ static sp_status *start(sp_pjrt_client *client, const char *engine) {
   if (!name.path) SP_TRY(sp_cuda_find_plugin(arena, &client->path));
 
   bool is_silenced = ask_for_silence();
-  sigset_t signals = block_signals();
+  sigset_t signals = sp_block_signals(); // The plugin's threads inherit this.
   sp_status *status = start_plugin(client, &name);
   pthread_sigmask(SIG_SETMASK, &signals, NULL);
   if (is_silenced) unsetenv(LOG_VARIABLE);
