@@ -18,6 +18,7 @@ SANITIZER_OPTIONS["LSAN_OPTIONS"] += (
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=ROOT / "build", help="the build folder to test")
+    parser.addoption("--exhaustive", action="store_true", help="inject every failure, not a sample")
     parser.addoption("--all-cases", action="store_true", help="on a PJRT plugin, not just a sample")
 
 

@@ -1,6 +1,7 @@
 """Small graphs in text form, for the tests of the command line."""
 
 import json
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,28 @@ def echo(folder, dtype="float32"):
 def load(path):
     with np.load(path) as archive:
         return dict(archive)
+
+
+def checksum(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def events(log):
+    """Each event's time, and the rest of its bytes."""
+    rest, found = log, []
+    while rest:
+        (size,) = struct.unpack_from("<Q", rest)
+        event = rest[12 : 12 + size]
+        assert rest.startswith(rest[:8] + checksum(rest[:8]) + event + checksum(event))
+        found.append((struct.unpack_from("<xd", event)[0], event[9:]))
+        rest = rest[16 + size :]
+    return found
 
 
 def files_in(folder):

@@ -1,45 +1,22 @@
 """What a graph prints and logs, against what TensorFlow wrote; see data/make_reports.py."""
 
-import struct
 import time
 from pathlib import Path
 
-from cli_support import files_in, graph, node
+from cli_support import events, files_in, graph, node
 
 REPORTS = Path(__file__).parents[1] / "data/reports"
 RUN = ["run", REPORTS / "graph.pb"]
 LOGGING = [*RUN, "--init", "open", "--target", "step"]
 
 
-def checksum(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    crc ^= 0xFFFFFFFF
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def events(path):
-    """Each event's time, and the rest of its bytes."""
-    rest, found = path.read_bytes(), []
-    while rest:
-        (size,) = struct.unpack_from("<Q", rest)
-        event = rest[12 : 12 + size]
-        assert rest.startswith(rest[:8] + checksum(rest[:8]) + event + checksum(event))
-        found.append((struct.unpack_from("<xd", event)[0], event[9:]))
-        rest = rest[16 + size :]
-    return found
-
-
 def test_summaries_and_prints_from_a_cluster_are_tensorflows(softpod, tmp_path):
     start = time.time()
     softpod(*LOGGING, "--steps", 2, "--allow-write", tmp_path)
     (log,) = (tmp_path / "logs/train").glob("events.out.tfevents.*.v2")
-    times, (version, *written) = zip(*events(log), strict=True)
+    times, (version, *written) = zip(*events(log.read_bytes()), strict=True)
     assert version.endswith(b"brain.Event:2")
-    assert written == [event for _, event in events(REPORTS / "events")[1:]]
+    assert written == [event for _, event in events((REPORTS / "events").read_bytes())[1:]]
     assert min(times) >= int(start)
     assert (tmp_path / "printed/loss.txt").read_text() == (REPORTS / "loss.txt").read_text()
 
