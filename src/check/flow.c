@@ -17,18 +17,18 @@ static const sp_rule loop_shape = {
               "tf.TensorArray of a fixed size"};
 
 static bool is_loop(const sp_node *node) {
-  return sp_op_is_among(node, "While StatelessWhile XlaWhile _While");
+  return sp_node_among(node, "While StatelessWhile XlaWhile _While");
 }
 
 static bool is_choice(const sp_node *node) {
-  return sp_op_is_among(node, "If StatelessIf XlaIf _If Case StatelessCase");
+  return sp_node_among(node, "If StatelessIf XlaIf _If Case StatelessCase");
 }
 
 bool sp_is_flow(const sp_node *node) {
   bool is_direct_call = !node->signature && sp_find_attr(node, "f");
   return is_direct_call || is_loop(node) || is_choice(node) ||
-         sp_op_is_among(node, "PartitionedCall StatefulPartitionedCall TPUPartitionedCall "
-                              "BatchFunction XlaLaunch");
+         sp_node_among(node, "PartitionedCall StatefulPartitionedCall TPUPartitionedCall "
+                             "BatchFunction XlaLaunch");
 }
 
 static bool is_carried(const sp_node *loop, int index) {
@@ -165,7 +165,7 @@ static void leave_branch(sp_trial *trial, const sp_node *choice, const sp_graph 
   for (int i = 0; visit->results && i < branch->results.count && i < choice->output_count; i++) {
     struct sp_branch_result *first = &visit->results[i];
     const sp_node *maker = sp_source_of(branch->results.items[i].node);
-    if (sp_op_is_among(maker, "FakeParam " SP_DEAD_OP)) continue;
+    if (sp_node_among(maker, "FakeParam " SP_DEAD_OP)) continue;
     first->is_unknown |= sp_is_unknown(trial, &results[i]);
     if (!first->is_set) first->item = results[i];
     first->is_set = true;

@@ -10,7 +10,7 @@
 
 static bool make_variable(sp_trial *trial, sp_call *call) {
   const sp_node *node = call->node;
-  if (!sp_op_is_among(node, "VarHandleOp VariableV2 Variable") || !node->signature) return false;
+  if (!sp_node_among(node, "VarHandleOp VariableV2 Variable") || !node->signature) return false;
   sp_dtype dtype = sp_attr_type(node, "dtype");
   const char *shared = sp_attr_string(node, "shared_name");
   sp_lineage lineage = {trial->visit->lineage.doubts, .source = node, .source_is_argument = true};
@@ -29,8 +29,8 @@ static void make_input(sp_trial *trial, const sp_node *node, const sp_shape *sha
 
 static bool make_inputs(sp_trial *trial, sp_call *call) {
   const sp_node *node = call->node;
-  if (!sp_op_is_among(node, "Placeholder PlaceholderV2 IteratorGetNext IteratorGetNextSync "
-                            "MultiDeviceIteratorGetNextFromShard"))
+  if (!sp_node_among(node, "Placeholder PlaceholderV2 IteratorGetNext IteratorGetNextSync "
+                           "MultiDeviceIteratorGetNextFromShard"))
     return false;
   for (int i = 0; i < node->output_count; i++) {
     sp_shape shape = sp_declared_shape(trial->survey, node, i);
@@ -197,7 +197,7 @@ static bool would_not_be_there(const sp_node *node) {
   bool moves_strings = node->output_count && node->output_types[0] == SP_STRING &&
                        !sp_is_flow(node) && sp_find_tpu_kernel(node->op_name);
   return moves_strings ||
-         sp_op_is_among(node, "OptionalFromValue OptionalNone OptionalHasValue OptionalGetValue");
+         sp_node_among(node, "OptionalFromValue OptionalNone OptionalHasValue OptionalGetValue");
 }
 
 // What the host makes for it is an argument.

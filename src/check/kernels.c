@@ -36,11 +36,3 @@ const char *sp_any_dtype_name(sp_dtype dtype) {
   bool is_named = (unsigned)dtype < (unsigned)SP_LENGTH(names) && names[dtype];
   return is_named ? names[dtype] : sp_dtype_name(dtype);
 }
-
-bool sp_is_listed(const char *list, sp_bytes word) {
-  for (size_t size; *list; list += size + (list[size] == ' ')) {
-    size = strcspn(list, " ");
-    if (sp_bytes_equal((sp_bytes){list, size}, word)) return true;
-  }
-  return false;
-}

@@ -22,9 +22,3 @@ bool sp_tpu_has_type(sp_dtype dtype);
 bool sp_limit_allows(const struct sp_type_limit *limit, sp_dtype dtype);
 // Also for the types that softpod cannot hold.
 const char *sp_any_dtype_name(sp_dtype dtype);
-
-// `list` is separated by spaces.
-bool sp_is_listed(const char *list, sp_bytes word);
-static inline bool sp_op_is_among(const sp_node *node, const char *ops) {
-  return sp_is_listed(ops, sp_bytes_of(node->op_name));
-}

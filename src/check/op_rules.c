@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/words.h"
 #include "check/trial.h"
 #include "graph/signature.h"
 
@@ -54,7 +55,7 @@ static const char rewritten_ops[] =
     "XlaCallModule " SP_DEAD_OP " " SP_DEAD_RESULT_OP;
 
 static const char *op_of(const sp_node *node) {
-  const sp_attr *request = sp_op_is_among(node, "SoftpodForeignCall SoftpodForeignQuery")
+  const sp_attr *request = sp_node_among(node, "SoftpodForeignCall SoftpodForeignQuery")
                                ? sp_attr_list(node, "request")
                                : NULL;
   return request && request->count ? request->strings[0].data : node->op_name;
@@ -89,11 +90,11 @@ static hindrance check_limits(const sp_node *node, const sp_tpu_kernel *kernel) 
 
 // These can hand on a string that only an Assert or the host will read.
 static bool passes_strings(const sp_node *node) {
-  return sp_op_is_among(node, "Const Identity IdentityN Assert FakeParam");
+  return sp_node_among(node, "Const Identity IdentityN Assert FakeParam");
 }
 
 static hindrance find_hindrance(const sp_node *node) {
-  if (sp_is_flow(node) || sp_op_is_among(node, rewritten_ops)) return (hindrance){0};
+  if (sp_is_flow(node) || sp_node_among(node, rewritten_ops)) return (hindrance){0};
   const sp_tpu_kernel *kernel = sp_find_tpu_kernel(op_of(node));
   if (!kernel) return (hindrance){&unsupported_op};
   sp_dtype missing = missing_dtype(node);
@@ -122,7 +123,7 @@ static void refuse_op(sp_trial *trial, const sp_node *node) {
       {"Placeholder PlaceholderV2", "make it outside the cluster, and pass it in as an input"},
   };
   for (int i = 0; found && i < SP_LENGTH(advice); i++)
-    if (sp_is_listed(advice[i][0], sp_bytes_of(op))) found->remedy = advice[i][1];
+    if (sp_is_among(sp_bytes_of(op), advice[i][0])) found->remedy = advice[i][1];
 }
 
 static void refuse_type(sp_trial *trial, const sp_node *node, hindrance why) {
@@ -197,7 +198,7 @@ static void note_wide_types(sp_trial *trial, const sp_call *call) {
   for (int i = 0; i < sp_input_count(call); i++) computes |= is_running(&call->inputs[i]);
   if (!computes || !node->output_count || sp_is_flow(node) ||
       (node->op && (node->op->flags & SP_OP_TRANSPARENT)) ||
-      sp_op_is_among(node, "Shape ShapeN Size"))
+      sp_node_among(node, "Shape ShapeN Size"))
     return;
   if (node->output_types[0] == SP_F64)
     sp_report(trial, &float64, node, "",
@@ -208,18 +209,18 @@ static void note_wide_types(sp_trial *trial, const sp_call *call) {
 
 void sp_note_differences(sp_trial *trial, const sp_call *call) {
   const sp_node *node = call->node;
-  if (sp_op_is_among(node, "Assert CheckNumerics"))
+  if (sp_node_among(node, "Assert CheckNumerics"))
     sp_report(trial, &dropped_assert, node, node->op_name, "XLA drops %s, so it never fails",
               node->op_name);
   const sp_attr *seed = sp_find_attr(node, "seed"), *seed2 = sp_find_attr(node, "seed2");
   if (seed && seed2 && seed->kind == SP_ATTR_INT && (*seed->ints || *seed2->ints))
     sp_report(trial, &ignored_seed, node, "", "XLA ignores its seed, so runs will not repeat");
-  if (sp_op_is_among(node, "Gather GatherV2 GatherNd ResourceGather ResourceGatherNd Slice") &&
+  if (sp_node_among(node, "Gather GatherV2 GatherNd ResourceGather ResourceGatherNd Slice") &&
       sp_input_count(call) > 1 && is_running(&call->inputs[1]))
     sp_report(trial, &clamped_index, node, "",
               "an index out of range is clamped, where a CPU would raise an error");
-  if (sp_op_is_among(node, "MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv Conv2D "
-                           "Conv3D DepthwiseConv2dNative") &&
+  if (sp_node_among(node, "MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv Conv2D "
+                          "Conv3D DepthwiseConv2dNative") &&
       node->output_types[0] == SP_F32)
     sp_report(trial, &rounded_product, node, "", "a TPU rounds its float32 operands to bfloat16");
   note_wide_types(trial, call);

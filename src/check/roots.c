@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/words.h"
 #include "check/kernels.h"
 #include "graph/signature.h"
 #include "import/importer.h"
@@ -31,7 +32,7 @@ typedef struct {
 } function_state;
 
 static bool is_among(const Sp__NodeDef *node, const char *ops) {
-  return sp_is_listed(ops, sp_bytes_of(node->op));
+  return sp_is_among(sp_bytes_of(node->op), ops);
 }
 
 // ---- Nodes that launch a cluster ----
@@ -52,7 +53,7 @@ static bool launches(search *s, const Sp__NodeDef *node, int depth) {
   if (is_among(node, "_TPUReplicate") || function_launches(s, node->op, depth)) return true;
   for (size_t i = 0; i < node->n_attr; i++) {
     const Sp__AttrValue *value = node->attr[i]->value;
-    if (sp_is_listed("_tpu_replicate _xla_compile_device_type", sp_bytes_of(node->attr[i]->key)))
+    if (sp_is_among(sp_bytes_of(node->attr[i]->key), "_tpu_replicate _xla_compile_device_type"))
       return true;
     if (value->value_case == SP__ATTR_VALUE__VALUE_FUNC &&
         function_launches(s, value->func->name, depth))

@@ -1,6 +1,7 @@
 // The rules about sizes: XLA must know each one, or a bound for it, when it compiles.
 #include <stdio.h>
 
+#include "base/words.h"
 #include "check/trial.h"
 #include "graph/signature.h"
 #include "lower/array/affine.h"
@@ -27,10 +28,10 @@ static const sp_rule dynamic_shape = {
 
 // The kernels that ask for constants, but can do without these.
 static bool may_vary(const sp_node *node, sp_bytes input) {
-  if (sp_op_is_among(node, "Slice StridedSlice StridedSliceGrad"))
-    return sp_is_listed("begin end size", input);
+  if (sp_node_among(node, "Slice StridedSlice StridedSliceGrad"))
+    return sp_is_among(input, "begin end size");
   if (sp_node_is(node, "TopKV2")) return true;
-  return sp_is_listed("element_shape padding_value group_key", input);
+  return sp_is_among(input, "element_shape padding_value group_key");
 }
 
 // A copy of an integer vector with `fill` for each element that is not constant. Folding works on
@@ -92,7 +93,7 @@ bool sp_judge_constants(sp_trial *trial, const sp_call *call) {
   sp_argument_spec argument;
   int index = 0;
   for (const char *list = node->signature->inputs; sp_next_argument(&list, &argument);) {
-    bool must = sp_is_listed(kernel->constants, argument.name) &&
+    bool must = sp_is_among(argument.name, kernel->constants) &&
                 (needs_all || !may_vary(node, argument.name));
     for (int64_t left = sp_argument_length(node, &argument); left--; index++)
       if (must) are_constant &= judge_input(trial, call, argument.name, index);
@@ -112,7 +113,7 @@ static bool is_negative(sp_trial *trial, const sp_call *call, int index) {
 void sp_judge_list(sp_trial *trial, const sp_call *call) {
   const sp_node *node = call->node;
   bool has_no_bound =
-      (sp_op_is_among(node, "EmptyTensorList TensorListReserve") && is_negative(trial, call, 1)) ||
+      (sp_node_among(node, "EmptyTensorList TensorListReserve") && is_negative(trial, call, 1)) ||
       (sp_node_is(node, "StackV2") && is_negative(trial, call, 0));
   if (has_no_bound)
     sp_report(trial, &unbounded_list, node, call->graph->name,
@@ -163,7 +164,7 @@ static bool bound_filter(sp_trial *trial, sp_call *call) {
     for (int axis = merged; axis < x.rank && bound.rank < SP_MAX_RANK; axis++)
       bound.dims[bound.rank++] = x.dims[axis];
   }
-  if (!sp_op_is_among(node, "Where DynamicPartition") && x.rank != 1)
+  if (!sp_node_among(node, "Where DynamicPartition") && x.rank != 1)
     sp_declare_outputs(trial, call, false);
   else
     for (int i = 0; i < node->output_count; i++) set_bounded(trial, call, i, bound);
@@ -220,9 +221,9 @@ static bool bound_slice(sp_trial *trial, sp_call *call) {
 bool sp_lower_bounded(sp_trial *trial, sp_call *call) {
   const sp_node *node = call->node;
   if (!node->op) return false;
-  if (sp_op_is_among(node, "Where Unique UniqueV2 DynamicPartition"))
+  if (sp_node_among(node, "Where Unique UniqueV2 DynamicPartition"))
     return bound_filter(trial, call);
-  if (sp_op_is_among(node, "Slice StridedSlice StridedSliceGrad")) return bound_slice(trial, call);
+  if (sp_node_among(node, "Slice StridedSlice StridedSliceGrad")) return bound_slice(trial, call);
   if (sp_node_is(node, "TopKV2") && is_running(call, 1) && call->inputs[0].value) {
     warn_of_bound(trial, call);
     for (int i = 0; i < node->output_count; i++)
@@ -234,7 +235,7 @@ bool sp_lower_bounded(sp_trial *trial, sp_call *call) {
     set_bounded(trial, call, 0, SP_TYPE(SP_I32, sp_max_i64(0, sp_int_input(call, 2))));
     return true;
   }
-  if (sp_op_is_among(node, "XlaSetDynamicDimensionSize XlaRemoveDynamicDimensionSize") &&
+  if (sp_node_among(node, "XlaSetDynamicDimensionSize XlaRemoveDynamicDimensionSize") &&
       call->inputs[0].value) {
     set_bounded(trial, call, 0, call->inputs[0].value->type);
     return true;

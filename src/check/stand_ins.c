@@ -94,7 +94,7 @@ static sp_shape shape_of_output(const sp_trial *trial, const sp_call *call, int 
       "StringLength StringLower StringUpper StringStrip RegexReplace StaticRegexReplace "
       "RegexFullMatch StaticRegexFullMatch";
   const sp_item *inputs = call->inputs;
-  if (call->node->op && sp_op_is_among(call->node, elementwise) && has_shape(trial, &inputs[0]))
+  if (call->node->op && sp_node_among(call->node, elementwise) && has_shape(trial, &inputs[0]))
     return sp_shape_of(&inputs[0].value->type);
   // A table's rows have the shape of its default.
   if (call->node->op && sp_node_is(call->node, "LookupTableFindV2") &&

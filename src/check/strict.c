@@ -6,7 +6,7 @@
 
 // Whether TensorFlow could fold the value before it compiles. `budget` counts nodes.
 static bool is_foldable(const sp_node *node, int *budget) {
-  if (sp_op_is_among(node, "Const GuaranteeConst Shape ShapeN Size Rank")) return true;
+  if (sp_node_among(node, "Const GuaranteeConst Shape ShapeN Size Rank")) return true;
   if (node->stateful || node->cluster_name || !node->inputs.count) return false;
   if (--*budget < 0) return true;
   for (int i = 0; i < node->inputs.count; i++)

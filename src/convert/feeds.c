@@ -14,13 +14,14 @@ typedef struct feeds {
 } feeds;
 
 static bool writes_infeed(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "InfeedEnqueue", "InfeedEnqueueTuple",
-                   "InfeedEnqueuePrelinearizedBuffer");
+  return sp_vertex_among(vertex,
+                         "InfeedEnqueue InfeedEnqueueTuple InfeedEnqueuePrelinearizedBuffer");
 }
 
 static bool is_host_end(const sp_vertex *vertex) {
-  return writes_infeed(vertex) || SP_IS_ANY(vertex, "OutfeedDequeue", "OutfeedDequeueTuple",
-                                            "OutfeedDequeueV2", "OutfeedDequeueTupleV2");
+  return writes_infeed(vertex) ||
+         sp_vertex_among(
+             vertex, "OutfeedDequeue OutfeedDequeueTuple OutfeedDequeueV2 OutfeedDequeueTupleV2");
 }
 
 // The number after `field` in the node's device, or else `otherwise`.
@@ -31,7 +32,7 @@ static int64_t device_field(const sp_vertex *vertex, const char *field, int64_t 
 
 static int64_t ordinal_of(const sp_spot *spot) {
   int64_t ordinal = sp_vertex_int(spot->vertex, "device_ordinal");
-  if (SP_IS_ANY(spot->vertex, "OutfeedDequeueV2", "OutfeedDequeueTupleV2")) {
+  if (sp_vertex_among(spot->vertex, "OutfeedDequeueV2 OutfeedDequeueTupleV2")) {
     const sp_tensor *value = sp_spot_integers(spot, 0, "device_ordinal");
     ordinal = value && sp_type_elements(&value->type) == 1 ? sp_tensor_int(value, 0) : -1;
   }
@@ -43,7 +44,7 @@ static int64_t ordinal_of(const sp_spot *spot) {
 
 static void survey(feeds *f, sp_vertex *vertex) {
   sp_spot spot = sp_spot_of(vertex, false);
-  if (SP_IS_ANY(vertex, "InfeedDequeue", "InfeedDequeueTuple") &&
+  if (sp_vertex_among(vertex, "InfeedDequeue InfeedDequeueTuple") &&
       sp_vertex_attr(vertex, SP_FEED_CORE_ATTR))
     f->infeed_reader = vertex;
   if (!is_host_end(vertex)) return;
@@ -82,7 +83,7 @@ static void convert_enqueue(const feeds *f, const sp_spot *spot) {
   if (!sp_spot_has_inputs(spot, 1)) return;
   if (sp_vertex_is(vertex, "InfeedEnqueuePrelinearizedBuffer")) {
     sp_vertex *buffer = sp_outlet_source(values.items[0]).vertex;
-    if (!sp_spot_require(spot, SP_IS_ANY(buffer, "Prelinearize", "PrelinearizeTuple"),
+    if (!sp_spot_require(spot, sp_vertex_among(buffer, "Prelinearize PrelinearizeTuple"),
                          SP_UNIMPLEMENTED,
                          "its buffer comes from elsewhere; use InfeedEnqueueTuple, or cut the "
                          "forward pass out with --inputs and --outputs"))
@@ -126,7 +127,7 @@ static void convert_body(const feeds *f, sp_body *body) {
   }
   for (int i = 0; i < count && !body->editor->status; i++) {
     sp_spot spot = sp_spot_of(body->vertices.items[i], in_frames);
-    if (!SP_IS_ANY(spot.vertex, "Prelinearize", "PrelinearizeTuple")) continue;
+    if (!sp_vertex_among(spot.vertex, "Prelinearize PrelinearizeTuple")) continue;
     sp_vertex_reset(spot.vertex, "OptionalNone"); // A variant that nothing reads any more.
   }
 }

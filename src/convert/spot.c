@@ -2,14 +2,9 @@
 
 #include <string.h>
 
-bool sp_vertex_is_any(const sp_vertex *vertex, const char *const *names) {
-  while (*names && !sp_vertex_is(vertex, *names)) names++;
-  return *names;
-}
-
 bool sp_body_has_frames(const sp_body *body) {
   for (int i = 0; i < body->vertices.count; i++)
-    if (SP_IS_ANY(body->vertices.items[i], "Enter", "RefEnter")) return true;
+    if (sp_vertex_among(body->vertices.items[i], "Enter RefEnter")) return true;
   return false;
 }
 
@@ -52,7 +47,7 @@ const sp_tensor *sp_spot_known_integers(const sp_spot *spot, int input) {
   for (int hops = 0; hops < MOST_HOPS && source.vertex->inputs.count; hops++) {
     bool is_invariant =
         sp_vertex_is(source.vertex, "Enter") && sp_vertex_bool(source.vertex, "is_constant");
-    if (!is_invariant && !SP_IS_ANY(source.vertex, "Switch", "GuaranteeConst")) break;
+    if (!is_invariant && !sp_vertex_among(source.vertex, "Switch GuaranteeConst")) break;
     source = sp_outlet_source(source.vertex->inputs.items[0]);
   }
   const sp_tensor *value = sp_outlet_constant(source);

@@ -71,7 +71,3 @@ sp_outlet sp_spot_reduce(const sp_spot *spot, const char *combine, const sp_outl
 sp_outlet sp_spot_join_tiles(const sp_spot *spot, const sp_outlet *pieces, const sp_tiling *tiling);
 // NULL on failure.
 sp_outlet *sp_spot_cut_tiles(const sp_spot *spot, sp_outlet whole, const sp_tiling *tiling);
-
-// Whether the op is among `names`, which end with NULL.
-bool sp_vertex_is_any(const sp_vertex *vertex, const char *const *names);
-#define SP_IS_ANY(vertex, ...) sp_vertex_is_any(vertex, (const char *const[]){__VA_ARGS__, NULL})

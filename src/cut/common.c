@@ -10,13 +10,6 @@
 // No program hands a value on this often, but a malformed one may do so in a circle.
 enum { LONGEST_CHAIN = 1024 };
 
-bool sp_vertex_among(const sp_vertex *vertex, const char *ops) {
-  size_t size = strlen(vertex->op);
-  for (const char *at = ops; size && (at = strstr(at, vertex->op)); at += size)
-    if ((at == ops || at[-1] == ' ') && (!at[size] || at[size] == ' ')) return true;
-  return false;
-}
-
 sp_outlet sp_input_of(const sp_vertex *vertex, int index) {
   if (index >= 0 && index < vertex->inputs.count) return vertex->inputs.items[index];
   return (sp_outlet){&vertex->body->editor->stand_in.header};

@@ -74,8 +74,6 @@ SP_MUST_USE sp_status *sp_cut_package(sp_cutter *c);
 
 // ---- common.c ----
 
-// `ops` is separated by spaces.
-bool sp_vertex_among(const sp_vertex *vertex, const char *ops);
 // The editor's stand-in if the node has no such input, so that patterns need not count them.
 sp_outlet sp_input_of(const sp_vertex *vertex, int index);
 // Whether it gives each core of a replica the same tensor, and not a tile.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/c_locale.h"
+#include "base/words.h"
 #include "edit/internal.h"
 #include "import/importer.h"
 #include "proto/reflect.h"
@@ -165,6 +166,10 @@ sp_outlet sp_body_find_tensor(const sp_body *body, const char *name) {
 // ---- Nodes ----
 
 bool sp_vertex_is(const sp_vertex *vertex, const char *op) { return !strcmp(vertex->op, op); }
+
+bool sp_vertex_among(const sp_vertex *vertex, const char *ops) {
+  return sp_is_among((sp_bytes){vertex->op, strlen(vertex->op)}, ops);
+}
 
 sp_vertex *sp_body_add_exactly(sp_body *body, const char *name, const char *op) {
   sp_editor *editor = body->editor;

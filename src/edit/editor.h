@@ -145,6 +145,8 @@ void sp_vertex_reset(sp_vertex *vertex, const char *op);
 // The old name becomes free.
 void sp_vertex_rename(sp_vertex *vertex, const char *name);
 bool sp_vertex_is(const sp_vertex *vertex, const char *op);
+// `ops` are separated by spaces, and one that ends in * is a prefix.
+bool sp_vertex_among(const sp_vertex *vertex, const char *ops);
 
 // -1 if the op is unknown.
 int sp_vertex_output_count(const sp_vertex *vertex);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/words.h"
+
 sp_node *sp_graph_add_node(sp_graph *graph, sp_arena *arena, const char *name, const char *op_name,
                            int output_count) {
   sp_node *node = SP_NEW(arena, sp_node, 1);
@@ -29,6 +31,10 @@ sp_node *sp_graph_add_parameter(sp_graph *graph, sp_arena *arena, const char *na
 
 bool sp_node_is(const sp_node *node, const char *op_name) {
   return !strcmp(node->op_name, op_name);
+}
+
+bool sp_node_among(const sp_node *node, const char *ops) {
+  return sp_is_among(sp_bytes_of(node->op_name), ops);
 }
 
 bool sp_node_touches(const sp_node *node, unsigned set) {

@@ -116,6 +116,8 @@ SP_MUST_USE sp_status *sp_at_node(sp_status *status, const sp_node *node);
 SP_FAILURE SP_PRINTF(3, 4) sp_status *sp_node_error(const sp_node *node, sp_code code,
                                                     const char *format, ...);
 bool sp_node_is(const sp_node *node, const char *op_name);
+// `ops` are separated by spaces, and one that ends in * is a prefix.
+bool sp_node_among(const sp_node *node, const char *ops);
 
 // Every attribute in an op's signature is present with the right kind, and an enumerated string has
 // one of its allowed values, so these cannot fail. Asking for any other is a bug.

@@ -73,13 +73,13 @@ static bool runs_outside(const sp_describer *s, const sp_vertex *vertex, bool so
 static bool lacks_lowering(const sp_describer *s, const sp_vertex *vertex) {
   const sp_op *op = sp_map_get_name(s->ops, vertex->op);
   return op && op->run && !op->lower &&
-         !sp_op_among(vertex, "_Arg _TPUReplicate TPUReplicateMetadata Switch Merge Enter Exit "
-                              "NextIteration LoopCond ControlTrigger");
+         !sp_vertex_among(vertex, "_Arg _TPUReplicate TPUReplicateMetadata Switch Merge Enter Exit "
+                                  "NextIteration LoopCond ControlTrigger");
 }
 
 static bool is_notable(const sp_describer *s, const sp_vertex *vertex) {
   return runs_outside(s, vertex, true) || sp_vertex_functions(vertex).count ||
-         sp_op_among(vertex, SP_COLLECTIVE_OPS " " SP_TRANSFER_OPS);
+         sp_vertex_among(vertex, SP_COLLECTIVE_OPS " " SP_TRANSFER_OPS);
 }
 
 static interior *interior_of(sp_describer *s, const sp_body *function) {
@@ -114,7 +114,7 @@ static void read_contents(sp_describer *s, sp_cluster_info *cluster, sp_vertices
   for (int i = 0; i < pending->count; i++) {
     const sp_vertex *vertex = pending->items[i];
     sp_tally *tally;
-    if (sp_op_among(vertex, SP_TRANSFER_OPS)) {
+    if (sp_vertex_among(vertex, SP_TRANSFER_OPS)) {
       sp_count_transfer(s, &cluster->transfers, vertex);
       continue;
     }
@@ -145,7 +145,7 @@ static void place(sp_notebook *book, draft *d) {
   const sp_vertex *metadata = NULL;
   for (int i = 0; i < d->members.count; i++) {
     const sp_vertex *vertex = d->members.items[i];
-    if (!sp_op_among(vertex, "TPUReplicateMetadata _TPUReplicate")) continue;
+    if (!sp_vertex_among(vertex, "TPUReplicateMetadata _TPUReplicate")) continue;
     if (!metadata) d->info.problem = sp_note_status(book, read_metadata(book, vertex, &d->info));
     else if (!d->info.problem)
       d->info.problem = sp_note_format(book, "it has two TPUReplicateMetadata nodes, '%s' and '%s'",

@@ -101,7 +101,7 @@ static void describe_node(sp_describer *s, sp_vertex *vertex) {
   const char *why = why_unsupported(s, vertex);
   sp_tally *tally = why ? sp_count_node(s->book, &part->unsupported, vertex, NULL) : NULL;
   if (tally) tally->note = why;
-  if (!vertex->body->name && sp_op_among(vertex, SP_PLACEHOLDER_OPS))
+  if (!vertex->body->name && sp_vertex_among(vertex, SP_PLACEHOLDER_OPS))
     SP_NOTE_PUSH(s->book, &part->placeholders, sp_trace_value(s, (sp_outlet){vertex, 0}));
 }
 

@@ -46,8 +46,6 @@ sp_sharding_info sp_read_sharding(sp_notebook *book, const sp_vertex *vertex, in
 
 // ---- nodes.c ----
 
-// `ops` are separated by spaces, and one that ends in * is a prefix.
-bool sp_op_among(const sp_vertex *vertex, const char *ops);
 #define SP_VARIABLE_OPS "VarHandleOp VariableV2 Variable"
 #define SP_PLACEHOLDER_OPS "Placeholder PlaceholderV2"
 #define SP_ITERATOR_OPS                                                                            \

@@ -33,16 +33,16 @@ static sp_edge_info *add_edge(borders *b, sp_map *edges, const sp_cluster_info *
 
 // Looks back through `passers` for one of the `wanted` ops. NULL if there is none.
 static const sp_vertex *look_back(const sp_vertex *at, const char *passers, const char *wanted) {
-  for (int i = 0; i < LONGEST_DETOUR && at->inputs.count && sp_op_among(at, passers); i++)
+  for (int i = 0; i < LONGEST_DETOUR && at->inputs.count && sp_vertex_among(at, passers); i++)
     at = at->inputs.items[0].vertex;
-  return sp_op_among(at, wanted) ? at : NULL;
+  return sp_vertex_among(at, wanted) ? at : NULL;
 }
 
 static const char *kind_of_argument(sp_outlet source) {
   const sp_vertex *replicated =
       look_back(source.vertex, "Identity TPUPartitionedInput*", "TPUReplicatedInput");
   bool is_variable = sp_outlet_type(source) == SP__DATA_TYPE__DT_RESOURCE ||
-                     sp_op_among(source.vertex, SP_VARIABLE_OPS);
+                     sp_vertex_among(source.vertex, SP_VARIABLE_OPS);
   if (!replicated) return is_variable ? "variable" : "broadcast";
   if (sp_vertex_bool(replicated, "is_packed")) return is_variable ? "packed variable" : "broadcast";
   return is_variable ? "per-replica variable" : "per-replica";
@@ -81,7 +81,7 @@ static void apply_sharding(borders *b, const sp_vertex *vertex) {
     sp_edge_info *edge = find_edge(is_argument ? &b->arguments : &b->results, cluster, source);
     if (edge && !edge->sharding.kind)
       edge->sharding = sp_read_sharding(b->book, vertex, cluster->cores_per_replica);
-    if (edge || !sp_op_among(source.vertex, passers)) return;
+    if (edge || !sp_vertex_among(source.vertex, passers)) return;
     at = source.vertex;
   }
 }
@@ -99,6 +99,6 @@ void sp_describe_edges(const sp_describer *s, const sp_body *body,
     }
   }
   for (int id = 0; id < body->vertices.count; id++)
-    if (sp_op_among(body->vertices.items[id], "XlaSharding TPUPartitionedOutput*"))
+    if (sp_vertex_among(body->vertices.items[id], "XlaSharding TPUPartitionedOutput*"))
       apply_sharding(&b, body->vertices.items[id]);
 }

@@ -20,7 +20,7 @@ static sp_vertex *first_user(const sp_vertices *users, sp_outlet tensor) {
   const sp_vertices *all = &users[tensor.vertex->id];
   for (int i = 0; i < all->count; i++) {
     sp_vertex *user = all->items[i];
-    for (int k = 0; k < user->inputs.count && !sp_op_among(user, "Shape* Size Rank"); k++)
+    for (int k = 0; k < user->inputs.count && !sp_vertex_among(user, "Shape* Size Rank"); k++)
       if (user->inputs.items[k].vertex == tensor.vertex &&
           user->inputs.items[k].index == tensor.index)
         return user;
@@ -33,7 +33,7 @@ static const char *first_use(sp_describer *s, const sp_vertices *users, const ch
   sp_outlet tensor = sp_body_find_tensor(s->editor->graph, name);
   sp_vertex *user = tensor.vertex ? first_user(users, tensor) : NULL;
   for (int i = 0; user && i < LONGEST_DETOUR; i++) {
-    if (!sp_op_among(
+    if (!sp_vertex_among(
             user, "Identity Cast Reshape ExpandDims Squeeze Transpose OneHot TPUReplicatedInput"))
       break;
     sp_vertex *next = first_user(users, (sp_outlet){user, 0});
@@ -44,7 +44,7 @@ static const char *first_use(sp_describer *s, const sp_vertices *users, const ch
   for (int i = 0; i < user->inputs.count; i++) {
     sp_value_info operand = sp_trace_value(s, user->inputs.items[i]);
     const sp_vertex *source = sp_body_find(s->editor->graph, operand.name);
-    if (source && sp_op_among(source, SP_VARIABLE_OPS))
+    if (source && sp_vertex_among(source, SP_VARIABLE_OPS))
       return sp_note_format(s->book, "%s with %s", user->op, operand.name);
   }
   return user->name;

@@ -41,7 +41,7 @@ static sp_iterator_info *iterator_of(sp_describer *s, sp_iterator_info **known,
   if (known[handle->id] || strstr(handle->op, "FromStringHandle")) return known[handle->id];
   sp_iterator_info *iterator = known[handle->id] = SP_NOTE_NEW(s->book, sp_iterator_info, 1);
   if (!iterator) return NULL;
-  bool is_made_here = sp_op_among(handle, SP_ITERATOR_OPS " OneShotIterator");
+  bool is_made_here = sp_vertex_among(handle, SP_ITERATOR_OPS " OneShotIterator");
   const sp_vertex *teller = is_made_here ? handle : user;
   *iterator = (sp_iterator_info){handle->name, teller->op, handle->body->name,
                                  (int)sp_vertex_list(handle, "devices")->n_s};
@@ -61,24 +61,24 @@ static const sp_vertex *maker_of(sp_outlet handle) {
 static void note_iterator(sp_describer *s, sp_iterator_info **known, sp_vertex *vertex) {
   sp_outlet self = {vertex, 0}, *inputs = vertex->inputs.items;
   sp_iterator_info *iterator;
-  if (sp_op_among(vertex, SP_ITERATOR_OPS)) {
+  if (sp_vertex_among(vertex, SP_ITERATOR_OPS)) {
     iterator_of(s, known, vertex, vertex);
   } else if (sp_vertex_is(vertex, "OneShotIterator")) {
     if ((iterator = iterator_of(s, known, vertex, vertex)))
       iterator->stages = list_stages(s->book, self);
-  } else if (sp_op_among(vertex, "MakeIterator MultiDeviceIteratorInit") &&
+  } else if (sp_vertex_among(vertex, "MakeIterator MultiDeviceIteratorInit") &&
              vertex->inputs.count > 1) {
     iterator = iterator_of(s, known, maker_of(inputs[1]), vertex);
     if (iterator && !iterator->stages.count) iterator->stages = list_stages(s->book, inputs[0]);
-  } else if (sp_op_among(vertex, "IteratorGetNext* MultiDeviceIteratorGetNextFromShard") &&
+  } else if (sp_vertex_among(vertex, "IteratorGetNext* MultiDeviceIteratorGetNextFromShard") &&
              vertex->inputs.count && !vertex->body->name) {
     iterator_of(s, known, maker_of(inputs[0]), vertex);
   }
 }
 
 static void note_service(sp_describer *s, const sp_vertex *vertex) {
-  if (!sp_op_among(vertex, "BatchFunction TPUOrdinalSelector TPURoundRobin TPUPartitionedCall "
-                           "ConfigureDistributedTPU ConfigureAndInitializeGlobalTPU"))
+  if (!sp_vertex_among(vertex, "BatchFunction TPUOrdinalSelector TPURoundRobin TPUPartitionedCall "
+                               "ConfigureDistributedTPU ConfigureAndInitializeGlobalTPU"))
     return;
   const sp_body *callee = sp_vertex_function(vertex, "f");
   const char *note = callee ? sp_note_format(s->book, "calls %s", callee->name) : NULL;

@@ -7,23 +7,13 @@
 #include "inspect/describer.h"
 #include "inspect/phrases.h"
 
-bool sp_op_among(const sp_vertex *vertex, const char *ops) {
-  for (size_t size; *ops; ops += size + (ops[size] == ' ')) {
-    size = strcspn(ops, " ");
-    bool is_prefix = ops[size - 1] == '*';
-    if (!strncmp(vertex->op, ops, size - is_prefix) && (is_prefix || !vertex->op[size]))
-      return true;
-  }
-  return false;
-}
-
 sp_bytes sp_cluster_mark(const sp_vertex *vertex) {
   if (sp_vertex_is(vertex, "_TPUReplicate")) return sp_bytes_of(vertex->name);
   sp_bytes mark = vertex->origin ? sp_cluster_of_def(vertex->origin) : sp_bytes_of("");
   bool is_boundary =
       mark.size &&
-      sp_op_among(vertex, "TPUReplicatedInput TPUReplicatedOutput TPUPartitionedInput* "
-                          "TPUPartitionedOutput* TPUCompilationResult");
+      sp_vertex_among(vertex, "TPUReplicatedInput TPUReplicatedOutput TPUPartitionedInput* "
+                              "TPUPartitionedOutput* TPUCompilationResult");
   return is_boundary ? sp_bytes_of("") : mark;
 }
 
@@ -51,9 +41,9 @@ sp_tally *sp_count_node(sp_notebook *book, sp_tallies *tallies, const sp_vertex 
 
 void sp_count_transfer(const sp_describer *s, sp_tallies *tallies, const sp_vertex *vertex) {
   sp_notebook *book = s->book;
-  if (!sp_op_among(vertex, SP_TRANSFER_OPS)) return;
+  if (!sp_vertex_among(vertex, SP_TRANSFER_OPS)) return;
   sp_value_list values = {0};
-  if (sp_op_among(vertex, "OutfeedEnqueue*") || !strcmp(vertex->op, "InfeedEnqueue")) {
+  if (sp_vertex_among(vertex, "OutfeedEnqueue*") || !strcmp(vertex->op, "InfeedEnqueue")) {
     for (int i = 0; i < vertex->inputs.count; i++)
       SP_NOTE_PUSH(book, &values, sp_trace_value(s, vertex->inputs.items[i]));
   } else if (sp_vertex_attr(vertex, "dtype")) {
@@ -97,7 +87,7 @@ static void keep_groups(sp_notebook *book, const sp_tensor *groups, sp_tally *ta
 }
 
 void sp_count_collective(sp_notebook *book, sp_tallies *tallies, const sp_vertex *vertex) {
-  if (!sp_op_among(vertex, SP_COLLECTIVE_OPS)) return;
+  if (!sp_vertex_among(vertex, SP_COLLECTIVE_OPS)) return;
   sp_tensor *groups = read_groups(book, vertex);
   const char *detail = groups ? sp_note_format(book, "%" PRIx64, hash_groups(groups)) : NULL;
   sp_tally *tally = sp_count_node(book, tallies, vertex, detail);

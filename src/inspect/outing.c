@@ -96,7 +96,7 @@ static const char *supply_resource(walk *w, const sp_vertex *handle, const sp_re
     reach(w, init);
     follow_edges(w);
   }
-  if (init || !sp_op_among(handle, SP_VARIABLE_OPS) || (s->model->init_op && !role->is_saved))
+  if (init || !sp_vertex_among(handle, SP_VARIABLE_OPS) || (s->model->init_op && !role->is_saved))
     return NULL;
   const char *lack =
       sp_note_format(s->book, "the variable '%s' has neither an initialiser nor a checkpoint",
@@ -159,7 +159,7 @@ static const char *supply_feeds(walk *w) {
   for (int id = 0; id < all->count; id++) {
     if (w->state[id] != REACHED) continue;
     if (!w->outing->url && sp_vertex_is(all->items[id], "Const")) note_url(w, all->items[id]);
-    if (sp_op_among(all->items[id], SP_PLACEHOLDER_OPS))
+    if (sp_vertex_among(all->items[id], SP_PLACEHOLDER_OPS))
       SP_NOTE_PUSH(book, &w->outing->feeds,
                    sp_trace_value(w->describer, (sp_outlet){all->items[id], 0}));
   }

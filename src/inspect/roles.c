@@ -33,7 +33,7 @@ static const struct {
 static unsigned own_traits(sp_notebook *book, sp_map *known, const sp_vertex *vertex, int depth) {
   unsigned traits = sp_cluster_mark(vertex).size ? SP_USES_TPU : 0;
   for (int i = 0; i < SP_LENGTH(op_traits); i++)
-    if (sp_op_among(vertex, op_traits[i].ops)) traits |= op_traits[i].trait;
+    if (sp_vertex_among(vertex, op_traits[i].ops)) traits |= op_traits[i].trait;
   sp_bodies callees = sp_vertex_functions(vertex);
   for (int i = 0; i < callees.count && depth < SP_MAX_CALL_DEPTH; i++) {
     const sp_body *callee = callees.items[i];
@@ -58,7 +58,7 @@ static void inherit(sp_role *role, sp_role *before) {
 static bool only_sets_up(const sp_roles *roles, const sp_vertex *vertex) {
   if (roles->of[vertex->id].traits & (SP_USES_TPU | SP_USES_CHECKPOINT | SP_MAY_BE_DEAD))
     return false;
-  if (sp_op_among(vertex, INITIALISERS " Configure*")) return true;
+  if (sp_vertex_among(vertex, INITIALISERS " Configure*")) return true;
   for (int i = 0; i < vertex->controls.count; i++)
     if (!roles->of[vertex->controls.items[i]->id].only_sets_up) return false;
   return sp_vertex_is(vertex, "NoOp");
@@ -75,9 +75,10 @@ static void spread_traits(sp_describer *s, sp_roles *roles) {
       inherit(role, &roles->of[vertex->inputs.items[i].vertex->id]);
     for (int i = 0; i < vertex->controls.count; i++)
       inherit(role, &roles->of[vertex->controls.items[i]->id]);
-    if (sp_op_among(vertex, "Switch RefSwitch Enter RefEnter")) role->traits |= SP_MAY_BE_DEAD;
-    role->loops += sp_op_among(vertex, "Enter RefEnter") - sp_op_among(vertex, "Exit RefExit");
-    if (!role->loops && sp_op_among(vertex, "Merge RefMerge Exit RefExit"))
+    if (sp_vertex_among(vertex, "Switch RefSwitch Enter RefEnter")) role->traits |= SP_MAY_BE_DEAD;
+    role->loops +=
+        sp_vertex_among(vertex, "Enter RefEnter") - sp_vertex_among(vertex, "Exit RefExit");
+    if (!role->loops && sp_vertex_among(vertex, "Merge RefMerge Exit RefExit"))
       role->traits &= ~(unsigned)SP_MAY_BE_DEAD;
     role->only_sets_up = only_sets_up(roles, vertex);
     for (int i = 0;
@@ -94,7 +95,7 @@ static void spread_round_loops(sp_describer *s, sp_roles *roles) {
   const sp_vertices *users = sp_body_users(graph);
   sp_vertices pending = {0};
   for (int id = 0; users && id < graph->vertices.count; id++)
-    if (sp_op_among(graph->vertices.items[id], "NextIteration RefNextIteration"))
+    if (sp_vertex_among(graph->vertices.items[id], "NextIteration RefNextIteration"))
       SP_NOTE_PUSH(s->book, &pending, graph->vertices.items[id]);
   while (pending.count) {
     int id = pending.items[--pending.count]->id;
@@ -119,7 +120,7 @@ static void link_member(sp_notebook *book, sp_roles *roles, sp_map *firsts, sp_v
 }
 
 sp_resource_role *sp_resource_role_of(const sp_roles *roles, const sp_vertex *vertex) {
-  return sp_op_among(vertex, RESOURCE_OPS)
+  return sp_vertex_among(vertex, RESOURCE_OPS)
              ? sp_map_get_name(&roles->resources, sp_resource_name(vertex))
              : NULL;
 }
@@ -129,7 +130,7 @@ static void note_uses(sp_roles *roles, sp_vertex *user) {
   const sp_role *role = &roles->of[user->id];
   bool restores = role->traits & SP_USES_CHECKPOINT;
   if (!restores && !role->only_sets_up) return;
-  int initialised = sp_op_among(user, ITERATOR_INITIALISERS) ? 1 : 0;
+  int initialised = sp_vertex_among(user, ITERATOR_INITIALISERS) ? 1 : 0;
   for (int i = 0; i < user->inputs.count; i++) {
     sp_resource_role *resource =
         sp_resource_role_of(roles, sp_outlet_source(user->inputs.items[i]).vertex);
@@ -153,12 +154,12 @@ static int64_t appeal(const sp_role *role, sp_vertex *vertex) {
   if ((role->has_users && !is_train) || !vertex->origin ||
       (traits & (SP_USES_CHECKPOINT | SP_NEEDS_PERMISSION | SP_MAY_BE_DEAD)) ||
       (!on_tpu && (traits & (SP_FILLS_INFEED | SP_TAKES_OUTFEED))) ||
-      sp_op_among(vertex, "TPUCompilationResult NextIteration RefNextIteration"))
+      sp_vertex_among(vertex, "TPUCompilationResult NextIteration RefNextIteration"))
     return 0;
   bool is_slight = role->only_sets_up || !role->depth ||
                    !strcmp(vertex->op, "VarIsInitializedOp") || strstr(vertex->op, "Dataset") ||
                    strstr(vertex->op, "StringHandle") ||
-                   sp_op_among(vertex, "ReadVariableOp IsVariableInitialized");
+                   sp_vertex_among(vertex, "ReadVariableOp IsVariableInitialized");
   int64_t tier = is_train ? 5 : on_tpu ? (sp_cluster_mark(vertex).size ? 3 : 4) : is_slight ? 1 : 2;
   return tier << 32 | role->depth;
 }
@@ -196,7 +197,7 @@ bool sp_find_roles(sp_describer *s, sp_roles *out) {
   for (int id = 0; id < all->count; id++) {
     sp_vertex *vertex = all->items[id];
     link_member(s->book, out, &firsts, vertex);
-    if (!sp_op_among(vertex, RESOURCE_OPS)) continue;
+    if (!sp_vertex_among(vertex, RESOURCE_OPS)) continue;
     const char *name = sp_resource_name(vertex);
     sp_note_put(s->book, &out->resources, name, strlen(name),
                 SP_NOTE_NEW(s->book, sp_resource_role, 1));

@@ -81,11 +81,11 @@ static sp_value_info stated_value(sp_notebook *book, sp_outlet outlet) {
   if (argument && argument->n_handle_data)
     return sp_make_value(book, vertex->name, argument->handle_data[0]->dtype,
                          argument->handle_data[0]->shape);
-  bool has_dtype = sp_op_among(vertex, SP_VARIABLE_OPS " Outfeed* Infeed*");
+  bool has_dtype = sp_vertex_among(vertex, SP_VARIABLE_OPS " Outfeed* Infeed*");
   Sp__DataType dtype = has_dtype ? sp_vertex_type(vertex, "dtype") : SP__DATA_TYPE__DT_INVALID;
-  const char *name = sp_op_among(vertex, SP_VARIABLE_OPS) ? sp_resource_name(vertex)
-                     : outlet.index                       ? sp_outlet_name(outlet)
-                                                          : vertex->name;
+  const char *name = sp_vertex_among(vertex, SP_VARIABLE_OPS) ? sp_resource_name(vertex)
+                     : outlet.index                           ? sp_outlet_name(outlet)
+                                                              : vertex->name;
   return sp_make_value(book, name, dtype ? dtype : sp_outlet_type(outlet), stated_shape(outlet));
 }
 
@@ -114,11 +114,11 @@ static sp_outlet passed_for(const sp_describer *s, const sp_vertex *argument) {
   const sp_vertex *call = function->name ? sp_map_get_name(&s->callers, function->name) : NULL;
   if (!call) return (sp_outlet){0};
   bool is_handle = sp_vertex_type(argument, "T") == SP__DATA_TYPE__DT_RESOURCE;
-  if (!sp_vertex_callee(call) && !sp_op_among(call, "TPUPartitionedCall If StatelessIf") &&
-      !(is_handle && sp_op_among(call, "While StatelessWhile BatchFunction")))
+  if (!sp_vertex_callee(call) && !sp_vertex_among(call, "TPUPartitionedCall If StatelessIf") &&
+      !(is_handle && sp_vertex_among(call, "While StatelessWhile BatchFunction")))
     return (sp_outlet){0};
   // A function's arguments are its first nodes, and a branch's predicate comes before them.
-  int position = argument->id, input = position + sp_op_among(call, "If StatelessIf");
+  int position = argument->id, input = position + sp_vertex_among(call, "If StatelessIf");
   bool is_passed = position < function->arguments.count &&
                    function->arguments.items[position] == argument && input < call->inputs.count;
   return is_passed ? call->inputs.items[input] : (sp_outlet){0};
@@ -132,14 +132,14 @@ static sp_value_info trace(const sp_describer *s, sp_outlet outlet, int steps) {
   sp_outlet source = {0};
   if (sp_vertex_is(vertex, SP_ARGUMENT_OP)) source = passed_for(s, vertex);
   else if (vertex->inputs.count &&
-           sp_op_among(
+           sp_vertex_among(
                vertex,
                "Identity Enter ReadVariableOp GuaranteeConst XlaSharding TPUReplicatedInput "
                "TPUReplicatedOutput TPUPartitionedInput*"))
     source = vertex->inputs.items[0];
   if (!steps || !source.vertex) return stated;
   sp_value_info value = trace(s, source, steps - 1);
-  if (sp_op_among(vertex, "TPUPartitionedInput*")) join_tiles(book, vertex, &value);
+  if (sp_vertex_among(vertex, "TPUPartitionedInput*")) join_tiles(book, vertex, &value);
   bool says_more = stated.dtype && (!value.dtype || !strcmp(value.dtype, "resource"));
   if (says_more) value.dtype = stated.dtype;
   if (value.rank < 0) {
@@ -206,6 +206,6 @@ sp_sharding_info sp_read_sharding(sp_notebook *book, const sp_vertex *vertex, in
   for (int i = 0; i < SP_LENGTH(annotations); i++)
     if (sp_vertex_attr(vertex, annotations[i]))
       return parse_sharding(book, sp_vertex_bytes(vertex, annotations[i]), cores);
-  bool is_partition = sp_op_among(vertex, "TPUPartitionedInput* TPUPartitionedOutput*");
+  bool is_partition = sp_vertex_among(vertex, "TPUPartitionedInput* TPUPartitionedOutput*");
   return is_partition ? implied_sharding(book, vertex, cores) : (sp_sharding_info){0};
 }

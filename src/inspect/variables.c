@@ -15,7 +15,7 @@ static void list_variables(sp_describer *s) {
     const sp_vertices *vertices = &s->bodies.items[i]->vertices;
     for (int id = 0; id < vertices->count; id++) {
       sp_vertex *vertex = vertices->items[id];
-      if (!sp_op_among(vertex, SP_VARIABLE_OPS)) continue;
+      if (!sp_vertex_among(vertex, SP_VARIABLE_OPS)) continue;
       sp_value_info value = sp_trace_value(s, (sp_outlet){vertex, 0});
       if (sp_map_get_name(&seen, value.name)) continue;
       sp_note_put(s->book, &seen, value.name, strlen(value.name), vertex);

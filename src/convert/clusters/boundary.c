@@ -5,16 +5,16 @@
 #include "graph/cluster.h"
 
 bool sp_joins_partitions(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "TPUPartitionedInput", "TPUPartitionedInputV2");
+  return sp_vertex_among(vertex, "TPUPartitionedInput TPUPartitionedInputV2");
 }
 
 static bool cuts_partitions(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "TPUPartitionedOutput", "TPUPartitionedOutputV2");
+  return sp_vertex_among(vertex, "TPUPartitionedOutput TPUPartitionedOutputV2");
 }
 
 bool sp_is_boundary(const sp_vertex *vertex) {
   return sp_joins_partitions(vertex) || cuts_partitions(vertex) ||
-         SP_IS_ANY(vertex, "TPUReplicatedInput", "TPUReplicatedOutput", "TPUCompilationResult");
+         sp_vertex_among(vertex, "TPUReplicatedInput TPUReplicatedOutput TPUCompilationResult");
 }
 
 sp_outlet sp_boundary_operand(const sp_vertex *vertex, int index) {
@@ -47,7 +47,7 @@ bool sp_read_partitions(const sp_spot *spot, sp_tiling *out) {
       sp_joins_partitions(vertex) ? vertex->inputs.count : sp_vertex_int(vertex, "num_splits");
   const Sp__AttrValue__ListValue *dims = sp_vertex_list(vertex, "partition_dims");
   sp_attr parts = {"partition_dims", SP_ATTR_INT, (int)dims->n_i, .ints = dims->i};
-  bool has_one_axis = SP_IS_ANY(vertex, "TPUPartitionedInput", "TPUPartitionedOutput");
+  bool has_one_axis = sp_vertex_among(vertex, "TPUPartitionedInput TPUPartitionedOutput");
   int64_t axis = has_one_axis ? sp_vertex_int(vertex, "partition_dim") : -1, along[SP_MAX_RANK];
   if (!sp_spot_has_inputs(spot, 1) ||
       !sp_spot_require(spot,

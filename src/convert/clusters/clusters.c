@@ -238,7 +238,7 @@ static bool has_clusters(const sp_body *body) {
 }
 
 static bool comes_first(const sp_vertex *source, const bool *done) {
-  return done[source->id] || SP_IS_ANY(source, "NextIteration", "RefNextIteration");
+  return done[source->id] || sp_vertex_among(source, "NextIteration RefNextIteration");
 }
 
 static void refuse_cycles(sp_body *body) {

@@ -80,7 +80,7 @@ static bool read_group_size(exchange *e) {
 static bool read_groups(exchange *e) {
   const sp_vertex *vertex = e->spot.vertex;
   if (sp_vertex_attr(vertex, "group_assignment")) return read_group_numbers(e);
-  if (SP_IS_ANY(vertex, "CollectiveReduceV2", "CollectiveGatherV2")) return read_group_size(e);
+  if (sp_vertex_among(vertex, "CollectiveReduceV2 CollectiveGatherV2")) return read_group_size(e);
   if (vertex->inputs.count == 1) return group_everyone(e);
   if (!read_matrix(e, "group_assignment")) return false;
   if (!e->groups.count) return group_everyone(e);
@@ -289,7 +289,7 @@ static void exchange_operands(exchange *e) {
   const sp_vertex *vertex = e->spot.vertex;
   bool permutes = sp_vertex_is(vertex, "CollectivePermute");
   bool is_known = vertex->inputs.count == 1 || sp_spot_known_integers(&e->spot, 1) ||
-                  SP_IS_ANY(vertex, "CollectiveReduceV2", "CollectiveGatherV2");
+                  sp_vertex_among(vertex, "CollectiveReduceV2 CollectiveGatherV2");
   if (is_known && permutes) permute(e);
   else if (is_known) exchange_in_groups(e);
   else if (permutes) permute_by_tensor(e, vertex->inputs.items[1]);

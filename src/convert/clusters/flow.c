@@ -3,8 +3,8 @@
 #include "convert/clusters/region.h"
 
 bool sp_is_flow_op(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "Enter", "Exit", "Switch", "Merge", "LoopCond", "NextIteration",
-                   "RefEnter", "RefExit", "RefSwitch", "RefMerge", "RefNextIteration");
+  return sp_vertex_among(vertex, "Enter Exit Switch Merge LoopCond NextIteration RefEnter RefExit "
+                                 "RefSwitch RefMerge RefNextIteration");
 }
 
 // ---- Scopes ----
@@ -50,20 +50,20 @@ static sp_flow_scope *enter_branch(sp_editor *editor, sp_flow_scope *parent, sp_
 }
 
 static bool starts_branch(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "Switch", "RefSwitch") && vertex->inputs.count == 2 &&
+  return sp_vertex_among(vertex, "Switch RefSwitch") && vertex->inputs.count == 2 &&
          !sp_vertex_is(vertex->inputs.items[1].vertex, "LoopCond");
 }
 
 static bool ends_scope(const sp_vertex *vertex, const sp_flow_scope *scope) {
   if (!scope->parent) return false;
-  return scope->is_loop ? SP_IS_ANY(vertex, "Exit", "RefExit")
-                        : SP_IS_ANY(vertex, "Merge", "RefMerge");
+  return scope->is_loop ? sp_vertex_among(vertex, "Exit RefExit")
+                        : sp_vertex_among(vertex, "Merge RefMerge");
 }
 
 static void find_scope(sp_region *region, sp_vertex *vertex, sp_map *frames) {
   sp_member *member = sp_member_in(region, vertex);
   sp_flow_scope *scope = scope_of_inputs(region, vertex);
-  if (SP_IS_ANY(vertex, "Enter", "RefEnter"))
+  if (sp_vertex_among(vertex, "Enter RefEnter"))
     scope = enter_loop(region->editor, scope, frames, sp_vertex_string(vertex, "frame_name"));
   else if (starts_branch(vertex))
     scope = enter_branch(region->editor, scope, sp_outlet_source(vertex->inputs.items[1]));
@@ -148,7 +148,7 @@ static void join_switches(const sp_member *member) {
 
 void sp_replicate_flow_op(const sp_member *member) {
   const sp_vertex *vertex = member->copies[0];
-  if (SP_IS_ANY(vertex, "Enter", "RefEnter")) replicate_enter(member);
+  if (sp_vertex_among(vertex, "Enter RefEnter")) replicate_enter(member);
   else if (!member->scope->is_joint) return;
   else if (sp_vertex_is(vertex, "LoopCond")) join_loop_conditions(member);
   else if (starts_branch(vertex)) join_switches(member);

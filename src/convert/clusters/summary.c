@@ -38,13 +38,13 @@ bool sp_runs_on_host(const sp_vertex *vertex) {
 }
 
 bool sp_is_collective(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "CrossReplicaSum", "AllToAll", "CollectivePermute", "XlaAllReduce",
-                   "XlaReduceScatter", "CollectiveReduceV2", "CollectiveGatherV2");
+  return sp_vertex_among(vertex, "CrossReplicaSum AllToAll CollectivePermute XlaAllReduce "
+                                 "XlaReduceScatter CollectiveReduceV2 CollectiveGatherV2");
 }
 
 static bool is_random(const sp_vertex *vertex) {
   return op_starts_with(vertex, "Random") ||
-         SP_IS_ANY(vertex, "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial");
+         sp_vertex_among(vertex, "TruncatedNormal ParameterizedTruncatedNormal Multinomial");
 }
 
 bool sp_is_seeded(const sp_vertex *vertex) {
@@ -57,11 +57,11 @@ bool sp_spans_cores(const sp_vertex *vertex) {
 }
 
 bool sp_is_loop(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "While", "StatelessWhile", "XlaWhile");
+  return sp_vertex_among(vertex, "While StatelessWhile XlaWhile");
 }
 
 bool sp_is_branch(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "If", "StatelessIf", "XlaIf", "Case", "StatelessCase");
+  return sp_vertex_among(vertex, "If StatelessIf XlaIf Case StatelessCase");
 }
 
 static bool advances_generator(const sp_vertex *vertex) {
@@ -72,13 +72,14 @@ static bool advances_generator(const sp_vertex *vertex) {
 static bool writes_variables(const sp_vertex *vertex) {
   return op_starts_with(vertex, "ResourceApply") || op_starts_with(vertex, "ResourceSparseApply") ||
          op_starts_with(vertex, "ResourceScatter") || advances_generator(vertex) ||
-         SP_IS_ANY(vertex, "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp",
-                   "AssignVariableXlaConcatND", "ResourceStridedSliceAssign", "ResourceCountUpTo");
+         sp_vertex_among(vertex,
+                         "AssignVariableOp AssignAddVariableOp AssignSubVariableOp "
+                         "AssignVariableXlaConcatND ResourceStridedSliceAssign ResourceCountUpTo");
 }
 
 static bool reads_variables(const sp_vertex *vertex) {
-  return SP_IS_ANY(vertex, "ReadVariableOp", "ReadVariableXlaSplitND", "ResourceGather",
-                   "ResourceGatherNd", "VariableShape", "VarIsInitializedOp");
+  return sp_vertex_among(vertex, "ReadVariableOp ReadVariableXlaSplitND ResourceGather "
+                                 "ResourceGatherNd VariableShape VarIsInitializedOp");
 }
 
 // ---- Traits ----
@@ -93,10 +94,10 @@ static unsigned traits_of_op(const sp_vertex *vertex) {
   if (sp_vertex_is(vertex, "XlaReplicaId")) return SP_TRAIT_PER_REPLICA;
   if (op_starts_with(vertex, "InfeedDequeue") || op_starts_with(vertex, "OutfeedEnqueue"))
     return SP_TRAIT_PER_REPLICA | SP_TRAIT_STATE;
-  if (SP_IS_ANY(vertex, "Assert", "CheckNumerics", "CheckNumericsV2"))
+  if (sp_vertex_among(vertex, "Assert CheckNumerics CheckNumericsV2"))
     return sp_runs_on_host(vertex) ? SP_TRAIT_STATE : SP_TRAIT_CHECKS;
   if (writes_variables(vertex)) return SP_TRAIT_STATE | SP_TRAIT_WRITES;
-  if (SP_IS_ANY(vertex, SP_ARGUMENT_OP, "VarHandleOp")) return 0;
+  if (sp_vertex_among(vertex, SP_ARGUMENT_OP " VarHandleOp")) return 0;
   const sp_op_signature *signature = sp_find_op_signature(vertex->op);
   return !signature || signature->stateful ? SP_TRAIT_STATE : 0;
 }
@@ -151,10 +152,10 @@ static void trace_call(sp_summaries *summaries, sp_vertex *call, sp_body *functi
 static void trace_input(sp_vertex *vertex, int input, sp_map *uses) {
   sp_variable_use *use = sp_outlet_map_get(uses, vertex->inputs.items[input]);
   if (!use) return;
-  if (SP_IS_ANY(vertex, "IdentityN", "XlaOptimizationBarrier")) {
+  if (sp_vertex_among(vertex, "IdentityN XlaOptimizationBarrier")) {
     sp_outlet_map_put(uses, (sp_outlet){vertex, input}, use);
-  } else if (SP_IS_ANY(vertex, "Identity", "XlaSharding", "Enter", "Exit", "Merge", "Switch",
-                       "NextIteration", "StopGradient", "Snapshot")) {
+  } else if (sp_vertex_among(vertex, "Identity XlaSharding Enter Exit Merge Switch NextIteration "
+                                     "StopGradient Snapshot")) {
     sp_outlet_map_put(uses, (sp_outlet){vertex, 0}, use);
     if (sp_vertex_is(vertex, "Switch")) sp_outlet_map_put(uses, (sp_outlet){vertex, 1}, use);
   } else if (!sp_runs_on_host(vertex)) {

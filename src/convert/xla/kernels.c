@@ -14,10 +14,11 @@ static sp_vertex *add_variant(const sp_spot *spot, const char *suffix) {
 }
 
 void sp_widen_bfloat16(const sp_spot *spot) {
-  if (!SP_IS_ANY(spot->vertex, "ApproximateEqual", "BesselI0e", "BesselI1e", "Diag", "DiagPart",
-                 "Digamma", "Erfinv", "Igamma", "Igammac", "LRN", "LRNGrad", "Lgamma", "LinSpace",
-                 "MatrixTriangularSolve", "Mod", "Ndtri", "QuantizeAndDequantizeV2",
-                 "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4", "Rint", "TruncateMod") ||
+  if (!sp_vertex_among(
+          spot->vertex,
+          "ApproximateEqual BesselI0e BesselI1e Diag DiagPart Digamma Erfinv Igamma Igammac LRN "
+          "LRNGrad Lgamma LinSpace MatrixTriangularSolve Mod Ndtri QuantizeAndDequantizeV2 "
+          "QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 Rint TruncateMod") ||
       sp_vertex_type(spot->vertex, "T") != SP__DATA_TYPE__DT_BFLOAT16)
     return;
   sp_vertex *wide = add_variant(spot, "float32");
@@ -38,11 +39,12 @@ static sp_outlet sample_filter_gradient(const sp_spot *spot, sp_vertex *dense, s
 }
 
 void sp_remove_dilations(const sp_spot *spot) {
-  bool gives_filter = SP_IS_ANY(spot->vertex, "Conv2DBackpropFilter", "Conv3DBackpropFilterV2",
-                                "DepthwiseConv2dNativeBackpropFilter");
+  bool gives_filter = sp_vertex_among(
+      spot->vertex,
+      "Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter");
   if (!gives_filter &&
-      !SP_IS_ANY(spot->vertex, "Conv2DBackpropInput", "Conv3D", "Conv3DBackpropInputV2",
-                 "DepthwiseConv2dNative", "DepthwiseConv2dNativeBackpropInput"))
+      !sp_vertex_among(spot->vertex, "Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 "
+                                     "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput"))
     return;
   const Sp__AttrValue__ListValue *dilations = sp_vertex_list(spot->vertex, "dilations");
   int rank = dilations->n_i <= MOST_AXES ? (int)dilations->n_i : 0;

@@ -291,7 +291,7 @@ static void variadic_sort(const sp_spot *spot) {
   const sp_vertex *op = binary_op_of(sp_vertex_function(spot->vertex, "comparator"));
   int count = spot->vertex->inputs.count - 1;
   sp_outlet *values = SP_EDIT_NEW(spot->editor, sp_outlet, count);
-  if (!values || !op || !SP_IS_ANY(op, "Less", "Greater")) return;
+  if (!values || !op || !sp_vertex_among(op, "Less Greater")) return;
   sp_outlet order = swap_with_last(spot, sp_operand(spot, 0), sp_operand(spot, count));
   for (int i = 0; i < count; i++) values[i] = SP_AT(spot, "Transpose", sp_operand(spot, i), order);
   sort_rows(spot, values, count, sp_vertex_is(op, "Less"));

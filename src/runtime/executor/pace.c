@@ -21,26 +21,21 @@ int64_t sp_batch_capacity(const sp_node *node) {
   return allowed->count ? allowed->ints[allowed->count - 1] : sp_attr_int(node, "max_batch_size");
 }
 
-static bool is_one_of(const sp_node *node, const char *const *ops) {
-  while (*ops && !sp_node_is(node, *ops)) ops++;
-  return *ops;
-}
-
 // Calls, branches and launches are slow too, but only as slow as what they run.
 static bool may_linger(const sp_node *node) {
-  static const char *const others[] = {
-      "While",           "StatelessWhile", "XlaWhile", "InfeedDequeue", "InfeedDequeueTuple",
-      "XlaRecvFromHost", "XlaHostCompute", NULL};
-  return (node->op->flags & (SP_OP_SLOW | SP_OP_FORWARDS)) == SP_OP_SLOW || is_one_of(node, others);
+  static const char others[] = "While StatelessWhile XlaWhile InfeedDequeue InfeedDequeueTuple "
+                               "XlaRecvFromHost XlaHostCompute";
+  return (node->op->flags & (SP_OP_SLOW | SP_OP_FORWARDS)) == SP_OP_SLOW ||
+         sp_node_among(node, others);
 }
 
 // Ops on reference variables are not marked stateful, and many that only read are.
 static bool has_effects(const sp_node *node) {
-  static const char *const readers[] = {"Assert",           "CheckNumerics",      "ResourceGather",
-                                        "ResourceGatherNd", "TPUOrdinalSelector", "TPURoundRobin",
-                                        "VarHandleOp",      "VarIsInitializedOp", "Variable",
-                                        "VariableShape",    "VariableV2",         NULL};
-  if (node->op->flags & (SP_OP_READS_ONLY | SP_OP_RANDOM) || is_one_of(node, readers)) return false;
+  static const char readers[] =
+      "Assert CheckNumerics ResourceGather ResourceGatherNd TPUOrdinalSelector TPURoundRobin "
+      "VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2";
+  if (node->op->flags & (SP_OP_READS_ONLY | SP_OP_RANDOM) || sp_node_among(node, readers))
+    return false;
   return node->stateful || (node->signature && strchr(node->signature->inputs, '&'));
 }
 
