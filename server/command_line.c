@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/numbers.h"
+#include "base/words.h"
 #include "cli/common_flags.h"
 #include "cli/report.h"
 #include "server/limits.h"
@@ -204,7 +205,7 @@ static bool is_foreign_switch(const char *word) {
   static const char *const starts[] = {"--enable", "--flush", "--prefer", "--remove",
                                        "--skip",   "--use",   "--xla"};
   for (int i = 0; i < SP_LENGTH(starts); i++)
-    if (!strncmp(word, starts[i], strlen(starts[i]))) return true;
+    if (sp_starts_with(word, starts[i])) return true;
   return false;
 }
 

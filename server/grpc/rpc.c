@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/words.h"
 #include "proto/bounded.h"
 #include "server/grpc/inference.h"
 #include "server/limits.h"
@@ -44,7 +45,7 @@ static sp_status *get_metadata(sv_rpc *rpc) {
 // TensorFlow Serving knows its services by their short names; gRPC's convention is the full ones.
 static bool is_service(const char *name) {
   static const char package[] = "tensorflow.serving.";
-  if (!strncmp(name, package, strlen(package))) name += strlen(package);
+  if (sp_starts_with(name, package)) name += strlen(package);
   return !strcmp(name, "PredictionService") || !strcmp(name, "ModelService");
 }
 

@@ -2,33 +2,29 @@
 #include <string.h>
 
 #include "api/session.h"
+#include "base/words.h"
 #include "convert/pipeline.h"
 #include "convert/saver.h"
 #include "io/file.h"
 #include "io/latest.h"
 #include "runtime/pod/homes.h"
 
-static bool ends_with(const char *text, const char *ending) {
-  size_t size = strlen(text), ending_size = strlen(ending);
-  return size >= ending_size && !strcmp(text + size - ending_size, ending);
-}
-
 static sp_status *settle_format(const char *path, sp_convert_format *format) {
   const char *name = sp_base_name(path);
   if ((unsigned)*format > SP_CONVERT_FROZEN)
     return sp_error(SP_INVALID_ARGUMENT, "%d is no sp_convert_format", *format);
-  if (ends_with(name, ".pbtxt"))
+  if (sp_ends_with(name, ".pbtxt"))
     return sp_error(SP_INVALID_ARGUMENT, "%s: only binary graphs are written; name it .pb", path);
   if (*format) return NULL;
   if (!strcmp(name, "saved_model.pb"))
     return sp_error(SP_INVALID_ARGUMENT, "%s: name the SavedModel's folder, not this file", path);
-  if (ends_with(name, ".tflite") || ends_with(name, ".onnx"))
+  if (sp_ends_with(name, ".tflite") || sp_ends_with(name, ".onnx"))
     return sp_error(SP_INVALID_ARGUMENT,
                     "%s: write a SavedModel or a frozen graph, and give that to TensorFlow Lite's "
                     "converter or tf2onnx",
                     path);
-  if (ends_with(name, ".meta")) *format = SP_CONVERT_META;
-  else if (!ends_with(name, ".pb")) *format = SP_CONVERT_SAVED_MODEL;
+  if (sp_ends_with(name, ".meta")) *format = SP_CONVERT_META;
+  else if (!sp_ends_with(name, ".pb")) *format = SP_CONVERT_SAVED_MODEL;
   else *format = strstr(name, "frozen") ? SP_CONVERT_FROZEN : SP_CONVERT_GRAPH;
   return NULL;
 }
@@ -80,7 +76,7 @@ static sp_status *list_inputs(const sp_model *model, const char *checkpoint, sp_
 // NAME.meta has the checkpoint NAME, as a Saver would have it.
 static sp_status *place_new_checkpoint(sp_convert_job *job, const char *path, sp_path_list inputs,
                                        sp_arena *arena) {
-  size_t size = strlen(path) - (ends_with(path, ".meta") ? strlen(".meta") : 0);
+  size_t size = strlen(path) - (sp_ends_with(path, ".meta") ? strlen(".meta") : 0);
   const char *prefix = job->new_checkpoint = sp_arena_string(arena, path, size);
   const char *index = prefix ? sp_arena_format(arena, "%s.index", prefix) : NULL;
   const char *data = prefix ? sp_bundle_shard_path(prefix, 0, 1, arena) : NULL;

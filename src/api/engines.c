@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "cpu/cpu.h"
 #include "pjrt/client.h"
 #include "pjrt/engine.h"
@@ -38,8 +39,7 @@ static const engine_kind kinds[] = {
 const char *sp_engine_name(const char *name) { return name ? name : kinds->name; }
 
 static bool is_of_kind(const char *name, const engine_kind *kind) {
-  return !strcmp(name, kind->name) ||
-         (kind->prefix && !strncmp(name, kind->prefix, strlen(kind->prefix)));
+  return !strcmp(name, kind->name) || (kind->prefix && sp_starts_with(name, kind->prefix));
 }
 
 static sp_status *find_kind(const char *name, const engine_kind **out) {

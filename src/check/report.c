@@ -4,6 +4,7 @@
 
 #include "base/json/writer.h"
 #include "base/quote.h"
+#include "base/words.h"
 
 enum { SEVERITY_COUNT = SP_SEVERITY_NOTE + 1 };
 
@@ -33,7 +34,7 @@ static void write_text(owned_report *r) {
     sp_text_format(&r->text, "\n  %s\n  remedy: %s\n\n", f->message, f->remedy);
   }
   for (int i = 0; i < SEVERITY_COUNT; i++)
-    sp_text_format(&r->text, "%d %s%s%s", r->counts[i], severities[i], r->counts[i] == 1 ? "" : "s",
+    sp_text_format(&r->text, "%d %s%s%s", r->counts[i], severities[i], sp_plural(r->counts[i]),
                    i == SP_SEVERITY_NOTE ? "\n" : ", ");
 }
 

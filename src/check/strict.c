@@ -1,5 +1,6 @@
 // The rules, applied to a launch's real arguments.
 #include "base/text.h"
+#include "base/words.h"
 #include "check/check.h"
 #include "check/cluster.h"
 #include "check/structure/structure.h"
@@ -41,7 +42,7 @@ static sp_status *refuse(const sp_findings *findings, const char *name) {
   if (!count) return NULL;
   sp_text text = {0};
   sp_text_format(&text, "a TPU would refuse to compile '%s', for %d reason%s:", name, count,
-                 count == 1 ? "" : "s");
+                 sp_plural(count));
   for (int i = 0; i < findings->list.count; i++) {
     const sp_found *found = findings->list.items[i];
     if (found->rule->severity != SP_SEVERITY_ERROR) continue;

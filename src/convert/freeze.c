@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/words.h"
 #include "convert/saver.h"
 #include "edit/build.h"
 #include "edit/calls.h"
@@ -219,7 +220,7 @@ static sp_status *freeze_user(sp_vertex *vertex) {
 
 static const char *control_flow_op(const sp_vertex *vertex) {
   const char *op = vertex->op;
-  if (!strncmp(op, "Stateless", strlen("Stateless"))) op += strlen("Stateless");
+  if (sp_starts_with(op, "Stateless")) op += strlen("Stateless");
   bool has_input = vertex->inputs.count;
   return has_input && (!strcmp(op, "While") || !strcmp(op, "If") || !strcmp(op, "Case")) ? op
                                                                                          : NULL;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/words.h"
 #include "convert/saver.h"
 #include "edit/meta.h"
 #include "import/signatures.h"
@@ -11,10 +12,6 @@
 
 // Fields that src/proto leaves out.
 enum { STRIPPED_OP_LIST = 2, OP_LIST_OP = 1, OP_NAME = 1, SPARSE_PARTS = 3, COMPONENTS = 2 };
-
-static bool starts_with(const char *text, const char *prefix) {
-  return !strncmp(text, prefix, strlen(prefix));
-}
 
 // ---- Signatures ----
 
@@ -109,9 +106,9 @@ sp_status *sp_keep_signature(sp_editor *editor, const char *name) {
 
 // A saver restores a mutable table with the op that fills a constant one.
 static bool fills_table(const sp_vertex *vertex) {
-  if (starts_with(vertex->op, "InitializeTable")) return true;
-  return starts_with(vertex->op, "LookupTableImport") && vertex->inputs.count &&
-         starts_with(sp_outlet_source(vertex->inputs.items[0]).vertex->op, "HashTable");
+  if (sp_starts_with(vertex->op, "InitializeTable")) return true;
+  return sp_starts_with(vertex->op, "LookupTableImport") && vertex->inputs.count &&
+         sp_starts_with(sp_outlet_source(vertex->inputs.items[0]).vertex->op, "HashTable");
 }
 
 sp_vertex *sp_init_vertex(const sp_editor *editor) {
@@ -147,7 +144,7 @@ void sp_add_table_init_op(sp_editor *editor) {
 // The contexts of TensorFlow 1's loops and branches list every node in them, and serve only to
 // build gradients. Other savers than the meta graph's own may have lost their nodes.
 static bool is_stale(const char *collection) {
-  return starts_with(collection, "_tpu") || !strcmp(collection, "while_context") ||
+  return sp_starts_with(collection, "_tpu") || !strcmp(collection, "while_context") ||
          !strcmp(collection, "cond_context") || !strcmp(collection, "savers");
 }
 

@@ -19,6 +19,7 @@ typedef struct {
 } lacking_op;
 
 static const lacking_op lacking_ops[] = {
+#include "base/words.h"
 #include "convert/cpu_lacks.inc"
 };
 
@@ -61,7 +62,7 @@ static const char *op_problem(const sp_vertex *vertex, bool is_compiled) {
            "TPUEmbedding uses plain lookups";
   if (lacking && lacking->needs_tpu) return "it needs a TPU; " LEAVE_IT_OUT;
   if (lacking && !is_compiled) return "TensorFlow has no CPU kernel for it; " LEAVE_IT_OUT;
-  if (!strncmp(vertex->op, "Softpod", strlen("Softpod")) ||
+  if (sp_starts_with(vertex->op, "Softpod") ||
       (sp_vertex_output_count(vertex) < 0 && !sp_vertex_is(vertex, SP_MISSING_OP)))
     return "stock TensorFlow has no such op; " LEAVE_IT_OUT;
   return NULL;

@@ -5,13 +5,14 @@
 
 #include <string.h>
 
+#include "base/words.h"
 #include "cut/axes.h"
 
 #define INT32 SP__DATA_TYPE__DT_INT32
 
 sp_batch_layout sp_layout_of(const sp_layouts *l, sp_outlet outlet) {
   const sp_vertex *v = outlet.vertex;
-  bool is_statistic = outlet.index && !strncmp(v->op, "FusedBatchNorm", strlen("FusedBatchNorm"));
+  bool is_statistic = outlet.index && sp_starts_with(v->op, "FusedBatchNorm");
   return is_statistic || v->body != l->cutter->graph ? (sp_batch_layout){0} : l->by_id[v->id];
 }
 

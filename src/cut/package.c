@@ -2,6 +2,7 @@
 // saver gave them, the initialisers that it still needs, and a signature.
 #include <string.h>
 
+#include "base/words.h"
 #include "cut/cutter.h"
 #include "proto/decode.h"
 
@@ -32,7 +33,7 @@ static sp_status *list_state(package *p) {
   p->slots = SP_EDIT_NEW(p->editor, int, p->graph->vertices.count);
   for (int i = 0; p->slots && i < cone.count; i++) {
     sp_vertex *v = cone.items[i];
-    if (!strncmp(v->op, "Mutable", strlen("Mutable")))
+    if (sp_starts_with(v->op, "Mutable"))
       return sp_vertex_error(v, SP_UNIMPLEMENTED,
                              "a cut cannot keep a table that changes; name what it looks up with "
                              "--inputs");
@@ -76,7 +77,7 @@ static sp_status *find_initialisers(package *p) {
       set->initialiser = v;
       SP_EDIT_PUSH(p->editor, model->restore_op ? &p->setup : &p->unsaved, v);
     }
-    bool fills = !strncmp(v->op, "InitializeTable", strlen("InitializeTable")) ||
+    bool fills = sp_starts_with(v->op, "InitializeTable") ||
                  sp_vertex_among(v, "LookupTableImport LookupTableImportV2");
     if (fills && !init_op && target->body == p->graph && p->slots[target->id] < 0)
       SP_EDIT_PUSH(p->editor, &p->setup, v);

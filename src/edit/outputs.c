@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/words.h"
 #include "edit/calls.h"
 #include "edit/internal.h"
 #include "import/library.h"
@@ -105,9 +106,7 @@ const Sp__TensorShapeProto *sp_outlet_shape(sp_outlet outlet) {
                                        : sp_editor_shape(vertex->body->editor, 0, NULL);
   const Sp__AttrValue__ListValue *shapes = sp_vertex_list(vertex, "_output_shapes");
   if ((size_t)outlet.index < shapes->n_shape) return shapes->shape[outlet.index];
-  value = strncmp(vertex->op, "Placeholder", strlen("Placeholder")) != 0
-              ? NULL
-              : sp_vertex_attr(vertex, "shape");
+  value = !sp_starts_with(vertex->op, "Placeholder") ? NULL : sp_vertex_attr(vertex, "shape");
   return value && value->value_case == SP__ATTR_VALUE__VALUE_SHAPE ? value->shape : NULL;
 }
 

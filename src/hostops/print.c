@@ -12,6 +12,7 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "base/quote.h"
+#include "base/words.h"
 #include "hostops/strings.h"
 #include "hostops/tables.h"
 #include "io/file.h"
@@ -157,7 +158,7 @@ static sp_status *print_v2(sp_host_call *call) {
   sp_bytes line;
   SP_TRY(sp_string_argument(call, 0, &line));
   const char *name = sp_attr_string(call->node, "output_stream");
-  if (!strncmp(name, file_scheme, strlen(file_scheme))) {
+  if (sp_starts_with(name, file_scheme)) {
     sp_arena arena = {0};
     sp_status *status = append_to_file(call, name + strlen(file_scheme), line, &arena);
     sp_arena_free(&arena);

@@ -1,6 +1,7 @@
 // The library, and the import of a step from the GraphDef's own nodes.
 #include <string.h>
 
+#include "base/words.h"
 #include "import/importer.h"
 
 enum { FREE_TENSORS = 1 << 22, TENSORS_PER_NODE = 32 };
@@ -94,8 +95,7 @@ static sp_status *add_feed(sp_importer *importer, const char *text) {
   if (!parameter ||
       !sp_map_put(&importer->named_inputs, &importer->scratch, id, sizeof *id, parameter))
     return sp_out_of_memory();
-  if (strncmp(fed->op_name, "Placeholder", strlen("Placeholder")) != 0 || !fed->signature)
-    return NULL;
+  if (!sp_starts_with(fed->op_name, "Placeholder") || !fed->signature) return NULL;
   importer->imported[id->node].stand_in = parameter;
   return copy_placeholder_shape(importer, fed, parameter);
 }

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/quote.h"
+#include "base/words.h"
 
 // ---- Users' text ----
 
@@ -87,7 +88,7 @@ const char *sp_count_phrase(sp_notebook *book, int64_t count, const char *noun) 
   while (count / unit >= 1000) unit *= 1000;
   sp_text_format(&text, "%" PRId64, count / unit);
   while (unit /= 1000) sp_text_format(&text, ",%03" PRId64, count / unit % 1000);
-  if (*noun) sp_text_format(&text, " %s%s", noun, count == 1 ? "" : "s");
+  if (*noun) sp_text_format(&text, " %s%s", noun, sp_plural(count));
   return sp_note_text(book, &text);
 }
 

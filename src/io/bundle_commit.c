@@ -14,6 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/words.h"
 #include "io/bundle.h"
 #include "io/file.h"
 #include "io/folder.h"
@@ -79,7 +80,7 @@ static void remove_stale_shards(const commit *c) {
   sp_listing listing;
   sp_listing_open(c->folder, &listing);
   for (const char *name; (name = sp_listing_next(&listing));) {
-    if (strncmp(name, base, strlen(base)) != 0) continue;
+    if (!sp_starts_with(name, base)) continue;
     const char *ending = name + strlen(base);
     if (fnmatch(".data-????[0-9]-of-[0-9][0-9][0-9][0-9][0-9]", ending, 0)) continue;
     if (strtol(strrchr(ending, '-') + 1, NULL, 10) != c->live)

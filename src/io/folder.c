@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/words.h"
+
 enum { FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC, DEEPEST = 64 };
 
 // ---- Listing ----
@@ -50,7 +52,7 @@ static void clear(int parent, const char *path, const char *stem, int levels) {
   sp_listing listing;
   start(&listing, path, openat(parent, path, FOLDER_FLAGS | O_NOFOLLOW));
   for (const char *name; (name = sp_listing_next(&listing));)
-    if (!strncmp(name, stem, strlen(stem)) && unlinkat(listing.descriptor, name, 0) && levels)
+    if (sp_starts_with(name, stem) && unlinkat(listing.descriptor, name, 0) && levels)
       clear(listing.descriptor, name, "", levels - 1);
   if (listing.descriptor >= 0) close(listing.descriptor);
   unlinkat(parent, path, AT_REMOVEDIR);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/words.h"
 #include "io/file.h"
 
 static const char FILE_SCHEME[] = "file://";
@@ -103,7 +104,7 @@ static sp_status *split(const sp_path_map *map, sp_bytes name, sp_arena *arena, 
   if (!path) return sp_out_of_memory();
   if (strlen(path) != name.size)
     return sp_error(SP_INVALID_ARGUMENT, "the path that begins '%s' holds a NUL byte", path);
-  if (strncmp(path, FILE_SCHEME, strlen(FILE_SCHEME)) != 0)
+  if (!sp_starts_with(path, FILE_SCHEME))
     return scheme_size(path) ? split_url(map, path, arena, out) : NULL;
   *out = (split_path){FILE_SCHEME, "", path + strlen(FILE_SCHEME)};
   return NULL;

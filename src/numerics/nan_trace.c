@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/words.h"
 #include "numerics/blame.h"
 #include "numerics/rerun.h"
 
@@ -39,7 +40,7 @@ static const sp_taps *taps_of(const tracer *t, int participant) {
 }
 
 static bool is_select(const sp_tap *tap) {
-  return tap->kind == SP_TAP_OUTPUT && !strncmp(tap->op, "Select", strlen("Select"));
+  return tap->kind == SP_TAP_OUTPUT && sp_starts_with(tap->op, "Select");
 }
 
 static void keep_earlier(cause *kept, cause other) {

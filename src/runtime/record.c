@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/words.h"
 #include "graph/cluster.h"
 
 // By the start of an op's name, which covers its variants.
@@ -21,8 +22,7 @@ static const struct {
 static sp_work work_of(const sp_host_call *call) {
   if (!call->context->serves_step) return SP_WORK_PREPARING_INPUT;
   for (int i = 0; i < SP_LENGTH(waits); i++)
-    if (!strncmp(call->node->op_name, waits[i].prefix, strlen(waits[i].prefix)))
-      return waits[i].work;
+    if (sp_starts_with(call->node->op_name, waits[i].prefix)) return waits[i].work;
   return SP_WORK_HOST;
 }
 

@@ -29,10 +29,6 @@ void sp_outlet_map_put(sp_map *map, sp_outlet key, void *value) {
 
 // ---- Kinds of op ----
 
-static bool op_starts_with(const sp_vertex *vertex, const char *prefix) {
-  return !strncmp(vertex->op, prefix, strlen(prefix));
-}
-
 bool sp_runs_on_host(const sp_vertex *vertex) {
   return sp_vertex_attr(vertex, "_xla_outside_compilation");
 }
@@ -43,8 +39,8 @@ bool sp_is_collective(const sp_vertex *vertex) {
 }
 
 static bool is_random(const sp_vertex *vertex) {
-  return op_starts_with(vertex, "Random") ||
-         sp_vertex_among(vertex, "TruncatedNormal ParameterizedTruncatedNormal Multinomial");
+  return sp_vertex_among(vertex,
+                         "Random* TruncatedNormal ParameterizedTruncatedNormal Multinomial");
 }
 
 bool sp_is_seeded(const sp_vertex *vertex) {
@@ -65,13 +61,13 @@ bool sp_is_branch(const sp_vertex *vertex) {
 }
 
 static bool advances_generator(const sp_vertex *vertex) {
-  return op_starts_with(vertex, "Rng") ||
-         (op_starts_with(vertex, "Stateful") && !sp_vertex_is(vertex, "StatefulPartitionedCall"));
+  return sp_vertex_among(vertex, "Rng*") ||
+         (sp_vertex_among(vertex, "Stateful*") && !sp_vertex_is(vertex, "StatefulPartitionedCall"));
 }
 
 static bool writes_variables(const sp_vertex *vertex) {
-  return op_starts_with(vertex, "ResourceApply") || op_starts_with(vertex, "ResourceSparseApply") ||
-         op_starts_with(vertex, "ResourceScatter") || advances_generator(vertex) ||
+  return sp_vertex_among(vertex, "ResourceApply* ResourceSparseApply* ResourceScatter*") ||
+         advances_generator(vertex) ||
          sp_vertex_among(vertex,
                          "AssignVariableOp AssignAddVariableOp AssignSubVariableOp "
                          "AssignVariableXlaConcatND ResourceStridedSliceAssign ResourceCountUpTo");
@@ -89,10 +85,10 @@ static const summary *summary_of(sp_summaries *summaries, sp_body *function);
 static unsigned traits_of_op(const sp_vertex *vertex) {
   unsigned shards = sp_spans_cores(vertex) ? SP_TRAIT_SHARDS : 0;
   if (sp_is_collective(vertex)) return SP_TRAIT_COLLECTIVE | shards;
-  if (op_starts_with(vertex, "XlaSpmd")) return SP_TRAIT_SHARDS;
+  if (sp_vertex_among(vertex, "XlaSpmd*")) return SP_TRAIT_SHARDS;
   if (is_random(vertex)) return sp_is_seeded(vertex) ? SP_TRAIT_PER_REPLICA : 0;
   if (sp_vertex_is(vertex, "XlaReplicaId")) return SP_TRAIT_PER_REPLICA;
-  if (op_starts_with(vertex, "InfeedDequeue") || op_starts_with(vertex, "OutfeedEnqueue"))
+  if (sp_vertex_among(vertex, "InfeedDequeue* OutfeedEnqueue*"))
     return SP_TRAIT_PER_REPLICA | SP_TRAIT_STATE;
   if (sp_vertex_among(vertex, "Assert CheckNumerics CheckNumericsV2"))
     return sp_runs_on_host(vertex) ? SP_TRAIT_STATE : SP_TRAIT_CHECKS;

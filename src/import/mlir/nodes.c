@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/words.h"
 #include "import/mlir/translate.h"
 
 enum { TPU_REPLICATE, REPLICATION_INFO, COMPILE_DEVICE_TYPE, CLUSTER_ATTR_COUNT };
@@ -11,7 +12,7 @@ const char *const sp_mlir_inherited_names[MLIR_INHERITED_COUNT] = {
 
 static bool starts_with_any(const char *name, const char *const *prefixes) {
   for (; *prefixes; prefixes++)
-    if (!strncmp(name, *prefixes, strlen(*prefixes))) return true;
+    if (sp_starts_with(name, *prefixes)) return true;
   return false;
 }
 

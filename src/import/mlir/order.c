@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/words.h"
 #include "import/mlir/translate.h"
 
 // A cluster, or one host node.
@@ -114,7 +115,7 @@ enum { MAIN_LANE, INFEED_LANE, OUTFEED_LANE, LANE_COUNT };
 
 static int lane_of(const mlir_node *node) {
   if (node->cluster.size) return MAIN_LANE;
-  if (!strncmp(node->def->op, "InfeedEnqueue", strlen("InfeedEnqueue"))) return INFEED_LANE;
+  if (sp_starts_with(node->def->op, "InfeedEnqueue")) return INFEED_LANE;
   return strncmp(node->def->op, "OutfeedDequeue", strlen("OutfeedDequeue")) ? MAIN_LANE
                                                                             : OUTFEED_LANE;
 }

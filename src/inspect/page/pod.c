@@ -1,6 +1,7 @@
 // The drawing's outline: the host above, each cluster below it, and what travels between them.
 #include <string.h>
 
+#include "base/words.h"
 #include "inspect/page/page.h"
 
 enum { MOST_CLUSTERS = 4, MOST_LINES = 3, MOST_STAGES = 12, MOST_TYPES = 4, MOST_CHIPS = 6 };
@@ -115,7 +116,7 @@ static void draw_queue(const sp_page *p, const sp_tallies *transfers, const char
                        const char *name) {
   for (int i = 0; i < transfers->list.count; i++) {
     const sp_tally *tally = transfers->list.items[i];
-    if (strncmp(tally->op, name, strlen(name)) != 0) continue;
+    if (!sp_starts_with(tally->op, name)) continue;
     draw_link(p, direction, name, sp_types_phrase(p->book, &tally->values, MOST_TYPES));
     return;
   }

@@ -6,6 +6,7 @@
 
 #include "base/allowance.h"
 #include "base/numbers.h"
+#include "base/words.h"
 #include "pjrt/client/state.h"
 
 const char *sp_pjrt_xla_flags(void) {
@@ -33,7 +34,7 @@ static sp_status *describe_cpu(sp_text *out) {
   size_t capacity = 0;
   while (getline(&line, &capacity, file) > 1) // An empty line ends the first CPU.
     for (int i = 0; i < SP_LENGTH(wanted); i++)
-      if (!strncmp(line, wanted[i], strlen(wanted[i]))) sp_text_format(out, "%s", line);
+      if (sp_starts_with(line, wanted[i])) sp_text_format(out, "%s", line);
   free(line);
   fclose(file);
   sp_text_format(out, "cpus %d\n", sp_usable_cpus());

@@ -6,6 +6,7 @@
 
 #include "base/c_locale.h"
 #include "base/map.h"
+#include "base/words.h"
 #include "pjrt/client.h"
 
 enum {
@@ -96,7 +97,7 @@ static sp_status *read_setting(const char *key, const char *text, sp_arena *aren
 static sp_status *parse(char *rest, sp_arena *arena, sp_pjrt_name *name) {
   static const char prefix[] = "pjrt:";
   const char *first = strsep(&rest, ",");
-  if (!strncmp(first, prefix, strlen(prefix)) && first[strlen(prefix)]) {
+  if (sp_starts_with(first, prefix) && first[strlen(prefix)]) {
     const char *path = first + strlen(prefix);
     name->path = strchr(path, '/') ? path : sp_arena_format(arena, "./%s", path);
     if (!name->path) return sp_out_of_memory();

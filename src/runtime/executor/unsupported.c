@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "graph/advice.h"
 #include "graph/cluster.h"
 #include "runtime/executor/plan.h"
@@ -109,7 +110,7 @@ sp_status *sp_check_support(sp_runtime *runtime, const sp_graph *step) {
   if (!status) status = sp_text_check(&s.list);
   if (!status && s.count)
     status = sp_error(SP_NOT_FOUND, "the program uses %d unsupported op%s:%s", s.count,
-                      s.count == 1 ? "" : "s", sp_text_string(&s.list));
+                      sp_plural(s.count), sp_text_string(&s.list));
   sp_text_free(&s.list);
   sp_arena_free(&s.scratch);
   return status ? status : check_placeholders(step->host_plan->graph);

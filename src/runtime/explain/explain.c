@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/quote.h"
+#include "base/words.h"
 #include "runtime/explain/grid.h"
 
 enum { MOST_NAME_BYTES = 160 };
@@ -13,8 +14,6 @@ enum { MOST_NAME_BYTES = 160 };
 enum { LARGE_RATIO = 256 };
 
 // ---- Words ----
-
-static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
 
 typedef struct {
   char text[32];
@@ -212,7 +211,7 @@ void sp_explain_sharding(const sp_cluster *cluster, const sp_lowered_cluster *lo
   sp_text_format(out, "Cluster '");
   put_name(cluster->body.name, out);
   sp_text_format(out, "': %d replica%s of %d cores\n", stated.replica_count,
-                 plural(stated.replica_count), stated.cores_per_replica);
+                 sp_plural(stated.replica_count), stated.cores_per_replica);
   if (stated.spmd_cores) {
     put_tensors(&lowered->report, out);
     put_exchanges(&lowered->report, out);
