@@ -239,7 +239,7 @@ static sp_status *compile(sp_emitter *e, const bool *shared_parameters, sp_setti
 }
 
 sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
-                          const sp_spread *spread, sp_settings settings, sp_executable **out) {
+                          const sp_host_map *spread, sp_settings settings, sp_executable **out) {
   sp_emitter e = {.executable = calloc(1, sizeof(sp_executable))};
   if (!e.executable) return sp_out_of_memory();
   sp_status *status = sp_program_copy(program, &e.executable->program);

@@ -15,7 +15,7 @@ typedef struct {
 } cpu_engine;
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
-                          const bool *shared_parameters, const sp_spread *spread,
+                          const bool *shared_parameters, const sp_host_map *spread,
                           sp_executable **out) {
   cpu_engine *self = (cpu_engine *)engine;
   SP_TRY(sp_cpu_compile(program, shared_parameters, spread, self->settings, out));

@@ -83,7 +83,7 @@ struct sp_executable {
 };
 
 SP_MUST_USE sp_status *sp_cpu_compile(const sp_program *program, const bool *shared_parameters,
-                                      const sp_spread *spread, sp_settings settings,
+                                      const sp_host_map *spread, sp_settings settings,
                                       sp_executable **out);
 void sp_cpu_executable_free(sp_executable *executable);
 

@@ -14,10 +14,10 @@ typedef struct sp_replica_recording {
 } sp_replica_recording;
 
 // Where the replicas of a launch run, when that is on more than one host.
-typedef struct sp_spread {
+typedef struct sp_host_map {
   struct sp_transport *transport; // It outlives the executable.
   const int32_t *hosts;           // By replica, in any order. Compiling copies it.
-} sp_spread;
+} sp_host_map;
 
 // One replica's part in a launch.
 typedef struct sp_replica_run {
@@ -43,7 +43,7 @@ struct sp_engine {
   // compiles for itself, with the same spread and settings, and all of the above speaks of this
   // host's replicas only: another host may share other parameters, or have other programs.
   sp_status *(*compile)(sp_engine *engine, const sp_program *program, const bool *shared_parameters,
-                        const sp_spread *spread, sp_executable **out);
+                        const sp_host_map *spread, sp_executable **out);
   void (*free_executable)(sp_executable *executable);
 
   // Runs all the program's replicas to the end. A result may be one tensor for several replicas.

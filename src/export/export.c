@@ -19,7 +19,7 @@ typedef struct {
 // ---- The shadow caches' engine, whose executable is only a flag ----
 
 static sp_status *make_flag(sp_engine *engine, const sp_program *program, const bool *shared,
-                            const sp_spread *spread, sp_executable **out) {
+                            const sp_host_map *spread, sp_executable **out) {
   (void)engine, (void)program, (void)shared, (void)spread;
   bool *flag = calloc(1, sizeof *flag);
   *out = (sp_executable *)flag;

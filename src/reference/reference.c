@@ -13,7 +13,7 @@ typedef struct {
 } reference_engine;
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
-                          const bool *shared_parameters, const sp_spread *spread,
+                          const bool *shared_parameters, const sp_host_map *spread,
                           sp_executable **out) {
   (void)engine, (void)shared_parameters, (void)spread;
   assert(!spread);

@@ -65,7 +65,7 @@ static sp_status *run_host(sp_transport *transport, void *context) {
   sp_executable *executable;
   SP_TRY(sp_cpu_engine_create(NULL, p->settings, &engine));
   SP_TRY(engine->compile(engine, test->program, p->separately >> host & 1 ? NULL : shared,
-                         &(sp_spread){transport, p->hosts}, &executable));
+                         &(sp_host_map){transport, p->hosts}, &executable));
   p->summaries[host] = sp_cpu_summarise(executable);
   sp_replica_recording recording = {p->recorder, "cluster", 1};
   for (int i = 0; i < count; i++) {

@@ -45,7 +45,7 @@ static bool goes_to_host(const sp_instrs *instrs, const sp_instr *value) {
 
 // As with the reference, an executable is a program.
 static sp_status *compile(sp_engine *engine, const sp_program *program, const bool *shared,
-                          const sp_spread *spread, sp_executable **out) {
+                          const sp_host_map *spread, sp_executable **out) {
   (void)shared, (void)spread;
   flaw flaw = ((stranger *)engine)->flaw;
   if (flaw == LACKS_TANH) return sp_error(SP_UNIMPLEMENTED, "this device has no tanh");

@@ -73,7 +73,7 @@ typedef struct sp_itinerary {
 // Makes the program, which must be the engine's own copy, this host's share. Clears
 // *shared_parameters if the lanes must run alone. Without a spread, every replica is on this host.
 // The itinerary lives in the program's arena.
-SP_MUST_USE sp_status *sp_take_share(sp_program *program, const sp_spread *spread,
+SP_MUST_USE sp_status *sp_take_share(sp_program *program, const sp_host_map *spread,
                                      sp_settings settings, const bool **shared_parameters,
                                      const sp_itinerary **out);
 

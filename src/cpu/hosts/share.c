@@ -148,7 +148,7 @@ static sp_value share_collective(sp_builder *b, sp_instr *instr, void *context) 
 
 // ---- The program ----
 
-static sp_status *place_replicas(sp_itinerary *it, const sp_spread *spread, sp_arena *arena) {
+static sp_status *place_replicas(sp_itinerary *it, const sp_host_map *spread, sp_arena *arena) {
   int32_t *host_of = SP_NEW(arena, int32_t, it->replica_count);
   bool *has_replicas = SP_NEW(arena, bool, it->host_count);
   it->host_of = host_of;
@@ -186,7 +186,7 @@ static sp_status *share(sp_program *program, sp_itinerary *it, const bool **shar
   return sp_form_legs(program, s.written, ids, it);
 }
 
-sp_status *sp_take_share(sp_program *program, const sp_spread *spread, sp_settings settings,
+sp_status *sp_take_share(sp_program *program, const sp_host_map *spread, sp_settings settings,
                          const bool **shared_parameters, const sp_itinerary **out) {
   sp_itinerary *it = SP_NEW(&program->arena, sp_itinerary, 1);
   if (!it) return sp_out_of_memory();

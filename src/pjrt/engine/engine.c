@@ -52,7 +52,7 @@ static const sp_accelerator accelerator = {sp_compile_for_devices, sp_launch_on_
 // ---- As a plain engine ----
 
 static sp_status *compile(sp_engine *engine, const sp_program *program,
-                          const bool *shared_parameters, const sp_spread *spread,
+                          const bool *shared_parameters, const sp_host_map *spread,
                           sp_executable **out) {
   assert(!spread);
   return sp_compile_for_devices(engine, program, shared_parameters,

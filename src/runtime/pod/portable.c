@@ -185,7 +185,7 @@ static sp_status *find_or_compile(sp_portable *p, const int32_t *hosts, const sp
   if (!added || (hosts && !(added->hosts = sp_arena_copy(&p->arena, hosts, count, sizeof *hosts))))
     return sp_out_of_memory();
   sp_runtime *runtime = p->runtime;
-  sp_spread spread = {runtime->pod->transport, hosts};
+  sp_host_map spread = {runtime->pod->transport, hosts};
   sp_span span;
   sp_span_begin(&span, runtime->recorder, SP_WORK_COMPILING);
   sp_status *status = runtime->engine->compile(runtime->engine, p->program, p->shared_parameters,
