@@ -20,10 +20,10 @@ static sp_status *about(const sp_instr *instr, sp_status *reason) {
   return reason;
 }
 
-static const sp_rule *rule_of(sp_opcode op) {
-  static const sp_rule *const tables[] = {sp_arithmetic_rules, sp_movement_rules, sp_window_rules,
-                                          sp_control_rules, sp_replica_rules};
-  const sp_rule *const *table = tables;
+static const sp_instr_rule *rule_of(sp_opcode op) {
+  static const sp_instr_rule *const tables[] = {
+      sp_arithmetic_rules, sp_movement_rules, sp_window_rules, sp_control_rules, sp_replica_rules};
+  const sp_instr_rule *const *table = tables;
   while (!(*table)[op].check) table++;
   return &(*table)[op];
 }

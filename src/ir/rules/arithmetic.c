@@ -106,7 +106,7 @@ static sp_status *check_dot(const sp_instr *instr) {
   return check_result(instr, &want);
 }
 
-const sp_rule sp_arithmetic_rules[SP_OPCODE_COUNT] = {
+const sp_instr_rule sp_arithmetic_rules[SP_OPCODE_COUNT] = {
     [SP_OP_CONSTANT] = {0, check_constant},
     [SP_OP_IOTA] = {0, check_iota},
     [SP_OP_APPLY] = {ANY_NUMBER, check_apply},

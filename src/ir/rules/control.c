@@ -53,7 +53,7 @@ static sp_status *check_pick(const sp_instr *instr) {
   return check_result(instr, &yields->items[index]->type);
 }
 
-const sp_rule sp_control_rules[SP_OPCODE_COUNT] = {
+const sp_instr_rule sp_control_rules[SP_OPCODE_COUNT] = {
     [SP_OP_PARAMETER] = {0, check_parameter},
     [SP_OP_WHILE] = {ANY_NUMBER, check_while},
     [SP_OP_CASE] = {1, check_case},

@@ -171,7 +171,7 @@ static sp_status *check_scatter(const sp_instr *instr) {
   return check_result(instr, x);
 }
 
-const sp_rule sp_movement_rules[SP_OPCODE_COUNT] = {
+const sp_instr_rule sp_movement_rules[SP_OPCODE_COUNT] = {
     [SP_OP_BITCAST] = {1, check_bitcast},
     [SP_OP_RESHAPE] = {1, check_reshape},
     [SP_OP_BROADCAST] = {1, check_broadcast},

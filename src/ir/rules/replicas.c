@@ -118,7 +118,7 @@ static sp_status *check_sharding(const sp_instr *instr) {
   return NULL;
 }
 
-const sp_rule sp_replica_rules[SP_OPCODE_COUNT] = {
+const sp_instr_rule sp_replica_rules[SP_OPCODE_COUNT] = {
     [SP_OP_SHARD] = {1, check_sharding},        [SP_OP_ENTER_MANUAL] = {1, check_sharding},
     [SP_OP_LEAVE_MANUAL] = {1, check_sharding}, [SP_OP_HOST_CALL] = {ANY_NUMBER, check_host_call},
     [SP_OP_REPLICA_ID] = {0, check_replica_id}, [SP_OP_ALL_REDUCE] = {1, check_collective},

@@ -9,13 +9,13 @@
 
 enum { ANY_NUMBER = -1 };
 
-typedef struct sp_rule {
+typedef struct sp_instr_rule {
   int operand_count;
   sp_status *(*check)(const sp_instr *instr);
-} sp_rule;
+} sp_instr_rule;
 
 // Each opcode has a rule in exactly one of these.
-extern const sp_rule sp_arithmetic_rules[SP_OPCODE_COUNT], sp_movement_rules[SP_OPCODE_COUNT],
+extern const sp_instr_rule sp_arithmetic_rules[SP_OPCODE_COUNT], sp_movement_rules[SP_OPCODE_COUNT],
     sp_window_rules[SP_OPCODE_COUNT], sp_control_rules[SP_OPCODE_COUNT],
     sp_replica_rules[SP_OPCODE_COUNT];
 

@@ -95,7 +95,7 @@ static sp_status *check_pool_grad(const sp_instr *instr) {
   return instr->operand_count == 2 ? check_result(instr, operand(instr, 1)) : NULL;
 }
 
-const sp_rule sp_window_rules[SP_OPCODE_COUNT] = {
+const sp_instr_rule sp_window_rules[SP_OPCODE_COUNT] = {
     [SP_OP_CONV] = {2, check_conv},
     [SP_OP_CONV_INPUT_GRAD] = {2, check_conv_input_grad},
     [SP_OP_CONV_FILTER_GRAD] = {2, check_conv_filter_grad},
