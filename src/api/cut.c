@@ -28,7 +28,7 @@ sp_status *sp_model_cut(const sp_model *model, const sp_cut_options *given, sp_m
   SP_TRY(sp_require_strings(options.inputs, options.input_count, "inputs"));
   SP_TRY(sp_require_strings(options.outputs, options.output_count, "outputs"));
   SP_TRY(sp_editor_open(model, &editor));
-  sp_status *status = sp_cut(editor, &options, sp_all_ops, &init_op);
+  sp_status *status = sp_make_cut(editor, &options, sp_all_ops, &init_op);
   return sp_annotate(finish(editor, status, init_op, out), "cutting %s", model->path);
 }
 

@@ -176,8 +176,8 @@ static void warn_of_training_mode(const sp_cutter *c) {
                                       : "to normalise as in inference, add --moving-averages");
 }
 
-sp_status *sp_cut(sp_editor *editor, const sp_cut_options *options, const sp_op *const *const *ops,
-                  const char **init_op) {
+sp_status *sp_make_cut(sp_editor *editor, const sp_cut_options *options,
+                       const sp_op *const *const *ops, const char **init_op) {
   if (!options->output_count)
     return sp_error(SP_INVALID_ARGUMENT,
                     "name the tensors to compute with --outputs; 'softpod inspect' suggests some");

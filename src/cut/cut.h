@@ -7,8 +7,8 @@
 
 // Leaves in the editor only what sp_model_cut describes. `ops` is a list of lists of op tables.
 // *init_op is the node to run on loading, or NULL.
-SP_MUST_USE sp_status *sp_cut(sp_editor *editor, const sp_cut_options *options,
-                              const sp_op *const *const *ops, const char **init_op);
+SP_MUST_USE sp_status *sp_make_cut(sp_editor *editor, const sp_cut_options *options,
+                                   const sp_op *const *const *ops, const char **init_op);
 
 // Adds what sp_model_for_training describes, and names the node to run once beforehand.
 SP_MUST_USE sp_status *sp_add_training_step(sp_editor *editor, const char **init_op);
