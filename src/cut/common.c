@@ -92,7 +92,7 @@ sp_shape sp_recorded_shape(sp_outlet outlet) {
   return (sp_shape){.rank = -1};
 }
 
-bool sp_string_at(sp_outlet list, int index, sp_bytes *out) {
+bool sp_outlet_string(sp_outlet list, int index, sp_bytes *out) {
   const sp_tensor *strings = sp_outlet_constant(list);
   if (!strings || strings->type.dtype != SP_STRING || index >= sp_type_elements(&strings->type))
     return false;

@@ -89,7 +89,7 @@ sp_vertices sp_cut_cone(const sp_cutter *c); // Of the outputs.
 // What the file says of a tensor's shape, here or further back.
 sp_shape sp_recorded_shape(sp_outlet outlet);
 // False unless `list` is a constant with a string at `index`.
-bool sp_string_at(sp_outlet list, int index, sp_bytes *out);
+bool sp_outlet_string(sp_outlet list, int index, sp_bytes *out);
 // Such as "int32[8,128]".
 const char *sp_cut_type_text(sp_outlet outlet, const sp_shape *shape);
 // A key may be any text, which a node's name may not.

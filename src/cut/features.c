@@ -53,8 +53,8 @@ static bool parsed_key(sp_outlet x, sp_bytes *out) {
   if (index < 0) return false;
   if (sp_vertex_is(v, "ParseSingleExample")) return listed_key(v, index, out);
   if (sp_vertex_is(v, "ParseExample"))
-    return sp_string_at(sp_input_of(v, 2 + sparse + index), 0, out);
-  return sp_vertex_is(v, "ParseExampleV2") && sp_string_at(sp_input_of(v, 3), index, out);
+    return sp_outlet_string(sp_input_of(v, 2 + sparse + index), 0, out);
+  return sp_vertex_is(v, "ParseExampleV2") && sp_outlet_string(sp_input_of(v, 3), index, out);
 }
 
 static bool component_key(sp_outlet dataset, int component, sp_bytes *out) {

@@ -60,8 +60,8 @@ static void find_keys(package *p, sp_vertex *restore_op) {
     variable *set = variable_set_by(p, cone.items[i]);
     sp_outlet value = sp_origin(sp_input_of(cone.items[i], 1));
     if (set && sp_vertex_is(value.vertex, "RestoreV2"))
-      set->is_saved = sp_string_at(sp_input_of(value.vertex, 1), value.index, &set->key) &&
-                      sp_string_at(sp_input_of(value.vertex, 2), value.index, &set->slice);
+      set->is_saved = sp_outlet_string(sp_input_of(value.vertex, 1), value.index, &set->key) &&
+                      sp_outlet_string(sp_input_of(value.vertex, 2), value.index, &set->slice);
   }
 }
 
