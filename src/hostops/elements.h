@@ -3,7 +3,7 @@
 
 #include "tensor/tensor.h"
 
-static inline void *sp_element_at(const sp_tensor *tensor, int64_t index) {
+static inline void *sp_element_address(const sp_tensor *tensor, int64_t index) {
   return (char *)tensor->data + (size_t)index * sp_dtype_size(tensor->type.dtype);
 }
 

@@ -132,7 +132,7 @@ static sp_status *companion(const example_parser *parser, const column_group *gr
 static sp_status *concatenate(const example_parser *parser, const column *column, sp_tensor **out) {
   SP_TRY(sp_tensor_create(&SP_TYPE(column->dtype, column->total), out));
   for (int64_t row = 0, done = 0; row < parser->rows; done += column->features[row++].count)
-    sp_feature_read(&column->features[row], sp_element_at(*out, done));
+    sp_feature_read(&column->features[row], sp_element_address(*out, done));
   return sp_tensor_adopt_elements(*out);
 }
 
@@ -169,10 +169,10 @@ static sp_status *output_ragged(const example_parser *parser, const column_group
                     sp_dtype_name(dtype), column->total);
 
   SP_TRY(sp_tensor_create(&SP_TYPE(dtype, parser->rows + 1), &outputs[splits]));
-  sp_store_int(dtype, 0, sp_element_at(outputs[splits], 0));
+  sp_store_int(dtype, 0, sp_element_address(outputs[splits], 0));
   for (int64_t row = 0, end = 0; row < parser->rows; row++) {
     end += column->features[row].count;
-    sp_store_int(dtype, end, sp_element_at(outputs[splits], row + 1));
+    sp_store_int(dtype, end, sp_element_address(outputs[splits], row + 1));
   }
   return concatenate(parser, column, &outputs[group->values.first + index]);
 }
@@ -250,7 +250,7 @@ static sp_status *output_dense(const example_parser *parser, const column_group 
   int64_t width = sp_type_elements(&row_type);
   size_t item = sp_dtype_size(column->dtype), fallback_step = is_padded(shape) ? 0 : item;
   for (int64_t row = 0; row < parser->rows; row++) {
-    char *values = sp_element_at(*out, row * width);
+    char *values = sp_element_address(*out, row * width);
     sp_feature_read(&column->features[row], values);
     for (size_t i = (size_t)column->features[row].count; i < (size_t)width; i++)
       memcpy(values + i * item, (const char *)fallback->data + i * fallback_step, item);

@@ -67,7 +67,7 @@ static sp_status *make_companion(const sequence_parser *parser, const column *c,
 }
 
 static void store(sp_tensor *tensor, int64_t index, int64_t value) {
-  sp_store_int(tensor->type.dtype, value, sp_element_at(tensor, index));
+  sp_store_int(tensor->type.dtype, value, sp_element_address(tensor, index));
 }
 
 // ---- Sparse and ragged lists ----
@@ -75,7 +75,7 @@ static void store(sp_tensor *tensor, int64_t index, int64_t value) {
 static sp_status *concatenate(const column *c) {
   SP_TRY(sp_tensor_create(&SP_TYPE(c->dtype, c->value_count), c->values));
   for (int64_t i = 0, done = 0; i < c->step_count; done += c->steps[i++].count)
-    sp_feature_read(&c->steps[i], sp_element_at(*c->values, done));
+    sp_feature_read(&c->steps[i], sp_element_address(*c->values, done));
   return sp_tensor_adopt_elements(*c->values);
 }
 
@@ -182,7 +182,7 @@ static sp_status *output_dense(const sequence_parser *parser, const column *c) {
   const sp_feature *step = c->steps;
   for (int64_t row = 0; row < parser->rows; row++)
     for (int64_t i = 0; i < c->lists[row].steps; i++)
-      sp_feature_read(step++, sp_element_at(*c->values, (row * c->most_steps + i) * width));
+      sp_feature_read(step++, sp_element_address(*c->values, (row * c->most_steps + i) * width));
   return sp_tensor_adopt_elements(*c->values);
 }
 

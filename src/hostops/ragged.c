@@ -94,7 +94,7 @@ static sp_status *make_ngrams(sp_host_call *call, sp_text *text) {
   bool has_tokens = sp_type_elements(&call->inputs[0]->type);
   SP_TRY(sp_tensor_create(splits, &call->outputs[1]));
   for (int64_t row = 0; row <= rows; row++) {
-    sp_store_int(splits->dtype, count, sp_element_at(call->outputs[1], row));
+    sp_store_int(splits->dtype, count, sp_element_address(call->outputs[1], row));
     if (row < rows && has_tokens) SP_TRY(visit_row(call, row, &count, NULL));
   }
   SP_TRY(sp_tensor_create(&SP_TYPE(SP_STRING, count), &call->outputs[0]));
@@ -110,7 +110,7 @@ static sp_status *string_ngrams(sp_host_call *call) { return sp_in_c_locale(call
 // Adds weight `index`, or one if there are no weights.
 static void add_weight(sp_tensor *sums, int64_t bin, const sp_tensor *weights, int64_t index) {
   sp_dtype dtype = sums->type.dtype;
-  void *sum = sp_element_at(sums, bin);
+  void *sum = sp_element_address(sums, bin);
   if (dtype == SP_F32 || dtype == SP_F64) {
     sp_store_real(dtype, sp_tensor_real(sums, bin) + (weights ? sp_tensor_real(weights, index) : 1),
                   sum);
@@ -141,7 +141,7 @@ static sp_status *ragged_bincount(sp_host_call *call) {
       int64_t value = sp_tensor_int(values, i);
       if (value < 0) return sp_error(SP_INVALID_ARGUMENT, "value %" PRId64 " is negative", value);
       if (value >= size) continue;
-      if (is_binary) sp_store_real(dtype, 1, sp_element_at(sums, row * size + value));
+      if (is_binary) sp_store_real(dtype, 1, sp_element_address(sums, row * size + value));
       else add_weight(sums, row * size + value, weights, i);
     }
   return NULL;

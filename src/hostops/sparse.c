@@ -11,7 +11,7 @@
 
 static void copy_elements(sp_tensor *to, int64_t at, const sp_tensor *from, int64_t first,
                           int64_t count) {
-  memcpy(sp_element_at(to, at), sp_element_at(from, first),
+  memcpy(sp_element_address(to, at), sp_element_address(from, first),
          (size_t)count * sp_dtype_size(to->type.dtype));
 }
 
