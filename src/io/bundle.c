@@ -170,7 +170,7 @@ static sp_status *read_entry(const sp_bundle *bundle, const entry *stored, sp_ar
 // A stored box that holds some of the elements that are wanted.
 typedef struct {
   entry stored;
-  sp_slice slice;
+  sp_tensor_slice slice;
 } piece;
 
 typedef SP_VECTOR(piece) piece_list;
@@ -193,7 +193,7 @@ static sp_status *find_stored_slice(const sp_bundle *bundle, sp_bytes name,
 }
 
 static sp_status *find_pieces(const sp_bundle *bundle, sp_bytes key, const entry *whole,
-                              const sp_slice *wanted, sp_arena *scratch, piece_list *out) {
+                              const sp_tensor_slice *wanted, sp_arena *scratch, piece_list *out) {
   if (!whole->proto->n_slices) {
     piece only = {*whole, {.type = whole->type}};
     return SP_PUSH(scratch, out, only) ? NULL : sp_out_of_memory();
@@ -203,7 +203,7 @@ static sp_status *find_pieces(const sp_bundle *bundle, sp_bytes key, const entry
     piece next;
     if (!sp_slice_from_proto(whole->proto->slices[i], &whole->type, &next.slice))
       return sp_error(SP_DATA_LOSS, "a stored slice lies outside the tensor");
-    sp_slice overlap = sp_slice_overlap(&next.slice, wanted);
+    sp_tensor_slice overlap = sp_slice_overlap(&next.slice, wanted);
     if (!sp_type_elements(&overlap.type)) continue;
     SP_TRY(find_stored_slice(bundle, key, whole->proto->slices[i], scratch, &next));
     if (!SP_PUSH(scratch, out, next)) return sp_out_of_memory();
@@ -214,8 +214,8 @@ static sp_status *find_pieces(const sp_bundle *bundle, sp_bytes key, const entry
   return sp_error(SP_NOT_FOUND, "the checkpoint's slices hold only part of what is wanted");
 }
 
-static sp_status *copy_pieces(const sp_bundle *bundle, piece_list pieces, const sp_slice *wanted,
-                              sp_arena *scratch, sp_tensor *tensor) {
+static sp_status *copy_pieces(const sp_bundle *bundle, piece_list pieces,
+                              const sp_tensor_slice *wanted, sp_arena *scratch, sp_tensor *tensor) {
   uint8_t *filled = NULL;
   if (pieces.count > 1) {
     filled = SP_NEW(scratch, uint8_t, sp_type_elements(&tensor->type));
@@ -238,7 +238,7 @@ static sp_status *read_slice(const sp_bundle *bundle, sp_bytes key, sp_bytes sha
   const sp_bytes *bytes = find_tensor(bundle, key);
   if (!bytes) return no_such_tensor();
   entry whole;
-  sp_slice wanted;
+  sp_tensor_slice wanted;
   piece_list pieces = {0};
   SP_TRY(decode_entry(*bytes, scratch, &whole));
   SP_TRY(sp_slice_parse(shape_and_slice, &whole.type, &wanted));

@@ -153,7 +153,7 @@ static sp_status *write_tensor(catalog *c, sp_output *file, sp_bytes key,
 }
 
 static sp_status *write_slice(catalog *c, sp_output *file, const sp_saved_tensor *saved,
-                              const sp_type *whole, const sp_slice *slice) {
+                              const sp_type *whole, const sp_tensor_slice *slice) {
   Sp__BundleEntryProto *entry = new_entry(whole, &c->arena);
   Sp__TensorSliceProto **list = SP_NEW(&c->arena, Sp__TensorSliceProto *, 1);
   Sp__TensorSliceProto *proto = sp_slice_to_proto(slice, whole, &c->arena);
@@ -178,7 +178,7 @@ static sp_status *write_saved(catalog *c, sp_output *file, const sp_saved_tensor
     return sp_error(SP_UNIMPLEMENTED, "softpod does not save a %s, such as an iterator's state",
                     sp_dtype_name(type->dtype));
   sp_type whole;
-  sp_slice slice;
+  sp_tensor_slice slice;
   SP_TRY(sp_slice_whole_type(saved->shape_and_slice, type, &whole));
   SP_TRY(sp_slice_parse(saved->shape_and_slice, &whole, &slice));
   if (!sp_same_dims(&slice.type, type))

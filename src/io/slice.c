@@ -6,7 +6,7 @@
 
 enum { WHOLE_AXIS = -1 }; // As a length.
 
-static bool set_extent(sp_slice *slice, const sp_type *whole, int axis, int64_t start,
+static bool set_extent(sp_tensor_slice *slice, const sp_type *whole, int axis, int64_t start,
                        int64_t length) {
   int64_t size = whole->dims[axis];
   if (length == WHOLE_AXIS) length = size;
@@ -15,9 +15,10 @@ static bool set_extent(sp_slice *slice, const sp_type *whole, int axis, int64_t 
   return start >= 0 && length >= 0 && length <= size && start <= size - length;
 }
 
-bool sp_slice_from_proto(const Sp__TensorSliceProto *proto, const sp_type *whole, sp_slice *out) {
+bool sp_slice_from_proto(const Sp__TensorSliceProto *proto, const sp_type *whole,
+                         sp_tensor_slice *out) {
   if (proto->n_extent != (size_t)whole->rank) return false;
-  *out = (sp_slice){.type = *whole};
+  *out = (sp_tensor_slice){.type = *whole};
   for (int axis = 0; axis < whole->rank; axis++) {
     const Sp__TensorSliceProto__Extent *extent = proto->extent[axis];
     int64_t length = extent->has_length_case ? extent->length : WHOLE_AXIS;
@@ -26,7 +27,7 @@ bool sp_slice_from_proto(const Sp__TensorSliceProto *proto, const sp_type *whole
   return true;
 }
 
-Sp__TensorSliceProto *sp_slice_to_proto(const sp_slice *slice, const sp_type *whole,
+Sp__TensorSliceProto *sp_slice_to_proto(const sp_tensor_slice *slice, const sp_type *whole,
                                         sp_arena *arena) {
   Sp__TensorSliceProto *proto = SP_NEW(arena, Sp__TensorSliceProto, 1);
   Sp__TensorSliceProto__Extent *extents = SP_NEW(arena, Sp__TensorSliceProto__Extent, whole->rank);
@@ -83,7 +84,7 @@ sp_status *sp_slice_whole_type(sp_bytes text, const sp_type *part, sp_type *out)
   return sp_type_check(out);
 }
 
-static sp_status *parse_slice(sp_bytes rest, const sp_type *whole, sp_slice *out) {
+static sp_status *parse_slice(sp_bytes rest, const sp_type *whole, sp_tensor_slice *out) {
   static const char form[] = "expected sizes and then extents, as in '4 6 0,2:-'";
   sp_type stated = {.dtype = whole->dtype};
   take_shape(&rest, &stated);
@@ -101,9 +102,9 @@ static sp_status *parse_slice(sp_bytes rest, const sp_type *whole, sp_slice *out
   return rest.size ? sp_error(SP_INVALID_ARGUMENT, form) : NULL;
 }
 
-sp_status *sp_slice_parse(sp_bytes text, const sp_type *whole, sp_slice *out) {
+sp_status *sp_slice_parse(sp_bytes text, const sp_type *whole, sp_tensor_slice *out) {
   enum { MAX_QUOTED_BYTES = 200 };
-  *out = (sp_slice){.type = *whole};
+  *out = (sp_tensor_slice){.type = *whole};
   if (!text.size) return NULL;
   return sp_annotate(parse_slice(text, whole, out), "slice '%.*s'",
                      (int)sp_min_i64((int64_t)text.size, MAX_QUOTED_BYTES), text.data);
@@ -146,8 +147,8 @@ void sp_slice_append_key(sp_text *key, sp_bytes name, const Sp__TensorSliceProto
 
 // ---- Copying ----
 
-sp_slice sp_slice_overlap(const sp_slice *a, const sp_slice *b) {
-  sp_slice overlap = *a;
+sp_tensor_slice sp_slice_overlap(const sp_tensor_slice *a, const sp_tensor_slice *b) {
+  sp_tensor_slice overlap = *a;
   for (int axis = 0; axis < a->type.rank; axis++) {
     int64_t end =
         sp_min_i64(a->start[axis] + a->type.dims[axis], b->start[axis] + b->type.dims[axis]);
@@ -158,7 +159,7 @@ sp_slice sp_slice_overlap(const sp_slice *a, const sp_slice *b) {
 }
 
 // Where element `index` of `inner` lies among the elements of `outer`, which contains it.
-static int64_t locate(const sp_slice *inner, int64_t index, const sp_slice *outer) {
+static int64_t locate(const sp_tensor_slice *inner, int64_t index, const sp_tensor_slice *outer) {
   int64_t offset = 0, stride = 1;
   for (int axis = inner->type.rank; axis-- > 0;) {
     offset += (inner->start[axis] - outer->start[axis] + index % inner->type.dims[axis]) * stride;
@@ -169,7 +170,7 @@ static int64_t locate(const sp_slice *inner, int64_t index, const sp_slice *oute
 }
 
 // How many elements of `inner` at a time are contiguous in `outer`.
-static int64_t run_length(const sp_slice *inner, const sp_slice *outer) {
+static int64_t run_length(const sp_tensor_slice *inner, const sp_tensor_slice *outer) {
   int first = inner->type.rank;
   while (first > 0) {
     first--;
@@ -191,9 +192,9 @@ static sp_status *copy_run(const sp_tensor *from, int64_t source, sp_tensor *to,
   return NULL;
 }
 
-sp_status *sp_slice_copy(const sp_tensor *from, const sp_slice *from_slice, sp_tensor *to,
-                         const sp_slice *to_slice, uint8_t *filled) {
-  sp_slice shared = sp_slice_overlap(from_slice, to_slice);
+sp_status *sp_slice_copy(const sp_tensor *from, const sp_tensor_slice *from_slice, sp_tensor *to,
+                         const sp_tensor_slice *to_slice, uint8_t *filled) {
+  sp_tensor_slice shared = sp_slice_overlap(from_slice, to_slice);
   int64_t run = sp_min_i64(run_length(&shared, from_slice), run_length(&shared, to_slice));
   for (int64_t i = 0, count = sp_type_elements(&shared.type); i < count; i += run) {
     int64_t target = locate(&shared, i, to_slice);

@@ -44,7 +44,7 @@ static sp_status *read_all(void *argument) {
 // 0 if it cannot be read, which the driver then finds out.
 static int64_t size_of(const sp_bundle *bundle, const sp_wanted_tensor *w) {
   sp_type whole;
-  sp_slice slice;
+  sp_tensor_slice slice;
   sp_status *status = sp_bundle_type(bundle, w->key, &whole);
   if (!status) status = sp_slice_parse(w->shape_and_slice, &whole, &slice);
   int64_t size = status ? 0 : (int64_t)sp_type_bytes(&slice.type);
