@@ -12,6 +12,7 @@
 #include "io/output.h"
 #include "io/slice.h"
 #include "proto/decode.h"
+#include "proto/encode.h"
 
 enum { MAX_QUOTED_BYTES = 400 };
 
@@ -106,7 +107,7 @@ static sp_status *write_strings(sp_output *file, const sp_tensor *tensor, uint32
   sp_text bytes = {0};
   for (int64_t i = 0; i < count; i++) {
     uint64_t length = strings[i].size;
-    sp_append_varint(&bytes, length);
+    sp_put_varint(&bytes, length);
     *crc = sp_crc32c(*crc, &length, length <= UINT32_MAX ? sizeof(uint32_t) : sizeof(uint64_t));
   }
   size_t lengths_size = bytes.size;

@@ -28,4 +28,3 @@ int sp_table_order(sp_bytes a, sp_bytes b);
 
 // Sorts the entries, whose keys are distinct, and fills an empty text with their file.
 void sp_table_format(sp_table *table, sp_text *file);
-void sp_append_varint(sp_text *out, uint64_t value);

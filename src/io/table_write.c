@@ -3,16 +3,9 @@
 
 #include "io/crc32c.h"
 #include "io/table.h"
+#include "proto/encode.h"
 
 enum { BLOCK_BYTES = 1 << 16 };
-
-void sp_append_varint(sp_text *out, uint64_t value) {
-  char bytes[10];
-  size_t size = 0;
-  for (; value >= 0x80; value >>= 7) bytes[size++] = (char)(value | 0x80);
-  bytes[size++] = (char)value;
-  sp_text_append(out, bytes, size);
-}
 
 static void append_u32(sp_text *out, size_t value) {
   sp_text_append(out, (const char *)&(uint32_t){(uint32_t)value}, sizeof(uint32_t));
@@ -25,9 +18,9 @@ typedef struct {
 
 static void add_entry(block *b, sp_bytes key, sp_bytes value) {
   append_u32(&b->starts, b->entries.size);
-  sp_append_varint(&b->entries, 0);
-  sp_append_varint(&b->entries, key.size);
-  sp_append_varint(&b->entries, value.size);
+  sp_put_varint(&b->entries, 0);
+  sp_put_varint(&b->entries, key.size);
+  sp_put_varint(&b->entries, value.size);
   sp_text_append(&b->entries, key.data, key.size);
   sp_text_append(&b->entries, value.data, value.size);
 }
@@ -39,8 +32,8 @@ static void flush_block(block *b, sp_text *file, sp_text *handle) {
   sp_text_append(file, sp_text_string(&b->entries), b->entries.size);
   sp_text_append(file, sp_text_string(&b->starts), b->starts.size);
   append_u32(file, b->starts.size / sizeof(uint32_t));
-  sp_append_varint(handle, start);
-  sp_append_varint(handle, file->size - start);
+  sp_put_varint(handle, start);
+  sp_put_varint(handle, file->size - start);
   sp_text_append(file, "", 1); // Not compressed.
   append_u32(file, sp_crc32c_mask(sp_crc32c(0, sp_text_string(file) + start, file->size - start)));
   file->failed |= b->entries.failed || b->starts.failed || handle->failed;
