@@ -3,14 +3,7 @@
 #include "api/ops.h"
 #include "api/session.h"
 #include "check/report.h"
-
-static sp_status *map_ops(sp_arena *arena, sp_map *out) {
-  for (const sp_op *const *const *list = sp_all_ops; *list; list++)
-    for (const sp_op *const *table = *list; *table; table++)
-      for (const sp_op *op = *table; op->name; op++)
-        if (!sp_map_put_name(out, arena, op->name, (void *)op)) return sp_out_of_memory();
-  return NULL;
-}
+#include "graph/op_index.h"
 
 sp_status *sp_model_check(const sp_model *model, const sp_check_options *given,
                           sp_check_report **out) {
@@ -24,7 +17,7 @@ sp_status *sp_model_check(const sp_model *model, const sp_check_options *given,
   sp_arena scratch = {0};
   sp_map ops = {0};
   sp_findings findings = {0};
-  sp_status *status = map_ops(&scratch, &ops);
+  sp_status *status = sp_index_ops(sp_all_ops, &scratch, &ops) ? NULL : sp_out_of_memory();
   if (!status) status = sp_check_model(model, &options, &ops, &findings);
   sp_arena_free(&scratch);
   if (!status) return sp_make_check_report(&findings, out);
