@@ -74,28 +74,46 @@ sp_status *sp_read_task_cores(sp_bytes serialized, sp_arena *arena, sp_task_core
   return NULL;
 }
 
-static sp_status *read_assignment(const sp_attr *assignment, topology *mesh, sp_arena *arena,
-                                  sp_placement *out) {
-  int count = out->replica_count * out->cores_per_replica;
-  if (assignment->count != count * mesh->rank)
+// Gives each logical core's index in mesh->ids.
+static sp_status *find_devices(const sp_assignment *assignment, topology *mesh, sp_arena *arena,
+                               int **out) {
+  int64_t count = (int64_t)assignment->replicas * assignment->cores;
+  if (assignment->number_count != count * mesh->rank)
     return sp_error(SP_INVALID_ARGUMENT,
-                    "device_assignment has %d numbers, but %d replicas of %d cores need %d",
-                    assignment->count, out->replica_count, out->cores_per_replica,
+                    "device_assignment has %d numbers, but %d replicas of %d cores need %" PRId64,
+                    assignment->number_count, assignment->replicas, assignment->cores,
                     count * mesh->rank);
-  int *ids = SP_NEW(arena, int, count);
-  if (!ids) return sp_out_of_memory();
+  int *devices = *out = SP_NEW(arena, int, count);
+  if (!devices) return sp_out_of_memory();
   for (int i = 0; i < count; i++) {
-    int64_t id = core_id(mesh, &assignment->ints[(ptrdiff_t)i * mesh->rank]);
+    int64_t id = core_id(mesh, &assignment->numbers[(ptrdiff_t)i * mesh->rank]);
     const int64_t *key = sp_map_get(&mesh->unassigned, &id, sizeof id);
     if (!key)
       return sp_error(
           SP_INVALID_ARGUMENT,
           "device_assignment puts core %d of replica %d on a device that is taken or is "
           "not in the topology",
-          i % out->cores_per_replica, i / out->cores_per_replica);
+          i % assignment->cores, i / assignment->cores);
     if (!sp_map_put(&mesh->unassigned, arena, key, sizeof id, NULL)) return sp_out_of_memory();
-    ids[i] = (int)id;
+    devices[i] = (int)(key - mesh->ids);
   }
+  return NULL;
+}
+
+sp_status *sp_find_assigned_devices(sp_bytes serialized, const sp_assignment *assignment,
+                                    sp_arena *arena, int **devices, int *devices_per_task) {
+  topology mesh;
+  SP_TRY(read_topology(serialized, arena, &mesh, &(int){0}));
+  *devices_per_task = mesh.proto->num_tpu_devices_per_task;
+  return find_devices(assignment, &mesh, arena, devices);
+}
+
+static sp_status *read_assignment(const sp_attr *attr, topology *mesh, sp_arena *arena,
+                                  sp_placement *out) {
+  sp_assignment assignment = {out->replica_count, out->cores_per_replica, attr->count, attr->ints};
+  int *ids;
+  SP_TRY(find_devices(&assignment, mesh, arena, &ids));
+  for (int i = 0; i < assignment.replicas * assignment.cores; i++) ids[i] = (int)mesh->ids[ids[i]];
   out->core_ids = ids;
   return NULL;
 }

@@ -1,39 +1,21 @@
 // The core on which each replica lies, which is how the host names its infeed and outfeed.
 #include "convert/clusters/region.h"
-#include "proto/decode.h"
-#include "proto/tpu.pb-c.h"
+#include "rewrite/placement.h"
 
 static bool read_assignment(const sp_replication *replication, const sp_spot *spot, int64_t *out) {
-  enum { MOST_AXES = 4 };
-  sp_arena *arena = &spot->editor->arena;
-  const Sp__AttrValue__ListValue *assignment = sp_vertex_list(spot->vertex, "device_assignment");
-  Sp__TopologyProto *topology;
-  if (!sp_spot_note(spot,
-                    sp_proto_decode(&sp__topology_proto__descriptor,
-                                    sp_vertex_bytes(spot->vertex, "topology"), arena, &topology)))
-    return false;
-  size_t rank = topology->n_mesh_shape, stride = rank * (size_t)replication->cores;
-  int per_task = topology->num_tpu_devices_per_task;
-  bool valid = rank && rank <= MOST_AXES && per_task > 0 &&
-               assignment->n_i == stride * (size_t)replication->replicas;
-  sp_map devices = {0};
-  for (size_t i = 0; valid && i + rank <= topology->n_device_coordinates; i += rank) {
-    int32_t *at = topology->device_coordinates + i;
-    if (!sp_map_put(&devices, arena, at, rank * sizeof *at, at))
-      return sp_spot_note(spot, sp_out_of_memory());
-  }
-  for (size_t replica = 0; valid && replica < (size_t)replication->replicas; replica++) {
-    int32_t at[MOST_AXES];
-    for (size_t axis = 0; axis < rank; axis++)
-      at[axis] = (int32_t)assignment->i[replica * stride + axis];
-    const int32_t *found = sp_map_get(&devices, at, rank * sizeof *at);
-    valid = found;
-    int64_t device = found ? (found - topology->device_coordinates) / (int64_t)rank : 0;
+  const Sp__AttrValue__ListValue *list = sp_vertex_list(spot->vertex, "device_assignment");
+  sp_assignment assignment = {replication->replicas, replication->cores, (int)list->n_i, list->i};
+  int *devices, per_task;
+  sp_status *status =
+      sp_find_assigned_devices(sp_vertex_bytes(spot->vertex, "topology"), &assignment,
+                               &spot->editor->arena, &devices, &per_task);
+  if (!sp_spot_note(spot, status)) return false;
+  for (int64_t replica = 0; replica < replication->replicas; replica++) {
+    int device = devices[replica * replication->cores];
     out[2 * replica] = device / per_task;
     out[2 * replica + 1] = device % per_task;
   }
-  return sp_spot_require(spot, valid, SP_INVALID_ARGUMENT,
-                         "its device_assignment does not fit its topology");
+  return true;
 }
 
 static const int64_t *feed_cores(sp_replication *replication) {
