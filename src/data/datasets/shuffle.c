@@ -1,10 +1,10 @@
-#include "data/shuffle.h"
+#include "data/datasets/shuffle.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "data/repeat.h"
+#include "data/datasets/repeat.h"
 #include "data/tables.h"
 #include "kernels/philox.h"
 

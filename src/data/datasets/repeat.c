@@ -1,7 +1,7 @@
-#include "data/repeat.h"
+#include "data/datasets/repeat.h"
 
 #include "base/numbers.h"
-#include "data/shuffle.h"
+#include "data/datasets/shuffle.h"
 #include "data/tables.h"
 
 typedef struct {
