@@ -80,9 +80,10 @@ static bool run_race(race *r, caller *all, int64_t count) {
 
   sp_status *failure = atomic_load(&r->failure);
   if (!failure) failure = sp_session_finish(r->setup->session, r->setup->cancel);
-  if (started == count && !interrupt_signal()) return succeeded(failure);
+  if (started == count && !(failure ? interrupt_caused(failure) : interrupt_signal()))
+    return succeeded(failure);
   sp_status_free(failure);
-  return started == count && FAIL(SP_CANCELLED, "interrupted");
+  return started == count && FAIL(interrupt_code(), "%s", interrupt_reason());
 }
 
 bool callers_run(const setup *s, int64_t callers, int64_t steps, int64_t nanoseconds,

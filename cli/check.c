@@ -7,6 +7,7 @@
 
 #include "common_flags.h"
 #include "feeds.h"
+#include "interrupt.h"
 #include "paths.h"
 #include "report.h"
 #include "softpod/tools.h"
@@ -55,6 +56,8 @@ static flag_table flags_of(command *c) {
 
       FLAG_GROUP("Results"),
       {"json", "", "print the findings as JSON", .is_given = &o->json},
+
+      LIMIT_FLAGS(&o->memory_limit, &o->timeout),
       {NULL},
   }};
 }
@@ -131,7 +134,10 @@ static void print_lines(const char *text) {
 
 static bool check(command *c) {
   const run_options *o = &c->run;
-  if (!paths_prepare(o, &c->paths) || !feeds_read(o, &c->feeds) || !list_inputs(c)) return false;
+  sp_set_memory_limit(o->memory_limit);
+  if (!interrupt_start(NULL, o->timeout, false) || !paths_prepare(o, &c->paths) ||
+      !feeds_read(o, &c->feeds) || !list_inputs(c))
+    return false;
   sp_model_options loading = {sizeof loading, .tags = o->tags, .path_mappings = c->paths.mappings,
                               .path_mapping_count = c->paths.mapping_count};
   if (!succeeded(sp_model_load(o->model, &loading, &c->model))) return false;
@@ -173,5 +179,6 @@ int check_main(char *const *words) {
   npz_arrays_free(&c.feeds);
   paths_free(&c.paths);
   run_options_free(&c.run);
+  interrupt_stop();
   return exit_status;
 }

@@ -23,4 +23,11 @@ enum { MOST_CORES = 65536, MOST_THREADS = 1024 };
   {"engine", ENGINE_NAMES, "what runs the clusters (default: cpu)", .text = (where)}
 #define PRECISION_FLAG(where)                                                                      \
   {"precision", PRECISION_NAMES, "tpu multiplies in bfloat16 (default: float32)", .text = (where)}
+#define ALLOW_READ_FLAG(where)                                                                     \
+  {"allow-read", "DIR", "read only there and in the model's folder; repeatable", .list = (where)}
+#define MEMORY_LIMIT_FLAG(where)                                                                   \
+  {"memory-limit", "SIZE", "such as 512M or 2G (default: what the machine has)", .size = (where)}
+#define LIMIT_FLAGS(memory_limit, timeout)                                                         \
+  FLAG_GROUP("Limits"), MEMORY_LIMIT_FLAG(memory_limit),                                           \
+  {"timeout", "S", "stop after so many seconds, with the exit status 124", .seconds = (timeout)}
 // clang-format on

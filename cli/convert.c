@@ -6,18 +6,21 @@
 
 #include "common_flags.h"
 #include "cut.h"
+#include "interrupt.h"
 #include "paths.h"
 #include "report.h"
 
 typedef struct {
   const char *model, *out, *format, *tags, *signature, *restore;
-  name_list operands, inits, path_mappings;
+  name_list operands, inits, path_mappings, readable_folders;
   cut_flags cut;
   bool float32, force;
+  size_t memory_limit;
+  double timeout;
 } convert_flags;
 
 typedef struct {
-  flag rows[24];
+  flag rows[32];
 } flag_table;
 
 static flag_table flags_of(convert_flags *f) {
@@ -36,8 +39,10 @@ static flag_table flags_of(convert_flags *f) {
        .text = &f->restore},
       {"init", "NODE", "run it to set variables, in order; repeatable", .list = &f->inits},
       MAP_PATH_FLAG(&f->path_mappings),
+      ALLOW_READ_FLAG(&f->readable_folders),
 
       CUT_FLAGS(&f->cut),
+      LIMIT_FLAGS(&f->memory_limit, &f->timeout),
       {NULL},
   }};
 }
@@ -80,7 +85,7 @@ static bool parse(char *const *words, convert_flags *f, sp_convert_format *forma
   return settle_format(f->format, format) && cut_flags_check(&f->cut);
 }
 
-static bool convert(const convert_flags *f, sp_convert_format format) {
+static bool convert(const convert_flags *f, sp_convert_format format, sp_cancel *cancel) {
   run_paths paths;
   cut_request cut = {0};
   sp_model *model = NULL;
@@ -98,13 +103,26 @@ static bool convert(const convert_flags *f, sp_convert_format format) {
                                 .force = f->force,
                                 .path_mappings = paths.mappings,
                                 .path_mapping_count = paths.mapping_count,
-                                .on_note = cut.options.on_note};
+                                .readable_folders = f->readable_folders.items,
+                                .readable_folder_count = f->readable_folders.count,
+                                .on_note = cut.options.on_note,
+                                .cancel = cancel};
   ok = ok && succeeded(sp_model_load(f->model, &load, &model)) &&
        succeeded(sp_model_convert(model, &options, f->out));
   sp_model_free(model);
   cut_request_free(&cut);
   paths_free(&paths);
   return ok;
+}
+
+static int convert_within_limits(const convert_flags *f, sp_convert_format format) {
+  sp_cancel *cancel;
+  sp_set_memory_limit(f->memory_limit);
+  if (!succeeded(sp_cancel_create(&cancel))) return EXIT_FAILURE;
+  bool ok = interrupt_start(cancel, f->timeout, false) && convert(f, format, cancel);
+  interrupt_stop();
+  sp_cancel_free(cancel);
+  return ok ? EXIT_SUCCESS : interrupt_exit_status();
 }
 
 int convert_main(char *const *words) {
@@ -115,11 +133,12 @@ int convert_main(char *const *words) {
   convert_flags f = {0};
   sp_convert_format format = SP_CONVERT_BY_PATH;
   int exit_status = EXIT_USAGE;
-  if (parse(words, &f, &format)) exit_status = convert(&f, format) ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (parse(words, &f, &format)) exit_status = convert_within_limits(&f, format);
   else fputs("See 'softpod convert --help'.\n", stderr);
   free(f.operands.items);
   free(f.inits.items);
   free(f.path_mappings.items);
+  free(f.readable_folders.items);
   cut_flags_free(&f.cut);
   return exit_status;
 }

@@ -1,10 +1,12 @@
 #include "flags.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "report.h"
 
@@ -53,6 +55,39 @@ static bool store_number(const flag *f, const char *value) {
   return true;
 }
 
+// Digits, perhaps with a fraction; 0 if there are none.
+static double read_decimal(const char *text, const char **rest) {
+  char *end;
+  double number = strtod(text, &end);
+  *rest = text + strspn(text, "0123456789.");
+  return end == *rest ? number : 0;
+}
+
+// Every unit is a power of 1024, however it is spelt.
+static bool store_size(const flag *f, const char *value) {
+  static const char units[] = "KMGT";
+  const char *rest;
+  double bytes = read_decimal(value, &rest);
+  const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+  if (unit) {
+    bytes *= (double)(INT64_C(1) << 10 * (unit - units + 1));
+    rest += strcasecmp(rest + 1, "iB") && strcasecmp(rest + 1, "i") ? 1 : 2;
+  }
+  if (bytes < 1 || bytes >= 0x1p63 || (*rest && strcasecmp(rest, "B") != 0))
+    return FAIL_USAGE("--%s takes a size such as 512M or 2G, not '%s'", f->name, value);
+  *f->size = (size_t)bytes;
+  return true;
+}
+
+static bool store_seconds(const flag *f, const char *value) {
+  enum { MOST_SECONDS = 1000000000 };
+  const char *rest;
+  *f->seconds = read_decimal(value, &rest);
+  return (!*rest && *f->seconds > 0 && *f->seconds <= MOST_SECONDS) ||
+         FAIL_USAGE("--%s takes a number of seconds above 0 and at most %d, not '%s'", f->name,
+                    MOST_SECONDS, value);
+}
+
 static bool store(const flag *f, const char *value) {
   if (f->is_given) {
     *f->is_given = true;
@@ -64,6 +99,8 @@ static bool store(const flag *f, const char *value) {
     return FAIL_USAGE("--%s takes %s, not '%s'", f->name, f->value_name, value);
   if (f->list) return names_add(f->list, value);
   if (f->number) return store_number(f, value);
+  if (f->size) return store_size(f, value);
+  if (f->seconds) return store_seconds(f, value);
   *f->text = value;
   return true;
 }

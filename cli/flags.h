@@ -6,8 +6,8 @@
 
 #include "names.h"
 
-// Exactly one of `text`, `list`, `number` and `is_given` says where the value goes. A list collects
-// every value; otherwise the last one wins.
+// Exactly one of `text`, `list`, `number`, `size`, `seconds` and `is_given` says where the value
+// goes. A list collects every value; otherwise the last one wins.
 typedef struct {
   const char *name; // Without the dashes. NULL ends a table.
   // "a|b" lists the choices. The shells complete FILE, FILE.EXT, DIR, PATH, PREFIX and MODEL.
@@ -17,6 +17,8 @@ typedef struct {
   name_list *list;
   int64_t *number;
   int64_t min, max;
+  size_t *size;        // In bytes, from a value such as 512M.
+  double *seconds;     // Above 0.
   bool *is_given;      // For a flag that takes no value.
   const char *implied; // If set, the value of the bare flag; another must follow an equals sign.
   int only_for;        // If not 0, the set of commands that have it, in a table that they share.

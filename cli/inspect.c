@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common_flags.h"
+#include "interrupt.h"
 #include "output_file.h"
 #include "paths.h"
 #include "report.h"
@@ -12,7 +13,7 @@
 #include "text.h"
 
 typedef struct {
-  run_options common; // The model, its tags and the mapped paths.
+  run_options common; // The model, its tags, the mapped paths and the limits.
   const char *html;
   bool json;
 } inspect_options;
@@ -50,13 +51,15 @@ static bool write_page(const char *path, const sp_inspection *inspection) {
 static bool inspect(const inspect_options *o) {
   run_paths paths = {0};
   sp_inspection *inspection = NULL;
-  bool ok = paths_prepare(&o->common, &paths);
+  sp_set_memory_limit(o->common.memory_limit);
+  bool ok = interrupt_start(NULL, o->common.timeout, false) && paths_prepare(&o->common, &paths);
   sp_model_options options = {sizeof options, o->common.tags, paths.mappings, paths.mapping_count};
   ok = ok && succeeded(sp_inspect(o->common.model, &options, &inspection)) &&
        (!o->html || write_page(o->html, inspection));
   if (ok) fputs(o->json ? inspection->json : inspection->text, stdout);
   sp_inspection_free(inspection);
   paths_free(&paths);
+  interrupt_stop();
   return ok;
 }
 
@@ -69,6 +72,7 @@ int inspect_main(char *const *words) {
       FLAG_GROUP("Results"),
       {"json", "", "print everything as JSON, for scripts", .is_given = &o.json},
       {"html", "FILE.html", "also write a page that draws the pod", .text = &o.html},
+      LIMIT_FLAGS(&o.common.memory_limit, &o.common.timeout),
       {NULL},
   };
   if (flags_ask_for_help(words)) {

@@ -6,6 +6,7 @@
 
 #include "feeds.h"
 #include "report.h"
+#include "storage.h"
 #include "text.h"
 
 enum { MOST_ELEMENTS = 1 << 28 };
@@ -49,12 +50,13 @@ static void fill_randomly(float *values, size_t count) {
 static bool make_tensor(sp_dtype dtype, int rank, const int64_t *dims, size_t count,
                         sp_tensor **out) {
   sp_dtype stored = is_float(dtype) ? SP_F32 : dtype;
-  void *data = allocate(count, sp_dtype_size(stored));
-  if (!data) return false;
-  if (is_float(dtype)) fill_randomly(data, count);
+  storage data = {0};
+  if (!succeeded(storage_create(count, sp_dtype_size(stored), &data))) return false;
+  if (is_float(dtype)) fill_randomly((float *)data.bytes, count);
+  else memset(data.bytes, 0, count * sp_dtype_size(stored));
   sp_tensor *tensor = NULL;
-  bool ok = succeeded(sp_tensor_copy_from(stored, rank, dims, data, &tensor));
-  free(data);
+  bool ok = succeeded(sp_tensor_copy_from(stored, rank, dims, data.bytes, &tensor));
+  storage_free(&data);
   if (ok && stored == dtype) *out = sp_tensor_retain(tensor);
   else ok = ok && succeeded(sp_tensor_cast(tensor, dtype, out));
   sp_tensor_release(tensor);

@@ -1,4 +1,4 @@
-// Each array is read straight into the memory that its tensor borrows.
+// An array of numbers is read straight into the memory that its tensor borrows.
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,9 +9,10 @@
 #include "npy.h"
 #include "npz.h"
 #include "report.h"
+#include "storage.h"
 #include "text.h"
 
-enum { DATA_ALIGNMENT = 64, MAX_DEFLATE_RATIO = 1032 };
+enum { MAX_DEFLATE_RATIO = 1032 };
 // libzip 1.7 miscounts what it has inflated if it is asked for 4 GiB or more at once.
 enum { MOST_READ_AT_ONCE = 1 << 20 };
 
@@ -24,7 +25,7 @@ typedef struct {
   npy_header header;
   npy_type type;
   size_t count;
-  char *data;
+  storage data;
 } array_reader;
 
 #define REFUSE(reader, code, format, ...)                                                          \
@@ -115,17 +116,16 @@ static bool check_size(array_reader *r) {
                 bytes, r->unread);
 }
 
-static char *allocate_data(const array_reader *r) {
-  size_t bytes = r->count * r->type.item_size;
-  void *data;
-  if (!posix_memalign(&data, DATA_ALIGNMENT, bytes ? bytes : 1)) return data;
-  (void)REFUSE(r, SP_RESOURCE_EXHAUSTED, "out of memory for %zu bytes", bytes);
-  return NULL;
+static bool accept(const array_reader *r, sp_status *status) {
+  if (!status) return true;
+  (void)REFUSE(r, sp_status_code(status), "%s", sp_status_message(status));
+  sp_status_free(status);
+  return false;
 }
 
 static bool read_data(array_reader *r) {
-  r->data = allocate_data(r);
-  return r->data && read_bytes(r, r->data, r->unread) && read_end(r);
+  return accept(r, storage_create(r->count, r->type.item_size, &r->data)) &&
+         read_bytes(r, r->data.bytes, r->unread) && read_end(r);
 }
 
 // ---- Converting them ----
@@ -145,19 +145,19 @@ static bool to_row_major(array_reader *r) {
   size_t strides[NPY_MAX_RANK], item_size = r->type.item_size;
   for (int i = 0; i < r->header.rank; i++)
     strides[i] = i ? strides[i - 1] * (size_t)dims[i - 1] : item_size;
-  char *rows = allocate_data(r);
-  if (!rows) return false;
+  storage rows = {0};
+  if (!accept(r, storage_create(r->count, item_size, &rows))) return false;
 
   int64_t index[NPY_MAX_RANK] = {0};
   for (size_t to = 0, from = 0; to < r->count; to++) {
-    memcpy(rows + to * item_size, r->data + from, item_size);
+    memcpy(rows.bytes + to * item_size, r->data.bytes + from, item_size);
     for (int axis = r->header.rank; axis-- > 0; index[axis] = 0) {
       from += strides[axis];
       if (++index[axis] < dims[axis]) break;
       from -= strides[axis] * (size_t)dims[axis];
     }
   }
-  free(r->data);
+  storage_free(&r->data);
   r->data = rows;
   return true;
 }
@@ -189,65 +189,49 @@ static bool to_utf8(const array_reader *r, char *item) {
 
 static bool convert_data(array_reader *r) {
   const npy_type *type = &r->type;
-  if (type->swap_size) swap_bytes(r->data, r->count * type->item_size, type->swap_size);
+  if (type->swap_size) swap_bytes(r->data.bytes, r->count * type->item_size, type->swap_size);
   if (r->header.fortran_order && r->header.rank > 1 && !to_row_major(r)) return false;
   if (type->kind == 'c' && type->item_size == 2 * sizeof(double))
-    narrow_doubles(r->data, 2 * r->count);
+    narrow_doubles(r->data.bytes, 2 * r->count);
   if (type->kind == 'b')
-    for (size_t i = 0; i < r->count; i++) r->data[i] = r->data[i] ? 1 : 0;
+    for (size_t i = 0; i < r->count; i++) r->data.bytes[i] = r->data.bytes[i] ? 1 : 0;
   if (type->kind == 'U')
     for (size_t i = 0; i < r->count; i++)
-      if (!to_utf8(r, r->data + i * type->item_size)) return false;
+      if (!to_utf8(r, r->data.bytes + i * type->item_size)) return false;
   return true;
 }
 
 // ---- Making the tensor ----
 
-static bool lend(array_reader *r, const void *elements, void (*release)(void *), void *owner,
-                 sp_tensor **out) {
-  sp_status *status = sp_tensor_borrow(r->type.dtype, r->header.rank, r->header.dims, elements,
-                                       release, owner, out);
-  if (!status) {
-    r->data = NULL;
-    return true;
-  }
-  (void)REFUSE(r, sp_status_code(status), "%s", sp_status_message(status));
-  sp_status_free(status);
-  return false;
+static void release_holder(void *holder) { sp_tensor_release(holder); }
+
+// The tensor takes `elements` over.
+static bool lend(array_reader *r, storage *elements, sp_tensor **out) {
+  if (!accept(r, sp_tensor_borrow(r->type.dtype, r->header.rank, r->header.dims, elements->bytes,
+                                  release_holder, elements->holder, out)))
+    return false;
+  *elements = (storage){0};
+  return true;
 }
 
-typedef struct {
-  char *characters;
-  sp_bytes items[];
-} string_table;
-
-static void free_string_table(void *table) {
-  free(((string_table *)table)->characters);
-  free(table);
-}
-
-static bool lend_strings(array_reader *r, sp_tensor **out) {
-  string_table *table = allocate(1, sizeof *table + r->count * sizeof *table->items);
-  if (!table) return false;
-  table->characters = r->data;
+static bool copy_strings(array_reader *r, sp_tensor **out) {
+  storage table = {0};
+  if (!accept(r, storage_create(r->count, sizeof(sp_bytes), &table))) return false;
+  sp_bytes *items = (sp_bytes *)table.bytes;
   for (size_t i = 0; i < r->count; i++) {
-    sp_bytes item = {r->data + i * r->type.item_size, r->type.item_size};
+    sp_bytes item = {r->data.bytes + i * r->type.item_size, r->type.item_size};
     while (item.size && !item.data[item.size - 1]) item.size--;
-    table->items[i] = item;
+    items[i] = item;
   }
-  if (lend(r, table->items, free_string_table, table, out)) return true;
-  free(table);
-  return false;
-}
-
-static bool make_tensor(array_reader *r, sp_tensor **out) {
-  return r->type.dtype == SP_STRING ? lend_strings(r, out) : lend(r, r->data, free, r->data, out);
+  bool ok = accept(r, sp_tensor_copy_from(SP_STRING, r->header.rank, r->header.dims, items, out));
+  storage_free(&table);
+  return ok;
 }
 
 static bool read_tensor(array_reader *r, sp_tensor **out) {
   bool ok = read_header(r) && check_type(r) && check_size(r) && read_data(r) && convert_data(r) &&
-            make_tensor(r, out);
-  free(r->data);
+            (r->type.dtype == SP_STRING ? copy_strings(r, out) : lend(r, &r->data, out));
+  storage_free(&r->data);
   return ok;
 }
 

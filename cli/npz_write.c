@@ -9,6 +9,7 @@
 #include "npz.h"
 #include "output_file.h"
 #include "report.h"
+#include "storage.h"
 
 // 1 January 1980, so that equal results give equal files.
 enum { DOS_EPOCH = 1 << 5 | 1 };
@@ -19,7 +20,7 @@ enum { MAX_KEY_SIZE = UINT16_MAX - (sizeof ".npy" - 1) };
 typedef struct {
   char header[NPY_WRITTEN_HEADER_CAPACITY];
   sp_tensor *tensor;
-  char *padded_strings;
+  storage padded_strings;
 } entry;
 
 typedef struct {
@@ -64,7 +65,8 @@ static zip_int64_t sink_command(void *context, void *data, zip_uint64_t size,
 
 static bool refuse(const sink *s, zip_error_t *error) {
   const char *path = s->file.path;
-  if (interrupt_signal()) return FAIL(SP_CANCELLED, "interrupted while writing %s", path);
+  if (interrupt_signal())
+    return FAIL(interrupt_code(), "%s while writing %s", interrupt_reason(), path);
   if (zip_error_code_zip(error) == ZIP_ER_MEMORY) return FAIL_NO_MEMORY();
   if (zip_error_system_type(error) == ZIP_ET_SYS)
     return FAIL_ERRNO(zip_error_code_system(error), "cannot write %s", path);
@@ -73,16 +75,17 @@ static bool refuse(const sink *s, zip_error_t *error) {
 
 // ---- The arrays ----
 
-static char *pad_strings(const sp_tensor *tensor, size_t *width) {
+static bool pad_strings(const sp_tensor *tensor, size_t *width, storage *out) {
   const sp_bytes *strings = sp_tensor_data(tensor);
   size_t count = (size_t)sp_tensor_element_count(tensor);
   *width = 1;
   for (size_t i = 0; i < count; i++)
     if (strings[i].size > *width) *width = strings[i].size;
-  char *padded = allocate(count, *width);
-  for (size_t i = 0; padded && i < count; i++)
-    if (strings[i].size) memcpy(padded + i * *width, strings[i].data, strings[i].size);
-  return padded;
+  if (!succeeded(storage_create(count, *width, out))) return false;
+  memset(out->bytes, 0, count * *width);
+  for (size_t i = 0; i < count; i++)
+    if (strings[i].size) memcpy(out->bytes + i * *width, strings[i].data, strings[i].size);
+  return true;
 }
 
 static bool encode(entry *e, sp_tensor *tensor, zip_buffer_fragment_t parts[2]) {
@@ -92,8 +95,8 @@ static bool encode(entry *e, sp_tensor *tensor, zip_buffer_fragment_t parts[2]) 
   size_t item_size = sp_dtype_size(sp_tensor_dtype(e->tensor));
   const void *data = sp_tensor_data(e->tensor);
   if (sp_tensor_dtype(tensor) == SP_STRING) {
-    data = e->padded_strings = pad_strings(tensor, &item_size);
-    if (!data) return false;
+    if (!pad_strings(tensor, &item_size, &e->padded_strings)) return false;
+    data = e->padded_strings.bytes;
   }
   size_t header_size = npy_format_header(e->tensor, item_size, e->header);
   size_t data_size = (size_t)sp_tensor_element_count(tensor) * item_size;
@@ -146,7 +149,7 @@ static bool write_archive(sink *s, const char *const *keys, sp_tensor *const *te
 
   for (size_t i = 0; i < count; i++) {
     sp_tensor_release(entries[i].tensor);
-    free(entries[i].padded_strings);
+    storage_free(&entries[i].padded_strings);
   }
   free(entries);
   return ok;
@@ -178,6 +181,6 @@ bool npy_write(const char *path, sp_tensor *tensor) {
   zip_buffer_fragment_t parts[2];
   bool ok = encode(&e, tensor, parts) && write_parts(path, parts);
   sp_tensor_release(e.tensor);
-  free(e.padded_strings);
+  storage_free(&e.padded_strings);
   return ok;
 }

@@ -42,15 +42,30 @@ static bool check_prefix(const char *prefix) {
   return ok;
 }
 
+static char *folder_of(const char *prefix) {
+  const char *slash = strrchr(prefix, '/');
+  return slash ? strndup(prefix, (size_t)(slash + 1 - prefix)) : strdup(".");
+}
+
+// Whoever confines the reading still means --restore to be read.
+static bool list_readable(const run_options *options, run_paths *out) {
+  for (size_t i = 0; i < options->readable_folders.count; i++)
+    if (!names_add(&out->readable_folders, options->readable_folders.items[i])) return false;
+  if (!out->readable_folders.count || !options->restore) return true;
+  struct stat info;
+  bool is_folder = !stat(options->restore, &info) && S_ISDIR(info.st_mode);
+  out->restore_folder = is_folder ? strdup(options->restore) : folder_of(options->restore);
+  return out->restore_folder ? names_add(&out->readable_folders, out->restore_folder)
+                             : FAIL_NO_MEMORY();
+}
+
 bool paths_prepare(const run_options *options, run_paths *out) {
   *out = (run_paths){0};
-  if (!split_mappings(&options->path_mappings, out)) return false;
+  if (!split_mappings(&options->path_mappings, out) || !list_readable(options, out)) return false;
   for (size_t i = 0; i < options->writable_folders.count; i++)
     if (!names_add(&out->writable_folders, options->writable_folders.items[i])) return false;
   if (!options->save) return true;
-  const char *slash = strrchr(options->save, '/');
-  out->save_folder =
-      slash ? strndup(options->save, (size_t)(slash + 1 - options->save)) : strdup(".");
+  out->save_folder = folder_of(options->save);
   if (!out->save_folder) return FAIL_NO_MEMORY();
   return check_prefix(options->save) && names_add(&out->writable_folders, out->save_folder);
 }
@@ -59,5 +74,7 @@ void paths_free(run_paths *paths) {
   for (size_t i = 0; i < paths->mapping_count; i++) free((char *)paths->mappings[i].url);
   free(paths->mappings);
   free(paths->writable_folders.items);
+  free(paths->readable_folders.items);
   free(paths->save_folder);
+  free(paths->restore_folder);
 }

@@ -1,4 +1,4 @@
-// What --map-path, --allow-write and --save tell the library about paths.
+// What --map-path, --allow-write, --allow-read, --restore and --save tell the library about paths.
 #pragma once
 
 #include "run_options.h"
@@ -7,8 +7,8 @@
 typedef struct {
   sp_path_mapping *mappings;
   size_t mapping_count;
-  name_list writable_folders;
-  char *save_folder;
+  name_list writable_folders, readable_folders;
+  char *save_folder, *restore_folder;
 } run_paths;
 
 // Also finds out, where it can, whether --save could be written.

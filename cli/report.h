@@ -6,7 +6,7 @@
 #include "softpod/softpod.h"
 
 // Beside EXIT_SUCCESS and EXIT_FAILURE. A signal gives EXIT_SIGNAL plus its number.
-enum { EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
+enum { EXIT_USAGE = 2, EXIT_TIMEOUT = 124, EXIT_SIGNAL = 128 };
 
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 

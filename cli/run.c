@@ -44,13 +44,13 @@ PRINTF(3) static void report_stop(const run *r, sp_status *status, const char *f
   va_start(args, format);
   vsnprintf(place, sizeof place, format, args);
   va_end(args);
-  if (!interrupt_signal() || (status && sp_status_code(status) != SP_CANCELLED))
+  if (!interrupt_caused(status))
     report(sp_status_code(status), "%s: %s", place, sp_status_message(status));
   else if (r->steps_saved >= 0)
-    report(SP_CANCELLED, "interrupted at %s; saved %s after %" PRId64 " steps", place,
-           r->setup.options.save, r->steps_saved);
+    report(interrupt_code(), "%s at %s; saved %s after %" PRId64 " steps", interrupt_reason(),
+           place, r->setup.options.save, r->steps_saved);
   else
-    report(SP_CANCELLED, "interrupted at %s%s", place,
+    report(interrupt_code(), "%s at %s%s", interrupt_reason(), place,
            r->setup.options.out || r->setup.options.save ? "; nothing was saved" : "");
   sp_status_free(status);
 }

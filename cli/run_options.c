@@ -10,7 +10,7 @@
 #include "softpod/tools.h"
 
 typedef struct {
-  flag rows[80];
+  flag rows[88];
 } flag_table;
 
 enum { MOST_CALLERS = 1024, MOST_SECONDS = 1000000, DEFAULT_SECONDS = 3, DEFAULT_WARMUP = 5 };
@@ -81,6 +81,9 @@ static flag_table all_flags(run_options *o) {
       MAP_PATH_FLAG(&o->path_mappings),
       {"allow-write", "DIR", "let the graph write files there; repeatable",
        .list = &o->writable_folders},
+      ALLOW_READ_FLAG(&o->readable_folders),
+
+      LIMIT_FLAGS(&o->memory_limit, &o->timeout),
 
       CUT_FLAGS(&o->cut),
 
@@ -320,6 +323,7 @@ void run_options_free(run_options *options) {
   free(options->made_up.items);
   free(options->path_mappings.items);
   free(options->writable_folders.items);
+  free(options->readable_folders.items);
   free(options->inits.items);
   free(options->fetches.items);
   free(options->targets.items);

@@ -28,11 +28,14 @@ typedef struct {
   const char *model, *tags, *signature, *restore, *save, *feeds, *inputs, *out, *outdir, *dump_ir;
   name_list made_up;                    // Each item may be a list, separated by commas.
   name_list typed_feeds, path_mappings; // Each has an equals sign.
-  name_list writable_folders;
+  name_list writable_folders, readable_folders;
   name_list inits;                    // In order, with repeats.
   name_list fetches, targets, finals; // Without repeats.
   int64_t steps, save_every, cores, threads;
   bool until_end, overwrite, explain_sharding, strict, check_numerics;
+
+  size_t memory_limit; // 0 if there is none, as for the timeout.
+  double timeout;
 
   cut_flags cut;
 

@@ -122,6 +122,8 @@ static bool create_session(setup *s) {
                                 .path_mapping_count = s->paths.mapping_count,
                                 .writable_folders = s->paths.writable_folders.items,
                                 .writable_folder_count = s->paths.writable_folders.count,
+                                .readable_folders = s->paths.readable_folders.items,
+                                .readable_folder_count = s->paths.readable_folders.count,
                                 .one_step_at_a_time = o->callers == 1,
                                 .map_checkpoints = 1,
                                 .hosts = s->hosts,
@@ -154,7 +156,9 @@ bool setup_begin(setup *s, run_command command, char *const *words, int *exit_st
   if (in_pod) report_withhold();
   bool parsed = run_options_parse(command, words, &s->options);
   *exit_status = parsed ? EXIT_FAILURE : EXIT_USAGE;
-  if (!succeeded(sp_cancel_create(&s->cancel)) || !interrupt_start(s->cancel)) {
+  sp_set_memory_limit(s->options.memory_limit);
+  if (!succeeded(sp_cancel_create(&s->cancel)) ||
+      !interrupt_start(s->cancel, s->options.timeout, s->options.save)) {
     report_resume();
     return false;
   }
@@ -170,7 +174,7 @@ int setup_exit_status(const setup *s, bool success) {
   if (success && s->options.explain_sharding && !s->has_explained)
     report(SP_OK, "there is no sharding to explain: no cluster ran on several cores per replica");
   if (success && check_ir_stream(s)) return EXIT_SUCCESS;
-  return interrupt_signal() ? EXIT_SIGNAL + interrupt_signal() : EXIT_FAILURE;
+  return interrupt_exit_status();
 }
 
 int setup_end(setup *s, int exit_status) {

@@ -72,6 +72,8 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
       TAGS_FLAG(&c->saved_model_tags),
       {"saved_model_tags", "A,B", "the same as --tags", .text = &c->saved_model_tags},
       MAP_PATH_FLAG(&c->path_mappings),
+      {"allow-read", "DIR", "let models read there, besides their own folders; repeatable",
+       .list = &c->readable_folders},
 
       FLAG_GROUP("Listening"),
       {"host", "ADDRESS", "where (default: 127.0.0.1); 0.0.0.0 is everywhere", .text = &c->host},
@@ -118,6 +120,7 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
        .number = &c->retry_microseconds, 0, INT64_MAX / 4000},
 
       FLAG_GROUP("Limits"),
+      MEMORY_LIMIT_FLAG(&c->memory_limit),
       {"max_connections", "N", "for each port (default: 4096)", .number = &c->max_connections, 1,
        INT32_MAX},
       {"max_body_bytes", "N", "of one request (default: 128 MiB)", .number = &c->max_body_bytes, 1,
@@ -251,7 +254,9 @@ static bool parse(const flag *flags, char *const *words, sp_arena *arena, sv_com
                     operands.items[1]);
   if (ok && operands.count) out->model = operands.items[0];
   free(operands.items);
-  return (sp_arena_defer(arena, free, out->path_mappings.items) || FAIL_NO_MEMORY()) && ok;
+  bool is_held = sp_arena_defer(arena, free, out->path_mappings.items);
+  is_held &= sp_arena_defer(arena, free, out->readable_folders.items);
+  return (is_held || FAIL_NO_MEMORY()) && ok;
 }
 
 bool sv_parse_command_line(char *const *words, sp_arena *arena, sv_command_line *out) {

@@ -10,7 +10,8 @@ typedef struct sv_command_line {
   const char *model_name, *model_base_path, *model_config_file, *saved_model_tags;
   const char *host, *port, *rest_api_port, *engine, *precision;
   const char *batching_parameters_file, *monitoring_config_file;
-  name_list path_mappings;
+  name_list path_mappings, readable_folders;
+  size_t memory_limit;
   bool enable_batching, enable_model_warmup, allow_labels_for_unavailable, enable_cors;
   bool uses_tensor_content, version;
   int64_t cores, threads;

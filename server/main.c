@@ -144,6 +144,7 @@ static int run(char *const *words, sp_arena *arena) {
   }
   sv_options options;
   if (!sv_options_from_flags(&given, &options)) return refuse_usage();
+  sp_set_memory_limit(given.memory_limit);
   bool ok = succeeded(sv_options_from_files(&given, arena, &options)) && succeeded(serve(&options));
   return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

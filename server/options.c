@@ -186,6 +186,9 @@ static sp_status *read_monitoring(const char *path, sp_arena *arena, sv_rest_opt
 sp_status *sv_options_from_files(const sv_command_line *given, sp_arena *arena,
                                  sv_options *options) {
   SP_TRY(map_urls(&given->path_mappings, arena, &options->models));
+  SP_TRY(sp_add_real_folders(options->models.urls, "readable", given->readable_folders.items,
+                             given->readable_folders.count, arena,
+                             &options->models.readable_folders));
   if (!given->model_config_file) SP_TRY(configure_one_model(given, arena, &options->models));
   if (given->enable_batching)
     SP_TRY(read_batching(given->batching_parameters_file, arena, &options->scheduler));

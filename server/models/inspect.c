@@ -9,19 +9,19 @@
 #include "proto/decode.h"
 #include "server/proto/outline.pb-c.h"
 
-sp_status *sv_find_file(const char *folder, const char *name, sp_arena *arena, const char **out) {
-  const char *path = sp_arena_format(arena, "%s/%s", folder, name);
-  return path ? sp_confine_path((sp_path_list){&folder, 1, 1}, path, arena, out)
-              : sp_out_of_memory();
+sp_status *sv_find_file(sp_path_list folders, const char *name, sp_arena *arena, const char **out) {
+  const char *path = sp_arena_format(arena, "%s/%s", folders.items[0], name);
+  return path ? sp_confine_path(folders, path, arena, out) : sp_out_of_memory();
 }
 
-static sp_status *read_outline(const char *folder, sp_arena *scratch, Sv__Outline **out) {
+static sp_status *read_outline(sp_path_list folders, sp_arena *scratch, Sv__Outline **out) {
   const char *path;
-  SP_TRY(sv_find_file(folder, "saved_model.pb", scratch, &path));
+  SP_TRY(sv_find_file(folders, "saved_model.pb", scratch, &path));
   bool is_text = !sp_may_be_file(path);
-  if (is_text) SP_TRY(sv_find_file(folder, "saved_model.pbtxt", scratch, &path));
+  if (is_text) SP_TRY(sv_find_file(folders, "saved_model.pbtxt", scratch, &path));
   if (!sp_may_be_file(path))
-    return sp_error(SP_NOT_FOUND, "%s holds no saved_model.pb or saved_model.pbtxt", folder);
+    return sp_error(SP_NOT_FOUND, "%s holds no saved_model.pb or saved_model.pbtxt",
+                    folders.items[0]);
   sp_bytes content;
   SP_TRY(sp_read_file(path, SP_PROTO_MAX_BYTES, scratch, &content));
   SP_TRY(sp_refuse_lfs_pointer(path, content));
@@ -50,40 +50,41 @@ static bool needs_checkpoint(const Sv__Outline__MetaGraph *meta) {
   return false;
 }
 
-static sp_status *require(const char *folder, const char *name, sp_arena *scratch) {
+static sp_status *require(sp_path_list folders, const char *name, sp_arena *scratch) {
   if (!name) return sp_out_of_memory();
   const char *path;
-  SP_TRY(sv_find_file(folder, name, scratch, &path));
-  return access(path, F_OK) ? sp_error(SP_NOT_FOUND, "%s lacks %s", folder, name) : NULL;
+  SP_TRY(sv_find_file(folders, name, scratch, &path));
+  return access(path, F_OK) ? sp_error(SP_NOT_FOUND, "%s lacks %s", folders.items[0], name) : NULL;
 }
 
-static sp_status *check_files(const char *folder, const Sv__Outline__MetaGraph *meta,
+static sp_status *check_files(sp_path_list folders, const Sv__Outline__MetaGraph *meta,
                               sp_arena *scratch) {
-  if (needs_checkpoint(meta)) SP_TRY(require(folder, "variables/variables.index", scratch));
+  if (needs_checkpoint(meta)) SP_TRY(require(folders, "variables/variables.index", scratch));
   for (size_t i = 0; i < meta->n_asset_file_def; i++) {
     const char *name = sp_arena_format(scratch, "assets/%s", meta->asset_file_def[i]->filename);
-    SP_TRY(require(folder, name, scratch));
+    SP_TRY(require(folders, name, scratch));
   }
   return NULL;
 }
 
-static sp_status *inspect(const char *folder, const char *tags, sp_arena *scratch, sp_arena *arena,
-                          sp_bytes *signatures) {
+static sp_status *inspect(sp_path_list folders, const char *tags, sp_arena *scratch,
+                          sp_arena *arena, sp_bytes *signatures) {
   Sv__Outline *outline;
   size_t chosen = 0;
-  SP_TRY(read_outline(folder, scratch, &outline));
-  SP_TRY(sp_annotate(choose(outline, tags, scratch, &chosen), "%s", folder));
+  SP_TRY(read_outline(folders, scratch, &outline));
+  SP_TRY(sp_annotate(choose(outline, tags, scratch, &chosen), "%s", folders.items[0]));
   const Sv__Outline__MetaGraph *meta = outline->meta_graphs[chosen];
-  SP_TRY(check_files(folder, meta, scratch));
+  SP_TRY(check_files(folders, meta, scratch));
   Sv__SignatureDefMap map = SV__SIGNATURE_DEF_MAP__INIT;
   map.n_signature_def = meta->n_signature_def;
   map.signature_def = meta->signature_def;
   return sp_proto_encode(&map, arena, signatures);
 }
 
-sp_status *sv_inspect(const char *folder, const char *tags, sp_arena *arena, sp_bytes *signatures) {
+sp_status *sv_inspect(sp_path_list folders, const char *tags, sp_arena *arena,
+                      sp_bytes *signatures) {
   sp_arena scratch = {0};
-  sp_status *status = inspect(folder, tags, &scratch, arena, signatures);
+  sp_status *status = inspect(folders, tags, &scratch, arena, signatures);
   sp_arena_free(&scratch);
   return status;
 }

@@ -10,43 +10,53 @@
 #include "models/inspect.h"
 #include "models/warm_up.h"
 
-static sp_status *read_model(const char *folder, const char *tags, sv_loaded *loaded) {
-  SP_TRY(sv_inspect(folder, tags, &loaded->arena, &loaded->signatures));
+static sp_status *read_model(sp_path_list folders, const char *tags, sv_loaded *loaded) {
+  const char *folder = folders.items[0];
+  SP_TRY(sv_inspect(folders, tags, &loaded->arena, &loaded->signatures));
   sp_model_options options = {sizeof options, .tags = tags};
   SP_TRY(sp_model_load(folder, &options, &loaded->model));
   if (sp_model_signature_count(loaded->model)) return NULL;
   return sp_error(SP_INVALID_ARGUMENT, "%s has no signature; export it with one", folder);
 }
 
-static sp_status *warm_up(const sv_models_options *options, const char *folder, sp_cancel *cancel,
+static sp_status *warm_up(const sv_models_options *options, sp_path_list folders, sp_cancel *cancel,
                           sv_loaded *loaded) {
   const char *file;
-  SP_TRY(sv_find_file(folder, "assets.extra/tf_serving_warmup_requests", &loaded->arena, &file));
+  SP_TRY(sv_find_file(folders, "assets.extra/tf_serving_warmup_requests", &loaded->arena, &file));
   if (sp_may_be_file(file))
     SP_TRY(sv_replay_requests(loaded->version, file, options->warm_up_iterations, cancel));
   sv_warm_up_signatures(loaded->version, cancel);
   return NULL;
 }
 
+static sp_status *list_folders(const sv_models_options *options, const char *own, sp_arena *arena,
+                               sp_path_list *out) {
+  SP_TRY(sp_real_path(own, arena, &own));
+  bool ok = SP_PUSH(arena, out, own);
+  for (int i = 0; ok && i < options->readable_folders.count; i++)
+    ok = SP_PUSH(arena, out, options->readable_folders.items[i]);
+  return ok ? NULL : sp_out_of_memory();
+}
+
 static sp_status *load(const sv_models_options *options, sv_version_options version,
                        const char *given, sp_cancel *cancel, sv_loaded *loaded) {
   loaded->folder = sp_arena_string(&loaded->arena, given, strlen(given));
   if (!loaded->folder) return sp_out_of_memory();
-  const char *folder;
-  SP_TRY(sp_real_path(given, &loaded->arena, &folder));
-  SP_TRY(read_model(folder, options->tags, loaded));
+  sp_path_list folders = {0};
+  SP_TRY(list_folders(options, given, &loaded->arena, &folders));
+  SP_TRY(read_model(folders, options->tags, loaded));
   SP_TRY(sp_cancel_check(cancel));
 
   version.model = loaded->model;
   version.signatures = loaded->signatures;
   version.warm_up_timeout_ms = options->warm_up_timeout_ms;
   version.session = options->session;
-  version.session.readable_folders = &folder;
-  version.session.readable_folder_count = 1;
+  version.session.readable_folders = folders.items;
+  version.session.readable_folder_count = (size_t)folders.count;
   version.session.writable_folder_count = 0;
   version.session.map_checkpoints = 0; // A server outlives its files.
   SP_TRY(sv_version_create(options->scheduler, &version, &loaded->version));
-  if (options->warm_up) SP_TRY(warm_up(options, folder, cancel, loaded));
+  if (options->warm_up) SP_TRY(warm_up(options, folders, cancel, loaded));
   return sp_cancel_check(cancel);
 }
 

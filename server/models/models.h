@@ -11,9 +11,10 @@ typedef struct sv_models sv_models;
 // All that it points to outlives the models.
 typedef struct sv_models_options {
   sv_scheduler *scheduler;
-  sp_session_options session; // For every version, which is also confined to its folder.
-  const sp_path_map *urls;    // For base paths.
-  const char *tags;           // NULL picks the TPU meta graph, if there is one.
+  sp_session_options session;    // For every version, which is also confined to its folder.
+  const sp_path_map *urls;       // For base paths.
+  sp_path_list readable_folders; // Real paths, where every version may read as well.
+  const char *tags;              // NULL picks the TPU meta graph, if there is one.
   bool warm_up;
   int64_t warm_up_iterations, warm_up_timeout_ms;
   bool allow_labels_for_unavailable;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/session.h"
+#include "base/cancel.h"
 #include "base/words.h"
 #include "convert/pipeline.h"
 #include "convert/saver.h"
@@ -73,6 +74,21 @@ static sp_status *list_inputs(const sp_model *model, const char *checkpoint, sp_
   return NULL;
 }
 
+static sp_status *list_readable(sp_convert_job *job, const sp_path_map *map, sp_arena *arena) {
+  const sp_convert_options *options = job->options;
+  SP_TRY(sp_add_model_folders(job->model, arena, &job->copyable));
+  SP_TRY(sp_add_real_folders(map, "readable", options->readable_folders,
+                             options->readable_folder_count, arena, &job->copyable));
+  if (!options->readable_folder_count) return NULL;
+  for (int i = 0; i < job->copyable.count; i++)
+    SP_TRY(add_path(arena, &job->readable, job->copyable.items[i]));
+  SP_TRY(add_path(arena, &job->readable, job->destination.staging));
+  if (!options->restore) return NULL;
+  const char *folder = sp_folder_name(job->checkpoint, arena);
+  return folder ? sp_add_real_folders(map, "readable", &folder, 1, arena, &job->readable)
+                : sp_out_of_memory();
+}
+
 // NAME.meta has the checkpoint NAME, as a Saver would have it.
 static sp_status *place_new_checkpoint(sp_convert_job *job, const char *path, sp_path_list inputs,
                                        sp_arena *arena) {
@@ -94,6 +110,8 @@ static sp_status *start_session(const sp_convert_job *job, const sp_model *model
                                 .path_mapping_count = job->options->path_mapping_count,
                                 .writable_folders = &job->destination.staging,
                                 .writable_folder_count = 1,
+                                .readable_folders = job->readable.items,
+                                .readable_folder_count = (size_t)job->readable.count,
                                 .cancel = job->options->cancel,
                                 .one_step_at_a_time = 1};
   return sp_session_create(model, &options, out);
@@ -184,6 +202,7 @@ static sp_status *convert(const sp_model *model, const sp_convert_options *optio
                         .read = read_variables};
   sp_path_map map;
   sp_path_list inputs = {0};
+  SP_TRY(sp_cancel_check(options->cancel));
   SP_TRY(sp_path_map_create(options->path_mappings, options->path_mapping_count, arena, &map));
   SP_TRY(sp_local_path(&map, sp_bytes_of(path), arena, &path));
   if (options->restore) SP_TRY(find_checkpoint(&map, options->restore, arena, &job.checkpoint));
@@ -194,6 +213,7 @@ static sp_status *convert(const sp_model *model, const sp_convert_options *optio
     SP_TRY(place_new_checkpoint(&job, path, inputs, arena));
   SP_TRY(sp_destination_open(path, options->format == SP_CONVERT_SAVED_MODEL, options->force,
                              inputs, arena, &job.destination));
+  SP_TRY(list_readable(&job, &map, arena));
   if (options->init_count) SP_TRY(initialise(&job, arena));
   if (!options->cut) return sp_run_conversion(&job);
 
@@ -211,6 +231,8 @@ sp_status *sp_model_convert(const sp_model *model, const sp_convert_options *giv
   sp_convert_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_convert_options"));
   SP_TRY(sp_require_strings(options.inits, options.init_count, "inits"));
+  SP_TRY(sp_require_strings(options.readable_folders, options.readable_folder_count,
+                            "readable folders"));
   if (!*path) return sp_error(SP_INVALID_ARGUMENT, "the path for the result is empty");
   if (options.signature && options.cut)
     return sp_error(SP_INVALID_ARGUMENT, "give either a signature or outputs, not both");
@@ -218,5 +240,5 @@ sp_status *sp_model_convert(const sp_model *model, const sp_convert_options *giv
   sp_arena arena = {0};
   sp_status *status = convert(model, &options, path, &arena);
   sp_arena_free(&arena);
-  return status;
+  return sp_cancel_outcome(options.cancel, status);
 }

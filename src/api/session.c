@@ -71,6 +71,8 @@ static sp_status *start(sp_session *session, const sp_session_options *options) 
   runtime->is_strict = options->strict;
   runtime->maps_checkpoints = options->map_checkpoints;
   SP_TRY(sp_set_paths(runtime, options));
+  if (options->readable_folder_count)
+    SP_TRY(sp_add_model_folders(model, &runtime->arena, &runtime->readable_folders));
   if (options->check_numerics && options->hosts)
     return sp_error(SP_UNIMPLEMENTED,
                     "numerics can be checked only on one host; run without mpirun");

@@ -79,9 +79,9 @@ static sp_status *take_restored(copier *self, sp_vertex *restore, bool *needs_al
   return NULL;
 }
 
-sp_status *sp_write_converted_checkpoint(sp_editor *editor, const sp_bundle *source, bool float32,
-                                         const char *prefix) {
-  copier self = {editor, source, float32};
+sp_status *sp_write_converted_checkpoint(sp_editor *editor, const sp_bundle *source,
+                                         const sp_convert_options *options, const char *prefix) {
+  copier self = {editor, source, options->float32};
   bool needs_all = false;
   sp_body *body;
   for (int b = 0; (body = sp_editor_body(editor, b)); b++)
@@ -102,5 +102,5 @@ sp_status *sp_write_converted_checkpoint(sp_editor *editor, const sp_bundle *sou
       SP_TRY(take(&self, key, &(sp_tensor *){0}));
   }
   SP_TRY(sp_editor_check(editor));
-  return sp_bundle_write(prefix, self.tensors.items, self.tensors.count, NULL);
+  return sp_bundle_write(prefix, self.tensors.items, self.tensors.count, options->cancel);
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/cancel.h"
 #include "io/file.h"
 #include "io/folder.h"
 #include "io/output.h"
@@ -112,23 +113,30 @@ sp_status *sp_destination_publish(const sp_destination *destination, const char 
 
 // ---- Copying ----
 
-static sp_status *copy_bytes(const sp_file *from, const char *to, sp_arena *scratch) {
+typedef struct {
+  sp_path_list folders;
+  const sp_cancel *cancel;
+} copier;
+
+static sp_status *copy_bytes(const copier *c, const sp_file *from, const char *to,
+                             sp_arena *scratch) {
   char *buffer = SP_NEW(scratch, char, COPY_BYTES);
   if (!buffer) return sp_out_of_memory();
   sp_output *output;
   SP_TRY(sp_output_open(to, scratch, &output));
   for (size_t got = COPY_BYTES; got == COPY_BYTES;) {
+    SP_TRY(sp_cancel_check(c->cancel));
     SP_TRY(sp_file_read_up_to(from, output->size, buffer, COPY_BYTES, &got));
     SP_TRY(sp_output_write(output, buffer, got));
   }
   return sp_output_commit(output);
 }
 
-static sp_status *copy_file(const char *from, const char *to) {
+static sp_status *copy_file(const copier *c, const char *from, const char *to) {
   sp_file file;
   SP_TRY(sp_file_open(from, &file));
   sp_arena scratch = {0};
-  sp_status *status = copy_bytes(&file, to, &scratch);
+  sp_status *status = copy_bytes(c, &file, to, &scratch);
   sp_arena_free(&scratch);
   sp_file_close(&file);
   return status;
@@ -140,11 +148,21 @@ typedef struct ancestor {
   int depth;
 } ancestor;
 
-static sp_status *copy_entry(const char *from, const char *to, const ancestor *parent) {
+// The result may be published, so a link must not bring a private file into it.
+static sp_status *check_source(const copier *c, const char *path) {
+  sp_arena scratch = {0};
+  sp_status *status = sp_confine_path(c->folders, path, &scratch, &path);
+  sp_arena_free(&scratch);
+  return status;
+}
+
+static sp_status *copy_entry(const copier *c, const char *from, const char *to,
+                             const ancestor *parent) {
   ancestor self = {.parent = parent, .depth = parent ? parent->depth + 1 : 0};
   if (stat(from, &self.info))
     return !parent && errno == ENOENT ? NULL : sp_errno_error(errno, "cannot read %s", from);
-  if (!S_ISDIR(self.info.st_mode)) return copy_file(from, to);
+  SP_TRY(check_source(c, from));
+  if (!S_ISDIR(self.info.st_mode)) return copy_file(c, from, to);
   for (; parent; parent = parent->parent)
     if (self.depth > MAX_DEPTH ||
         (parent->info.st_dev == self.info.st_dev && parent->info.st_ino == self.info.st_ino))
@@ -160,7 +178,7 @@ static sp_status *copy_entry(const char *from, const char *to, const ancestor *p
     const char *source = sp_arena_format(&scratch, "%s/%s", from, entries[i]->d_name);
     const char *target = sp_arena_format(&scratch, "%s/%s", to, entries[i]->d_name);
     if (!status && !is_dots(entries[i]))
-      status = source && target ? copy_entry(source, target, &self) : sp_out_of_memory();
+      status = source && target ? copy_entry(c, source, target, &self) : sp_out_of_memory();
     free(entries[i]);
   }
   free((void *)entries);
@@ -168,4 +186,7 @@ static sp_status *copy_entry(const char *from, const char *to, const ancestor *p
   return status;
 }
 
-sp_status *sp_copy_tree(const char *from, const char *to) { return copy_entry(from, to, NULL); }
+sp_status *sp_copy_tree(const char *from, const char *to, sp_path_list folders,
+                        const sp_cancel *cancel) {
+  return copy_entry(&(copier){folders, cancel}, from, to, NULL);
+}

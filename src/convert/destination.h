@@ -21,6 +21,7 @@ SP_MUST_USE sp_status *sp_destination_open(const char *path, bool is_folder, boo
 SP_MUST_USE sp_status *sp_destination_publish(const sp_destination *destination,
                                               const char *staged);
 
-// Copies a file, or a folder with all that is in it, following links. If `from` does not exist,
-// this does nothing.
-SP_MUST_USE sp_status *sp_copy_tree(const char *from, const char *to);
+// Copies a file, or a folder with all that is in it, following links, which must lead into
+// `folders`. If `from` does not exist, this does nothing.
+SP_MUST_USE sp_status *sp_copy_tree(const char *from, const char *to, sp_path_list folders,
+                                    const sp_cancel *cancel);

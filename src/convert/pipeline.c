@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "convert/checkpoint.h"
@@ -148,7 +149,7 @@ static sp_status *provide_for_variables(pipeline *self) {
                     variable->name);
   }
   if (!variable && !job->model->restore_op) return NULL;
-  SP_TRY(sp_bundle_open(job->checkpoint, &self->checkpoint));
+  SP_TRY(sp_bundle_open_within(job->readable, job->checkpoint, &self->checkpoint));
   return job->model->restore_op ? NULL : sp_add_saver(&self->conversion, self->checkpoint);
 }
 
@@ -200,7 +201,7 @@ static sp_status *copy_part(const pipeline *self, const char *name, const char *
   const char *from = sp_editor_format(self->editor, "%s/%s", self->job->model->folder, name);
   const char *to = sp_editor_format(self->editor, "%s/%s", folder, name);
   SP_TRY(sp_editor_check(self->editor));
-  return sp_copy_tree(from, to);
+  return sp_copy_tree(from, to, self->job->copyable, self->job->options->cancel);
 }
 
 static sp_status *write_keras_metadata(const pipeline *self, const char *folder) {
@@ -210,6 +211,7 @@ static sp_status *write_keras_metadata(const pipeline *self, const char *folder)
   SP_TRY(sp_editor_check(self->editor));
   if (!sp_may_be_file(from)) return NULL;
   sp_bytes bytes;
+  SP_TRY(sp_confine_path(self->job->copyable, from, &self->editor->arena, &from));
   SP_TRY(sp_read_file(from, SP_PROTO_MAX_BYTES, &self->editor->arena, &bytes));
   if (self->job->options->float32) sp_widen_keras_metadata((char *)bytes.data, bytes.size);
   return sp_write_file(to, bytes);
@@ -235,7 +237,7 @@ static sp_status *write_saved_model(const pipeline *self, Sp__MetaGraphDef *meta
   if (is_whole && job->checkpoint == job->model->variables_prefix)
     SP_TRY(copy_part(self, "variables", folder));
   else if (self->checkpoint)
-    SP_TRY(sp_write_converted_checkpoint(self->editor, self->checkpoint, options->float32, prefix));
+    SP_TRY(sp_write_converted_checkpoint(self->editor, self->checkpoint, options, prefix));
   if (!job->model->folder) return NULL;
   if (sp_object_graph(self->editor)) SP_TRY(write_keras_metadata(self, folder));
   SP_TRY(copy_part(self, "assets", folder));
@@ -252,10 +254,11 @@ static sp_status *write_files(const pipeline *self) {
   else
     SP_TRY(write_message(format == SP_CONVERT_META ? &meta->base : &meta->graph_def->base, staged));
   if (self->checkpoint && job->new_checkpoint) {
-    SP_TRY(sp_write_converted_checkpoint(self->editor, self->checkpoint, job->options->float32,
+    SP_TRY(sp_write_converted_checkpoint(self->editor, self->checkpoint, job->options,
                                          job->new_checkpoint));
     tell(job, false, sp_editor_format(self->editor, "its checkpoint is %s", job->new_checkpoint));
   }
+  SP_TRY(sp_cancel_check(job->options->cancel));
   return sp_destination_publish(&job->destination, staged);
 }
 

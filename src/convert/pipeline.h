@@ -11,6 +11,8 @@ typedef struct sp_convert_job {
   sp_destination destination;
   const char *checkpoint;     // The prefix of the variables' values, or NULL.
   const char *new_checkpoint; // Where they go beside a meta graph; NULL if they stay as they are.
+  sp_path_list copyable;      // Where the links among a SavedModel's files may lead.
+  sp_path_list readable;      // For its sessions and checkpoint; empty if they may read anything.
   sp_variable_reader *read;   // For freezing. Its context is the job.
 } sp_convert_job;
 

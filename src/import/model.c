@@ -114,6 +114,18 @@ sp_status *sp_model_from_graph_def(const void *bytes, size_t size, sp_model **ou
   return NULL;
 }
 
+sp_status *sp_add_model_folders(const sp_model *model, sp_arena *arena, sp_path_list *folders) {
+  if (!model->folder) return NULL;
+  const char *graph = sp_arena_format(arena, "%s/%s", model->folder, sp_base_name(model->path));
+  if (!graph) return sp_out_of_memory();
+  const char *named = sp_folder_name(graph, arena);
+  SP_TRY(sp_real_path(graph, arena, &graph));
+  const char *linked = sp_folder_name(graph, arena);
+  bool ok = named && linked && SP_PUSH(arena, folders, named) &&
+            (!strcmp(named, linked) || SP_PUSH(arena, folders, linked));
+  return ok ? NULL : sp_out_of_memory();
+}
+
 void sp_model_free(sp_model *model) {
   if (!model) return;
   sp_arena_free(&model->arena);

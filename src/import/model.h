@@ -1,7 +1,7 @@
 // A model as it was read from disk, whatever its format.
 #pragma once
 
-#include "base/arena.h"
+#include "io/path.h"
 #include "proto/saved_model.pb-c.h"
 
 // A string to feed: an asset's path.
@@ -34,3 +34,8 @@ struct sp_model {
   const sp_asset *assets;
   int asset_count;
 };
+
+// Adds the real paths of the folders that hold a SavedModel's files. There are two if its graph is
+// a link, as in Bazel's trees and Hugging Face's cache, whose other links lead to the same place.
+SP_MUST_USE sp_status *sp_add_model_folders(const sp_model *model, sp_arena *arena,
+                                            sp_path_list *folders);

@@ -252,6 +252,18 @@ sp_status *sp_real_path(const char *path, sp_arena *arena, const char **out) {
   return *out ? NULL : sp_out_of_memory();
 }
 
+sp_status *sp_add_real_folders(const sp_path_map *map, const char *kind, const char *const *names,
+                               size_t count, sp_arena *arena, sp_path_list *folders) {
+  for (size_t i = 0; i < count; i++) {
+    if (!*names[i]) return sp_error(SP_INVALID_ARGUMENT, "a %s folder has no name", kind);
+    const char *folder;
+    SP_TRY(sp_local_path(map, (sp_bytes){names[i], strlen(names[i])}, arena, &folder));
+    SP_TRY(sp_real_path(folder, arena, &folder));
+    if (!SP_PUSH(arena, folders, folder)) return sp_out_of_memory();
+  }
+  return NULL;
+}
+
 static bool is_within(sp_path_list folders, const char *real) {
   for (int i = 0; i < folders.count; i++) {
     const char *folder = folders.items[i];

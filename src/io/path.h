@@ -25,6 +25,10 @@ void sp_sort_paths(sp_path_list *paths);
 
 // The absolute path without ".", ".." or symbolic links. Its last parts need not exist.
 SP_MUST_USE sp_status *sp_real_path(const char *path, sp_arena *arena, const char **out);
+// Adds the real path of each folder or mapped URL. `kind` describes them in a message.
+SP_MUST_USE sp_status *sp_add_real_folders(const sp_path_map *map, const char *kind,
+                                           const char *const *names, size_t count, sp_arena *arena,
+                                           sp_path_list *folders);
 // The real path of something to read. PERMISSION_DENIED unless it is one of `folders`, which are
 // real paths, or lies under one. If there are no folders, it is `path` itself.
 SP_MUST_USE sp_status *sp_confine_path(sp_path_list folders, const char *path, sp_arena *arena,

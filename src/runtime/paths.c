@@ -4,26 +4,15 @@
 
 #include "runtime/runtime.h"
 
-static sp_status *resolve_folders(sp_runtime *runtime, const char *kind, const char *const *names,
-                                  size_t count, sp_path_list *out) {
-  for (size_t i = 0; i < count; i++) {
-    if (!names || !names[i] || !*names[i])
-      return sp_error(SP_INVALID_ARGUMENT, "a %s folder has no name", kind);
-    const char *folder;
-    SP_TRY(sp_local_path(&runtime->path_map, sp_bytes_of(names[i]), &runtime->arena, &folder));
-    SP_TRY(sp_real_path(folder, &runtime->arena, &folder));
-    if (!SP_PUSH(&runtime->arena, out, folder)) return sp_out_of_memory();
-  }
-  return NULL;
-}
-
 sp_status *sp_set_paths(sp_runtime *runtime, const sp_session_options *options) {
   SP_TRY(sp_path_map_create(options->path_mappings, options->path_mapping_count, &runtime->arena,
                             &runtime->path_map));
-  SP_TRY(resolve_folders(runtime, "readable", options->readable_folders,
-                         options->readable_folder_count, &runtime->readable_folders));
-  return resolve_folders(runtime, "writable", options->writable_folders,
-                         options->writable_folder_count, &runtime->writable_folders);
+  SP_TRY(sp_add_real_folders(&runtime->path_map, "readable", options->readable_folders,
+                             options->readable_folder_count, &runtime->arena,
+                             &runtime->readable_folders));
+  return sp_add_real_folders(&runtime->path_map, "writable", options->writable_folders,
+                             options->writable_folder_count, &runtime->arena,
+                             &runtime->writable_folders);
 }
 
 // ---- Reading ----
