@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "convert/passes.h"
 #include "edit/attrs.h"
 #include "edit/calls.h"
@@ -19,7 +20,6 @@ typedef struct {
 } lacking_op;
 
 static const lacking_op lacking_ops[] = {
-#include "base/words.h"
 #include "convert/cpu_lacks.inc"
 };
 
