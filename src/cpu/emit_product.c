@@ -79,9 +79,11 @@ static sp_view view_of_result(const sp_fused_product *fused) {
   return view;
 }
 
-// A large matrix gets a call of its own, in which the kernel may share packing and skip zeros.
+// A large matrix gets a call of its own, in which the kernel may share packing and skip zeros,
+// unless the whole batch is one taller matrix.
 static bool runs_alone(const sp_matmul *p, sp_product_axis batch) {
-  return batch.b && sp_saturating_mul(p->m * p->n, p->k) >= LARGE_MATRIX_WORK;
+  bool stacks = !batch.b && (p->m == 1 || batch.a == p->m * p->a.row_stride);
+  return !stacks && sp_saturating_mul(p->m * p->n, p->k) >= LARGE_MATRIX_WORK;
 }
 
 static void plan_dot(sp_product_step *step, const sp_fused_product *fused, const sp_view *a,

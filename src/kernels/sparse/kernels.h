@@ -28,6 +28,7 @@ typedef struct sp_fetcher {
   uintptr_t run;
   int64_t position, run_bytes, stride, runs;
   int64_t lines_per_row;
+  const struct sp_fetcher *then; // What to fetch afterwards, or NULL.
 } sp_fetcher;
 
 typedef struct sp_cell_product {

@@ -156,7 +156,7 @@ SPECIALIZED void fetch_some(sp_fetcher *f) {
     if (f->position < f->run_bytes) continue;
     f->position = 0;
     f->run += (uintptr_t)f->stride;
-    f->runs--;
+    if (!--f->runs && f->then) *f = *f->then;
   }
 }
 

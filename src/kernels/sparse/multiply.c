@@ -10,7 +10,8 @@ enum {
   LEAST_PIECE_CELLS = 4, // That repay the filling of a panel.
   PIECES_PER_THREAD = 6,
   COMPRESS_COST = 16, // Of an element, in multiply-adds.
-  TURNED_ROWS = 16,   // Of c, that are transposed at a time.
+  FETCHING_SEGMENTS = 4,
+  TURNED_ROWS = 16, // Of c, that are transposed at a time.
 };
 
 typedef struct {
@@ -79,8 +80,7 @@ static piece piece_at(const sparse_run *run, int64_t index) {
   return at;
 }
 
-// For the source of a panel, over the time that `rows` take.
-static sp_fetcher fetcher_of(const sp_strided *x, sp_range depth, sp_range columns, int64_t rows) {
+static sp_fetcher fetcher_of(const sp_strided *x, sp_range depth, sp_range columns) {
   int64_t offset = depth.first * x->row_stride + columns.first * x->column_stride;
   int64_t run = columns.count, runs = depth.count, stride = x->row_stride;
   if (x->group) {
@@ -95,12 +95,24 @@ static sp_fetcher fetcher_of(const sp_strided *x, sp_range depth, sp_range colum
   }
   uintptr_t first = (uintptr_t)(x->data + offset), skew = first % SP_CACHE_LINE;
   int64_t bytes = run * (int64_t)sizeof(float) + (int64_t)skew;
-  return (sp_fetcher){
-      .run = first - skew,
-      .run_bytes = bytes,
-      .stride = stride * (int64_t)sizeof(float),
-      .runs = runs,
-      .lines_per_row = sp_ceil_div(runs * sp_ceil_div(bytes, SP_CACHE_LINE), sp_max_i64(rows, 1))};
+  return (sp_fetcher){.run = first - skew,
+                      .run_bytes = bytes,
+                      .stride = stride * (int64_t)sizeof(float),
+                      .runs = runs};
+}
+
+// Joins the fetchers that have work, and spreads it over the time that `rows` take.
+static sp_fetcher chain(sp_fetcher *parts, int count, int64_t rows) {
+  int64_t lines = 0;
+  for (int i = 0; i < count; i++)
+    lines += parts[i].runs * sp_ceil_div(parts[i].run_bytes, SP_CACHE_LINE);
+  const sp_fetcher *first = NULL;
+  for (int i = count - 1; i >= 0; i--) {
+    parts[i].lines_per_row = sp_ceil_div(lines, sp_max_i64(rows, 1));
+    parts[i].then = first;
+    if (parts[i].runs) first = &parts[i];
+  }
+  return first ? *first : (sp_fetcher){0};
 }
 
 // What the thread will read after that segment, if it goes on to the next piece.
@@ -113,13 +125,24 @@ static sp_fetcher fetcher_after(const sparse_run *run, int64_t index, const piec
     segment = 0;
   }
   return fetcher_of(&run->product.dense,
-                    segment_at(run, next.slice * segments_in_slice(run) + segment), next.columns,
-                    at->rows.count);
+                    segment_at(run, next.slice * segments_in_slice(run) + segment), next.columns);
 }
 
 static int64_t offset_in_c(const sparse_run *run, int64_t slice, int64_t row, int64_t column) {
   const sp_matmul *p = &run->plan->product;
   return slice * p->c_batch_stride + row * p->c_row_stride + column;
+}
+
+// A swapped piece meets c, and the addend that is laid out like it, all at once as it ends. Each of
+// its last segments fetches a share of one such `array`, which may be NULL.
+static sp_fetcher fetcher_for_delivery(const sparse_run *run, const piece *at, int64_t segment,
+                                       const float *array) {
+  int64_t shares = sp_min_i64(segments_in_slice(run), FETCHING_SEGMENTS);
+  int64_t share = segment - (segments_in_slice(run) - shares);
+  if (!run->product.swapped || !array || share < 0) return (sp_fetcher){0};
+  sp_strided c = {array + offset_in_c(run, at->slice, at->columns.first, 0),
+                  run->plan->product.c_row_stride, 1};
+  return fetcher_of(&c, sp_share(at->columns.count, 1, shares, share), at->rows);
 }
 
 // Moves finished sums to a part of c, through the epilogue.
@@ -167,6 +190,7 @@ static void multiply_piece(const void *context, int64_t index, void *scratch) {
   int64_t width = at.vectors * p->kernels->lanes, last = segments_in_slice(run) - 1;
   float *panel = scratch, *partial = panel + SP_MOST_CELL_DEPTH * run->most_width;
   float *totals = partial + run->most_rows * run->most_width;
+  const float *addend = run->epilogue ? run->epilogue->addend : NULL;
   bool is_direct = !p->swapped && at.columns.count == width;
   for (int64_t segment = 0; segment <= last; segment++) {
     int64_t which = at.slice * segments_in_slice(run) + segment;
@@ -178,7 +202,10 @@ static void multiply_piece(const void *context, int64_t index, void *scratch) {
       run->spoilt = true;
     if (atomic_load_explicit(&run->spoilt, memory_order_relaxed)) return;
 
-    sp_fetcher ahead = fetcher_after(run, index, &at, segment);
+    sp_fetcher wanted[] = {fetcher_after(run, index, &at, segment),
+                           fetcher_for_delivery(run, &at, segment, addend),
+                           fetcher_for_delivery(run, &at, segment, run->c)};
+    sp_fetcher ahead = chain(wanted, sizeof wanted / sizeof *wanted, at.rows.count);
     sp_cell_product cell = {.panel = panel,
                             .vectors = at.vectors,
                             .starts = segment % run->segments == 0,
