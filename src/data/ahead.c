@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-sp_status *sp_ahead_begin(sp_ahead *ahead, int width) {
+// Makes an empty one ready to be filled.
+static sp_status *ahead_begin(sp_ahead *ahead, int width) {
   if (!ahead->components) ahead->components = calloc((size_t)width * SP_AHEAD, sizeof(sp_tensor *));
   if (!ahead->components) return sp_out_of_memory();
   ahead->width = width;
@@ -11,7 +12,7 @@ sp_status *sp_ahead_begin(sp_ahead *ahead, int width) {
 }
 
 sp_status *sp_ahead_fill(sp_ahead *ahead, sp_cursor *cursor, const sp_context *context) {
-  SP_TRY(sp_ahead_begin(ahead, sp_cursor_width(cursor)));
+  SP_TRY(ahead_begin(ahead, sp_cursor_width(cursor)));
   for (bool more = true; more && ahead->count < SP_AHEAD; ahead->count++) {
     sp_tensor **element = sp_ahead_at(ahead, ahead->count);
     sp_status *status = sp_cursor_next(cursor, context, element);

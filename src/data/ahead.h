@@ -18,8 +18,6 @@ static inline sp_tensor **sp_ahead_at(const sp_ahead *ahead, int64_t index) {
   return ahead->components + index * ahead->width;
 }
 
-// Makes an empty one ready to be filled.
-SP_MUST_USE sp_status *sp_ahead_begin(sp_ahead *ahead, int width);
 // Fills an empty one from a cursor, stopping after the end or a failure.
 SP_MUST_USE sp_status *sp_ahead_fill(sp_ahead *ahead, sp_cursor *cursor, const sp_context *context);
 // As sp_cursor_next. It must not be empty.

@@ -120,10 +120,6 @@ void sp_vertex_set_int(sp_vertex *vertex, const char *name, int64_t value) {
   set_copy(vertex, name, SP__ATTR_VALUE__VALUE_I, (Sp__AttrValue){.i = value});
 }
 
-void sp_vertex_set_float(sp_vertex *vertex, const char *name, float value) {
-  set_copy(vertex, name, SP__ATTR_VALUE__VALUE_F, (Sp__AttrValue){.f = value});
-}
-
 void sp_vertex_set_bool(sp_vertex *vertex, const char *name, bool value) {
   set_copy(vertex, name, SP__ATTR_VALUE__VALUE_B, (Sp__AttrValue){.b = value});
 }

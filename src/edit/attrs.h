@@ -22,7 +22,6 @@ sp_body *sp_vertex_function(const sp_vertex *vertex, const char *name);
 void sp_vertex_set(sp_vertex *vertex, const char *name, const Sp__AttrValue *value);
 // These copy their values, apart from shapes and tensors.
 void sp_vertex_set_int(sp_vertex *vertex, const char *name, int64_t value);
-void sp_vertex_set_float(sp_vertex *vertex, const char *name, float value);
 void sp_vertex_set_bool(sp_vertex *vertex, const char *name, bool value);
 void sp_vertex_set_type(sp_vertex *vertex, const char *name, Sp__DataType value);
 void sp_vertex_set_string(sp_vertex *vertex, const char *name, const char *value);

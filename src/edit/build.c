@@ -92,12 +92,6 @@ void sp_vertex_make_constant(sp_vertex *vertex, const sp_tensor *value) {
              sp_tensor_dims(value), value->data);
 }
 
-sp_outlet sp_body_constant(sp_body *body, const char *name, const sp_tensor *value) {
-  sp_vertex *vertex = sp_body_add(body, name, "Const");
-  sp_vertex_make_constant(vertex, value);
-  return (sp_outlet){vertex, 0};
-}
-
 sp_outlet sp_body_array(sp_body *body, const char *name, Sp__DataType type, int rank,
                         const int64_t *dims, const void *data) {
   sp_vertex *vertex = sp_body_add(body, name, "Const");

@@ -18,9 +18,8 @@ sp_outlet sp_body_apply(sp_body *body, const char *name, const char *op, const s
 // Resets the node to hand on these values: as a NoOp, an Identity or an IdentityN.
 void sp_vertex_forward(sp_vertex *vertex, const sp_outlet *values, int count);
 
-// Resets the node to a Const. Both copy the tensor.
+// Resets the node to a Const. It copies the tensor.
 void sp_vertex_make_constant(sp_vertex *vertex, const sp_tensor *value);
-sp_outlet sp_body_constant(sp_body *body, const char *name, const sp_tensor *value);
 // `data` is laid out as in a tensor, with sp_bytes for strings.
 sp_outlet sp_body_array(sp_body *body, const char *name, Sp__DataType type, int rank,
                         const int64_t *dims, const void *data);

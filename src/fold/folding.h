@@ -50,8 +50,6 @@ sp_value sp_lane_of(const sp_folding *f, const sp_instr *x, int lane);
 
 // Undoes sp_joined_along, for lanes of this type.
 sp_value sp_stack_parts(const sp_folding *f, sp_value joined, const sp_type *type, int axis);
-// The stacked value whose lanes are all `shared`.
-sp_value sp_spread_over_lanes(const sp_folding *f, sp_value shared);
 // Sees x as [outer, first, second, inner], and gives [outer, second, first, inner].
 sp_value sp_swap_middle(sp_builder *b, sp_value x, int64_t outer, int64_t first, int64_t second,
                         int64_t inner);

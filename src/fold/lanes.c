@@ -27,7 +27,8 @@ sp_value sp_swap_middle(sp_builder *b, sp_value x, int64_t outer, int64_t first,
   return sp_transpose(b, x, (int[]){0, 2, 1, 3});
 }
 
-sp_value sp_spread_over_lanes(const sp_folding *f, sp_value shared) {
+// The stacked value whose lanes are all `shared`.
+static sp_value spread_over_lanes(const sp_folding *f, sp_value shared) {
   sp_builder *b = f->b;
   if (shared->op == SP_OP_BROADCAST && shared->type.rank) {
     sp_value source = shared->operands[0];
@@ -75,7 +76,7 @@ static sp_value stacked_as(const sp_folding *f, const sp_instr *x, sp_type shape
   const sp_lane_values *values = &f->values[x->id];
   if (!sp_failed(f->b) && !values->whole) join_lanes(f, x);
   if (!values->whole) return sp_fail_with(f->b, NULL);
-  sp_value stacked = sp_is_shared(f, x) ? sp_spread_over_lanes(f, values->whole) : values->whole;
+  sp_value stacked = sp_is_shared(f, x) ? spread_over_lanes(f, values->whole) : values->whole;
   return sp_reshape(f->b, stacked, &shape);
 }
 

@@ -13,7 +13,8 @@ typedef struct {
   int height; // The longest chain of calls that starts here, this function included.
 } instance;
 
-sp_range sp_function_output_range(const sp_graph *function, const char *argument) {
+// Where an output argument lies among the results of a function that was imported.
+static sp_range function_output_range(const sp_graph *function, const char *argument) {
   const instance *self = (const instance *)function;
   for (size_t i = 0; i < self->signature->n_output_arg; i++)
     if (!strcmp(self->signature->output_arg[i]->name, argument)) return self->output_ranges[i];
@@ -54,7 +55,7 @@ static sp_status *resolve_parts(sp_importer *importer, const char *text, sp_port
   const char *output = sp_arena_string(&importer->scratch, rest, (size_t)(suffix - rest));
   if (!output) return sp_out_of_memory();
   sp_range range = node->signature ? sp_output_range(node, output)
-                                   : sp_function_output_range(sp_attr_func(node, "f"), output);
+                                   : function_output_range(sp_attr_func(node, "f"), output);
   if (range.first < 0)
     return sp_error(SP_INVALID_ARGUMENT, "%s has no output named '%s'", node->op_name, output);
   return push_members(importer, node, range, suffix, out);

@@ -95,5 +95,3 @@ sp_attr *sp_add_attr(sp_arena *arena, sp_node *node, const char *name, sp_attr_k
 // `reference` is as a node of `caller` gives it. The graph is the library's.
 SP_MUST_USE sp_status *sp_import_function(sp_importer *caller, const Sp__NameAttrList *reference,
                                           sp_graph **out);
-// Where an output argument lies among the results of a function that was imported.
-sp_range sp_function_output_range(const sp_graph *function, const char *argument);

@@ -61,7 +61,8 @@ sp_locus sp_locus_of_tap(const sp_monitored_launch *launch, int participant, con
   return locus;
 }
 
-int sp_written_argument(const sp_monitored_launch *launch, int participant, int result) {
+// The argument of the cluster whose new value a result is, or -1.
+static int written_argument(const sp_monitored_launch *launch, int participant, int result) {
   const sp_compiled *compiled = &launch->compiled[participant];
   for (int i = 0; i < launch->cluster->arguments.count; i++) {
     int first = compiled->lowered->first_written[i];
@@ -83,7 +84,7 @@ static sp_port producer_of(const sp_cluster *cluster, int result) {
 sp_locus sp_locus_of_result(const sp_monitored_launch *launch, int participant, int result,
                             sp_arena *arena) {
   sp_locus locus = in_launch(launch, participant, arena);
-  int argument = sp_written_argument(launch, participant, result);
+  int argument = written_argument(launch, participant, result);
   if (argument >= 0) {
     const sp_instr *value =
         launch->compiled[participant].lowered->program->body.results.items[result];

@@ -36,6 +36,3 @@ SP_MUST_USE bool sp_keep_locus(sp_locus *locus, sp_arena *arena);
 void sp_describe_culprit(const sp_locus *locus, sp_text *out);
 // For instance "function 'f', cluster 'c', replica 1, step 3, iteration 2 of 'while'".
 void sp_describe_whereabouts(const sp_locus *locus, sp_text *out);
-
-// The argument of the cluster whose new value a result is, or -1.
-int sp_written_argument(const sp_monitored_launch *launch, int participant, int result);

@@ -94,7 +94,8 @@ void sp_list_push(sp_builder *b, sp_list *list, sp_value element) {
   sp_list_put(b, list, list->length, element);
 }
 
-sp_shape sp_list_shape(sp_builder *b, const sp_list *list, const sp_shape *hint) {
+// The list's element shape with what `hint` adds, and else what its elements agree on.
+static sp_shape list_shape(sp_builder *b, const sp_list *list, const sp_shape *hint) {
   sp_shape shape = sp_merge_shapes(b, &list->element_shape, hint);
   sp_type complete;
   if (sp_complete_type(b, &shape, list->dtype, &complete)) return shape;
@@ -111,7 +112,7 @@ sp_value sp_list_get(sp_builder *b, const sp_list *list, int64_t index, const sp
   if (tensor) return sp_constant(b, tensor);
   if (list->dtype == SP_VARIANT)
     return sp_adopt_tensor(b, sp_tensor_create(&SP_SCALAR(SP_VARIANT), &tensor), &tensor);
-  sp_shape shape = sp_list_shape(b, list, hint);
+  sp_shape shape = list_shape(b, list, hint);
   sp_type type;
   if (sp_complete_type(b, &shape, list->dtype, &type)) return sp_blank(b, &type);
   return sp_fail(b, SP_INVALID_ARGUMENT,

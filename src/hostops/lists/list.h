@@ -30,8 +30,6 @@ void sp_list_push(sp_builder *b, sp_list *list, sp_value element);
 // Where these take a `hint`, it helps to give a shape to the elements that are not set.
 sp_value sp_list_get(sp_builder *b, const sp_list *list, int64_t index, const sp_shape *hint);
 sp_value sp_list_pop(sp_builder *b, sp_list *list, const sp_shape *hint);
-// The list's element shape with what `hint` adds, and else what its elements agree on.
-sp_shape sp_list_shape(sp_builder *b, const sp_list *list, const sp_shape *hint);
 
 // ---- Between tensors and runs of elements. The arrays are the builder's; NULL after an error.
 // ----
