@@ -18,9 +18,6 @@ SP_MUST_USE sp_status *sp_convert_calls(sp_conversion *conversion);
 // Each TPU cluster, in any body, becomes one copy for each replica, and replica 0 keeps the names.
 // Collectives become arithmetic, and shards are joined.
 SP_MUST_USE sp_status *sp_convert_clusters(sp_conversion *conversion);
-// The same, but only replica 0 is made, and it needs only its own operands. In collectives and in
-// TPUReplicatedOutput it stands for all the others, as if they had been given the same data.
-SP_MUST_USE sp_status *sp_convert_first_replicas(sp_conversion *conversion);
 // Infeed and outfeed become queues. It follows sp_convert_clusters, which gives each its core.
 SP_MUST_USE sp_status *sp_convert_feeds(sp_conversion *conversion);
 // Xla* ops, and forms of other ops that only XLA runs on a CPU, become plain ops.

@@ -7,7 +7,6 @@
 
 typedef struct host {
   sp_unroller *unroller;
-  bool builds_all;
   sp_roster roster;
   sp_vertices sorted;
   sp_map launches_by_name;
@@ -38,7 +37,7 @@ static sp_launch *find_launch(host *h, const char *name) {
   launch = SP_EDIT_NEW(editor, sp_launch, 1);
   if (!launch) return NULL;
   launch->name = name;
-  launch->replication = (sp_replication){h->unroller, .replicas = 1, .cores = 1, .built = 1};
+  launch->replication = (sp_replication){h->unroller, .replicas = 1, .cores = 1};
   launch->region = (sp_region){editor, &launch->replication, &h->roster, .lanes = 1};
   SP_EDIT_PUSH(editor, &h->launches, launch);
   if (!sp_map_put_name(&h->launches_by_name, &editor->arena, name, launch))
@@ -60,9 +59,8 @@ static void adopt_metadata(const host *h, sp_launch *launch, sp_vertex *metadata
           SP_INVALID_ARGUMENT,
           "its replicas and cores must be positive, with at most %d cores in all", SP_MAX_CORES))
     return;
-  launch->region.lanes = h->builds_all ? (int)replicas : 1;
-  launch->replication =
-      (sp_replication){h->unroller, metadata, (int)replicas, (int)cores, launch->region.lanes};
+  launch->region.lanes = (int)replicas;
+  launch->replication = (sp_replication){h->unroller, metadata, (int)replicas, (int)cores};
 }
 
 // The gradient of a TensorFlow 1 loop leaves its triggers unmarked.
@@ -259,9 +257,9 @@ static void refuse_cycles(sp_body *body) {
   }
 }
 
-static void convert_body(sp_unroller *unroller, sp_body *body, bool builds_all) {
+static void convert_body(sp_unroller *unroller, sp_body *body) {
   if (!has_clusters(body)) return;
-  host h = {unroller, builds_all};
+  host h = {unroller};
   sp_normalise_boundaries(body);
   h.sorted = sp_body_sorted(body);
   if (!sp_roster_open(body, &h.roster)) return;
@@ -271,17 +269,10 @@ static void convert_body(sp_unroller *unroller, sp_body *body, bool builds_all) 
   if (h.launches.count) refuse_cycles(body);
 }
 
-static sp_status *convert_clusters(sp_editor *editor, bool builds_all) {
+sp_status *sp_convert_clusters(sp_conversion *conversion) {
+  sp_editor *editor = conversion->editor;
   sp_unroller unroller = {editor, .summaries.editor = editor};
   for (int i = 0, count = 1 + editor->functions.count; i < count && !editor->status; i++)
-    convert_body(&unroller, sp_editor_body(editor, i), builds_all);
+    convert_body(&unroller, sp_editor_body(editor, i));
   return sp_editor_check(editor);
-}
-
-sp_status *sp_convert_clusters(sp_conversion *conversion) {
-  return convert_clusters(conversion->editor, true);
-}
-
-sp_status *sp_convert_first_replicas(sp_conversion *conversion) {
-  return convert_clusters(conversion->editor, false);
 }

@@ -55,7 +55,7 @@ static void replicate_function(sp_replication *replication, sp_body *function, i
   if (!sp_roster_open(function, &roster)) return;
   sp_region region = {function->editor, replication, &roster,
                       .first_replica = replica < 0 ? 0 : replica,
-                      .lanes = replica < 0 ? replication->built : 1};
+                      .lanes = replica < 0 ? replication->replicas : 1};
   sp_vertices sorted = sp_body_sorted(function);
   for (int i = 0; i < sorted.count; i++) sp_region_enrol(&region, sorted.items[i]);
   sp_region_replicate(&region);

@@ -20,7 +20,6 @@ typedef struct sp_replication {
   sp_unroller *unroller;
   sp_vertex *metadata; // NULL for a node that is a cluster of its own.
   int replicas, cores;
-  int built;           // How many of the replicas are made: all, or the first.
   int64_t *feed_cores; // Two for each replica, once they are needed.
   sp_map versions;     // Of functions.
 } sp_replication;
@@ -81,10 +80,8 @@ static inline sp_member *sp_member_in(const sp_region *region, const sp_vertex *
                                                                    : NULL;
 }
 
-// If only the first replica is built, it stands for the others.
 static inline sp_vertex *sp_copy_of(const sp_member *member, int lane, int core) {
   if (member->is_shared) return member->copies[0];
-  if (lane >= member->region->lanes) lane = 0;
   return member->copies[lane * member->width + (core < member->width ? core : 0)];
 }
 

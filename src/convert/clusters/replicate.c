@@ -83,8 +83,12 @@ static void clear_marks(sp_vertex *vertex) {
   vertex->device = "";
 }
 
+static int copy_count(const sp_member *member) {
+  return member->is_shared ? 1 : member->region->lanes * member->width;
+}
+
 static void make_copies(sp_vertex *vertex, sp_member *member) {
-  int count = member->is_shared ? 1 : member->region->lanes * member->width;
+  int count = copy_count(member);
   member->copies = SP_EDIT_NEW(member->region->editor, sp_vertex *, count);
   if (!member->copies) return;
   clear_marks(vertex);
@@ -115,7 +119,7 @@ sp_outlet sp_region_value(const sp_region *region, sp_outlet outlet, int lane, i
   if (member)
     return (sp_outlet){sp_copy_of(member, lane, member->is_sharded ? core : 0), outlet.index};
   const sp_entry *entry = sp_outlet_map_get(&region->entries, outlet);
-  return entry ? entry->values[lane < region->lanes ? lane : 0] : outlet;
+  return entry ? entry->values[lane] : outlet;
 }
 
 // A control edge from the host has become one into the region's start.
@@ -139,10 +143,6 @@ static void wire_copy(const sp_member *member, sp_outlets inputs, sp_vertices co
       sp_vertex_add_control(copy, sp_copy_of(source, lane, other));
   }
   if (!follows_member && region->start) sp_vertex_add_control(copy, region->start);
-}
-
-static int copy_count(const sp_member *member) {
-  return member->is_shared ? 1 : member->region->lanes * member->width;
 }
 
 static void wire_copies(const sp_member *member) {
