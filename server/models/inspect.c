@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "graph/op_families.h"
 #include "graph/tags.h"
 #include "io/file.h"
 #include "io/path.h"
@@ -44,8 +45,7 @@ static bool needs_checkpoint(const Sv__Outline__MetaGraph *meta) {
   if (!meta->saver_def || !*meta->saver_def->restore_op_name || !meta->graph_def) return false;
   for (size_t i = 0; i < meta->graph_def->n_node; i++) {
     const char *op = meta->graph_def->node[i]->op;
-    if (!strcmp(op, "VarHandleOp") || !strcmp(op, "VariableV2") || !strcmp(op, "Variable"))
-      return true;
+    if (sp_makes_variable(op)) return true;
   }
   return false;
 }

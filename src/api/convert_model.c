@@ -6,9 +6,9 @@
 #include "base/words.h"
 #include "convert/pipeline.h"
 #include "convert/saver.h"
+#include "graph/op_families.h"
 #include "io/file.h"
 #include "io/latest.h"
-#include "runtime/pod/homes.h"
 
 static sp_status *settle_format(const char *path, sp_convert_format *format) {
   const char *name = sp_base_name(path);
@@ -155,7 +155,7 @@ static sp_status *add_reads(sp_editor *editor, sp_vertices variables, const char
   for (int i = 0; i < variables.count; i++) {
     const sp_vertex *wanted = variables.items[i];
     sp_vertex *variable = sp_body_find(editor->graph, wanted->name);
-    if (!variable || !sp_vertex_makes_variable(variable))
+    if (!variable || !sp_makes_variable(variable->op))
       variable = sp_body_add_copy(editor->graph, wanted->name, wanted);
     names[i] = sp_outlet_name(sp_add_variable_read(variable));
   }

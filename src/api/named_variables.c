@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "graph/op_families.h"
 #include "graph/signature.h"
 #include "import/importer.h"
 #include "runtime/paths.h"
 #include "runtime/pod/checkpoints.h"
-#include "runtime/pod/homes.h"
 #include "runtime/variable.h"
 
 typedef struct {

@@ -4,13 +4,14 @@
 
 #include "check/cluster.h"
 #include "check/memory.h"
+#include "graph/op_families.h"
 #include "rewrite/clusters.h"
 
 // ---- Where data comes from ----
 
 static bool make_variable(sp_trial *trial, sp_call *call) {
   const sp_node *node = call->node;
-  if (!sp_node_among(node, "VarHandleOp VariableV2 Variable") || !node->signature) return false;
+  if (!sp_node_among(node, SP_VARIABLE_OPS) || !node->signature) return false;
   sp_dtype dtype = sp_attr_type(node, "dtype");
   const char *shared = sp_attr_string(node, "shared_name");
   sp_lineage lineage = {trial->visit->lineage.doubts, .source = node, .source_is_argument = true};

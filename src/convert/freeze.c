@@ -8,6 +8,7 @@
 #include "convert/saver.h"
 #include "edit/build.h"
 #include "edit/calls.h"
+#include "graph/op_families.h"
 #include "graph/signature.h"
 #include "import/library.h"
 
@@ -298,7 +299,7 @@ static sp_status *make_constants(sp_body *graph, sp_vertices outputs, sp_variabl
     if (needed[i] && sp_vertex_makes_mutable_table(vertex))
       return sp_vertex_error(vertex, SP_FAILED_PRECONDITION,
                              "a frozen graph would lose this table's entries; write a SavedModel");
-    if (!sp_vertex_makes_variable(vertex)) continue;
+    if (!sp_makes_variable(vertex->op)) continue;
     after_init |= drop_initialisers(vertex, users[i], needed) && needed[i];
     if (needed[i]) SP_EDIT_PUSH(editor, &variables, vertex);
   }

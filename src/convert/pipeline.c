@@ -11,6 +11,7 @@
 #include "convert/object_graph.h"
 #include "convert/saver.h"
 #include "edit/build.h"
+#include "graph/op_families.h"
 #include "import/signatures.h"
 #include "io/file.h"
 #include "io/output.h"
@@ -133,7 +134,7 @@ static sp_status *freeze(pipeline *self) {
 
 static const sp_vertex *first_variable(const sp_body *graph) {
   for (int i = 0; i < graph->vertices.count; i++)
-    if (sp_vertex_makes_variable(graph->vertices.items[i])) return graph->vertices.items[i];
+    if (sp_makes_variable(graph->vertices.items[i]->op)) return graph->vertices.items[i];
   return NULL;
 }
 

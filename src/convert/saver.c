@@ -6,14 +6,10 @@
 #include "convert/object_graph.h"
 #include "edit/build.h"
 #include "edit/meta.h"
+#include "graph/op_families.h"
 #include "proto/decode.h"
 
 #define STRING SP__DATA_TYPE__DT_STRING
-
-bool sp_vertex_makes_variable(const sp_vertex *vertex) {
-  return sp_vertex_is(vertex, "VarHandleOp") || sp_vertex_is(vertex, "VariableV2") ||
-         sp_vertex_is(vertex, "Variable");
-}
 
 bool sp_vertex_makes_mutable_table(const sp_vertex *vertex) {
   return strstr(vertex->op, "Mutable") && strstr(vertex->op, "HashTable");
@@ -55,7 +51,7 @@ static saved_variables find_saved(sp_conversion *conversion, const sp_bundle *ch
     if (sp_vertex_makes_mutable_table(vertex))
       sp_conversion_warn(conversion, "the graph has no saver, so table '%s' starts empty",
                          vertex->name);
-    const char *key = sp_vertex_makes_variable(vertex) ? key_of(vertex) : NULL;
+    const char *key = sp_makes_variable(vertex->op) ? key_of(vertex) : NULL;
     if (!key || sp_map_get_name(&seen, key)) continue;
     if (!sp_map_put_name(&seen, &editor->arena, key, vertex))
       sp_editor_note(editor, sp_out_of_memory());
@@ -126,7 +122,7 @@ static void add_variable(sp_editor *editor, Sp__VariableDef *def,
                          Sp__CollectionDef__BytesList *out) {
   sp_vertex *variable = sp_body_find_tensor(editor->graph, def->variable_name).vertex;
   const Sp__SaverDef *saver = editor->meta->saver_def;
-  if (!variable || !sp_vertex_makes_variable(variable)) return;
+  if (!variable || !sp_makes_variable(variable->op)) return;
   if (!has_tensor(editor, def->initializer_name)) {
     if (!saver) return;
     def->initializer_name = saver->restore_op_name;
@@ -166,7 +162,7 @@ static void collect_variables(sp_editor *editor) {
   sp_map makers = {0}; // Several nodes for one variable must go on sharing it by name.
   for (int i = 0; i < count; i++) {
     sp_vertex *vertex = editor->graph->vertices.items[i];
-    if (!sp_vertex_makes_variable(vertex)) continue;
+    if (!sp_makes_variable(vertex->op)) continue;
     if (sp_map_get_name(&makers, key_of(vertex))) return;
     if (!sp_map_put_name(&makers, &editor->arena, key_of(vertex), vertex))
       sp_editor_note(editor, sp_out_of_memory());

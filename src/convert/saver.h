@@ -4,7 +4,6 @@
 #include "convert/passes.h"
 #include "io/bundle.h"
 
-bool sp_vertex_makes_variable(const sp_vertex *vertex);
 bool sp_vertex_makes_mutable_table(const sp_vertex *vertex);
 // A new node that gives a variable's value.
 sp_outlet sp_add_variable_read(sp_vertex *variable);

@@ -5,6 +5,7 @@
 
 #include "base/c_locale.h"
 #include "cut/cutter.h"
+#include "graph/op_families.h"
 #include "graph/tensor_proto.h"
 
 // No program hands a value on this often, but a malformed one may do so in a circle.
@@ -39,7 +40,7 @@ sp_outlet sp_origin(sp_outlet outlet) {
 sp_vertex *sp_variable_behind(sp_outlet outlet) {
   sp_vertex *v = sp_origin(outlet).vertex;
   if (sp_vertex_is(v, "ReadVariableOp")) v = sp_origin(sp_input_of(v, 0)).vertex;
-  return sp_vertex_among(v, "VarHandleOp VariableV2 Variable") ? v : NULL;
+  return sp_vertex_among(v, SP_VARIABLE_OPS) ? v : NULL;
 }
 
 static void reach(sp_vertices *found, bool *seen, sp_body *body, sp_vertex *vertex) {

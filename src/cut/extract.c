@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cut/cutter.h"
+#include "graph/op_families.h"
 
 #define DATA_OPS                                                                                   \
   "InfeedDequeue InfeedDequeueTuple IteratorGetNext IteratorGetNextSync OptionalGetValue "         \
@@ -47,8 +48,7 @@ static sp_vertex *operand_among(const sp_vertex *v, const char *ops) {
 }
 
 static sp_vertex *back_edge(const sp_vertex *v) {
-  return sp_vertex_among(v, "Merge RefMerge") ? operand_among(v, "NextIteration RefNextIteration")
-                                              : NULL;
+  return sp_vertex_among(v, "Merge RefMerge") ? operand_among(v, SP_NEXT_ITERATION_OPS) : NULL;
 }
 
 // For a loop's Exit, Switch, Merge or Enter, the Enter of the same variable. Otherwise NULL.
@@ -268,7 +268,7 @@ static const char *key_for(const sp_cutter *c, sp_outlet needed, int position) {
   const char *feature = sp_feature_name(sp_origin(needed));
   if (feature) return feature;
   const sp_vertex *v = needed.vertex;
-  if (!sp_vertex_among(v, "Placeholder PlaceholderV2") || sp_is_carried(v))
+  if (!sp_vertex_among(v, SP_PLACEHOLDER_OPS) || sp_is_carried(v))
     return sp_editor_format(c->editor, "input_%d",
                             sp_vertex_is(v, "InfeedDequeueTuple") ? needed.index : position);
   const sp_model *model = c->editor->model;

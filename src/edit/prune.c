@@ -1,6 +1,7 @@
 // Whole-body work: applying replacements, dropping what is not needed, and sorting.
 #include "edit/calls.h"
 #include "edit/internal.h"
+#include "graph/op_families.h"
 
 void sp_outlet_replace(sp_outlet old, sp_outlet new) {
   sp_editor *editor = old.vertex->body->editor;
@@ -128,8 +129,7 @@ sp_vertices sp_body_sorted(sp_body *body) {
       sp_vertex *vertex = stack.items[stack.count - 1];
       sp_vertex *before = predecessor(vertex, next_edge[vertex->id]++);
       if (!before) SP_EDIT_PUSH(editor, &order, stack.items[--stack.count]);
-      else if (!sp_vertex_is(before, "NextIteration") && !sp_vertex_is(before, "RefNextIteration"))
-        keep(before, seen, &stack);
+      else if (!sp_vertex_among(before, SP_NEXT_ITERATION_OPS)) keep(before, seen, &stack);
     }
   }
   return editor->status ? (sp_vertices){0} : order;

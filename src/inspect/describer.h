@@ -4,6 +4,7 @@
 #include "edit/attrs.h"
 #include "edit/calls.h"
 #include "graph/op.h"
+#include "graph/op_families.h"
 #include "inspect/description.h"
 
 typedef struct sp_describer {
@@ -46,8 +47,6 @@ sp_sharding_info sp_read_sharding(sp_notebook *book, const sp_vertex *vertex, in
 
 // ---- nodes.c ----
 
-#define SP_VARIABLE_OPS "VarHandleOp VariableV2 Variable"
-#define SP_PLACEHOLDER_OPS "Placeholder PlaceholderV2"
 #define SP_ITERATOR_OPS                                                                            \
   "Iterator IteratorV2 AnonymousIterator* MultiDeviceIterator AnonymousMultiDeviceIterator*"
 

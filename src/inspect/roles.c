@@ -95,7 +95,7 @@ static void spread_round_loops(sp_describer *s, sp_roles *roles) {
   const sp_vertices *users = sp_body_users(graph);
   sp_vertices pending = {0};
   for (int id = 0; users && id < graph->vertices.count; id++)
-    if (sp_vertex_among(graph->vertices.items[id], "NextIteration RefNextIteration"))
+    if (sp_vertex_among(graph->vertices.items[id], SP_NEXT_ITERATION_OPS))
       SP_NOTE_PUSH(s->book, &pending, graph->vertices.items[id]);
   while (pending.count) {
     int id = pending.items[--pending.count]->id;

@@ -1,6 +1,7 @@
 // A cluster runs as one unit, so nothing that it waits for may wait for any part of it. Finds such
 // cycles by a depth-first search in which each cluster is one node.
 #include "check/structure/survey.h"
+#include "graph/op_families.h"
 
 static const sp_rule host_cycle = {
     "host-cycle", SP_SEVERITY_ERROR, true,
@@ -42,8 +43,7 @@ static unit *unit_of(const search *s, const sp_vertex *vertex) {
 
 // A TF1 loop's back edges, and the unmarked triggers that order its gradient, go with the loop.
 static bool belongs_to_loop(const sp_vertex *source) {
-  return sp_vertex_is(source, "NextIteration") || sp_vertex_is(source, "RefNextIteration") ||
-         sp_vertex_is(source, "ControlTrigger");
+  return sp_vertex_among(source, SP_NEXT_ITERATION_OPS) || sp_vertex_is(source, "ControlTrigger");
 }
 
 static void add_need(const search *s, const sp_vertex *source, const sp_vertex *user) {

@@ -4,6 +4,7 @@
 #include "convert/clusters/launch.h"
 #include "convert/passes.h"
 #include "graph/cluster.h"
+#include "graph/op_families.h"
 
 typedef struct host {
   sp_unroller *unroller;
@@ -236,7 +237,7 @@ static bool has_clusters(const sp_body *body) {
 }
 
 static bool comes_first(const sp_vertex *source, const bool *done) {
-  return done[source->id] || sp_vertex_among(source, "NextIteration RefNextIteration");
+  return done[source->id] || sp_vertex_among(source, SP_NEXT_ITERATION_OPS);
 }
 
 static void refuse_cycles(sp_body *body) {

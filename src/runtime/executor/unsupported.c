@@ -5,6 +5,7 @@
 #include "base/words.h"
 #include "graph/advice.h"
 #include "graph/cluster.h"
+#include "graph/op_families.h"
 #include "runtime/executor/plan.h"
 #include "runtime/runtime.h"
 
@@ -96,7 +97,7 @@ static sp_status *visit(survey *s, const sp_graph *graph, int place) {
 static sp_status *check_placeholders(const sp_graph *step) {
   for (int id = 0; id < step->nodes.count; id++) {
     const sp_node *node = step->nodes.items[id];
-    if (node->signature && (sp_node_is(node, "Placeholder") || sp_node_is(node, "PlaceholderV2")))
+    if (node->signature && sp_node_among(node, SP_PLACEHOLDER_OPS))
       return sp_error(SP_INVALID_ARGUMENT, "placeholder '%s' needs a value of type %s%s; feed it",
                       node->name, sp_dtype_name(node->output_types[0]),
                       sp_shape_text(sp_attr_shape(node, "shape")).text);

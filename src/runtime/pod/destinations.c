@@ -1,5 +1,6 @@
 #include "runtime/pod/destinations.h"
 
+#include "graph/op_families.h"
 #include "runtime/executor/plan.h"
 #include "runtime/pod/homes.h"
 #include "runtime/runtime.h"

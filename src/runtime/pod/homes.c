@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/op_families.h"
 #include "import/importer.h"
 #include "lower/flow/control.h"
 #include "rewrite/clusters.h"
@@ -28,11 +29,6 @@ typedef struct {
 
 // For each output of a graph's nodes, one more than the host that uses it, or 0.
 typedef int **wishes;
-
-bool sp_makes_variable(const char *op_name) {
-  return !strcmp(op_name, "VarHandleOp") || !strcmp(op_name, "VariableV2") ||
-         !strcmp(op_name, "Variable");
-}
 
 int sp_host_of_task(const sp_runtime *runtime, const sp_node *node) {
   if (runtime->devices.task_count == 1) return SP_UNPLACED;

@@ -11,8 +11,6 @@ SP_MUST_USE sp_status *sp_find_homes(sp_runtime *runtime);
 // one that its device names, else SP_UNPLACED.
 int sp_home_of_handle(const sp_runtime *runtime, const sp_node *node);
 
-bool sp_makes_variable(const char *op_name);
-
 // The host of the task that a node's device names. SP_UNPLACED if the pod lacks it, and in a model
 // of one task, where the name says nothing.
 int sp_host_of_task(const sp_runtime *runtime, const sp_node *node);
