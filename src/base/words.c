@@ -1,5 +1,8 @@
 #include "base/words.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 bool sp_ends_with(const char *text, const char *suffix) {
   size_t size = strlen(text), suffix_size = strlen(suffix);
   return size >= suffix_size && !strcmp(text + size - suffix_size, suffix);
@@ -14,4 +17,19 @@ bool sp_is_among(sp_bytes word, const char *list) {
       return true;
   }
   return false;
+}
+
+// Not with %f, whose point follows the locale.
+sp_size_label sp_size_text(int64_t bytes) {
+  sp_size_label label;
+  int power = 0;
+  while (power < 6 && bytes >= INT64_C(1) << 10 * (power + 1)) power++;
+  if (power) {
+    int tenths = (int)((double)bytes / (double)(INT64_C(1) << 10 * power) * 10 + 0.5);
+    snprintf(label.text, sizeof label.text, "%d.%d %ciB", tenths / 10, tenths % 10,
+             " KMGTPE"[power]);
+  } else {
+    snprintf(label.text, sizeof label.text, "%" PRId64 " B", bytes);
+  }
+  return label;
 }

@@ -15,3 +15,10 @@ bool sp_ends_with(const char *text, const char *suffix);
 bool sp_is_among(sp_bytes word, const char *list);
 
 static inline const char *sp_plural(int64_t count) { return count == 1 ? "" : "s"; }
+
+// "512 B" or "1.5 MiB", returned by value: sp_error(..., "needs %s", sp_size_text(bytes).text).
+typedef struct sp_size_label {
+  char text[32];
+} sp_size_label;
+
+sp_size_label sp_size_text(int64_t bytes);

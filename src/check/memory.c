@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/words.h"
 #include "check/footprint.h"
 #include "lower/sharding.h"
 #include "passes/passes.h"
@@ -117,23 +118,6 @@ static sp_status *make_program(sp_builder *b, const sp_ledger *ledger) {
 
 // ---- The report ----
 
-typedef struct {
-  char text[32];
-} size_label;
-
-static size_label size_text(int64_t bytes) {
-  static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
-  double size = (double)bytes / 1024;
-  int unit = 0;
-  for (; size >= 1000 && unit < SP_LENGTH(units) - 1; unit++) size /= 1024;
-  // Not %f, whose point follows the locale.
-  int64_t tenths = (int64_t)(size * 10 + 0.5);
-  size_label label;
-  snprintf(label.text, sizeof label.text, "%d.%d %s", (int)(tenths / 10), (int)(tenths % 10),
-           units[unit]);
-  return label;
-}
-
 static void report(sp_trial *trial, const sp_footprint *footprint) {
   const sp_generation *hardware = trial->survey->hardware;
   int64_t total = sp_saturating_add(footprint->arguments, footprint->peak);
@@ -147,10 +131,10 @@ static void report(sp_trial *trial, const sp_footprint *footprint) {
       (sp_place){fits ? NULL : largest->origin, .cluster = trial->cluster},
       "each core needs about %s%s: %s for variables and inputs, and %s for the rest; the largest "
       "value is %s from '%s', %s with its padding",
-      size_text(total).text, limit, size_text(footprint->arguments).text,
-      size_text(footprint->peak).text, sp_type_text(&largest->type).text,
+      sp_size_text(total).text, limit, sp_size_text(footprint->arguments).text,
+      sp_size_text(footprint->peak).text, sp_type_text(&largest->type).text,
       largest->origin ? largest->origin : "a constant",
-      size_text(sp_padded_bytes(&largest->type)).text);
+      sp_size_text(sp_padded_bytes(&largest->type)).text);
   if (found && fits && hardware) found->remedy = "nothing needs to change";
 }
 

@@ -93,13 +93,7 @@ const char *sp_count_phrase(sp_notebook *book, int64_t count, const char *noun) 
 }
 
 const char *sp_size_phrase(sp_notebook *book, int64_t bytes) {
-  if (bytes < 0) return "";
-  if (bytes < 1024) return sp_note_format(book, "%" PRId64 " B", bytes);
-  int power = 1;
-  while (power < 6 && bytes >> (10 * (power + 1))) power++;
-  int64_t tenths = (int64_t)((double)bytes / (double)(INT64_C(1) << (10 * power)) * 10 + 0.5);
-  return sp_note_format(book, "%" PRId64 ".%" PRId64 " %ciB", tenths / 10, tenths % 10,
-                        " KMGTPE"[power]);
+  return bytes < 0 ? "" : sp_note_format(book, "%s", sp_size_text(bytes).text);
 }
 
 const char *sp_numbers_phrase(sp_notebook *book, const int64_t *numbers, int count, int most,

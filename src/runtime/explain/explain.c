@@ -15,24 +15,6 @@ enum { LARGE_RATIO = 256 };
 
 // ---- Words ----
 
-typedef struct {
-  char text[32];
-} size_text;
-
-static size_text text_of_size(int64_t bytes) {
-  static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
-  size_text out;
-  int unit = 0;
-  int64_t scale = 1024;
-  for (; unit + 1 < SP_LENGTH(units) && bytes / scale >= 1024; unit++) scale *= 1024;
-  int64_t tenths = bytes / scale * 10 + (bytes % scale * 10 + scale / 2) / scale;
-  if (bytes < 1024) snprintf(out.text, sizeof out.text, "%" PRId64 " B", bytes);
-  else
-    snprintf(out.text, sizeof out.text, "%" PRId64 ".%d %s", tenths / 10, (int)(tenths % 10),
-             units[unit]);
-  return out;
-}
-
 // A name comes from the model, and must not break a line or steer a terminal.
 static void put_name(const char *name, sp_text *out) {
   if (!name) name = "(the cluster)";
@@ -112,7 +94,7 @@ static bool select_tensors(const sp_partition_report *report, selection *out) {
 static void put_tensor(tensor t, int others, int type_width, sp_text *out) {
   sp_type tile = sp_tile_type(&t->type, &t->tiles);
   sp_text_format(out, "    %-*s %10s a core  ", type_width, sp_type_text(&t->type).text,
-                 text_of_size((int64_t)sp_type_bytes(&tile)).text);
+                 sp_size_text((int64_t)sp_type_bytes(&tile)).text);
   put_node(t->origin, t->origin_op || t->parameter < 0 ? t->origin_op : "argument", out);
   if (others) sp_text_format(out, " and %d more like it", others);
   sp_text_format(out, "\n");
@@ -146,12 +128,12 @@ static void put_exchanges(const sp_partition_report *report, sp_text *out) {
   int64_t total = 0;
   for (int i = 0; i < count; i++) total += report->exchanges.items[i].bytes;
   if (count)
-    sp_text_format(out, "\nCollectives: %d, of %s a core\n", count, text_of_size(total).text);
+    sp_text_format(out, "\nCollectives: %d, of %s a core\n", count, sp_size_text(total).text);
   else sp_text_format(out, "\nCollectives: none\n");
   for (int i = 0; i < count && i < SP_MOST_EXPLAINED_EVENTS; i++) {
     const sp_exchange *e = &report->exchanges.items[i];
     sp_text_format(out, "  %-14s %10s  among %-3d ", sp_opcode_name(e->op),
-                   text_of_size(e->bytes).text, e->group_size);
+                   sp_size_text(e->bytes).text, e->group_size);
     put_node(e->origin, e->origin_op, out);
     sp_text_format(out, "%s%s\n", e->requested ? ", as the graph asks" : "",
                    e->in_loop ? ", in a loop" : "");
@@ -199,10 +181,10 @@ static void put_memory(const sp_block *body, size_t working_bytes, const char *h
                        sp_text *out) {
   int64_t arguments = total_bytes(&body->parameters), results = total_bytes(&body->results);
   sp_text_format(out, "\nMemory of each %s: %s\n", holder,
-                 text_of_size(arguments + results + (int64_t)working_bytes).text);
-  sp_text_format(out, "  arguments      %10s\n", text_of_size(arguments).text);
-  sp_text_format(out, "  results        %10s\n", text_of_size(results).text);
-  sp_text_format(out, "  intermediates  %10s\n", text_of_size((int64_t)working_bytes).text);
+                 sp_size_text(arguments + results + (int64_t)working_bytes).text);
+  sp_text_format(out, "  arguments      %10s\n", sp_size_text(arguments).text);
+  sp_text_format(out, "  results        %10s\n", sp_size_text(results).text);
+  sp_text_format(out, "  intermediates  %10s\n", sp_size_text((int64_t)working_bytes).text);
 }
 
 void sp_explain_sharding(const sp_cluster *cluster, const sp_lowered_cluster *lowered,
