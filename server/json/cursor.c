@@ -1,5 +1,6 @@
 #include "server/json/cursor.h"
 
+#include "base/quote.h"
 #include "server/json/base64.h"
 
 const char *sv_json_kind_name(const char *value) {
@@ -56,14 +57,6 @@ static uint32_t take_escape(const char **at) {
   return (uint32_t)(0x10000 + ((unit & 0x3ff) << 10 | (sv_json_hex_value(escape + 8) & 0x3ff)));
 }
 
-static char *put_utf8(char *out, uint32_t code) {
-  static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-  int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  *out++ = (char)(leads[more] | code >> 6 * more);
-  while (more--) *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-  return out;
-}
-
 sp_status *sv_json_take_string(sv_json_cursor *c, sp_bytes *out) {
   const char *at = c->at + 1, *end = string_end(c->at) - 1;
   c->at = end + 1;
@@ -73,7 +66,7 @@ sp_status *sv_json_take_string(sv_json_cursor *c, sp_bytes *out) {
   char *copy = SP_NEW(c->arena, char, out->size), *next = copy;
   if (!copy) return sp_out_of_memory();
   while (at < end) {
-    if (*at == '\\') next = put_utf8(next, take_escape(&at));
+    if (*at == '\\') next = sp_put_utf8(next, take_escape(&at));
     else *next++ = *at++;
   }
   *out = (sp_bytes){copy, (size_t)(next - copy)};

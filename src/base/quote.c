@@ -23,6 +23,14 @@ static character character_at(sp_bytes bytes, size_t start) {
   return is_valid ? (character){size, code} : (character){0};
 }
 
+char *sp_put_utf8(char *out, uint32_t code_point) {
+  static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+  int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+  *out++ = (char)(leads[more] | code_point >> 6 * more);
+  while (more--) *out++ = (char)(0x80 | (code_point >> 6 * more & 0x3f));
+  return out;
+}
+
 bool sp_is_utf8(sp_bytes bytes) {
   for (size_t at = 0, size; at < bytes.size; at += size) {
     size = character_at(bytes, at).size;

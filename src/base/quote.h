@@ -4,6 +4,8 @@
 #include "base/text.h"
 
 bool sp_is_utf8(sp_bytes bytes);
+// Writes up to 4 bytes, and returns their end.
+char *sp_put_utf8(char *out, uint32_t code_point);
 
 // The size of the first character of `bytes`, which is not empty, if it is safe to show. It is 0
 // for one that is not UTF-8, a control character, and one that turns text round or breaks its line.

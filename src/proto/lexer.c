@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/c_locale.h"
+#include "base/quote.h"
 
 enum { MAX_QUOTED_BYTES = 40, NOT_A_DIGIT = 99 };
 
@@ -219,13 +220,6 @@ static bool take_code_point(const char **next, int digits, uint32_t *out) {
   return true;
 }
 
-static void put_utf8(char **out, uint32_t code_point) {
-  static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-  int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-  *(*out)++ = (char)(leads[more] | code_point >> 6 * more);
-  while (more--) *(*out)++ = (char)(0x80 | (code_point >> 6 * more & 0x3f));
-}
-
 // What follows a backslash.
 static bool take_escape(const char **next, char **out) {
   static const char letters[] = "abfnrtv\\?'\"", meanings[] = "\a\b\f\n\r\t\v\\?'\"";
@@ -237,7 +231,7 @@ static bool take_escape(const char **next, char **out) {
   char letter = *(*next)++;
   if (to_lower(letter) == 'u') {
     if (!take_code_point(next, letter == 'u' ? 4 : 8, &value)) return false;
-    put_utf8(out, value);
+    *out = sp_put_utf8(*out, value);
   } else if (to_lower(letter) == 'x') {
     if (!take_digits(next, 16, 1, 2, &value)) return false;
     *(*out)++ = (char)value;
