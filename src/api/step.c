@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "api/convert.h"
+#include "api/feed_dtypes.h"
 #include "api/session.h"
 #include "base/recycle.h"
 #include "runtime/executor/pace.h"

@@ -1,4 +1,4 @@
-#include "api/convert.h"
+#include "api/feed_dtypes.h"
 
 #include <inttypes.h>
 #include <math.h>
