@@ -117,6 +117,29 @@ TEST(deep_nesting_is_refused) {
   }
 }
 
+TEST(what_is_written_once_cannot_multiply_without_limit) {
+  static const struct {
+    const char *before, *item, *after, *use;
+  } cases[] = {
+      {"!t = () -> (", "i1,", "i1)\nfunc @main() {\n", "\"a\"() : !t\n"},
+      {"#a = [", "1,", "1]\nfunc @main() {\n", "\"a\"() {_a = #a} : () -> ()\n"},
+      {"#a = \"", "name", "\"\nfunc @main() {\n", "\"a\"() {device = #a} : () -> ()\n"},
+      {"#a = dense<\"0x", "0102", "\"> : tensor<20000xi16>\nfunc @main() {\n", "constant #a\n"},
+  };
+  for (int i = 0; i < SP_LENGTH(cases); i++) {
+    sp_text text = {0};
+    sp_text_format(&text, "%s", cases[i].before);
+    for (int n = 0; n < 20000; n++) sp_text_format(&text, "%s", cases[i].item);
+    sp_text_format(&text, "%s", cases[i].after);
+    for (int n = 0; n < 3000; n++) sp_text_format(&text, "%s", cases[i].use);
+    sp_text_format(&text, "return }");
+    sp_model *model;
+    assert_fails(try_load((sp_bytes){text.data, text.size}, &model), SP_RESOURCE_EXHAUSTED,
+                 "512 times its size");
+    sp_text_free(&text);
+  }
+}
+
 TEST(each_spelling_of_a_constant_gives_its_bytes) {
   const struct {
     const char *text;
@@ -279,6 +302,7 @@ int main(void) {
       cmocka_unit_test(errors_give_their_line_and_column),
       cmocka_unit_test(what_a_graph_cannot_express_is_unimplemented),
       cmocka_unit_test(deep_nesting_is_refused),
+      cmocka_unit_test(what_is_written_once_cannot_multiply_without_limit),
       cmocka_unit_test(each_spelling_of_a_constant_gives_its_bytes),
       cmocka_unit_test(types_outrank_stale_attributes_and_segments_divide_lists),
       cmocka_unit_test(a_next_iteration_takes_the_operand_of_its_sink),

@@ -34,6 +34,7 @@ static Sp__NameAttrList *function_reference(mlir_module *module, sp_bytes name) 
 
 static void set_value(mlir_module *module, const mlir_attr *attr, int kind, Sp__AttrValue *out) {
   mlir_reader *r = module->reader;
+  sp_mlir_spend(r, attr->text_size);
   switch (kind) {
   case SP_ATTR_INT:
     out->value_case = SP__ATTR_VALUE__VALUE_I;

@@ -33,6 +33,7 @@ static const mlir_type *element_type(mlir_reader *r, Sp__DataType dtype) {
 const mlir_attr *sp_mlir_string_attr(mlir_reader *r, int kind, sp_bytes string) {
   mlir_attr *attr = new_attr(r, kind);
   attr->string = string;
+  attr->text_size = string.size;
   return attr;
 }
 
@@ -99,6 +100,7 @@ const mlir_attr *sp_mlir_parse_symbol(mlir_reader *r) {
     attr->string = (sp_bytes){sp_mlir_allocated(r, sp_arena_string(r->arena, name.data, name.size)),
                               name.size};
   } while (sp_mlir_accept(r, "::"));
+  attr->text_size = attr->string.size;
   return attr;
 }
 
@@ -233,5 +235,6 @@ const mlir_attr *sp_mlir_parse_attr(mlir_reader *r) {
   else if (first == '(' || first == '!' || sp_mlir_is_letter(first)) parse_keyword_or_type(r, attr);
   else sp_mlir_expected(r, "an attribute's value");
   sp_mlir_ascend(r);
+  if (!attr->text_size) attr->text_size = (size_t)(r->at - attr->at);
   return attr;
 }

@@ -229,8 +229,9 @@ void sp_mlir_set_attrs(const mlir_place *place, const mlir_op *op, const sp_op_s
     const mlir_attr *attr = sp_mlir_inherited(place, op, i);
     const char *name = sp_mlir_inherited_names[i];
     if (!attr) continue;
-    if (!strcmp(name, "device")) def->device = (char *)attr->string.data;
-    else add_entry(r, &entries, sp_bytes_of(name), sp_mlir_attr_value(module, attr, NULL));
+    Sp__AttrValue *value = sp_mlir_attr_value(module, attr, NULL);
+    if (!strcmp(name, "device")) def->device = (char *)value->s.data;
+    else add_entry(r, &entries, sp_bytes_of(name), value);
   }
   def->attr = entries.items;
   def->n_attr = (size_t)entries.count;

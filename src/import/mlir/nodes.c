@@ -126,6 +126,7 @@ static bool is_node_name(const char *name) {
 static char *choose_name(const mlir_place *place, const mlir_op *op, const char *op_name) {
   mlir_body *body = place->body;
   const char *given = sp_mlir_find_string(&op->attrs, "name").data;
+  sp_mlir_spend(place->reader, strlen(given));
   if (body->is_graph && is_node_name(given) && !sp_map_get_name(&body->names, given))
     return (char *)given;
   const char *stem = is_node_name(op_name) ? op_name : "op";

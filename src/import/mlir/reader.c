@@ -47,6 +47,26 @@ void sp_mlir_out_of_memory(mlir_reader *r) {
   longjmp(r->escape, 1);
 }
 
+void sp_mlir_spend(mlir_reader *r, size_t bytes) {
+  size_t limit = MLIR_EXPANSION_SLACK + MLIR_MAX_EXPANSION * (size_t)(r->end - r->start);
+  if (bytes > limit - r->spent)
+    sp_mlir_escape(r, r->start,
+                   sp_error(SP_RESOURCE_EXHAUSTED,
+                            "this module's aliases and names expand to more than %d times its size",
+                            MLIR_MAX_EXPANSION));
+  r->spent += bytes;
+}
+
+void *sp_mlir_allocate(mlir_reader *r, sp_arena *arena, size_t count, size_t size) {
+  sp_mlir_spend(r, count * size);
+  return sp_mlir_allocated(r, sp_arena_alloc(arena, count, size));
+}
+
+char *sp_mlir_formatted(mlir_reader *r, char *text) {
+  sp_mlir_spend(r, strlen(sp_mlir_allocated(r, text)));
+  return text;
+}
+
 void sp_mlir_put(mlir_reader *r, sp_map *map, sp_bytes key, const void *value) {
   if (!sp_map_put(map, &r->scratch, key.data, key.size, (void *)value)) sp_mlir_out_of_memory(r);
 }

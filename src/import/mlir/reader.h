@@ -9,7 +9,12 @@
 #include "base/map.h"
 #include "tensor/tensor.h"
 
-enum { MLIR_MAX_NESTING = 100 };
+enum {
+  MLIR_MAX_NESTING = 100,
+  // A module may take this many bytes for each of its own, and the slack besides.
+  MLIR_MAX_EXPANSION = 512,
+  MLIR_EXPANSION_SLACK = 1 << 20,
+};
 
 typedef struct mlir_reader {
   sp_arena *arena; // The model's.
@@ -23,6 +28,7 @@ typedef struct mlir_reader {
   const char *counted;  // Lines have been counted up to here,
   int line_breaks;      // and this many have ended.
   int depth;
+  size_t spent; // See sp_mlir_spend.
 
   sp_map aliases;            // "#name" to an attribute, "!name" to a type.
   sp_map values;             // "%name" to the values that it names.
@@ -50,14 +56,23 @@ static inline void *sp_mlir_allocated(mlir_reader *r, void *memory) {
   return memory;
 }
 
-#define MLIR_NEW(r, type) ((type *)sp_mlir_allocated(r, SP_NEW(&(r)->scratch, type, 1)))
+// An alias, or a long name, stands for much text in each place that uses it. So that the cost stays
+// linear, all that is made counts against a limit, and so does each use of what is shared.
+void sp_mlir_spend(mlir_reader *r, size_t bytes);
+void *sp_mlir_allocate(mlir_reader *r, sp_arena *arena, size_t count, size_t size);
+
+#define MLIR_NEW(r, type) ((type *)sp_mlir_allocate(r, &(r)->scratch, 1, sizeof(type)))
 #define MLIR_PUSH(r, vector, ...)                                                                  \
-  (SP_PUSH(&(r)->scratch, vector, __VA_ARGS__) ? (void)0 : sp_mlir_out_of_memory(r))
+  (SP_PUSH(&(r)->scratch, vector, __VA_ARGS__)                                                     \
+       ? sp_mlir_spend(r, sizeof(__typeof__(*(vector)->items)))                                    \
+       : sp_mlir_out_of_memory(r))
 void sp_mlir_put(mlir_reader *r, sp_map *map, sp_bytes key, const void *value);
 
 // These make what the model keeps.
-#define MLIR_KEEP(r, type, count) ((type *)sp_mlir_allocated(r, SP_NEW((r)->arena, type, count)))
-#define MLIR_FORMAT(r, ...) ((char *)sp_mlir_allocated(r, sp_arena_format((r)->arena, __VA_ARGS__)))
+#define MLIR_KEEP(r, type, count)                                                                  \
+  ((type *)sp_mlir_allocate(r, (r)->arena, (size_t)(count), sizeof(type)))
+#define MLIR_FORMAT(r, ...) sp_mlir_formatted(r, sp_arena_format((r)->arena, __VA_ARGS__))
+char *sp_mlir_formatted(mlir_reader *r, char *text);
 // An initialised protobuf-c message.
 void *sp_mlir_message(mlir_reader *r, const void *descriptor);
 

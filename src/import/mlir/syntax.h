@@ -62,6 +62,7 @@ struct mlir_attr {
     Sp__TensorProto *tensor;
     mlir_entries entries; // An array's have no names.
   };
+  size_t text_size; // Of a value that is written out, or that an alias stands for.
 };
 
 const mlir_attr *sp_mlir_parse_attr(mlir_reader *r);
