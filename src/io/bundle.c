@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/numbers.h"
 #include "io/file.h"
 #include "io/shard.h"
@@ -176,8 +177,8 @@ typedef struct {
 typedef SP_VECTOR(piece) piece_list;
 
 static sp_status *find_stored_slice(const sp_bundle *bundle, sp_bytes name,
-                                    const Sp__TensorSliceProto *proto, sp_arena *scratch,
-                                    piece *out) {
+                                    const Sp__TensorSliceProto *proto, sp_map *seen,
+                                    sp_arena *scratch, piece *out) {
   sp_text key = {0};
   sp_slice_append_key(&key, name, proto);
   sp_status *status = sp_text_check(&key);
@@ -186,6 +187,9 @@ static sp_status *find_stored_slice(const sp_bundle *bundle, sp_bytes name,
   sp_text_free(&key);
   if (status) return status;
   if (!bytes) return sp_error(SP_DATA_LOSS, "the index lacks one of its slices");
+  if (sp_map_get(seen, bytes, sizeof *bytes))
+    return sp_error(SP_DATA_LOSS, "its stored slices overlap");
+  if (!sp_map_put(seen, scratch, bytes, sizeof *bytes, seen)) return sp_out_of_memory();
   SP_TRY(decode_entry(*bytes, scratch, &out->stored));
   if (sp_same_type(&out->stored.type, &out->slice.type)) return NULL;
   return sp_error(SP_DATA_LOSS, "a slice that should be %s is %s",
@@ -199,13 +203,14 @@ static sp_status *find_pieces(const sp_bundle *bundle, sp_bytes key, const entry
     return SP_PUSH(scratch, out, only) ? NULL : sp_out_of_memory();
   }
   int64_t found = 0;
+  sp_map seen = {0};
   for (size_t i = 0; i < whole->proto->n_slices; i++) {
     piece next;
     if (!sp_slice_from_proto(whole->proto->slices[i], &whole->type, &next.slice))
       return sp_error(SP_DATA_LOSS, "a stored slice lies outside the tensor");
     sp_tensor_slice overlap = sp_slice_overlap(&next.slice, wanted);
     if (!sp_type_elements(&overlap.type)) continue;
-    SP_TRY(find_stored_slice(bundle, key, whole->proto->slices[i], scratch, &next));
+    SP_TRY(find_stored_slice(bundle, key, whole->proto->slices[i], &seen, scratch, &next));
     if (!SP_PUSH(scratch, out, next)) return sp_out_of_memory();
     found = sp_saturating_add(found, sp_type_elements(&overlap.type));
   }
@@ -246,6 +251,9 @@ static sp_status *read_slice(const sp_bundle *bundle, sp_bytes key, sp_bytes sha
   if (pieces.count == 1 && sp_same_dims(&pieces.items[0].slice.type, &wanted.type))
     return read_entry(bundle, &pieces.items[0].stored, scratch, out);
 
+  // Nothing is allocated for pieces that the data files cannot hold.
+  for (int i = 0; i < pieces.count; i++)
+    SP_TRY(read_entry(bundle, &pieces.items[i].stored, scratch, NULL));
   sp_tensor *tensor;
   SP_TRY(sp_tensor_create(&wanted.type, &tensor));
   sp_status *status = copy_pieces(bundle, pieces, &wanted, scratch, tensor);

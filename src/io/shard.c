@@ -109,6 +109,7 @@ static sp_status *check_location(const sp_file *file, const Sp__BundleEntryProto
 static sp_status *read_tensor(const sp_file *file, const Sp__BundleEntryProto *entry,
                               const sp_type *type, bool may_map, sp_tensor **out) {
   SP_TRY(check_location(file, entry, type));
+  if (!out) return NULL;
   sp_mapping *mapping = may_map && suits_mapping(entry, type) ? sp_map_file(file) : NULL;
   if (mapping) return borrow_numbers(file, mapping, entry, type, out);
   sp_tensor *tensor;

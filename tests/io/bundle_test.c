@@ -240,7 +240,7 @@ TEST(an_index_may_have_many_blocks_compressed_with_snappy) {
   assert_true(sp_tensor_equal(got, want));
 }
 
-static sp_status *read_words_with_entry(const char *text) {
+static sp_status *read_words_with_entry(const char *text, const char *slice) {
   const char *index = copy_sliced();
   sp_table table = sliced_table();
   Sp__BundleEntryProto *entry;
@@ -248,7 +248,7 @@ static sp_status *read_words_with_entry(const char *text) {
                                 test_arena(), &entry));
   assert_ok(sp_proto_encode(entry, test_arena(), &table.items[table.count - 1].value));
   write_index(table, false, NULL);
-  return try_read(index, "words", "");
+  return try_read(index, "words", slice);
 }
 
 #define THREE_STRINGS "dtype: DT_STRING shape { dim { size: 3 } } "
@@ -266,7 +266,13 @@ TEST(an_index_that_lies_is_refused) {
       {"dtype: DT_UINT8 shape { dim { size: 0x10000000000 } } size: 0x10000000000", "truncated"},
   };
   for (int i = 0; i < SP_LENGTH(cases); i++)
-    assert_fails(read_words_with_entry(cases[i][0]), SP_DATA_LOSS, cases[i][1]);
+    assert_fails(read_words_with_entry(cases[i][0], ""), SP_DATA_LOSS, cases[i][1]);
+}
+
+TEST(nothing_is_allocated_for_a_part_of_a_tensor_that_is_not_there) {
+  const char *huge = "dtype: DT_UINT8 shape { dim { size: 0x10000000000 } } size: 0x10000000000";
+  assert_fails(read_words_with_entry(huge, "1099511627776 1,1099511627775"), SP_DATA_LOSS,
+               "truncated");
 }
 
 TEST(a_mutated_index_is_read_or_refused) {
@@ -299,6 +305,7 @@ int main(void) {
       cmocka_unit_test(a_flipped_bit_in_the_index_fails_a_checksum),
       cmocka_unit_test(an_index_may_have_many_blocks_compressed_with_snappy),
       cmocka_unit_test(an_index_that_lies_is_refused),
+      cmocka_unit_test(nothing_is_allocated_for_a_part_of_a_tensor_that_is_not_there),
       cmocka_unit_test(a_mutated_index_is_read_or_refused),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
