@@ -249,15 +249,18 @@ bool npy_read(const char *path, const char *key, sp_tensor **out) {
 
 // ---- The archive ----
 
-// The directory's sizes decide how much is allocated, so they must be possible.
-static bool check_entry(const array_reader *r, const zip_stat_t *entry, uint64_t archive_size) {
+// The directory's sizes decide how much is allocated, so they must be possible. Entries that shared
+// their bytes could multiply them, so each takes its own out of *unclaimed.
+static bool check_entry(const array_reader *r, const zip_stat_t *entry, uint64_t *unclaimed) {
   if (entry->comp_method != ZIP_CM_STORE && entry->comp_method != ZIP_CM_DEFLATE)
     return REFUSE(r, SP_UNIMPLEMENTED,
                   "its zip compression method is %d; use numpy.savez or numpy.savez_compressed",
                   entry->comp_method);
   uint64_t ratio = entry->comp_method == ZIP_CM_STORE ? 1 : MAX_DEFLATE_RATIO;
-  return (entry->comp_size <= archive_size && entry->size / ratio <= entry->comp_size) ||
-         refuse_damaged(r, false);
+  if (entry->comp_size > *unclaimed || entry->size / ratio > entry->comp_size)
+    return refuse_damaged(r, false);
+  *unclaimed -= entry->comp_size;
+  return true;
 }
 
 static bool read_array(zip_t *archive, const zip_stat_t *entry, array_reader *r, sp_tensor **out) {
@@ -296,6 +299,7 @@ static bool read_arrays(zip_t *archive, const char *path, uint64_t archive_size,
   out->tensors = allocate(entries, sizeof(sp_tensor *));
   if (!out->keys || !out->tensors) return false;
   out->count = entries;
+  uint64_t unclaimed = archive_size;
   for (size_t i = 0; i < entries; i++) {
     zip_stat_t entry;
     if (zip_stat_index(archive, i, 0, &entry))
@@ -312,7 +316,7 @@ static bool read_arrays(zip_t *archive, const char *path, uint64_t archive_size,
     out->keys[slot] = key;
     out->tensors[slot] = NULL;
     array_reader reader = {path, key, .unread = entry.size};
-    if (!check_entry(&reader, &entry, archive_size) ||
+    if (!check_entry(&reader, &entry, &unclaimed) ||
         !read_array(archive, &entry, &reader, &out->tensors[slot]))
       return false;
   }

@@ -36,6 +36,15 @@ def archive(content, compression=zipfile.ZIP_STORED, **lies):
     return buffer.getvalue()
 
 
+def listed_often(content):
+    """An archive whose directory names the same bytes again and again."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as file:
+        file.writestr("x.npy", content)
+        file.filelist *= 100
+    return buffer.getvalue()
+
+
 @pytest.fixture
 def assert_reads(softpod, tmp_path):
     def check(file, want):
@@ -135,6 +144,7 @@ BAD_FILES = {
         "DATA_LOSS",
         "damaged",
     ),
+    "shared_bytes": (listed_often(npy(np.zeros(1000, np.float32))), "DATA_LOSS", "damaged"),
     "short_deflated": (
         archive(npy(MATRIX)[:-4], zipfile.ZIP_DEFLATED, file_size=len(npy(MATRIX))),
         "DATA_LOSS",
