@@ -14,6 +14,7 @@
 #   make test-packages    install each kind of package, and train with it
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
+#   make fuzz             fuzz each parser for a minute; FUZZERS=mlir SECONDS=600; see docs/testing.md
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
 #   make test-aarch64     cross-compile, and run the C, conformance and command tests under qemu
 #   make differential     compare softpod with TensorFlow on random programs
@@ -41,6 +42,9 @@ PREFIX ?= /usr/local
 TENSORFLOW ?=
 SANITIZER ?=
 CASES ?=
+FUZZERS ?= $(patsubst tests/fuzz/%_fuzzer.c,%,$(wildcard tests/fuzz/*_fuzzer.c))
+SECONDS ?= 60
+RUNS ?=
 
 VENV := build/venv
 SANITIZERS_asan := address,undefined
@@ -72,7 +76,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: bench-drop-in bench-serve soak-serve
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
 .PHONY: wheel deb install test-drop-in test-tools test-packages test-pjrt
-.PHONY: test-aarch64 bench-pjrt gpu-check-folder
+.PHONY: fuzz test-aarch64 bench-pjrt gpu-check-folder
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with,
@@ -253,6 +257,12 @@ asan tsan: $(WITH_SERVING_CLIENT)
 	$(call run_tests,build/$@,--ignore=tests/python)
 	$(if $(filter asan,$@),$(PRELOAD_ASAN) $(VENV)/bin/python -m pytest --quiet --build=build/$@ \
 	  tests/python tests/dropin/test_launch_op.py)
+
+fuzz:
+	@$(INSTALL_PACKAGES) build test fuzz
+	$(call build,build/$@,-DCMAKE_C_COMPILER=clang -DSOFTPOD_TESTS=ON -DSOFTPOD_FUZZ=ON \
+	  -DSOFTPOD_SANITIZE=$(SANITIZERS_asan),$(addprefix fuzz_,$(FUZZERS)))
+	@$(PYTHON) scripts/fuzz.py $(if $(RUNS),--runs $(RUNS),--seconds $(SECONDS)) $(FUZZERS)
 
 emulated-avx512: $(WITH_SERVING_CLIENT)
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)

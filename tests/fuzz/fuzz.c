@@ -17,7 +17,7 @@ void require_ok(sp_status *status, const char *file, int line) {
   if (status) broken_promise(sp_status_message(status), file, line);
 }
 
-bool succeeded(sp_status *status) {
+bool accepted(sp_status *status) {
   if (!status) return true;
   if (sp_status_code(status) == SP_INTERNAL) REQUIRE_OK(status);
   REQUIRE(sp_status_code(status) != SP_OK && *sp_status_message(status));

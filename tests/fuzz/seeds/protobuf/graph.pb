@@ -1,0 +1,1 @@
+../../../data/models/graph.pb

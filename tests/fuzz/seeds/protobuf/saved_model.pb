@@ -1,0 +1,1 @@
+../../../data/serving/lookup/1/saved_model.pb
