@@ -9,7 +9,7 @@
 #include "base/words.h"
 #include "cli/common_flags.h"
 #include "cli/report.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 // ---- Flags of TensorFlow Serving's that mean nothing here ----
 

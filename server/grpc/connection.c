@@ -11,8 +11,8 @@
 #include <utlist.h>
 
 #include "base/numbers.h"
+#include "server/default_limits.h"
 #include "server/grpc/session.h"
-#include "server/limits.h"
 
 // The functions here that return a bool say whether the connection is still of use.
 

@@ -1,7 +1,7 @@
 #include "server/grpc/front.h"
 
 #include "base/numbers.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 int64_t sv_front_patience(const sv_front *front) {
   return front->now + front->options.client_timeout_ms * SV_MILLISECOND;

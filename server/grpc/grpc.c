@@ -13,8 +13,8 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/thread.h"
+#include "server/default_limits.h"
 #include "server/grpc/connection.h"
-#include "server/limits.h"
 #include "server/net/listen.h"
 
 enum { EVENTS_AT_ONCE = 64, ACCEPTS_AT_ONCE = 16, ACCEPT_PAUSE_MS = 100 };

@@ -4,8 +4,8 @@
 
 #include "base/words.h"
 #include "proto/bounded.h"
+#include "server/default_limits.h"
 #include "server/grpc/inference.h"
-#include "server/limits.h"
 #include "server/proto/get_model_metadata.pb-c.h"
 #include "server/proto/get_model_status.pb-c.h"
 #include "server/proto/health.pb-c.h"

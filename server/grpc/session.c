@@ -3,7 +3,7 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 // ---- Streams ----
 

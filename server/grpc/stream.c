@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "proto/decode.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 #include "tensor/tensor.h"
 
 // ---- Lifetime ----

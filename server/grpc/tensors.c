@@ -1,7 +1,7 @@
 #include "server/grpc/tensors.h"
 
 #include "graph/tensor_proto.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 // ---- Requests ----
 

@@ -4,9 +4,9 @@
 
 #include "base/numbers.h"
 #include "base/quote.h"
+#include "server/default_limits.h"
 #include "server/json/tensor.h"
 #include "server/json/writer.h"
-#include "server/limits.h"
 #include "tensor/tensor.h"
 
 // ---- Tensors ----

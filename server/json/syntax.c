@@ -2,8 +2,8 @@
 // The messages are those that TensorFlow Serving's clients know.
 #include "server/json/syntax.h"
 
+#include "server/default_limits.h"
 #include "server/json/characters.h"
-#include "server/limits.h"
 
 typedef struct {
   const char *start, *end;

@@ -11,7 +11,7 @@
 
 #include "base/numbers.h"
 #include "io/file.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 bool sv_version_of_name(const char *name, int64_t *out) {
   if (!*name || name[strspn(name, "0123456789")]) return false;

@@ -7,7 +7,7 @@
 #include "models/folders.h"
 #include "models/log.h"
 #include "models/state.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 #include "tensor/tensor.h"
 
 // ---- Loading ----

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "models/log.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 // ---- Tables ----
 

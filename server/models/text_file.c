@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "io/file.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 sp_status *sv_read_text_file(const char *path, sp_arena *arena, sp_bytes *out) {
   return sp_read_file(path, SV_MAX_CONFIG_BYTES, arena, out);

@@ -5,7 +5,7 @@
 #include "graph/tensor_proto.h"
 #include "io/tfrecord.h"
 #include "proto/decode.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 #include "server/proto/prediction_log.pb-c.h"
 
 typedef struct {

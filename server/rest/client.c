@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 #include "server/rest/gzip.h"
 
 enum { SMALL_REPLY_BYTES = 16 << 10 };

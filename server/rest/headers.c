@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "server/default_limits.h"
 #include "server/json/responses.h"
-#include "server/limits.h"
 #include "server/rest/gzip.h"
 
 typedef struct {

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 
 enum { CHECK_MS = 50, MOST_EVENTS = 64 };
 

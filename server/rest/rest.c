@@ -4,7 +4,7 @@
 
 #include "base/allowance.h"
 #include "base/clock.h"
-#include "server/limits.h"
+#include "server/default_limits.h"
 #include "server/net/listen.h"
 #include "server/rest/loop.h"
 

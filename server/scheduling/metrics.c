@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "limits.h"
+#include "default_limits.h"
 #include "scheduling/escape.h"
 #include "scheduling/state.h"
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "limits.h"
+#include "default_limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/keys.h"

@@ -4,7 +4,7 @@
 #include "base/allowance.h"
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "limits.h"
+#include "default_limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/quick.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "limits.h"
+#include "default_limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/defaults.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/cancel.h"
 #include "base/numbers.h"
-#include "limits.h"
+#include "default_limits.h"
 #include "models/log.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "server/default_limits.h"
 #include "server/json/responses.h"
-#include "server/limits.h"
 #include "support/testing.h"
 #include "tensor/tensor.h"
 
