@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/cluster.h"
+#include "graph/op_families.h"
 #include "graph/tensor_proto.h"
 #include "inspect/describer.h"
 #include "inspect/phrases.h"
@@ -18,10 +19,8 @@ sp_bytes sp_cluster_mark(const sp_vertex *vertex) {
 }
 
 const char *sp_resource_name(const sp_vertex *vertex) {
-  // TensorFlow's name for a resource that shares with no other.
-  static const char anonymous[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
   const char *shared = sp_vertex_string(vertex, "shared_name");
-  return *shared && strcmp(shared, anonymous) != 0 ? shared : vertex->name;
+  return *shared && strcmp(shared, SP_ANONYMOUS_NAME) != 0 ? shared : vertex->name;
 }
 
 sp_tally *sp_count_node(sp_notebook *book, sp_tallies *tallies, const sp_vertex *vertex,

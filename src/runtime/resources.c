@@ -8,10 +8,8 @@
 #include <uthash.h>
 
 #include "base/text.h"
+#include "graph/op_families.h"
 #include "runtime/runtime.h"
-
-// The shared_name with which TensorFlow asks for a resource that has no name.
-static const char ANONYMOUS[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 // A name is a letter for its origin, so that the three kinds cannot collide, and then the rest.
 typedef struct sp_resource_entry {
@@ -144,7 +142,7 @@ sp_status *sp_named_resource(sp_host_call *call, const sp_object_class *class,
                              sp_resource_maker *make) {
   if (!memo_of(call)) {
     const char *name = optional_string(call->node, "shared_name");
-    if (!strcmp(name, ANONYMOUS)) {
+    if (!strcmp(name, SP_ANONYMOUS_NAME)) {
       sp_object *object;
       SP_TRY(make(call, call->node->name, &object));
       return sp_tensor_of_object(SP_RESOURCE, object, &call->outputs[0]);

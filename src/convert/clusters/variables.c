@@ -3,9 +3,7 @@
 // temporary variable, which is made afresh for each launch, so that launches may overlap.
 #include "convert/clusters/boundary.h"
 #include "convert/clusters/launch.h"
-
-// TensorFlow's shared_name for a variable that lives only as long as its handle.
-static const char ANONYMOUS[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+#include "graph/op_families.h"
 
 static bool is_partitioned(const sp_launch_variable *variable) {
   return sp_joins_partitions(variable->source.vertex);
@@ -80,7 +78,7 @@ sp_outlet sp_launch_variable_value(sp_launch *launch, sp_launch_variable *variab
 static sp_outlet add_temporary(sp_launch *launch, sp_launch_variable *variable) {
   sp_spot spot = spot_of(launch, variable);
   sp_outlet handle = {sp_spot_add(&spot, "VarHandleOp")};
-  sp_vertex_set_string(handle.vertex, "shared_name", ANONYMOUS);
+  sp_vertex_set_string(handle.vertex, "shared_name", SP_ANONYMOUS_NAME);
   sp_vertex_set_type(handle.vertex, "dtype", variable->use.type);
   sp_vertex_set_shape(handle.vertex, "shape", NULL);
   sp_outlet value = sp_launch_variable_value(launch, variable);
