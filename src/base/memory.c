@@ -92,6 +92,13 @@ void sp_memory_refund(size_t bytes) {
   atomic_fetch_add_explicit(&count.refunded, bytes, memory_order_relaxed);
 }
 
+bool sp_memory_could_hold(size_t bytes) {
+  size_t chosen = atomic_load_explicit(&chosen_limit, memory_order_relaxed);
+  size_t limit = chosen ? chosen : bytes <= SURELY_THERE ? SURELY_THERE : default_limit();
+  if (bytes > limit) refusal = (__typeof__(refusal)){bytes, count.held, limit, chosen != 0};
+  return bytes <= limit;
+}
+
 // ---- Counted malloc ----
 
 // A block counts for the size that malloc gave it, which is the only size known when it is freed.

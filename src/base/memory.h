@@ -15,6 +15,9 @@ void sp_memory_free(void *memory);
 SP_MUST_USE bool sp_memory_charge(size_t bytes);
 void sp_memory_refund(size_t bytes);
 
+// Whether that much would be within the limit if nothing else were held. If not, it is a refusal.
+bool sp_memory_could_hold(size_t bytes);
+
 // "out of memory for WHAT". If this thread has been refused since it last said so, the message goes
 // on with the size, the limit and how to raise it, as sp_out_of_memory's then does.
 SP_FAILURE SP_PRINTF(1, 2) sp_status *sp_out_of_memory_for(const char *format, ...);

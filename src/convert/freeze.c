@@ -10,7 +10,6 @@
 #include "edit/calls.h"
 #include "graph/op_families.h"
 #include "graph/signature.h"
-#include "import/library.h"
 
 enum { MAX_FUNCTIONS = 1 << 16 };
 

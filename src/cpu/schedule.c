@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "cpu/absorb.h"
+#include "eval/eval.h"
 #include "passes/counted.h"
 #include "passes/distribute.h"
 #include "passes/passes.h"
@@ -56,6 +57,9 @@ static sp_status *survey(scheduler *s, const sp_block *block, const sp_instr *co
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     define(s, instr, block);
+    if (sp_runs_in_loop(instr))
+      SP_TRY(sp_annotate(sp_check_unstored(sp_loop_space(instr)), "node '%s'",
+                         instr->origin ? instr->origin : "?"));
     s->waits_for_others |= instr->op == SP_OP_HOST_CALL;
     for (int j = 0; j < instr->block_count; j++) SP_TRY(survey(s, &instr->blocks[j], instr));
     const sp_instrs *captures = &plan_of(s, instr)->captures;

@@ -1,4 +1,5 @@
 // Evaluating an instruction from its operands' tensors.
+#include "base/memory.h"
 #include "eval/eval.h"
 #include "eval/movement.h"
 #include "eval/pointwise.h"
@@ -57,6 +58,7 @@ static sp_status *fold(const sp_instr *instr, sp_arena *arena, sp_pool *pool, sp
   if (!data) return sp_out_of_memory();
   for (int i = 0; i < instr->operand_count; i++) data[i] = data_of(instr->operands[i]);
 
+  if (reads_broadcasts(instr)) SP_TRY(sp_check_unstored(&instr->operands[0]->type));
   int64_t offset;
   if (lies_in_operand(instr, data, &offset))
     return sp_tensor_view(instr->operands[0]->value, offset, &instr->type, out);
@@ -69,6 +71,11 @@ static sp_status *fold(const sp_instr *instr, sp_arena *arena, sp_pool *pool, sp
   if (status) sp_tensor_release(result);
   else *out = result;
   return status;
+}
+
+sp_status *sp_check_unstored(const sp_type *type) {
+  if (sp_memory_could_hold(sp_type_bytes(type))) return NULL;
+  return sp_out_of_memory_for("%s", sp_type_text(type).text);
 }
 
 sp_status *sp_fold(const sp_instr *instr, sp_pool *pool, sp_tensor **out) {
