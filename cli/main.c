@@ -5,15 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bench.h"
-#include "check.h"
-#include "convert.h"
-#include "flags.h"
-#include "inspect.h"
-#include "ops.h"
-#include "report.h"
-#include "run.h"
-#include "serve.h"
+#include "cli/commands/commands.h"
+#include "cli/common/flags.h"
+#include "cli/common/report.h"
 
 typedef struct {
   const char *name;

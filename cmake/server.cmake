@@ -19,7 +19,7 @@ add_custom_target(server_protos DEPENDS ${SERVER_PROTO_SOURCES})
 file(GLOB_RECURSE SERVER_SOURCES CONFIGURE_DEPENDS server/*.c)
 list(REMOVE_ITEM SERVER_SOURCES ${PROJECT_SOURCE_DIR}/server/main.c)
 add_library(server STATIC ${SERVER_SOURCES} ${SERVER_PROTO_SOURCES}
-                          cli/flags.c cli/names.c cli/report.c cli/text.c)
+                          cli/common/flags.c cli/common/names.c cli/common/report.c cli/common/text.c)
 target_include_directories(server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/server)
 target_link_libraries(server PUBLIC softpod_static internal PkgConfig::HTTP_LIBRARIES)
 add_dependencies(server protos server_protos)

@@ -7,8 +7,8 @@
 
 #include "base/numbers.h"
 #include "base/words.h"
-#include "cli/common_flags.h"
-#include "cli/report.h"
+#include "cli/common/common_flags.h"
+#include "cli/common/report.h"
 #include "server/default_limits.h"
 
 // ---- Flags of TensorFlow Serving's that mean nothing here ----

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "cli/names.h"
+#include "cli/common/names.h"
 
 // Text is NULL where the flag is absent.
 typedef struct sv_command_line {

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "cli/flags.h"
-#include "cli/report.h"
+#include "cli/common/flags.h"
+#include "cli/common/report.h"
 #include "options.h"
 
 typedef struct {

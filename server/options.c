@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/report.h"
+#include "cli/common/report.h"
 #include "io/file.h"
 #include "models/folders.h"
 #include "models/text_file.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/run.h"
+#include "cli/commands/commands.h"
 
 enum { MOST_WORDS = 4096 };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/report.h"
+#include "cli/common/report.h"
 
 void sv_log(sp_code code, const char *format, ...) {
   va_list args;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/text.h"
+#include "cli/common/text.h"
 #include "models/state.h"
 #include "server/proto/get_model_metadata.pb-c.h"
 #include "server/proto/get_model_status.pb-c.h"

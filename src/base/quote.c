@@ -41,7 +41,7 @@ bool sp_is_utf8(sp_bytes bytes) {
 
 // ---- Terminals ----
 
-// cli/text.c has the same rule. A malformed character has the code 0.
+// cli/common/text.c has the same rule. A malformed character has the code 0.
 static bool is_harmful(character c) {
   if (c.code < 0xa0) return c.code < ' ' || c.code >= 0x7f;
   return (c.code >= 0x2028 && c.code <= 0x202e) || (c.code >= 0x2066 && c.code <= 0x2069);

@@ -1,14 +1,14 @@
 // What the command reads tensors from: .npy files, .npz files and the text of --feed.
 #include <string.h>
 
-#include "cli/element.h"
-#include "cli/literal.h"
-#include "cli/npy.h"
-#include "cli/npz.h"
+#include "cli/arrays/element.h"
+#include "cli/arrays/literal.h"
+#include "cli/arrays/npy.h"
+#include "cli/arrays/npz.h"
 #include "fuzz/fuzz.h"
 #include "tensor/tensor.h"
 // After fuzz.h.
-#include "cli/report.h"
+#include "cli/common/report.h"
 
 // In the CLI, whatever returns false has said why.
 static bool explained(bool is_ok) {

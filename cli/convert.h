@@ -1,4 +1,0 @@
-// softpod convert.
-#pragma once
-
-int convert_main(char *const *words);

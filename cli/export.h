@@ -1,8 +1,0 @@
-// The parts of softpod export that softpod run lacks.
-#pragma once
-
-#include "setup.h"
-
-bool export_start(const setup *s);
-// Writes the programs to --out, or prints them.
-bool export_write(const setup *s);
