@@ -125,14 +125,6 @@ static bool list_inputs(command *c) {
   return true;
 }
 
-static void print_lines(const char *text) {
-  for (size_t size; *text; text += size + (text[size] == '\n')) {
-    size = strcspn(text, "\n");
-    put_escaped(text, size, stdout);
-    putchar('\n');
-  }
-}
-
 static bool check(command *c) {
   const run_options *o = &c->run;
   sp_set_memory_limit(o->memory_limit);
@@ -156,7 +148,7 @@ static bool check(command *c) {
   sp_check_report *found;
   if (!succeeded(sp_model_check(c->model, &options, &found))) return false;
   if (o->json) fputs(found->json, stdout);
-  else print_lines(found->text);
+  else put_escaped_lines(found->text, stdout);
   bool is_clean = !found->error_count;
   sp_check_report_free(found);
   return is_clean;

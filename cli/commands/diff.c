@@ -1,7 +1,5 @@
 #include "cli/commands/diff.h"
 
-#include <string.h>
-
 #include "cli/common/report.h"
 #include "cli/common/text.h"
 #include "softpod/tools.h"
@@ -14,20 +12,12 @@ bool diff_start(const setup *s) {
   return succeeded(sp_session_start_diff(s->session, &options));
 }
 
-static void print_lines(const char *text) {
-  for (size_t size; *text; text += size + (text[size] == '\n')) {
-    size = strcspn(text, "\n");
-    put_escaped(text, size, stdout);
-    putchar('\n');
-  }
-}
-
 bool diff_print(const setup *s, bool steps_ran, bool *parted) {
   sp_diff *diff;
   if (!succeeded(sp_session_read_diff(s->session, &diff))) return false;
   *parted = diff->parted;
   if ((steps_ran || *parted) && s->options.json) fputs(diff->json, stdout);
-  else if (steps_ran || *parted) print_lines(diff->text);
+  else if (steps_ran || *parted) put_escaped_lines(diff->text, stdout);
   sp_diff_free(diff);
   return true;
 }

@@ -64,6 +64,14 @@ void put_escaped(const char *text, size_t size, FILE *stream) {
   }
 }
 
+void put_escaped_lines(const char *text, FILE *stream) {
+  for (size_t size; *text; text += size + (text[size] == '\n')) {
+    size = strcspn(text, "\n");
+    put_escaped(text, size, stream);
+    fputc('\n', stream);
+  }
+}
+
 bool ends_with(const char *text, const char *suffix) {
   size_t size = strlen(text), suffix_size = strlen(suffix);
   return size >= suffix_size && !strcmp(text + size - suffix_size, suffix);

@@ -17,5 +17,7 @@ size_t utf8_encode(uint32_t code_point, char out[UTF8_MAX_BYTES]);
 size_t escape_character(const char *text, size_t size, char out[ESCAPED_MAX_BYTES + 1]);
 
 void put_escaped(const char *text, size_t size, FILE *stream);
+// The same, but newlines stay, and the last line gets one.
+void put_escaped_lines(const char *text, FILE *stream);
 
 bool ends_with(const char *text, const char *suffix);

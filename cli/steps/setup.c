@@ -46,11 +46,7 @@ static void explain_sharding(void *context, const char *explanation) {
   flockfile(stderr);
   ((setup *)context)->has_explained = true;
   progress_erase_bar();
-  for (size_t size; *explanation; explanation += size + (explanation[size] == '\n')) {
-    size = strcspn(explanation, "\n");
-    put_escaped(explanation, size, stderr);
-    fputc('\n', stderr);
-  }
+  put_escaped_lines(explanation, stderr);
   fputc('\n', stderr);
   funlockfile(stderr);
 }
