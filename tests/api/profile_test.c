@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "support/programs.h"
+#include "support/steps.h"
 
 typedef struct {
   sp_model *model;
@@ -15,23 +16,14 @@ typedef struct {
   atomic_bool done;
 } fixture;
 
-static void run_target(const fixture *f, const char *target) {
-  sp_step *step;
-  assert_ok(sp_step_create(
-      f->session, &(sp_step_spec){sizeof(sp_step_spec), .targets = &target, .target_count = 1},
-      &step));
-  assert_ok(sp_step_run(step, NULL, NULL, NULL));
-  sp_step_free(step);
-}
-
 // A classifier whose one product takes float32[?,6].
 static void open_classifier(fixture *f) {
   *f = (fixture){.x = parse_tensor("f32[2,6] 1")};
   assert_ok(
       sp_model_load(TESTS_FOLDER "/conformance/cases/call/variables/graph.pb", NULL, &f->model));
   assert_ok(sp_session_create(f->model, NULL, &f->session));
-  run_target(f, "w/Assign");
-  run_target(f, "b/Assign");
+  run_target(f->session, "w/Assign");
+  run_target(f->session, "b/Assign");
   sp_step_spec spec = {sizeof spec, (const char *[]){"x"}, 1, (const char *[]){"y0"}, 1};
   assert_ok(sp_step_create(f->session, &spec, &f->step));
 }

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/thread.h"
 #include "support/programs.h"
+#include "support/steps.h"
 
 #define CASE(name) TESTS_FOLDER "/conformance/cases/" name
 
@@ -16,15 +17,6 @@ typedef struct {
   sp_session *session;
   sp_step *step;
 } fixture;
-
-static void run_target(const fixture *f, const char *target) {
-  sp_step *step;
-  assert_ok(sp_step_create(
-      f->session, &(sp_step_spec){sizeof(sp_step_spec), .targets = &target, .target_count = 1},
-      &step));
-  assert_ok(sp_step_run(step, NULL, NULL, NULL));
-  sp_step_free(step);
-}
 
 static void open_session(fixture *f, const char *path, sp_session_options options) {
   options.struct_size = sizeof options;
@@ -41,8 +33,8 @@ static void prepare(fixture *f, const char *const *feeds, size_t feed_count, con
 // A classifier behind TPUOrdinalSelector and TPUPartitionedCall: float32[?,6] to scores.
 static void open_classifier(fixture *f, sp_session_options options) {
   open_session(f, CASE("call/variables/graph.pb"), options);
-  run_target(f, "w/Assign");
-  run_target(f, "b/Assign");
+  run_target(f->session, "w/Assign");
+  run_target(f->session, "b/Assign");
   prepare(f, (const char *[]){"x"}, 1, "y0");
 }
 
@@ -170,7 +162,7 @@ static void check_sum(const fixture *f, const char *first, const char *second, c
 static void open_accumulator(fixture *f) {
   open_session(f, CASE("system/reinitialize/graph.pbtxt"), (sp_session_options){0});
   assert_int_equal(sp_session_core_count(f->session), 2);
-  run_target(f, "total/Assign");
+  run_target(f->session, "total/Assign");
   prepare(f, (const char *[]){"x0", "x1:0"}, 2, "after");
 }
 
@@ -193,9 +185,9 @@ TEST(a_step_that_fails_changes_no_variable) {
   assert_ok(sp_cancel_create(&cancel));
   sp_cancel_request(cancel);
   assert_fails(sp_step_run(f.step, x, &total, cancel), SP_CANCELLED, "");
-  run_target(&f, "ShutdownDistributedTPU");
+  run_target(f.session, "ShutdownDistributedTPU");
   assert_fails(sp_step_run(f.step, x, &total, NULL), SP_FAILED_PRECONDITION, "shut down");
-  run_target(&f, "ConfigureDistributedTPU");
+  run_target(f.session, "ConfigureDistributedTPU");
   sp_tensor_release(x[1]);
   x[1] = parse_tensor("f64[3] 1e300");
   assert_fails(sp_step_run(f.step, x, &total, NULL), SP_INVALID_ARGUMENT, "feed 'x1:0'");

@@ -1,6 +1,7 @@
 // GraphDefs in memory, variables outside a session, and sessions that share a system.
 #include "base/thread.h"
 #include "support/graph_text.h"
+#include "support/steps.h"
 
 #define FLOAT(key) TYPE(key, "DT_FLOAT")
 #define METADATA NODE("metadata", "TPUReplicateMetadata", NUMBER("num_replicas", 2) IN("c"))
@@ -53,26 +54,17 @@ static float number_in(sp_tensor *tensor) {
   return value;
 }
 
-static sp_status *run(sp_session *session, sp_step_spec spec, sp_tensor **feeds, sp_tensor **out) {
-  sp_step *step;
-  spec.struct_size = sizeof spec;
-  SP_TRY(sp_step_create(session, &spec, &step));
-  sp_status *status = sp_step_run(step, feeds, out, NULL);
-  sp_step_free(step);
-  return status;
-}
-
 static sp_status *run_adder(sp_session *session, const char *target, sp_tensor *handle, float x) {
   sp_tensor *feeds[] = {handle, scalar(x)};
   sp_step_spec spec = {0, (const char *[]){"v", "x"}, 2, .targets = &target, 1};
-  sp_status *status = run(session, spec, feeds, NULL);
+  sp_status *status = run_once(session, spec, feeds, NULL);
   sp_tensor_release(feeds[1]);
   return status;
 }
 
 static float fetch(sp_session *session, const char *name) {
   sp_tensor *value = NULL;
-  assert_ok(run(session, (sp_step_spec){.fetches = &name, 1}, NULL, &value));
+  assert_ok(run_once(session, (sp_step_spec){.fetches = &name, 1}, NULL, &value));
   return number_in(value);
 }
 
@@ -92,7 +84,7 @@ TEST(a_graph_def_in_memory_is_copied) {
   assert_ok(sp_model_from_graph_def(bytes, sizeof bytes - 1, &model));
   memset(bytes, 0, sizeof bytes);
   sp_session *session = open_session(model, NULL);
-  assert_ok(run(session, (sp_step_spec){.targets = (const char *[]){"idle"}, 1}, NULL, NULL));
+  assert_ok(run_once(session, (sp_step_spec){.targets = (const char *[]){"idle"}, 1}, NULL, NULL));
   sp_session_free(session);
   sp_model_free(model);
 }

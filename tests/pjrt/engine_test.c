@@ -10,6 +10,7 @@
 #include "pjrt/engine/flights.h"
 #include "softpod/tools.h"
 #include "support/graph_text.h"
+#include "support/steps.h"
 
 enum { SIZE = 20000, STEPS = 5, MOST_HELD = 16 }; // A variable is too large to be sent unasked.
 
@@ -184,20 +185,10 @@ static sp_tensor *vector_of(int size, int32_t first_half, int32_t second_half) {
   return tensor;
 }
 
-static sp_status *run_spec(const fixture *f, sp_step_spec spec, sp_tensor *const *feeds,
-                           sp_tensor **results) {
-  sp_step *step;
-  spec.struct_size = sizeof spec;
-  SP_TRY(sp_step_create(f->session, &spec, &step));
-  sp_status *status = sp_step_run(step, feeds, results, NULL);
-  sp_step_free(step);
-  return status;
-}
-
 static void initialise(const fixture *f, int32_t value) {
   sp_tensor *start = vector_of(SIZE, value, value);
   sp_step_spec spec = {0, (const char *[]){"start"}, 1, .targets = (const char *[]){"init"}, 1};
-  assert_ok(run_spec(f, spec, &start, NULL));
+  assert_ok(run_once(f->session, spec, &start, NULL));
   sp_tensor_release(start);
 }
 
@@ -253,7 +244,7 @@ static int32_t result_of(const fixture *f, sp_step *step) {
 
 static int32_t fetch(const fixture *f, const char *name) {
   sp_tensor *result = NULL;
-  assert_ok(run_spec(f, (sp_step_spec){.fetches = &name, 1}, NULL, &result));
+  assert_ok(run_once(f->session, (sp_step_spec){.fetches = &name, 1}, NULL, &result));
   return value_of(result);
 }
 
@@ -365,7 +356,7 @@ TEST(the_selector_shares_calls_among_devices_and_each_gets_the_weights_once) {
 
 static void gain(const fixture *f, sp_tensor *handle) {
   sp_step_spec spec = {0, (const char *[]){"own", "x"}, 2, .targets = (const char *[]){"gain"}, 1};
-  assert_ok(run_spec(f, spec, (sp_tensor *[]){handle, f->x}, NULL));
+  assert_ok(run_once(f->session, spec, (sp_tensor *[]){handle, f->x}, NULL));
 }
 
 static sp_tensor *new_variable(fixture *f) {
@@ -409,7 +400,7 @@ TEST(sessions_on_different_engines_can_share_a_variable) {
   }
   for (int i = 0; i <= SP_LENGTH(all); i++) gain(&all[i % SP_LENGTH(all)], handle);
   sp_step_spec read = {0, (const char *[]){"own"}, 1, (const char *[]){"own/read"}, 1};
-  assert_ok(run_spec(&all[2], read, &handle, &value));
+  assert_ok(run_once(all[2].session, read, &handle, &value));
   assert_int_equal(value_of(value), 4);
   sp_tensor_release(handle);
   for (int i = 0; i < SP_LENGTH(all); i++) close_fixture(&all[i]);
@@ -617,8 +608,9 @@ TEST(a_multi_device_iterator_uploads_what_it_makes) {
   assert_ok(sp_session_create(model, &options, &f.session));
   sp_pjrt_counts before = sp_pjrt_count_work();
   sp_step_spec init = {.targets = (const char *[]){"incarnation/Assign"}, 1};
-  assert_ok(run_spec(&f, init, NULL, NULL));
-  assert_ok(run_spec(&f, (sp_step_spec){.targets = (const char *[]){"e2_0"}, 1}, NULL, NULL));
+  assert_ok(run_once(f.session, init, NULL, NULL));
+  assert_ok(
+      run_once(f.session, (sp_step_spec){.targets = (const char *[]){"e2_0"}, 1}, NULL, NULL));
   assert_true(work_since(before).uploads >= 3 && !work_since(before).executions);
   close_fixture(&f);
 }
@@ -666,7 +658,7 @@ TEST(a_late_failure_is_reported_once_by_whatever_comes_next) {
     sp_status *status = way == LAUNCH   ? sp_step_run(step, &f.x, NULL, NULL)
                         : way == FINISH ? sp_session_finish(f.session, NULL)
                         : way == SAVE ? sp_session_save(f.session, scratch_path("saved/late"), NULL)
-                                      : run_spec(&f, read, NULL, &value);
+                                      : run_once(f.session, read, NULL, &value);
     tap.fails = false;
     assert_fails(status, SP_INVALID_ARGUMENT, "failed on its device after it was queued");
     initialise(&f, 0);

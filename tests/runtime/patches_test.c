@@ -2,6 +2,7 @@
 #include "base/thread.h"
 #include "support/graph_text.h"
 #include "support/programs.h"
+#include "support/steps.h"
 
 enum { ROWS = 512, WIDTH = 16 };
 
@@ -48,15 +49,6 @@ typedef struct {
   sp_session *session;
 } fixture;
 
-static sp_status *run(const fixture *f, sp_step_spec spec, sp_tensor **feeds, sp_tensor **fetches) {
-  sp_step *step;
-  spec.struct_size = sizeof spec;
-  SP_TRY(sp_step_create(f->session, &spec, &step));
-  sp_status *status = sp_step_run(step, feeds, fetches, NULL);
-  sp_step_free(step);
-  return status;
-}
-
 // Both variables start as `zeros`, which is borrowed.
 static fixture open_tables(const float *zeros, sp_session_options options) {
   fixture f = {LOAD_NODES(NODES)};
@@ -65,7 +57,7 @@ static fixture open_tables(const float *zeros, sp_session_options options) {
   sp_tensor *start;
   assert_ok(sp_tensor_borrow(SP_F32, 2, (int64_t[]){ROWS, WIDTH}, zeros, NULL, NULL, &start));
   sp_step_spec init = {0, (const char *[]){"start"}, 1, .targets = (const char *[]){"init"}, 1};
-  assert_ok(run(&f, init, &start, NULL));
+  assert_ok(run_once(f.session, init, &start, NULL));
   sp_tensor_release(start);
   return f;
 }
@@ -82,15 +74,9 @@ static sp_status *update(const fixture *f, const char *target, int first, int se
     SP_TRY(sp_tensor_copy_from(SP_I32, 1, (int64_t[]){2}, (int32_t[]){i ? second : first, ROWS - 1},
                                &rows[i]));
   sp_step_spec spec = {0, (const char *[]){"rows0", "rows1"}, 2, .targets = &target, 1};
-  sp_status *status = run(f, spec, rows, NULL);
+  sp_status *status = run_once(f->session, spec, rows, NULL);
   sp_tensor_release_all(rows, 2);
   return status;
-}
-
-static sp_tensor *fetch(const fixture *f, const char *name) {
-  sp_tensor *value = NULL;
-  assert_ok(run(f, (sp_step_spec){.fetches = &name, 1}, NULL, &value));
-  return value;
 }
 
 static float row_of(const sp_tensor *table, int64_t row) {
@@ -98,14 +84,14 @@ static float row_of(const sp_tensor *table, int64_t row) {
 }
 
 static float read_row(const fixture *f, const char *name, int row) {
-  sp_tensor *table = fetch(f, name);
+  sp_tensor *table = fetch_tensor(f->session, name);
   float value = row_of(table, row);
   sp_tensor_release(table);
   return value;
 }
 
 static uintptr_t address_of(const fixture *f, const char *name) {
-  sp_tensor *table = fetch(f, name);
+  sp_tensor *table = fetch_tensor(f->session, name);
   uintptr_t address = (uintptr_t)sp_tensor_data(table);
   sp_tensor_release(table);
   return address;
@@ -130,7 +116,7 @@ TEST(a_table_that_nothing_else_holds_changes_in_place_unless_that_is_switched_of
 TEST(a_fetched_table_never_changes) {
   fixture f = open_tables(ZEROS, (sp_session_options){0});
   assert_ok(update(&f, "update", 3, 3));
-  sp_tensor *held = fetch(&f, "w1/read");
+  sp_tensor *held = fetch_tensor(f.session, "w1/read");
   for (int i = 0; i < 2; i++) assert_ok(update(&f, "update", 3, 3));
   assert_true(row_of(held, 3) == 1 && read_row(&f, "w1/read", 3) == 3);
   sp_tensor_release(held);
@@ -142,7 +128,7 @@ TEST(a_table_whose_current_value_is_always_held_is_not_copied) {
   enum { MARKED = 100, STEPS = 6 };
   fixture f = open_tables(ZEROS, (sp_session_options){0});
   for (int step = 0; step < STEPS; step++) {
-    sp_tensor *held = fetch(&f, "w0/read");
+    sp_tensor *held = fetch_tensor(f.session, "w0/read");
     assert_ok(update(&f, "update", step, step));
     for (int row = 0; row < STEPS; row++) assert_true(row_of(held, row) == (row < step));
     assert_true(row_of(held, ROWS - 1) == step);
@@ -158,7 +144,7 @@ TEST(every_version_that_is_held_stays_as_it_was) {
   fixture f = open_tables(ZEROS, (sp_session_options){0});
   sp_tensor *versions[STEPS];
   for (int step = 0; step < STEPS; step++) {
-    versions[step] = fetch(&f, "w0/read");
+    versions[step] = fetch_tensor(f.session, "w0/read");
     assert_ok(update(&f, "update", 3, 3));
   }
   close_tables(&f);
@@ -169,7 +155,7 @@ TEST(every_version_that_is_held_stays_as_it_was) {
 TEST(a_change_in_place_between_two_held_versions_is_not_lost) {
   fixture f = open_tables(ZEROS, (sp_session_options){0});
   for (int step = 0; step < 8; step++) {
-    sp_tensor *held = step % 3 == 2 ? NULL : fetch(&f, "w0/read");
+    sp_tensor *held = step % 3 == 2 ? NULL : fetch_tensor(f.session, "w0/read");
     assert_ok(update(&f, "update", 3, 3));
     sp_tensor_release(held);
     assert_true(read_row(&f, "w0/read", 3) == step + 1);
@@ -206,7 +192,7 @@ TEST(a_concurrent_reader_sees_whole_values) {
   pthread_t writer;
   assert_ok(sp_thread_start("writer", update_repeatedly, &f, &writer));
   for (int i = 0; i < 2 * UPDATES; i++) {
-    sp_tensor *table = fetch(&f, i % 2 ? "w0/read" : "w1/read");
+    sp_tensor *table = fetch_tensor(f.session, i % 2 ? "w0/read" : "w1/read");
     assert_true(row_of(table, 0) == row_of(table, ROWS - 1));
     sp_tensor_release(table);
   }

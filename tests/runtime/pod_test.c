@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "runtime/pod/remote.h"
 #include "support/graph_text.h"
+#include "support/steps.h"
 #include "support/thread_hosts.h"
 
 enum { ROWS = 2048, WIDTH = 16, TABLE_BYTES = ROWS * WIDTH * 4, MOST_HOSTS = 3, STEPS = 20 };
@@ -92,15 +93,6 @@ static void *serve(void *argument) {
   return NULL;
 }
 
-static sp_status *run(const fixture *f, sp_step_spec spec, sp_tensor **feeds, sp_tensor **fetches) {
-  sp_step *step;
-  spec.struct_size = sizeof spec;
-  SP_TRY(sp_step_create(f->hosts->session, &spec, &step));
-  sp_status *status = sp_step_run(step, feeds, fetches, NULL);
-  sp_step_free(step);
-  return status;
-}
-
 static int open_pod(void **state, int count) {
   fixture *f = *state = calloc(1, sizeof *f);
   *f = (fixture){LOAD_NODES(NODES), thread_hosts_create(count), count};
@@ -112,7 +104,7 @@ static int open_pod(void **state, int count) {
   sp_tensor *start;
   assert_ok(sp_tensor_copy_from(SP_F32, 2, (int64_t[]){ROWS, WIDTH}, zeros, &start));
   sp_step_spec init = {0, (const char *[]){"start"}, 1, .targets = (const char *[]){"init"}, 1};
-  assert_ok(run(f, init, &start, NULL));
+  assert_ok(run_once(f->hosts->session, init, &start, NULL));
   sp_tensor_release(start);
   return 0;
 }
@@ -154,14 +146,9 @@ static void repeat(fixture *f, const char *target, int count) {
   for (int i = 0; i < count; i++) assert_ok(launch(f, target));
 }
 
-static sp_tensor *fetch(const fixture *f, const char *name) {
-  sp_tensor *value = NULL;
-  assert_ok(run(f, (sp_step_spec){.fetches = &name, 1}, NULL, &value));
-  return value;
-}
-
 static void assert_last_elements(const fixture *f, int first, int second) {
-  sp_tensor *tables[] = {fetch(f, "w0/read"), fetch(f, "w1/read")};
+  sp_tensor *tables[] = {fetch_tensor(f->hosts->session, "w0/read"),
+                         fetch_tensor(f->hosts->session, "w1/read")};
   assert_true(sp_tensor_real(tables[0], ROWS * WIDTH - 1) == first);
   assert_true(sp_tensor_real(tables[1], ROWS * WIDTH - 1) == second);
   sp_tensor_release_all(tables, 2);
@@ -231,7 +218,7 @@ static void patches_reach_every_copy(void **state) {
 static void a_patch_spares_a_value_that_the_driver_still_has(void **state) {
   fixture *f = *state;
   repeat(f, "scatter", 2);
-  sp_tensor *kept = fetch(f, "w1/read"), *absent, *again;
+  sp_tensor *kept = fetch_tensor(f->hosts->session, "w1/read"), *absent, *again;
   assert_ok(sp_move_tensor(f->hosts->session->runtime->pod, kept, f->count - 1, &absent));
   repeat(f, "scatter", 3);
   assert_ok(sp_tensor_fetch(absent, &again));
