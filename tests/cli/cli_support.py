@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-FASHION_CNN = Path(__file__).parents[1] / "conformance/cases/models/fashion_cnn"
+CASES = Path(__file__).parents[1] / "conformance/cases"
+FASHION_CNN = CASES / "models/fashion_cnn"
 DTYPES = {"float16": "HALF", "float32": "FLOAT", "float64": "DOUBLE"}
 
 
@@ -69,6 +70,11 @@ def echo(folder, dtype="float32"):
     """A command line that fetches the array x of feeds.npz as y."""
     nodes = placeholder("x", dtype), node("y", "Identity", "x", T=type_attr(dtype))
     return [*graph(folder, *nodes), "--feeds", "feeds.npz", "--fetch", "y"]
+
+
+def case_args(name):
+    """The arguments of a conformance case, to be run in the folder CASES / name."""
+    return json.loads((CASES / name / "case.json").read_text("utf-8"))["args"]
 
 
 def load(path):

@@ -25,7 +25,7 @@ from check_support import (
     types,
 )
 
-from cli_support import FLOAT, graph, node, type_attr
+from cli_support import FLOAT, case_args, graph, node, type_attr
 
 ROOT = Path(__file__).parents[2]
 CASES = ROOT / "tests/conformance/cases"
@@ -214,7 +214,7 @@ def test_a_model_with_no_cluster_is_checked_as_one(check):
 @pytest.mark.parametrize("name", ["data/owned_iterator", "data/python_iterator", "data/text_lines",
                                   "feed/first_in_first_out", "system/global_ids_8"])  # fmt: skip
 def test_input_pipelines_and_the_tpu_system_stay_on_the_host(softpod, name):
-    model = json.loads((CASES / name / "case.json").read_text("utf-8"))["args"][0]
+    model = case_args(name)[0]
     assert "0 errors" in softpod("check", CASES / name / model).stdout
 
 

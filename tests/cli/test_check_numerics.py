@@ -1,14 +1,11 @@
 """softpod run --check-numerics."""
 
-import json
-from pathlib import Path
 
 import pytest
 from numerics_graphs import cluster, feeds, loop_of, number, on_core, sum_of_replicas, variable
 
-from cli_support import FLOAT, graph, node, placeholder
+from cli_support import CASES, FLOAT, case_args, graph, node, placeholder
 
-CASES = Path(__file__).parents[1] / "conformance/cases"
 BOOL, INT = "type: DT_BOOL", "type: DT_INT32"
 LOG = on_core("log", "Log", "x")
 NEGATIVE_ON_REPLICA_1 = [*feeds([1, 2], [3, -4]), "--fetch", "y"]
@@ -141,7 +138,7 @@ def test_the_hosts_nodes_are_checked_too(softpod, tmp_path, fetch, end):
     "name", ["models/fashion_cnn", "models/greedy_decoder", "sharding/loop", "feed/loop_v1"]
 )
 def test_a_sound_program_gives_the_same_file(softpod, tmp_path, name):
-    args = json.loads((CASES / name / "case.json").read_text("utf-8"))["args"]
+    args = case_args(name)
     softpod("run", *args, "--out", tmp_path / "plain.npz", cwd=CASES / name)
     softpod("run", *args, "--out", tmp_path / "checked.npz", "--check-numerics", cwd=CASES / name)
     assert (tmp_path / "plain.npz").read_bytes() == (tmp_path / "checked.npz").read_bytes()

@@ -3,14 +3,12 @@ TensorFlow; tests/tools runs them there."""
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cli_support import COUNTER, FLOAT, ON_TPU, files_in, graph, load, node, placeholder
+from cli_support import CASES, COUNTER, FLOAT, ON_TPU, files_in, graph, load, node, placeholder
 
-CASES = Path(__file__).parents[1] / "conformance/cases"
 SAVED_MODELS = sorted(path.parent.name for path in CASES.glob("models/*/model"))
 TF1 = CASES / "models/tf1_metagraph"
 # As a node's op is encoded, since the nodes keep their names.

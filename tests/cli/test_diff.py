@@ -1,15 +1,13 @@
 """softpod diff. tests/numerics/engines_test.c gives it faulty engines."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numerics_graphs import NEAR_ONE, PRODUCT, cluster, feeds, number, on_core, variable
 
-from cli_support import COUNTER, FLOAT, graph, load, node
+from cli_support import CASES, COUNTER, FLOAT, case_args, graph, load, node
 
-CASES = Path(__file__).parents[1] / "conformance/cases"
 ROUNDED_ON_REPLICA_1 = [*feeds([[0.5]], [[NEAR_ONE]]), "--fetch", "y"]
 TPU = ["--precision", "tpu"]
 
@@ -23,7 +21,7 @@ def findings(softpod, tmp_path, text, *flags, status=1):
 
 
 def diff_case(softpod, name, *flags, status):
-    args = json.loads((CASES / name / "case.json").read_text("utf-8"))["args"]
+    args = case_args(name)
     done = softpod("diff", *args, *flags, "--json", cwd=CASES / name, status=status)
     return json.loads(done.stdout)
 

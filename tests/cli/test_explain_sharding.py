@@ -1,19 +1,15 @@
 """softpod run --explain-sharding, and what it shows of the partitioned conformance cases."""
 
-import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cli_support import FLOAT, ON_TPU, graph, load, node, placeholder
-
-CASES = Path(__file__).parents[1] / "conformance/cases"
+from cli_support import CASES, FLOAT, ON_TPU, case_args, graph, load, node, placeholder
 
 
 def run_case(softpod, tmp_path, name, *flags):
-    args = json.loads((CASES / name / "case.json").read_text("utf-8"))["args"]
+    args = case_args(name)
     return softpod("run", *args, *flags, "--out", tmp_path / "out.npz", cwd=CASES / name).stderr
 
 

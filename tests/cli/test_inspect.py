@@ -8,14 +8,24 @@ from pathlib import Path
 
 import pytest
 
-from cli_support import FASHION_CNN, FLOAT, ON_TPU, files_in, graph, node, placeholder, type_attr
+from cli_support import (
+    CASES,
+    FASHION_CNN,
+    FLOAT,
+    ON_TPU,
+    case_args,
+    files_in,
+    graph,
+    node,
+    placeholder,
+    type_attr,
+)
 
-CASES = FASHION_CNN.parents[1]
 MANUAL = Path(__file__).parents[2] / "docs/inspect.md"
 
 
 def model_of(case):
-    return CASES / case / json.loads((CASES / case / "case.json").read_text())["args"][0]
+    return CASES / case / case_args(case)[0]
 
 
 def programs(softpod, model, *flags):

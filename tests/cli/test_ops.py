@@ -2,11 +2,9 @@
 
 import json
 import re
-from pathlib import Path
 
 import op_coverage
-
-CASES = Path(__file__).parents[1] / "conformance/cases"
+from cli_support import CASES
 
 
 def ops_in(model):

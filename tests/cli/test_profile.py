@@ -8,9 +8,18 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from cli_support import COUNTER, FASHION_CNN, FLOAT, files_in, graph, load, node, placeholder
+from cli_support import (
+    CASES,
+    COUNTER,
+    FLOAT,
+    case_args,
+    files_in,
+    graph,
+    load,
+    node,
+    placeholder,
+)
 
-CASES = FASHION_CNN.parents[1]
 CLUSTER = {"_tpu_replicate": 's: "layer"'}
 M, K, N = 24, 40, 56
 PREFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
@@ -58,7 +67,7 @@ def layer(folder, replicas=2, product="product"):
 
 
 def run_case(softpod, name, *flags):
-    args = json.loads((CASES / name / "case.json").read_text())["args"]
+    args = case_args(name)
     return softpod("run", *args, *flags, cwd=CASES / name)
 
 

@@ -2,12 +2,13 @@
 TensorFlow; tests/tools/test_stand_in.py runs a sample there."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-CASES = Path(__file__).parents[1] / "conformance/cases"
+from cli_support import CASES
+from cli_support import node as plain_node
+
 GROUPS = [
     "call",
     "collective",
@@ -51,9 +52,7 @@ def test_converted_case_has_the_same_answers_and_no_cluster(softpod, tmp_path, n
 def node(name, op, inputs="", marked=True, **attrs):
     if marked:
         attrs["_tpu_replicate"] = 's: "c"'
-    fields = [f'input: "{source}"' for source in inputs.split()]
-    fields += [f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attrs.items()]
-    return f'node {{ name: "{name}" op: "{op}" {" ".join(fields)} }}\n'
+    return plain_node(name, op, *inputs.split(), **attrs)
 
 
 INT = "type: DT_INT32"

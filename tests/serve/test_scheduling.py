@@ -8,6 +8,7 @@ import grpc
 import numpy as np
 import pytest
 
+from serve_graphs import node
 from serve_grpc import Client, example, predict_request, to_array
 from serve_support import HANG_SECONDS, MODELS, wait_until
 
@@ -26,12 +27,6 @@ def failure(call, *args, **options):
 
 def dims(shape):
     return " ".join(f"dim {{ size: {size} }}" for size in shape)
-
-
-def node(name, op, *inputs, **attrs):
-    parts = [f"input: '{source}'" for source in inputs]
-    parts += [f"attr {{ key: '{key}' value {{ {value} }} }}" for key, value in attrs.items()]
-    return f"node {{ name: '{name}' op: '{op}' {' '.join(parts)} }}"
 
 
 def constant(name, dtype, shape, value=""):

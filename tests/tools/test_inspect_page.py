@@ -5,9 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from cli_support import FASHION_CNN, FLOAT, ON_TPU, node, placeholder
+from cli_support import CASES, FLOAT, ON_TPU, node, placeholder
 
-CASES = FASHION_CNN.parents[1]
 # Boxes in the drawing that stick out of their parents, or whose text does not fit.
 SPILLS = """() => [...document.querySelectorAll('.pod *')].filter(e => {
   const box = e.getBoundingClientRect(), around = e.parentElement.getBoundingClientRect();
