@@ -5,7 +5,7 @@
 
 typedef struct sv_rest sv_rest;
 
-// A zero limit means its default in limits.h.
+// A zero limit means its default in default_limits.h.
 typedef struct sv_rest_options {
   const char *address; // IPv4 or IPv6.
   int port;            // 0 picks a free one.

@@ -59,17 +59,17 @@ void sp_find_status(sp_findings *findings, const sp_rule *rule, sp_place place, 
 // edges, and with its integers, flags and strings. NULL without memory.
 sp_node *sp_view_as_node(const sp_vertex *vertex);
 
-// ---- structure_clusters.c ----
+// ---- clusters.c ----
 
 // Sorts the body's nodes into clusters, and checks their marks and metadata. False without memory.
 bool sp_survey_clusters(survey *s);
 
-// ---- structure_edges.c and structure_cycles.c ----
+// ---- edges.c and cycles.c ----
 
 void sp_check_cluster_edges(const survey *s);
 void sp_check_cluster_cycles(const survey *s);
 
-// ---- structure_members.c ----
+// ---- members.c ----
 
 // For a node that runs in the cluster, as a member or in a function that one calls.
 void sp_check_member(const sp_vertex *vertex, const marked_cluster *cluster, sp_findings *findings);

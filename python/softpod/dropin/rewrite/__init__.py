@@ -134,14 +134,3 @@ _STATEFUL_FORMS = {
     "StatelessIf": "If",
     "StatelessWhile": "While",
 }
-
-
-def rewrite_graph(graph: GraphDef) -> GraphDef:
-    """Every node keeps its name, apart from those inside a cluster."""
-    functions = {function.signature.name: function for function in graph.library.function}
-    out = GraphDef()
-    out.versions.CopyFrom(graph.versions)
-    out.library.CopyFrom(graph.library)
-    rewriter = Rewriter(Library(functions.get), out.library.function.append, {})
-    rewriter.rewrite_nodes(graph.node, out)
-    return out
