@@ -6,7 +6,7 @@
 #include "graph/signature.h"
 #include "import/importer.h"
 #include "runtime/paths.h"
-#include "runtime/pod/checkpoints.h"
+#include "runtime/pod/checkpoints/checkpoints.h"
 #include "runtime/variable.h"
 
 typedef struct {

@@ -2,8 +2,8 @@
 #include "hostops/files.h"
 #include "hostops/tables.h"
 #include "runtime/paths.h"
-#include "runtime/pod/checkpoints.h"
-#include "runtime/pod/destinations.h"
+#include "runtime/pod/checkpoints/checkpoints.h"
+#include "runtime/pod/placement/destinations.h"
 
 static sp_status *describe_output(sp_host_call *call, const sp_bundle *bundle, int index,
                                   sp_wanted_tensor *out) {

@@ -8,7 +8,7 @@
 #include "io/bundle_write.h"
 #include "io/file.h"
 #include "runtime/paths.h"
-#include "runtime/pod/checkpoints.h"
+#include "runtime/pod/checkpoints/checkpoints.h"
 
 static sp_status *prefix_argument(const sp_host_call *call, int index, sp_arena *scratch,
                                   const char **out) {

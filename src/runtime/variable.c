@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/pod/homes.h"
+#include "runtime/pod/placement/homes.h"
 
 static void destroy(sp_object *object) {
   sp_variable *variable = (sp_variable *)object;

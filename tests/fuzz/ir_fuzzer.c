@@ -1,7 +1,7 @@
 // The IR's text and its verifier. A program must survive printing, and the trip between hosts.
 #include "fuzz/fuzz.h"
 #include "ir/text.h"
-#include "runtime/pod/program_wire.h"
+#include "runtime/pod/launch/program_wire.h"
 
 // One string may fill a large constant, and is then printed for each element.
 static bool is_small(const sp_block *block) {

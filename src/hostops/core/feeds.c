@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "hostops/core/tables.h"
-#include "runtime/pod/routing.h"
+#include "runtime/pod/placement/routing.h"
 #include "runtime/runtime.h"
 
 static const char INFEED[] = "infeed", OUTFEED[] = "outfeed";

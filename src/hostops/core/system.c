@@ -7,8 +7,8 @@
 #include "proto/tpu.pb-c.h"
 #include "runtime/executor/plan.h"
 #include "runtime/launch/launch.h"
+#include "runtime/pod/placement/routing.h"
 #include "runtime/pod/pod.h"
-#include "runtime/pod/routing.h"
 #include "runtime/runtime.h"
 
 static sp_system *system_of(const sp_host_call *call) { return call->context->runtime->system; }

@@ -13,7 +13,7 @@
 #include "runtime/executor/lent_inputs.h"
 #include "runtime/executor/plan.h"
 #include "runtime/monitor.h"
-#include "runtime/pod/routing.h"
+#include "runtime/pod/placement/routing.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
 

@@ -7,7 +7,7 @@
 #include "rewrite/clusters.h"
 #include "runtime/launch/arguments.h"
 #include "runtime/launch/program_cache.h"
-#include "runtime/pod/destinations.h"
+#include "runtime/pod/placement/destinations.h"
 #include "runtime/runtime.h"
 
 static sp_planned_node *source_of_edge(const sp_host_plan *plan, const sp_node *node, int edge) {

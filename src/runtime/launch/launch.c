@@ -10,7 +10,7 @@
 #include "runtime/launch/tile_stacks.h"
 #include "runtime/launch/writers.h"
 #include "runtime/monitor.h"
-#include "runtime/pod/spread.h"
+#include "runtime/pod/launch/driver.h"
 #include "runtime/record.h"
 #include "runtime/runtime.h"
 #include "tensor/lent.h"

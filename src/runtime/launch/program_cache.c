@@ -7,7 +7,7 @@
 #include "passes/passes.h"
 #include "runtime/explain/explain.h"
 #include "runtime/launch/donation.h"
-#include "runtime/pod/portable.h"
+#include "runtime/pod/launch/portable.h"
 #include "runtime/pod/remote.h"
 #include "runtime/runtime.h"
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "runtime/pod/placement/routing.h"
 #include "runtime/pod/remote.h"
 #include "runtime/pod/remote_nodes.h"
-#include "runtime/pod/routing.h"
 
 // Datasets nest less deeply than this, so it only bounds the recursion for other variants.
 enum { MOST_DEPTH = 1024 };

@@ -1,7 +1,7 @@
 // The driver's record of which hosts hold a value, and of the values that they may now drop.
 #pragma once
 
-#include "runtime/pod/packet.h"
+#include "runtime/pod/messages/packet.h"
 #include "runtime/pod/pod.h"
 #include "runtime/pod/store.h"
 

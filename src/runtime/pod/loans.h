@@ -3,7 +3,7 @@
 // stands for the driver's handle. A node that takes a loan goes back to the driver.
 #pragma once
 
-#include "runtime/pod/packet.h"
+#include "runtime/pod/messages/packet.h"
 #include "runtime/pod/pod.h"
 
 // Sets runtime->loans, which the runtime's arena frees.

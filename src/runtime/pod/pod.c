@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-#include "runtime/pod/checkpoints.h"
-#include "runtime/pod/homes.h"
+#include "runtime/pod/checkpoints/checkpoints.h"
+#include "runtime/pod/launch/relay.h"
+#include "runtime/pod/launch/share.h"
 #include "runtime/pod/loans.h"
-#include "runtime/pod/relay.h"
+#include "runtime/pod/placement/homes.h"
 #include "runtime/pod/remote.h"
 #include "runtime/pod/remote_nodes.h"
-#include "runtime/pod/share.h"
 #include "runtime/pod/state.h"
 #include "runtime/pod/steps.h"
 

@@ -6,7 +6,7 @@
 // it are told so in the next message that they get anyway. runtime/absent.h says who fetches.
 #pragma once
 
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 // Whether the host has the elements. For the driver, that is whether the tensor is present.
 bool sp_host_holds(const sp_pod *pod, int host, const sp_tensor *tensor);

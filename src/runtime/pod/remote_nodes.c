@@ -6,9 +6,9 @@
 
 #include "runtime/executor/eager.h"
 #include "runtime/executor/plan.h"
-#include "runtime/pod/destinations.h"
 #include "runtime/pod/loans.h"
-#include "runtime/pod/routing.h"
+#include "runtime/pod/placement/destinations.h"
+#include "runtime/pod/placement/routing.h"
 #include "runtime/pod/steps.h"
 #include "runtime/runtime.h"
 #include "runtime/variable.h"

@@ -1,7 +1,7 @@
 // Having another host run one node. The driver may ask any host, and the others ask the driver.
 #pragma once
 
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 // Sets the call's outputs as sp_run_node would; a failure names the host and the node. It waits, so
 // call sp_before_blocking first if other nodes should run meanwhile.

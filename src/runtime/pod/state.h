@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/pod/copies.h"
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 #include "runtime/pod/store.h"
 #include "runtime/runtime.h"
 

@@ -3,13 +3,13 @@
 #include <string.h>
 
 #include "runtime/executor/plan.h"
-#include "runtime/pod/destinations.h"
+#include "runtime/pod/placement/destinations.h"
 #include "runtime/runtime.h"
 
 typedef struct {
   int number;
-  sp_bytes
-      description; // The driver's: three lists of terminated names, each ending in an empty one.
+  // The driver's: three lists of terminated names, each ending in an empty one.
+  sp_bytes description;
   SP_VECTOR(sp_host_plan *) plans;
 } step;
 

@@ -3,7 +3,7 @@
 // it, and keeps it for the session. Steps with the same feeds, fetches and targets are one.
 #pragma once
 
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 typedef struct sp_plan_address {
   int step; // From 1; 0 if the plan has no address.

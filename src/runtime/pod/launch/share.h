@@ -9,7 +9,7 @@
 // The reply holds the results whose fate is SP_FATE_RETURN.
 #pragma once
 
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 enum { SP_FATE_RETURN = -1, SP_FATE_DROP = 0 };
 

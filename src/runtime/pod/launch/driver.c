@@ -1,8 +1,8 @@
-#include "runtime/pod/spread.h"
+#include "runtime/pod/launch/driver.h"
 
-#include "runtime/pod/relay.h"
+#include "runtime/pod/launch/relay.h"
+#include "runtime/pod/launch/share.h"
 #include "runtime/pod/remote.h"
-#include "runtime/pod/share.h"
 #include "runtime/pod/state.h"
 #include "runtime/record.h"
 

@@ -5,7 +5,7 @@
 
 #include "io/bundle.h"
 #include "io/bundle_write.h"
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 // As sp_bundle_write, whichever host stops.
 SP_MUST_USE sp_status *sp_save_tensors(const sp_context *context, sp_bytes name,

@@ -3,9 +3,9 @@
 #include "io/crc32c.h"
 #include "io/slice.h"
 #include "runtime/paths.h"
-#include "runtime/pod/checkpoints.h"
+#include "runtime/pod/checkpoints/checkpoints.h"
+#include "runtime/pod/checkpoints/shares.h"
 #include "runtime/pod/remote.h"
-#include "runtime/pod/shares.h"
 #include "runtime/runtime.h"
 
 // The entries hold the checksums of the tensors.

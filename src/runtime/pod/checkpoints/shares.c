@@ -1,4 +1,4 @@
-#include "runtime/pod/shares.h"
+#include "runtime/pod/checkpoints/shares.h"
 
 #include <stdio.h>
 

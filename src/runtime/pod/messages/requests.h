@@ -4,7 +4,7 @@
 // its own, so a handler may block, and may itself ask.
 #pragma once
 
-#include "runtime/pod/packet.h"
+#include "runtime/pod/messages/packet.h"
 #include "runtime/pod/pod.h"
 
 typedef enum sp_topic {

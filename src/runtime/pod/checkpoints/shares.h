@@ -1,7 +1,7 @@
 // What saving and restoring have in common: asking each host to deal with its share of the tensors.
 #pragma once
 
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 typedef struct sp_share {
   SP_VECTOR(int) items; // Indices of the caller's.

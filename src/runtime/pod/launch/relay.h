@@ -8,7 +8,7 @@
 #pragma once
 
 #include "runtime/launch/host_calls.h"
-#include "runtime/pod/portable.h"
+#include "runtime/pod/launch/portable.h"
 
 // One launch's, on the driver.
 typedef struct sp_relay {

@@ -1,4 +1,4 @@
-#include "runtime/pod/program_wire.h"
+#include "runtime/pod/launch/program_wire.h"
 
 #include <limits.h>
 #include <string.h>

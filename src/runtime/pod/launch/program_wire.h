@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "runtime/pod/packet.h"
+#include "runtime/pod/messages/packet.h"
 
 void sp_put_program(sp_packet *packet, const sp_program *program);
 // An instruction that is in no block, and whose operands are the program's.

@@ -1,10 +1,10 @@
-#include "runtime/pod/routing.h"
+#include "runtime/pod/placement/routing.h"
 
 #include "runtime/executor/plan.h"
 #include "runtime/pod/blueprints.h"
-#include "runtime/pod/destinations.h"
-#include "runtime/pod/homes.h"
 #include "runtime/pod/loans.h"
+#include "runtime/pod/placement/destinations.h"
+#include "runtime/pod/placement/homes.h"
 #include "runtime/pod/remote.h"
 #include "runtime/pod/remote_nodes.h"
 #include "runtime/runtime.h"

@@ -1,11 +1,11 @@
-#include "runtime/pod/share.h"
+#include "runtime/pod/launch/share.h"
 
 #include <stdlib.h>
 
 #include "eval/eval.h"
 #include "runtime/launch/host_calls.h"
-#include "runtime/pod/portable.h"
-#include "runtime/pod/relay.h"
+#include "runtime/pod/launch/portable.h"
+#include "runtime/pod/launch/relay.h"
 #include "runtime/pod/state.h"
 
 enum { STACK_BYTES = 4096 };

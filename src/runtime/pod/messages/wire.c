@@ -1,4 +1,4 @@
-#include "runtime/pod/wire.h"
+#include "runtime/pod/messages/wire.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "runtime/pod/packet.h"
+#include "runtime/pod/messages/packet.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "runtime/pod/roles.h"
+#include "runtime/pod/placement/roles.h"
 
 #include <fnmatch.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/pod/relay.h"
+#include "runtime/pod/launch/relay.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "runtime/pod/destinations.h"
+#include "runtime/pod/placement/destinations.h"
 
 #include "graph/op_families.h"
 #include "runtime/executor/plan.h"
-#include "runtime/pod/homes.h"
+#include "runtime/pod/placement/homes.h"
 #include "runtime/runtime.h"
 #include "runtime/variable.h"
 

@@ -1,11 +1,11 @@
 // One thread at a time listens. When it gets a request it hands the listening to another thread and
 // runs the handler itself, so that no waking stands between a request and its work.
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 
 #include <assert.h>
 
+#include "runtime/pod/messages/wire.h"
 #include "runtime/pod/state.h"
-#include "runtime/pod/wire.h"
 
 // A request that is being handled. It lives on its thread's stack.
 typedef struct sp_job {

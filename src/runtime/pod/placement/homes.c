@@ -1,4 +1,4 @@
-#include "runtime/pod/homes.h"
+#include "runtime/pod/placement/homes.h"
 
 #include <string.h>
 

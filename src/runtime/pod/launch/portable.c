@@ -1,10 +1,10 @@
-#include "runtime/pod/portable.h"
+#include "runtime/pod/launch/portable.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "passes/passes.h"
-#include "runtime/pod/program_wire.h"
+#include "runtime/pod/launch/program_wire.h"
 #include "runtime/pod/state.h"
 
 // An executable for one way of dealing the replicas out to the hosts.

@@ -2,7 +2,7 @@
 // then be made on the host that will keep it.
 #pragma once
 
-#include "runtime/pod/roles.h"
+#include "runtime/pod/placement/roles.h"
 #include "runtime/pod/steps.h"
 
 typedef struct sp_destination {

@@ -4,7 +4,7 @@
 
 #include "lower/lower.h"
 #include "runtime/launch/patches.h"
-#include "runtime/pod/requests.h"
+#include "runtime/pod/messages/requests.h"
 #include "runtime/runtime.h"
 
 typedef enum sp_result_use {

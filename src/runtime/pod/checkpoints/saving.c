@@ -11,9 +11,9 @@
 #include "io/output.h"
 #include "runtime/absent.h"
 #include "runtime/paths.h"
-#include "runtime/pod/checkpoints.h"
+#include "runtime/pod/checkpoints/checkpoints.h"
+#include "runtime/pod/checkpoints/shares.h"
 #include "runtime/pod/remote.h"
-#include "runtime/pod/shares.h"
 #include "runtime/runtime.h"
 
 enum { MOST_TOKEN_BYTES = 64 };

@@ -2,7 +2,7 @@
 // description of each enclosure, and the packet's bytes. Large data follows as transfers.
 #pragma once
 
-#include "runtime/pod/packet.h"
+#include "runtime/pod/messages/packet.h"
 #include "runtime/pod/pod.h"
 
 typedef enum sp_message_kind {
