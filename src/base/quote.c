@@ -23,6 +23,8 @@ static character character_at(sp_bytes bytes, size_t start) {
   return is_valid ? (character){size, code} : (character){0};
 }
 
+size_t sp_utf8_size(sp_bytes bytes) { return character_at(bytes, 0).size; }
+
 char *sp_put_utf8(char *out, uint32_t code_point) {
   static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
   int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);

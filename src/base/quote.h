@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+// The size of the first character of `bytes`, which is not empty; 0 if it is malformed.
+size_t sp_utf8_size(sp_bytes bytes);
 bool sp_is_utf8(sp_bytes bytes);
 // Writes up to 4 bytes, and returns their end.
 char *sp_put_utf8(char *out, uint32_t code_point);
