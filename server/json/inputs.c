@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/words.h"
 #include "server/json/requests.h"
 #include "server/json/tensor.h"
 #include "tensor/tensor.h"
@@ -22,9 +23,7 @@ typedef struct {
 } reader;
 
 static int compare_names(const void *key, const void *item) {
-  const sp_bytes *a = key, *b = &((const input *)item)->name;
-  int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
-  return order ? order : (a->size > b->size) - (a->size < b->size);
+  return sp_bytes_order(*(const sp_bytes *)key, ((const input *)item)->name);
 }
 
 static input *find_input(const reader *r, sp_bytes name) {

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/words.h"
 #include "models/log.h"
 #include "server/default_limits.h"
+#include "tensor/tensor.h"
 
 // ---- Tables ----
 
@@ -48,19 +50,12 @@ static bool insert(sv_registry *registry, sv_table *table, const void *key, comp
   return fits;
 }
 
-// Agrees with strcmp.
-static int compare_names(sp_bytes a, const char *b) {
-  size_t size = strlen(b);
-  int order = a.size ? memcmp(a.data, b, a.size < size ? a.size : size) : 0;
-  return order ? order : (a.size > size) - (a.size < size);
-}
-
 static int compare_entry(const void *name, const void *entry) {
-  return compare_names(*(const sp_bytes *)name, ((const sv_entry *)entry)->name);
+  return sp_bytes_order(*(const sp_bytes *)name, sp_bytes_of(((const sv_entry *)entry)->name));
 }
 
 static int compare_label(const void *name, const void *label) {
-  return compare_names(*(const sp_bytes *)name, ((const sv_label *)label)->name);
+  return sp_bytes_order(*(const sp_bytes *)name, sp_bytes_of(((const sv_label *)label)->name));
 }
 
 static int compare_slot(const void *number, const void *slot) {

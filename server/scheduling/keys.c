@@ -1,17 +1,12 @@
 #include "scheduling/keys.h"
 
-#include <string.h>
-
-static int compare(const char *key, sp_bytes name) {
-  size_t size = strlen(key), shared = size < name.size ? size : name.size;
-  int order = shared ? memcmp(key, name.data, shared) : 0;
-  return order ? order : (size > name.size) - (size < name.size);
-}
+#include "base/words.h"
+#include "tensor/tensor.h"
 
 size_t sv_find_key(sv_keys keys, sp_bytes name) {
   for (size_t low = 0, high = keys.count; low < high;) {
     size_t middle = low + (high - low) / 2;
-    int order = compare(keys.names[middle], name);
+    int order = sp_bytes_order(sp_bytes_of(keys.names[middle]), name);
     if (!order) return middle;
     if (order < 0) low = middle + 1;
     else high = middle;
@@ -20,7 +15,7 @@ size_t sv_find_key(sv_keys keys, sp_bytes name) {
 }
 
 bool sv_has_key(sv_keys keys, const char *name) {
-  return sv_find_key(keys, (sp_bytes){name, strlen(name)}) < keys.count;
+  return sv_find_key(keys, sp_bytes_of(name)) < keys.count;
 }
 
 void sv_print_keys(sv_keys keys, sp_text *out) {

@@ -8,6 +8,12 @@ bool sp_ends_with(const char *text, const char *suffix) {
   return size >= suffix_size && !strcmp(text + size - suffix_size, suffix);
 }
 
+int sp_bytes_order(sp_bytes a, sp_bytes b) {
+  size_t common = a.size < b.size ? a.size : b.size;
+  int order = common ? memcmp(a.data, b.data, common) : 0;
+  return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 bool sp_is_among(sp_bytes word, const char *list) {
   for (size_t size; *list; list += size + (list[size] == ' ')) {
     size = strcspn(list, " ");

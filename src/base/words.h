@@ -11,6 +11,9 @@ static inline bool sp_starts_with(const char *text, const char *prefix) {
 }
 bool sp_ends_with(const char *text, const char *suffix);
 
+// Negative, zero or positive, as strcmp gives.
+int sp_bytes_order(sp_bytes a, sp_bytes b);
+
 // The words of `list` are separated by single spaces, and one that ends in * is a prefix.
 bool sp_is_among(sp_bytes word, const char *list);
 

@@ -6,6 +6,7 @@
 #include <snappy-c.h>
 #include <stdlib.h>
 
+#include "base/words.h"
 #include "io/crc32c.h"
 #include "proto/wire.h"
 
@@ -20,12 +21,6 @@ typedef struct {
 
 static sp_status *corrupt(const char *what) {
   return sp_error(SP_DATA_LOSS, "%s is corrupt", what);
-}
-
-int sp_table_order(sp_bytes a, sp_bytes b) {
-  size_t common = a.size < b.size ? a.size : b.size;
-  int order = common ? memcmp(a.data, b.data, common) : 0;
-  return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
 static bool take_handle(sp_bytes *rest, block_handle *out) {
@@ -87,7 +82,7 @@ static sp_status *read_block(sp_bytes file, block_handle handle, sp_arena *arena
     memcpy(spelled, key.data, shared);
     memcpy(spelled + shared, suffix.data, suffix.size);
     key = (sp_bytes){spelled, shared + suffix.size};
-    if (table->count && sp_table_order(table->items[table->count - 1].key, key) >= 0)
+    if (table->count && sp_bytes_order(table->items[table->count - 1].key, key) >= 0)
       return corrupt("the order of keys");
     if (!SP_PUSH(arena, table, (sp_table_entry){key, value})) return sp_out_of_memory();
   }
@@ -121,7 +116,7 @@ sp_status *sp_table_parse(sp_bytes file, sp_arena *arena, sp_table *out) {
 }
 
 static int compare_with_entry(const void *key, const void *entry) {
-  return sp_table_order(*(const sp_bytes *)key, ((const sp_table_entry *)entry)->key);
+  return sp_bytes_order(*(const sp_bytes *)key, ((const sp_table_entry *)entry)->key);
 }
 
 const sp_bytes *sp_table_find(const sp_table *table, sp_bytes key) {

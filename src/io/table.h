@@ -23,8 +23,5 @@ SP_MUST_USE sp_status *sp_table_parse(sp_bytes file, sp_arena *arena, sp_table *
 // The key's value, or NULL.
 const sp_bytes *sp_table_find(const sp_table *table, sp_bytes key);
 
-// The order of keys, as memcmp gives it.
-int sp_table_order(sp_bytes a, sp_bytes b);
-
 // Sorts the entries, whose keys are distinct, and fills an empty text with their file.
 void sp_table_format(sp_table *table, sp_text *file);

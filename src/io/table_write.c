@@ -1,6 +1,7 @@
 // Writes the format that table.c describes, with every key spelled in full and no compression.
 #include <stdlib.h>
 
+#include "base/words.h"
 #include "io/crc32c.h"
 #include "io/table.h"
 #include "proto/encode.h"
@@ -43,7 +44,7 @@ static void flush_block(block *b, sp_text *file, sp_text *handle) {
 }
 
 static int compare_entries(const void *a, const void *b) {
-  return sp_table_order(((const sp_table_entry *)a)->key, ((const sp_table_entry *)b)->key);
+  return sp_bytes_order(((const sp_table_entry *)a)->key, ((const sp_table_entry *)b)->key);
 }
 
 void sp_table_format(sp_table *table, sp_text *file) {
