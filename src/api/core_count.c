@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/node_defs.h"
 #include "graph/signature.h"
 #include "import/importer.h"
 #include "rewrite/placement.h"
@@ -25,28 +26,23 @@ static sp_status *read_demand(const Sp__NodeDef *def, sp_arena *scratch, int64_t
 }
 
 // Metadata that is malformed counts for nothing here; a step that reaches it says what is wrong.
-static sp_status *add_demands(Sp__NodeDef *const *defs, size_t count, demand *total) {
-  for (size_t i = 0; i < count; i++) {
-    total->has_call |= !strcmp(defs[i]->op, "TPUPartitionedCall");
-    if (strcmp(defs[i]->op, "TPUReplicateMetadata") != 0) continue;
-    sp_arena scratch = {0};
-    int64_t cores = 0;
-    sp_status *status = read_demand(defs[i], &scratch, &cores);
-    sp_arena_free(&scratch);
-    if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
-    sp_status_free(status);
-    total->needed = sp_max_i64(total->needed, cores);
-  }
+static sp_status *add_demand(const Sp__NodeDef *def, void *context) {
+  demand *total = context;
+  total->has_call |= !strcmp(def->op, "TPUPartitionedCall");
+  if (strcmp(def->op, "TPUReplicateMetadata") != 0) return NULL;
+  sp_arena scratch = {0};
+  int64_t cores = 0;
+  sp_status *status = read_demand(def, &scratch, &cores);
+  sp_arena_free(&scratch);
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
+  sp_status_free(status);
+  total->needed = sp_max_i64(total->needed, cores);
   return NULL;
 }
 
 sp_status *sp_default_core_count(const Sp__GraphDef *graph, int *out) {
   demand total = {0};
-  SP_TRY(add_demands(graph->node, graph->n_node, &total));
-  for (size_t i = 0; graph->library && i < graph->library->n_function; i++) {
-    const Sp__FunctionDef *function = graph->library->function[i];
-    SP_TRY(add_demands(function->node_def, function->n_node_def, &total));
-  }
+  SP_TRY(sp_visit_node_defs(graph, add_demand, &total));
   *out =
       (int)(total.needed && !total.has_call ? total.needed : sp_max_i64(total.needed, USUAL_CORES));
   return NULL;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "graph/node_defs.h"
 #include "graph/op_families.h"
 #include "graph/signature.h"
 #include "import/importer.h"
@@ -37,7 +38,9 @@ static sp_status *variable_of_node(sp_runtime *runtime, const sp_node *node, sp_
   return status;
 }
 
-static sp_status *add_variable(census *c, const Sp__NodeDef *def) {
+static sp_status *add_variable(const Sp__NodeDef *def, void *context) {
+  census *c = context;
+  if (!sp_makes_variable(def->op)) return NULL;
   sp_node node = {def->name, def->op, def->device, .signature = sp_find_op_signature(def->op)};
   sp_status *status = sp_import_attrs(&(sp_importer){.arena = c->arena}, def, &node);
   if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return status;
@@ -62,21 +65,9 @@ static sp_status *add_variable(census *c, const Sp__NodeDef *def) {
   return ok ? NULL : sp_out_of_memory();
 }
 
-static sp_status *add_variables(census *c, Sp__NodeDef *const *defs, size_t count) {
-  for (size_t i = 0; i < count; i++)
-    if (sp_makes_variable(defs[i]->op)) SP_TRY(add_variable(c, defs[i]));
-  return NULL;
-}
-
 static sp_status *take_census(const sp_session *session, sp_arena *arena, census *out) {
-  const Sp__GraphDef *graph = session->model->graph;
   *out = (census){session->runtime, arena};
-  SP_TRY(add_variables(out, graph->node, graph->n_node));
-  for (size_t i = 0; graph->library && i < graph->library->n_function; i++) {
-    const Sp__FunctionDef *function = graph->library->function[i];
-    SP_TRY(add_variables(out, function->node_def, function->n_node_def));
-  }
-  return NULL;
+  return sp_visit_node_defs(session->model->graph, add_variable, out);
 }
 
 // ---- Saving and restoring ----

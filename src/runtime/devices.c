@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/cluster.h"
+#include "graph/node_defs.h"
 #include "import/importer.h"
 #include "rewrite/placement.h"
 
@@ -20,8 +21,15 @@ static int number_after(sp_bytes device, const char *label) {
 int sp_task_of_device(sp_bytes device) { return number_after(device, "task:"); }
 int sp_ordinal_of_device(sp_bytes device) { return number_after(device, "TPU:"); }
 
+typedef struct {
+  sp_devices *devices;
+  sp_arena *arena;
+} search;
+
 // A topology that is malformed counts for nothing here; a step that reaches it says what is wrong.
-static sp_status *note_topology(const Sp__NodeDef *metadata, sp_arena *arena, sp_devices *devices) {
+static sp_status *note_topology(const Sp__NodeDef *metadata, void *context) {
+  const search *s = context;
+  sp_devices *devices = s->devices;
   if (devices->core_ids || strcmp(metadata->op, "TPUReplicateMetadata") != 0) return NULL;
   const Sp__AttrValue *attr =
       sp_lookup_attr(metadata->attr, metadata->n_attr, sp_bytes_of("topology"), NULL);
@@ -36,7 +44,7 @@ static sp_status *note_topology(const Sp__NodeDef *metadata, sp_arena *arena, sp
   if (fits) {
     size_t count = (size_t)tasks.count * (size_t)tasks.cores_each;
     *devices = (sp_devices){devices->core_count, tasks.count, tasks.cores_each,
-                            sp_arena_copy(arena, tasks.ids, count, sizeof *tasks.ids)};
+                            sp_arena_copy(s->arena, tasks.ids, count, sizeof *tasks.ids)};
     has_memory = devices->core_ids;
   }
   sp_arena_free(&scratch);
@@ -45,31 +53,19 @@ static sp_status *note_topology(const Sp__NodeDef *metadata, sp_arena *arena, sp
   return has_memory ? NULL : sp_out_of_memory();
 }
 
-static sp_status *note_task(const Sp__NodeDef *def, sp_arena *arena, sp_devices *devices) {
-  (void)arena;
+static sp_status *note_task(const Sp__NodeDef *def, void *context) {
+  sp_devices *devices = context;
   int task = sp_task_of_device(sp_bytes_of(def->device));
   if (task >= devices->task_count) devices->task_count = task + 1;
-  return NULL;
-}
-
-typedef sp_status *visitor(const Sp__NodeDef *def, sp_arena *arena, sp_devices *devices);
-
-static sp_status *visit_nodes(const Sp__GraphDef *model, visitor *visit, sp_arena *arena,
-                              sp_devices *devices) {
-  for (size_t i = 0; i < model->n_node; i++) SP_TRY(visit(model->node[i], arena, devices));
-  for (size_t i = 0; model->library && i < model->library->n_function; i++) {
-    const Sp__FunctionDef *function = model->library->function[i];
-    for (size_t j = 0; j < function->n_node_def; j++)
-      SP_TRY(visit(function->node_def[j], arena, devices));
-  }
   return NULL;
 }
 
 sp_status *sp_read_devices(const Sp__GraphDef *model, int core_count, sp_arena *arena,
                            sp_devices *out) {
   *out = (sp_devices){core_count, 1};
-  SP_TRY(visit_nodes(model, note_task, arena, out));
-  return out->task_count > 1 ? visit_nodes(model, note_topology, arena, out) : NULL;
+  SP_TRY(sp_visit_node_defs(model, note_task, out));
+  return out->task_count > 1 ? sp_visit_node_defs(model, note_topology, &(search){out, arena})
+                             : NULL;
 }
 
 static int first_core_of_task(const sp_devices *devices, int task) {
