@@ -3,6 +3,10 @@
 #include "kernels/elementwise/narrow.h"
 #include "kernels/loop/chain.h"
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" // Under sanitizers, some loops stay rolled.
+#endif
+
 enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
 
 // What each instruction makes of the accumulator x, and of the operand y or the strip it lies in.
