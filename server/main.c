@@ -126,24 +126,19 @@ static sp_status *serve(sv_options *options) {
   return status ? status : s.loader_failure;
 }
 
-static int refuse_usage(void) {
-  fputs("See 'softpod serve --help'.\n", stderr);
-  return EXIT_USAGE;
-}
-
 static int run(char *const *words, sp_arena *arena) {
   if (flags_ask_for_help(words)) {
     sv_print_usage();
     return EXIT_SUCCESS;
   }
   sv_command_line given;
-  if (!sv_parse_command_line(words, arena, &given)) return refuse_usage();
+  if (!sv_parse_command_line(words, arena, &given)) return refuse_usage("serve");
   if (given.version) {
     printf("softpod %s\n", sp_version());
     return EXIT_SUCCESS;
   }
   sv_options options;
-  if (!sv_options_from_flags(&given, &options)) return refuse_usage();
+  if (!sv_options_from_flags(&given, &options)) return refuse_usage("serve");
   sp_set_memory_limit(given.memory_limit);
   bool ok = succeeded(sv_options_from_files(&given, arena, &options)) && succeeded(serve(&options));
   return ok ? EXIT_SUCCESS : EXIT_FAILURE;

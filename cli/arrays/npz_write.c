@@ -67,7 +67,8 @@ static bool refuse(const sink *s, zip_error_t *error) {
   const char *path = s->file.path;
   if (interrupt_signal())
     return FAIL(interrupt_code(), "%s while writing %s", interrupt_reason(), path);
-  if (zip_error_code_zip(error) == ZIP_ER_MEMORY) return FAIL_NO_MEMORY();
+  // libzip does not record every allocation that fails.
+  if (zip_error_code_zip(error) == ZIP_ER_MEMORY || errno == ENOMEM) return FAIL_NO_MEMORY();
   if (zip_error_system_type(error) == ZIP_ET_SYS)
     return FAIL_ERRNO(zip_error_code_system(error), "cannot write %s", path);
   return FAIL(SP_INVALID_ARGUMENT, "cannot write %s: %s", path, zip_error_strerror(error));

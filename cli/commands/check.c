@@ -160,9 +160,9 @@ int check_main(char *const *words) {
     return EXIT_SUCCESS;
   }
   command c = {0};
-  int exit_status = EXIT_USAGE;
+  int exit_status;
   if (parse(&c, words)) exit_status = check(&c) ? EXIT_SUCCESS : EXIT_FAILURE;
-  else fputs("See 'softpod check --help'.\n", stderr);
+  else exit_status = refuse_usage("check");
   sp_model_free(c.model);
   for (size_t i = 0; c.names && i < c.shapes.count; i++) free(c.names[i]);
   free(c.names);

@@ -133,9 +133,9 @@ int convert_main(char *const *words) {
   }
   convert_flags f = {0};
   sp_convert_format format = SP_CONVERT_BY_PATH;
-  int exit_status = EXIT_USAGE;
+  int exit_status;
   if (parse(words, &f, &format)) exit_status = convert_within_limits(&f, format);
-  else fputs("See 'softpod convert --help'.\n", stderr);
+  else exit_status = refuse_usage("convert");
   free(f.operands.items);
   free(f.inits.items);
   free(f.path_mappings.items);

@@ -86,10 +86,10 @@ int inspect_main(char *const *words) {
     return EXIT_SUCCESS;
   }
   name_list operands = {0};
-  int exit_status = EXIT_USAGE;
+  int exit_status;
   if (flags_parse(flags, words, &operands) && check_usage(&o, &operands))
     exit_status = inspect(&o) ? EXIT_SUCCESS : EXIT_FAILURE;
-  else fputs("See 'softpod inspect --help'.\n", stderr);
+  else exit_status = refuse_usage("inspect");
   free(operands.items);
   run_options_free(&o.common);
   return exit_status;

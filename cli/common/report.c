@@ -20,13 +20,14 @@ static void put_report(sp_code code, const char *message, const char *cause) {
   flockfile(stderr);
   fputs("softpod: ", stderr);
   if (code != SP_OK) fprintf(stderr, "%s: ", sp_code_name(code));
-  put_lines(message ? message : "out of memory");
+  put_lines(message);
   if (cause) fprintf(stderr, ": %s", cause);
   fputc('\n', stderr);
   funlockfile(stderr);
 }
 
-// The lock of stderr guards it.
+// The lock of stderr guards these.
+static bool has_run_out;
 static struct {
   bool is_on;
   sp_code code;
@@ -34,7 +35,7 @@ static struct {
 } withheld;
 
 static void keep_report(sp_code code, const char *message, const char *cause) {
-  if (withheld.message || !message) return;
+  if (withheld.message) return;
   withheld.code = code;
   if (asprintf(&withheld.message, "%s%s%s", message, cause ? ": " : "", cause ? cause : "") < 0)
     withheld.message = NULL;
@@ -57,10 +58,17 @@ void report_aloud(sp_code code, const char *message) { put_report(code, message,
 
 __attribute__((format(printf, 3, 0))) static void report_va(sp_code code, const char *cause,
                                                             const char *format, va_list args) {
-  char *message;
-  if (vasprintf(&message, format, args) < 0) message = NULL;
+  // Only a long message needs memory, and without any its start is still told.
+  char start[512], *message;
+  va_list again;
+  va_copy(again, args);
+  if (vsnprintf(start, sizeof start, format, args) < (int)sizeof start ||
+      vasprintf(&message, format, again) < 0)
+    message = NULL;
+  va_end(again);
   flockfile(stderr);
-  (withheld.is_on ? keep_report : put_report)(code, message, cause);
+  has_run_out |= code == SP_RESOURCE_EXHAUSTED;
+  (withheld.is_on ? keep_report : put_report)(code, message ? message : start, cause);
   funlockfile(stderr);
   free(message);
 }
@@ -98,6 +106,12 @@ void report_errno(int error, const char *format, ...) {
   va_start(args, format);
   report_va(code_of_errno(error), strerror_r(error, buffer, sizeof buffer), format, args);
   va_end(args);
+}
+
+int refuse_usage(const char *command) {
+  if (has_run_out) return EXIT_FAILURE;
+  if (!withheld.is_on) fprintf(stderr, "See 'softpod %s --help'.\n", command);
+  return EXIT_USAGE;
 }
 
 bool succeeded(sp_status *status) {

@@ -29,6 +29,10 @@ void report_aloud(sp_code code, const char *message);
 #define FAIL_USAGE(...) FAIL(SP_OK, __VA_ARGS__)
 #define FAIL_NO_MEMORY() FAIL(SP_RESOURCE_EXHAUSTED, "out of memory")
 
+// The exit status after a command line could not be read: EXIT_USAGE, with a pointer to the help,
+// unless memory was at fault.
+int refuse_usage(const char *command);
+
 // Reports and frees a failure.
 bool succeeded(sp_status *status);
 

@@ -174,8 +174,7 @@ int setup_exit_status(const setup *s, bool success) {
 }
 
 int setup_end(setup *s, int exit_status) {
-  if (exit_status == EXIT_USAGE && !pod_is_served_by(s->hosts))
-    fprintf(stderr, "See 'softpod %s --help'.\n", run_command_name(s->options.command));
+  if (exit_status == EXIT_USAGE) exit_status = refuse_usage(run_command_name(s->options.command));
   plan_free(&s->plan);
   sp_session_free(s->session);
   npz_arrays_free(&s->feeds);

@@ -128,7 +128,8 @@ sp_vertices sp_body_sorted(sp_body *body) {
     while (stack.count) {
       sp_vertex *vertex = stack.items[stack.count - 1];
       sp_vertex *before = predecessor(vertex, next_edge[vertex->id]++);
-      if (!before) SP_EDIT_PUSH(editor, &order, stack.items[--stack.count]);
+      stack.count -= !before;
+      if (!before) SP_EDIT_PUSH(editor, &order, vertex);
       else if (!sp_vertex_among(before, SP_NEXT_ITERATION_OPS)) keep(before, seen, &stack);
     }
   }

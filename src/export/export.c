@@ -63,9 +63,10 @@ static const sp_exported_program *copy_program(sp_arena *arena,
 static sp_status *keep(exporter *e, const sp_exported_program *program) {
   if (sp_map_get_name(&e->texts, program->stablehlo)) return NULL;
   const sp_exported_program *copy = copy_program(&e->arena, program);
-  bool ok = copy && SP_PUSH(&e->arena, &e->programs, copy) &&
-            sp_map_put_name(&e->texts, &e->arena, copy->stablehlo, e);
-  return ok ? NULL : sp_out_of_memory();
+  if (!copy || !SP_PUSH(&e->arena, &e->programs, copy)) return sp_out_of_memory();
+  if (sp_map_put_name(&e->texts, &e->arena, copy->stablehlo, e)) return NULL;
+  e->programs.count--;
+  return sp_out_of_memory();
 }
 
 static sp_status *list_once(exporter *e, const sp_cluster *cluster, const sp_compiled *compiled,
