@@ -4,6 +4,7 @@
 
 #ifdef SP_HAVE_SPNG
 
+#include <math.h>
 #include <spng.h>
 
 enum { MAX_CHUNK_BYTES = 64 << 20 };
@@ -13,12 +14,58 @@ typedef struct {
   bool is_deep; // 16 bits to a sample, rather than 8.
   bool has_alpha;
   uint32_t opaque; // TensorFlow adds the file's largest sample as alpha, even below 8 bits.
+  // If the file has a gamma, colours are mixed as light. Both tables ignore a sample's low bits.
+  uint16_t *to_light, *from_light;
+  int ignored_bits;
 } raster;
 
-static uint32_t gray_of(const uint32_t *rgb, bool is_deep) {
+// ---- Gray ----
+
+enum { GAMMA_OF_ONE = 100000, SRGB_GAMMA = 45455 };
+
+static uint32_t mix(uint32_t red, uint32_t green, uint32_t blue, bool rounds) {
   enum { RED = 9797, GREEN = 19234, BLUE = 3737, SHIFT = 15 };
-  return (RED * rgb[0] + GREEN * rgb[1] + BLUE * rgb[2] + (is_deep << (SHIFT - 1))) >> SHIFT;
+  return (RED * red + GREEN * green + BLUE * blue + (rounds << (SHIFT - 1))) >> SHIFT;
 }
+
+static uint32_t gray_of(const raster *image, const uint32_t *rgb) {
+  const uint16_t *light = image->to_light;
+  if (!light || (rgb[0] == rgb[1] && rgb[0] == rgb[2]))
+    return mix(rgb[0], rgb[1], rgb[2], image->is_deep);
+  int low = image->ignored_bits;
+  uint32_t mixed = mix(light[rgb[0] >> low], light[rgb[1] >> low], light[rgb[2] >> low], true);
+  return image->from_light[mixed >> low];
+}
+
+static bool is_significant(double gamma) {
+  return fabs(gamma - GAMMA_OF_ONE) > GAMMA_OF_ONE / 20.0;
+}
+
+static double reciprocal(double gamma) { return round(1e10 / gamma); }
+
+static void fill_curve(uint16_t *table, int size, double gamma, int most) {
+  double power = is_significant(gamma) ? gamma / GAMMA_OF_ONE : 1;
+  for (int i = 0; i < size; i++) table[i] = (uint16_t)round(most * pow(i / (size - 1.0), power));
+}
+
+static sp_status *prepare_gamma(spng_ctx *png, sp_dtype dtype, raster *image) {
+  uint32_t gamma = SRGB_GAMMA;
+  if (spng_get_srgb(png, &(uint8_t){0}) && spng_get_gama_int(png, &gamma)) return NULL;
+  if (gamma < 16 || gamma > 625000000) return NULL; // libpng's range.
+  double inverse = reciprocal(gamma);
+  if (!is_significant(gamma) && !is_significant(inverse)) return NULL;
+
+  image->ignored_bits = image->is_deep && dtype == SP_U8 ? 5 : 0;
+  int most = image->is_deep ? UINT16_MAX : UINT8_MAX, size = (most >> image->ignored_bits) + 1;
+  image->to_light = sp_memory_alloc(2 * (size_t)size * sizeof(uint16_t));
+  if (!image->to_light) return sp_out_of_memory();
+  image->from_light = image->to_light + size;
+  fill_curve(image->to_light, size, inverse, most);
+  fill_curve(image->from_light, size, reciprocal(inverse), most);
+  return NULL;
+}
+
+// ---- Decoding ----
 
 static void convert(const raster *from, sp_tensor *to) {
   int64_t channels = to->type.dims[2], pixels = sp_type_span(&to->type, 0, 2);
@@ -29,7 +76,7 @@ static void convert(const raster *from, sp_tensor *to) {
           from->is_deep ? ((uint16_t *)from->rgba)[4 * i + c] : ((uint8_t *)from->rgba)[4 * i + c];
     if (!from->has_alpha) pixel[3] = from->opaque;
     if (channels < 3) {
-      pixel[0] = gray_of(pixel, from->is_deep);
+      pixel[0] = gray_of(from, pixel);
       pixel[1] = pixel[3];
     }
     for (int c = 0; c < channels && c < 4; c++) {
@@ -76,8 +123,10 @@ static sp_status *decode(spng_ctx *png, sp_bytes file, int channels, sp_dtype dt
   SP_TRY(check(spng_decoded_image_size(png, format, &size)));
   image.rgba = sp_memory_alloc(size);
   if (!image.rgba) return sp_out_of_memory();
-  sp_status *status = check(spng_decode_image(png, image.rgba, size, format, SPNG_DECODE_TRNS));
+  sp_status *status = channels == 1 && own >= 3 ? prepare_gamma(png, dtype, &image) : NULL;
+  if (!status) status = check(spng_decode_image(png, image.rgba, size, format, SPNG_DECODE_TRNS));
   if (!status) convert(&image, *out);
+  sp_memory_free(image.to_light);
   sp_memory_free(image.rgba);
   return status;
 }

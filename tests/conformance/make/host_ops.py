@@ -298,12 +298,16 @@ def jpeg(channels: int, **options: Any) -> bytes:
         return bytes(session.run(io.encode_jpeg(pixels, **options)))
 
 
-def png(color: int, depth: int, transparent: bool = False, size: int = 5) -> bytes:
+def png(
+    color: int, depth: int, transparent: bool = False, size: int = 5, note: bytes = b""
+) -> bytes:
     """Five rows of random samples, in a file that claims to be `size` pixels square."""
     rng = np.random.default_rng([color, depth])
     width = (5 * depth * {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}[color] + 7) // 8
     rows = [bytes(1 + width)] + [b"\0" + rng.bytes(width) for _ in range(4)]
     chunks = [b"IHDR" + struct.pack(">IIBBxxx", size, size, depth, color)]
+    if note:
+        chunks.append(note)
     if color == 3:
         chunks.append(b"PLTE" + rng.bytes(3 << depth))
     if transparent:
@@ -355,6 +359,14 @@ def decode_png(p: Program) -> None:
     ways = [*product((0, 1, 3, 4), (tf.uint8, tf.uint16)), (3, tf.float32)]
     check(p, lambda: [build(*way) for way in ways])
     check(p, lambda: [io.decode_png(files[6]), io.decode_jpeg(files[6]), io.decode_png(jpeg(3))])
+
+
+@case
+def png_gamma(p: Program) -> None:
+    """Colours become grey as light does, if the file says how it encodes light."""
+    notes = [b"sRGB\0", *(b"gAMA" + struct.pack(">I", gamma) for gamma in (45455, 97000, 220000))]
+    files = [png(*kind, note=note) for kind in [(2, 8), (3, 4), (6, 8), (2, 16)] for note in notes]
+    check(p, lambda: [[io.decode_png(f, 1, t) for f in files] for t in (tf.uint8, tf.uint16)])
 
 
 @case
