@@ -122,15 +122,31 @@ static sp_value bessel_far_out(sp_builder *b, int order, sp_value x) {
   return sp_mul(b, sum, sp_rsqrt(b, sp_times(b, x, 2 * M_PI)));
 }
 
-static void lower_bessel(sp_builder *b, sp_call *call) {
-  int order = sp_variant(call);
-  sp_value x = sp_precise_input(b, call, 0), size = sp_abs(b, x);
+static sp_value scaled_bessel(sp_builder *b, int order, sp_value x) {
+  sp_value size = sp_abs(b, x);
   sp_value y = sp_select(b, sp_less(b, size, sp_number(b, x, BESSEL_CROSSOVER)),
                          bessel_near_zero(b, order, size), bessel_far_out(b, order, size));
-  sp_set_narrowed_output(b, call, 0, order ? sp_mul(b, y, sp_sign(b, x)) : y);
+  return order ? sp_mul(b, y, sp_sign(b, x)) : y;
+}
+
+static void lower_scaled_bessel(sp_builder *b, sp_call *call) {
+  sp_value x = sp_precise_input(b, call, 0);
+  sp_set_narrowed_output(b, call, 0, scaled_bessel(b, sp_variant(call), x));
+}
+
+static void lower_bessel(sp_builder *b, sp_call *call) {
+  sp_value x = sp_precise_input(b, call, 0);
+  sp_value y = sp_mul(b, sp_exp(b, sp_abs(b, x)), scaled_bessel(b, sp_variant(call), x));
+  sp_set_narrowed_output(b, call, 0, y);
 }
 
 const sp_op sp_special_ops[] = {
-    {"BesselI0e", lower_bessel, 0}, {"BesselI1e", lower_bessel, 1}, {"Digamma", lower_digamma},
-    {"Polygamma", lower_polygamma}, {"Zeta", lower_zeta},           {0},
+    {"BesselI0", lower_bessel, 0},
+    {"BesselI1", lower_bessel, 1},
+    {"BesselI0e", lower_scaled_bessel, 0},
+    {"BesselI1e", lower_scaled_bessel, 1},
+    {"Digamma", lower_digamma},
+    {"Polygamma", lower_polygamma},
+    {"Zeta", lower_zeta},
+    {0},
 };

@@ -80,6 +80,8 @@ def functions() -> Uses:
     for dtype in ("float32", "float64"):
         x = of([0, 1e-8, -0.5, 3, -8, 19.9, 20, -20.1, 300, 1e20, INF, NAN], dtype)
         yield from each("BesselI0e BesselI1e", x)
+        x = of([0, 1e-8, -0.5, 3, -8, 19.9, 20, -20.1, 80, 1e20, INF, NAN], dtype)
+        yield from each("BesselI0 BesselI1", x, only="host")
         x = of([-1, 0, 1e-3, 0.9, 1.1, 3, 8, 30, NAN], dtype)
         yield from each("Igamma Igammac", column([-1, 0, 0.01, 0.5, 1, 2.5, 7, 20], dtype), x)
         q = of([-4.25, -2, -0.3, 0, 0.1, 1, 7.5, 1000], dtype)
