@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -168,6 +169,12 @@ static void *run_loop(void *argument) {
 
 // ---- Starting and ending ----
 
+// The routes decode the target themselves. Version 1.0 would refuse some, and not in JSON.
+static size_t leave_escaped(void *unused, struct MHD_Connection *http, char *text) {
+  (void)unused, (void)http;
+  return strlen(text);
+}
+
 static struct MHD_Daemon *start_daemon(sv_loop *loop) {
   const unsigned flags =
       MHD_USE_EPOLL | MHD_USE_TURBO | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
@@ -176,6 +183,7 @@ static struct MHD_Daemon *start_daemon(sv_loop *loop) {
   // clang-format off
   return MHD_start_daemon(flags, 0, NULL, NULL, sv_on_request_progress, NULL,
       MHD_OPTION_URI_LOG_CALLBACK, sv_on_request_line, NULL,
+      MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
       MHD_OPTION_NOTIFY_COMPLETED, sv_on_request_end, NULL,
       MHD_OPTION_NOTIFY_CONNECTION, on_connection, loop,
       MHD_OPTION_CONNECTION_LIMIT, (unsigned)INT_MAX,

@@ -129,7 +129,7 @@ def test_answers_are_compressed_if_accepted(server, accepted, is_gzip):
         (head(ECHO, "Content-Length: 1", "Transfer-Encoding: chunked"), 400),
         (head(ECHO, "Content-Length: -1"), 400),
         (head(ECHO, f"Content-Length: {2**64 - 1}"), 413),
-        (head(ECHO, f"Content-Length: {2**70}"), 413),
+        (head(ECHO, f"Content-Length: {2**70}"), (400, 413)),  # By libmicrohttpd's version.
         (head(ECHO, "Transfer-Encoding: gzip"), 501),
         (head(ECHO, "Transfer-Encoding: chunked") + b"xyz\r\n", 400),
         (head(ECHO, "no colon"), 400),
@@ -142,7 +142,8 @@ def test_answers_are_compressed_if_accepted(server, accepted, is_gzip):
 )
 def test_broken_http_is_refused_and_nothing_after_it_is_read(server, request_bytes, status):
     with Wire(server.rest_port, request_bytes + echo(1)) as wire:
-        assert wire.reply(has_body=False).status == status
+        allowed = status if isinstance(status, tuple) else (status,)
+        assert wire.reply(has_body=False).status in allowed
         assert b"outputs" not in wire.rest()
 
 
