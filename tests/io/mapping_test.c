@@ -19,7 +19,7 @@ static sp_bytes counting_from(int32_t first) {
   return (sp_bytes){(const char *)numbers, SIZE};
 }
 
-static sp_bytes content_of(const sp_mapping *mapping) {
+static sp_bytes content_of(sp_mapping *mapping) {
   return (sp_bytes){sp_mapping_bytes(mapping, 0, SIZE), SIZE};
 }
 
