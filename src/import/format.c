@@ -173,7 +173,10 @@ sp_status *sp_detect_format(const char *path, sp_bytes content, sp_format *out) 
   if (!damage && (out->descriptor != &sp__graph_def__descriptor || holds_nodes(content)))
     return NULL;
   sp_status *foreign = refuse_foreign_binary(path, content);
-  if (!foreign) return damage;
+  // MLIR with a stray control character, such as a log's colours: its parser will say where.
+  bool is_mlir = !foreign && damage && !holds_nodes(content) && sp_is_mlir_text(content);
+  if (!foreign && !is_mlir) return damage;
+  if (is_mlir) *out = (sp_format){NULL, true};
   sp_status_free(damage);
   return foreign;
 }

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -112,6 +114,21 @@ def test_a_wrong_feed_key_lists_the_signatures_keys(softpod, tmp_path):
 def test_keys_that_are_taken_for_tensors_point_to_the_signature(softpod):
     flags = "--feeds", FASHION_CNN / "feeds.npz", "--fetch", "clases"
     assert "add --signature" in softpod("run", FASHION_CNN / "model", *flags, status=1).stderr
+
+
+@pytest.mark.parametrize(("words", "complaint"), [(b"", "is empty"), (b"a\rb\r", "CR alone")])
+def test_a_vocabulary_that_would_match_nothing_is_refused(softpod, tmp_path, words, complaint):
+    case = FASHION_CNN.with_name("recommender")
+    shutil.copytree(case / "model", tmp_path / "model")
+    (tmp_path / "model/assets/items.txt").write_bytes(words)
+    message = softpod("run", "model", "--feeds", case / "feeds.npz", status=1).stderr
+    assert "items.txt" in message
+    assert complaint in message
+
+
+def test_colours_in_mlir_are_refused_with_their_place(softpod, tmp_path):
+    (tmp_path / "program.mlir").write_text("module {\n  \x1b[32mfunc.func @main() { return }\n}\n")
+    assert "as MLIR: line 2, column 3" in softpod("run", "program.mlir", status=1).stderr
 
 
 def test_malformed_mlir_is_refused_with_its_place(softpod, tmp_path):

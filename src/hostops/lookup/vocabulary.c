@@ -27,6 +27,10 @@ static sp_status *read_lines(sp_stream *stream, int64_t wanted, sp_arena *arena,
     line.data = sp_arena_string(arena, line.data, line.size);
     if (!line.data || !SP_PUSH(arena, out, line)) return sp_out_of_memory();
   }
+  // Either would leave a table in which every word is unknown.
+  if (wanted && !out->count) return sp_error(SP_INVALID_ARGUMENT, "it is empty");
+  if (wanted != 1 && out->count == 1 && memchr(out->items[0].data, '\r', out->items[0].size))
+    return sp_error(SP_INVALID_ARGUMENT, "its lines end with CR alone; save it with LF or CRLF");
   if (wanted < 0 || out->count == wanted) return NULL;
   return sp_error(SP_INVALID_ARGUMENT, "it has %d lines, but vocab_size is %" PRId64, out->count,
                   wanted);
