@@ -48,6 +48,7 @@ static void print_help(void) {
        "  1    a failure; for check, errors in the model; for diff, the ways part\n"
        "  2    a mistake in the command line; for diff, any failure\n"
        "  3    another host of the pod was lost\n"
+       "  124  stopped by --timeout\n"
        "  130  stopped by Ctrl-C\n"
        "  143  stopped by SIGTERM\n\n"
        "Environment:\n"

@@ -72,8 +72,7 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
       TAGS_FLAG(&c->saved_model_tags),
       {"saved_model_tags", "A,B", "the same as --tags", .text = &c->saved_model_tags},
       MAP_PATH_FLAG(&c->path_mappings),
-      {"allow-read", "DIR", "let models read there, besides their own folders; repeatable",
-       .list = &c->readable_folders},
+      {"allow-read", "DIR", "let models read there too; repeatable", .list = &c->readable_folders},
 
       FLAG_GROUP("Listening"),
       {"host", "ADDRESS", "where (default: 127.0.0.1); 0.0.0.0 is everywhere", .text = &c->host},

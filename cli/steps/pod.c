@@ -53,7 +53,7 @@ static void mention_binding(const run_options *o, const sp_hosts *hosts) {
 }
 
 bool pod_join(const run_options *o, sp_hosts **out) {
-  sp_hosts_options options = {sizeof options, .timeout_seconds = (double)o->host_timeout,
+  sp_hosts_options options = {sizeof options, .timeout_seconds = o->host_timeout,
                               .on_fault = on_fault, .on_interrupt = on_interrupt};
   sp_status *status = sp_hosts_join(&options, out);
   if (status || !pod_is_served_by(*out)) report_resume();

@@ -32,8 +32,8 @@ static flag_table all_flags(run_options *o) {
        .only_for = FOR_RUN | FOR_DIFF | FOR_EXPORT},
 
       FLAG_GROUP("Timing"),
-      {"seconds", "S", "how long to time steps (default: 3, without --steps)", .text = &o->seconds,
-       .only_for = FOR_BENCH},
+      {"seconds", "S", "how long to time steps (default: 3, without --steps)",
+       .seconds = &o->seconds, .only_for = FOR_BENCH},
       {"steps", "N", "how many steps to time, among all callers", .number = &o->steps, 1, INT64_MAX,
        .only_for = FOR_BENCH},
       {"warmup", "N", "untimed steps for each caller (default: 5)", .number = &o->warmup, 0,
@@ -98,7 +98,7 @@ static flag_table all_flags(run_options *o) {
       {"single-host", "", "under mpirun or srun, run alone and not as a pod",
        .is_given = &o->single_host},
       {"host-timeout", "S", "seconds of silence that lose a host (default: 30)",
-       .number = &o->host_timeout, 1, MOST_SECONDS, .only_for = FOR_RUN | FOR_BENCH},
+       .seconds = &o->host_timeout, .only_for = FOR_RUN | FOR_BENCH},
       {"fixed-sum-order", "", "get the same bits on any number of hosts",
        .is_given = &o->fixed_sum_order},
 
@@ -213,24 +213,21 @@ static bool take_model(const name_list *operands, run_options *o) {
                                       : "repeat a flag to give it several values");
 }
 
-static bool settle_duration(run_options *o) {
-  double seconds = DEFAULT_SECONDS;
-  if (o->seconds) {
-    char *end;
-    seconds = strtod(o->seconds, &end);
-    if (*end || !(seconds > 0 && seconds <= MOST_SECONDS))
-      return FAIL_USAGE("--seconds takes a number above 0 and at most %d, not '%s'", MOST_SECONDS,
-                        o->seconds);
-  }
-  o->nanoseconds = o->seconds || o->steps < 0 ? (int64_t)(seconds * 1e9) : INT64_MAX;
+static void settle_duration(run_options *o) {
+  double seconds = o->seconds > 0 ? o->seconds : DEFAULT_SECONDS;
+  o->nanoseconds = o->seconds > 0 || o->steps < 0 ? (int64_t)(seconds * 1e9) : INT64_MAX;
   if (o->steps < 0) o->steps = NO_STEP_LIMIT;
-  return true;
 }
 
 static bool settle_steps(run_options *o) {
-  if (o->command == FOR_BENCH) return settle_duration(o);
-  if (o->steps < 0) o->steps = o->until_end ? NO_STEP_LIMIT : 1;
+  if (o->command == FOR_BENCH) settle_duration(o);
+  else if (o->steps < 0) o->steps = o->until_end ? NO_STEP_LIMIT : 1;
   return o->save || !o->save_every || FAIL_USAGE("--save-every needs --save PREFIX");
+}
+
+static bool check_host_timeout(double seconds) {
+  return seconds == 0 || (seconds >= 1 && seconds <= MOST_SECONDS) ||
+         FAIL_USAGE("--host-timeout takes 1 to %d seconds, not %g", MOST_SECONDS, seconds);
 }
 
 static bool settle_precision(run_way *o) {
@@ -311,8 +308,9 @@ bool run_options_parse(run_command command, char *const *words, run_options *out
   name_list operands = {0};
   bool ok = flags_parse(flags_of(out).rows, words, &operands) && take_model(&operands, out) &&
             check_format(out) && settle_cut(out) && settle_steps(out) && settle_profile(out) &&
-            settle_way(&out->way) && settle_diff(out) && names_drop_repeats(&out->fetches) &&
-            names_drop_repeats(&out->targets) && names_drop_repeats(&out->finals);
+            check_host_timeout(out->host_timeout) && settle_way(&out->way) && settle_diff(out) &&
+            names_drop_repeats(&out->fetches) && names_drop_repeats(&out->targets) &&
+            names_drop_repeats(&out->finals);
   free(operands.items);
   return ok;
 }

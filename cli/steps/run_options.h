@@ -39,7 +39,7 @@ typedef struct {
 
   cut_flags cut;
 
-  int64_t host_timeout;
+  double host_timeout;
   bool single_host, fixed_sum_order;
 
   const char *profile_name, *trace;
@@ -52,7 +52,7 @@ typedef struct {
 
   bool stablehlo; // The format of export.
 
-  const char *seconds;
+  double seconds;
   int64_t nanoseconds; // The limit on bench's timed steps, which may be INT64_MAX.
   int64_t warmup, callers, batch_size;
   bool json;

@@ -167,8 +167,8 @@ typedef struct sp_diff {
 } sp_diff;
 
 // From now on, each step of the session is also computed the second way. Results, variables and
-// effects are those of the session's own way. Call it once, while no step runs. NULL options have
-// the default tolerances.
+// effects are those of the session's own way. Call it once, while no step runs. NULL options mean
+// the engine "reference", with the default tolerances.
 SP_API SP_MUST_USE sp_status *sp_session_start_diff(sp_session *session,
                                                     const sp_diff_options *options);
 // What has been found so far.

@@ -81,7 +81,9 @@ sp_status *sp_session_start_diff(sp_session *session, const sp_diff_options *giv
   SP_REQUIRE_POINTERS(session);
   sp_diff_options options;
   SP_TRY(sp_read_options(given, &options, sizeof options, "sp_diff_options"));
-  if (!given) options = (sp_diff_options){.rtol = SP_DEFAULT_RTOL, .atol = SP_DEFAULT_ATOL};
+  if (!given)
+    options =
+        (sp_diff_options){.engine = "reference", .rtol = SP_DEFAULT_RTOL, .atol = SP_DEFAULT_ATOL};
   SP_TRY(check_request(session->runtime, &options));
   sp_text names[2] = {0};
   sp_status *status = start(session->runtime, &options, names);
