@@ -29,6 +29,8 @@
 #   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
 #   make bench-hosts      time training on two hosts, beside TensorFlow; see docs/scaling.md
 #   make ops-page         regenerate docs/ops.md
+#   make share            regenerate the man page and the shells' completion, from --help
+#   make record           add what is new in the interfaces to their record; see docs/compatibility.md
 #   make clean            remove build/ and dist/
 #
 # Each installs the Debian packages that it lacks; INSTALL_PACKAGES=: turns that off.
@@ -72,7 +74,7 @@ C_FILES = $(shell find include src cli server plugin examples tests $(wildcard b
 PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all mpi demo test lint sanitize asan tsan differential ops-page clean with-tests
+.PHONY: all mpi demo test lint sanitize asan tsan differential ops-page share record clean with-tests
 .PHONY: bench-drop-in bench-serve soak-serve
 .PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
 .PHONY: wheel deb install test-drop-in test-tools test-packages test-pjrt
@@ -133,6 +135,12 @@ demo:
 
 ops-page: all
 	$(PYTHON) scripts/op_coverage.py build/softpod
+
+share: all
+	$(PYTHON) scripts/write_share.py build/softpod
+
+record: all $(VENV)/test.installed
+	PYTHONPATH=python:scripts:tests/serve $(VENV)/bin/python tests/compatibility/record.py build
 
 with-tests: $(VENV)/test.installed
 	$(call build,build,-DSOFTPOD_TESTS=ON)

@@ -41,6 +41,14 @@ if(TARGET softpod_mpi)
   install(TARGETS softpod_mpi LIBRARY DESTINATION ${MODULES})
 endif()
 
+# ---- The man page and the shells' completion, which scripts/write_share.py wrote ----
+
+install(DIRECTORY share/man/ TYPE MAN)
+install(DIRECTORY share/bash-completion share/fish share/zsh TYPE DATA)
+# Under /usr, Debian's zsh looks only here.
+install(FILES share/zsh/site-functions/_softpod
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+
 # ---- For pkg-config and find_package ----
 
 relative_path(PKGCONFIG_TO_INCLUDE ${CMAKE_INSTALL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_INCLUDEDIR})

@@ -8,3 +8,5 @@ install(TARGETS softpod RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 if(TARGET server)
   install(TARGETS softpod_serve RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()
+# man and bash-completion look in the share/ beside a folder on the PATH.
+install(DIRECTORY share DESTINATION ${SKBUILD_DATA_DIR})

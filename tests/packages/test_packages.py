@@ -121,6 +121,13 @@ def assert_pod_trains(program):
     assert_program_trains("mpirun", *flags, program)
 
 
+def assert_has_man_page_and_completion(prefix):
+    shared = [path.relative_to(ROOT) for path in ROOT.glob("share/**/*") if path.is_file()]
+    assert len(shared) >= 4
+    for path in shared:
+        assert (prefix / path).read_bytes() == (ROOT / path).read_bytes()
+
+
 def environment_with(wheel, folder):
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", wheel)
@@ -195,6 +202,7 @@ def test_the_wheel_trains_with_numpy_alone(wheel, wheel_home):
     assert installed == {"numpy", "softpod"}
     assert_program_trains(wheel_home / "bin/softpod")
     assert_program_serves(wheel_home / "bin")
+    assert_has_man_page_and_completion(wheel_home)
     assert_package_trains(wheel_home / "bin/python", wheel_home)
 
 
@@ -265,6 +273,8 @@ def test_the_deb_trains(deb_home):
     packages = deb_home / "lib/python3/dist-packages"
     assert_program_trains(deb_home / "bin/softpod")
     assert_program_serves(deb_home / "bin")
+    assert_has_man_page_and_completion(deb_home)
+    assert (deb_home / "share/zsh/vendor-completions/_softpod").is_file()
     assert_package_trains(sys.executable, deb_home, PYTHONPATH=packages)
     assert_drop_in_trains(sys.executable, PYTHONPATH=packages)
     assert_pytest_finds_the_plugin(sys.executable, PYTHONPATH=packages)
@@ -289,6 +299,7 @@ def prefix(request, tmp_path_factory):
 def test_an_installed_tree_trains(prefix):
     assert_program_trains(prefix / "bin/softpod")
     assert_program_serves(prefix / "bin")
+    assert_has_man_page_and_completion(prefix)
     assert_package_trains(sys.executable, prefix, PYTHONPATH=prefix / "lib/python3/dist-packages")
 
 
