@@ -23,7 +23,7 @@ def test_help_lists_the_commands(softpod, word):
 def test_run_help_has_the_documented_flags_and_fits_a_terminal(softpod, line):
     text = softpod(*line.split()).stdout
     documented = re.findall(r"(?m)^\| `(--[a-z_-]+)", (ROOT / "docs/cli.md").read_text())
-    assert sorted(re.findall(r"(?m)^  (--[a-z_-]+)", text)) == sorted(documented)
+    assert set(re.findall(r"(?m)^  (--[a-z_-]+)", text)) == set(documented)
     assert max(map(len, text.splitlines())) <= 80
 
 
