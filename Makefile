@@ -10,7 +10,6 @@
 #   make test-drop-in     only those of the drop-in; TENSORFLOW=2.21.0 tries another version
 #   make test-tools       only those that give convert, check and inspect to other programs
 #   make test-pjrt        every conformance case on XLA's CPU plugin; `make test` runs a sample
-#   make gpu-check-folder pack scripts/gpu-check for a machine with a GPU; see docs/gpus.md
 #   make test-packages    install each kind of package, and train with it
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
@@ -18,16 +17,7 @@
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
 #   make test-aarch64     cross-compile, and run the C, conformance and command tests under qemu
 #   make differential     compare softpod with TensorFlow on random programs
-#   make bench            time softpod beside TensorFlow, JAX and ONNX Runtime; see bench/README.md
-#   make bench-pjrt       time training steps on XLA's CPU plugin, beside JAX
-#   make bench-kernels    time its kernels beside oneDNN
-#   make bench-models     time the training of Keras models beside TensorFlow
-#   make bench-drop-in    time Model.fit on softpod's TPU, beside TensorFlow; see docs/drop-in.md
-#   make bench-serve      time softpod serve, beside softpod bench and a bare echo; see docs/serving.md
-#   make soak-serve       a minute of load and version swaps on softpod serve; SANITIZER=tsan or asan
-#   make bench-scaling    time compiling as graphs grow
-#   make bench-memory     measure each of 4 ranks' memory under 2 GiB of sharded weights
-#   make bench-hosts      time training on two hosts, beside TensorFlow; see docs/scaling.md
+#   make bench            time softpod beside its peers; bench/targets.mk lists the other benchmarks
 #   make ops-page         regenerate docs/ops.md
 #   make share            regenerate the man page and the shells' completion, from --help
 #   make record           add what is new in the interfaces to their record; see docs/compatibility.md
@@ -42,8 +32,6 @@ CMAKE_FLAGS ?=
 INSTALL_PACKAGES ?= scripts/install-packages
 PREFIX ?= /usr/local
 TENSORFLOW ?=
-SANITIZER ?=
-CASES ?=
 FUZZERS ?= $(patsubst tests/fuzz/%_fuzzer.c,%,$(wildcard tests/fuzz/*_fuzzer.c))
 SECONDS ?= 60
 RUNS ?=
@@ -55,30 +43,13 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 PRODUCTS := softpod softpod_serve softpod_shared softpod_tensorflow
 CPU_PLUGIN := $(CURDIR)/build/pjrt/xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so
 
-# For the benchmarks. A Python that is named is used as it is; an empty JAX or ORT is left out.
-TF_PYTHON ?= build/peers/tf/bin/python
-JAX_PYTHON ?= build/peers/jax/bin/python
-ORT_PYTHON ?= $(if $(AVX2),,build/peers/ort/bin/python)
-WORKLOADS ?=
-TRAINING := train-mlp train-cnn train-transformer train-mlp-8 spmd-mlp
-AVX2 ?=
-THREADS ?= 1
-ENGINE ?=
-BENCH_FLAGS ?=
-RESULTS ?= build/bench$(if $(AVX2),-avx2).json
-CHART ?= $(RESULTS:.json=.svg)
-
-# The marks of the virtual environments that these Pythons need.
-environments = $(patsubst %/bin/python,%.installed,$(filter build/peers/%,$1))
 C_FILES = $(shell find include src cli server plugin examples tests $(wildcard bench) -name '*.[ch]')
 PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildcard bench) -name '*.py')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all mpi demo test lint sanitize asan tsan differential ops-page share record clean with-tests
-.PHONY: bench-drop-in bench-serve soak-serve
-.PHONY: emulated-avx512 bench bench-kernels bench-models bench-scaling bench-hosts bench-memory
-.PHONY: wheel deb install test-drop-in test-tools test-packages test-pjrt
-.PHONY: fuzz test-aarch64 bench-pjrt gpu-check-folder
+.PHONY: all mpi demo test lint sanitize asan tsan differential ops-page share record clean
+.PHONY: with-tests emulated-avx512 wheel deb install test-drop-in test-tools test-packages
+.PHONY: test-pjrt fuzz test-aarch64
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with,
@@ -162,10 +133,6 @@ build/pjrt.installed: scripts/requirements-pjrt.txt | $(VENV)/test.installed
 	$(VENV)/bin/python $(PIP_INSTALL) --no-deps --upgrade --target build/pjrt --requirement $<
 	@touch $@
 
-gpu-check-folder: all $(call environments,$(TF_PYTHON))
-	$(call build,build,,run_many)
-	@PYTHONPATH=tests/conformance $(TF_PYTHON) bench/gpu/pack.py $(CASES)
-
 test-drop-in: all $(if $(TENSORFLOW),build/tensorflow/$(TENSORFLOW).installed,$(WITH_TENSORFLOW))
 	@$(INSTALL_PACKAGES) demo
 	$(call run_drop_in_tests,$(if $(TENSORFLOW),build/tensorflow/$(TENSORFLOW),$(VENV)))
@@ -196,57 +163,6 @@ install: all
 
 differential: all $(VENV)/oracle.installed
 	$(VENV)/bin/python tests/differential/run.py --softpod build/softpod
-
-bench: all $(call environments,$(TF_PYTHON) $(JAX_PYTHON) $(ORT_PYTHON))
-	$(TF_PYTHON) bench/compare/measure.py --softpod build/softpod --tf '$(TF_PYTHON)' \
-	  --jax '$(JAX_PYTHON)' --ort '$(ORT_PYTHON)' --cache build/bench-cache --json $(RESULTS) \
-	  $(if $(AVX2),--avx2) $(if $(ENGINE),--with='--engine $(ENGINE)') $(BENCH_FLAGS) $(WORKLOADS)
-	@$(TF_PYTHON) bench/compare/report.py $(RESULTS) --chart $(CHART)
-
-bench-pjrt: build/pjrt.installed
-	@$(MAKE) bench ENGINE='pjrt:$(CPU_PLUGIN),cache=$(CURDIR)/build/bench-cache/pjrt' \
-	  ORT_PYTHON= RESULTS=build/bench-pjrt.json \
-	  BENCH_FLAGS='--peers jax $(BENCH_FLAGS)' WORKLOADS='$(or $(WORKLOADS),$(TRAINING))'
-
-bench-kernels:
-	@$(INSTALL_PACKAGES) build test onednn
-	$(call build,build,-DSOFTPOD_TESTS=ON,bench_kernels)
-	$(if $(AVX2),SOFTPOD_MAX_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2) build/tests/bench_kernels $(THREADS)
-
-bench-models: all $(call environments,$(TF_PYTHON))
-	$(TF_PYTHON) bench/models/side_by_side.py --cache $(CURDIR)/build/bench-cache/models \
-	  $(WORKLOADS) $(BENCH_FLAGS)
-
-bench-drop-in: all $(call environments,$(TF_PYTHON))
-	@$(INSTALL_PACKAGES) demo
-	$(TF_PYTHON) bench/drop_in.py $(BENCH_FLAGS)
-
-bench-serve: all $(WITH_SERVING_CLIENT)
-	@$(INSTALL_PACKAGES) load
-	$(call build,build,,bench_echo)
-	@PYTHONPATH=tests/serve:bench/compare $(VENV)/bin/python bench/serve/speed.py $(WORKLOADS) \
-	  $(BENCH_FLAGS)
-
-soak-serve: $(WITH_SERVING_CLIENT)
-	$(call build,build/$(SANITIZER),-DSOFTPOD_SANITIZE=$(SANITIZERS_$(SANITIZER)),softpod softpod_serve)
-	@PYTHONPATH=tests/serve $(VENV)/bin/python bench/serve/soak.py --build build/$(SANITIZER) \
-	  $(BENCH_FLAGS)
-
-bench-scaling: all
-	$(PYTHON) bench/scaling.py $(WORKLOADS) $(BENCH_FLAGS)
-
-bench-memory: all
-	$(PYTHON) bench/sharded_memory.py $(BENCH_FLAGS)
-bench-hosts: all $(call environments,$(TF_PYTHON))
-	@$(INSTALL_PACKAGES) demo
-	@PYTHONPATH=$(CURDIR)/bench/compare $(TF_PYTHON) bench/hosts/two_hosts.py --softpod build/softpod \
-	  --cache build/bench-cache/hosts $(BENCH_FLAGS)
-
-build/peers/%.installed: bench/compare/requirements-%.txt
-	@$(INSTALL_PACKAGES) oracle
-	$(PYTHON) -m venv build/peers/$*
-	build/peers/$*/bin/python $(PIP_INSTALL) --requirement $<
-	@touch $@
 
 lint: with-tests $(VENV)/lint.installed
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -297,3 +213,5 @@ $(VENV)/%.installed: scripts/requirements-%.txt scripts/install-packages
 
 clean:
 	rm -rf build dist
+
+-include bench/targets.mk
