@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "server/json/numbers.h"
 
 enum { UNKNOWN = -1 };
@@ -130,8 +131,8 @@ sp_status *sv_json_take_elements(sv_json_cursor *c, sp_type *type, sp_text *elem
 sp_status *sv_json_make_tensor(const sp_type *type, sp_text *elements, sp_tensor **out) {
   if (type->dtype == SP_STRING)
     return sp_tensor_copy_from(type->dtype, type->rank, type->dims, elements->data, out);
-  SP_TRY(sp_tensor_borrow(type->dtype, type->rank, type->dims, elements->data, free, elements->data,
-                          out));
+  SP_TRY(sp_tensor_borrow(type->dtype, type->rank, type->dims, elements->data, sp_memory_free,
+                          elements->data, out));
   *elements = (sp_text){0};
   return NULL;
 }

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fts.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 #include "base/numbers.h"
 #include "io/file.h"
+#include "io/folder.h"
 #include "server/default_limits.h"
 
 bool sv_version_of_name(const char *name, int64_t *out) {
@@ -85,25 +85,40 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
   return hash ^ hash >> 32;
 }
 
-static uint64_t hash_entry(const FTSENT *entry) {
+static uint64_t hash_entry(const char *path, const struct stat *info) {
   uint64_t hash = 1;
-  for (const char *c = entry->fts_path; *c; c++) hash = mix(hash, (unsigned char)*c);
-  if (entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR) return hash;
-  const struct stat *info = entry->fts_statp;
+  for (const char *c = path; *c; c++) hash = mix(hash, (unsigned char)*c);
   const int64_t facts[] = {info->st_size,         (int64_t)info->st_ino, info->st_mtim.tv_sec,
                            info->st_mtim.tv_nsec, info->st_ctim.tv_sec,  info->st_ctim.tv_nsec};
   for (int i = 0; i < SP_LENGTH(facts); i++) hash = mix(hash, (uint64_t)facts[i]);
   return hash;
 }
 
+// The C library's fts_open would do this, but crashes when it lacks memory.
+typedef struct {
+  char path[PATH_MAX];
+  int seen;
+  uint64_t sum; // Whatever the order of the listings.
+} walk;
+
+static void visit(walk *w, int depth) {
+  enum { DEEPEST = 64 };
+  struct stat info;
+  if (depth ? lstat(w->path, &info) : stat(w->path, &info)) info = (struct stat){0};
+  w->sum += hash_entry(w->path, &info);
+  w->seen++;
+  if (!S_ISDIR(info.st_mode) || depth == DEEPEST) return;
+  size_t size = strlen(w->path), room = sizeof w->path - size;
+  sp_listing listing;
+  sp_listing_open(w->path, &listing);
+  for (const char *name; w->seen < SV_MAX_VERSION_FILES && (name = sp_listing_next(&listing));)
+    if ((size_t)snprintf(w->path + size, room, "/%s", name) < room) visit(w, depth + 1);
+  sp_status_free(sp_listing_close(&listing));
+}
+
 uint64_t sv_fingerprint(const char *folder) {
-  FTS *walk =
-      fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-  if (!walk) return 0;
-  uint64_t sum = 0; // Whatever the order of the listings.
-  const FTSENT *entry;
-  for (int seen = 0; seen < SV_MAX_VERSION_FILES && (entry = fts_read(walk)); seen++)
-    if (entry->fts_info != FTS_DP) sum += hash_entry(entry);
-  fts_close(walk);
-  return sum;
+  walk w = {0};
+  snprintf(w.path, sizeof w.path, "%s", folder);
+  visit(&w, 0);
+  return w.sum;
 }

@@ -13,7 +13,7 @@ void sv_log(sp_code code, const char *format, ...) {
   if (vasprintf(&message, format, args) < 0) message = NULL;
   va_end(args);
   for (char *c = message; c && (c = strchr(c, '\n'));) *c = ' ';
-  report_aloud(code, message);
+  report_aloud(code, message ? message : "out of memory");
   free(message);
 }
 

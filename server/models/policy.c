@@ -67,7 +67,11 @@ static bool is_worth_trying(const sv_models *models, const sv_slot *slot, uint64
 // Whether the version serves afterwards. One that serves from this folder is never read again.
 static bool choose(sv_models *models, sv_entry *entry, sv_version_folder folder) {
   sv_slot *slot = sv_ensure_slot(&models->registry, entry, folder.number);
-  if (!slot) return false;
+  if (!slot) {
+    sv_log(SP_RESOURCE_EXHAUSTED, "cannot load version %" PRId64 " of %s: out of memory",
+           folder.number, entry->name);
+    return false;
+  }
   slot->is_chosen = true;
   if (slot->serving && !strcmp(slot->serving->folder, folder.path)) {
     if (slot->failure) sv_end_loading(&models->registry, slot, NULL);

@@ -26,7 +26,9 @@ static sp_status *parse_endpoint(const char *host, int port, endpoint *out) {
   snprintf(service, sizeof service, "%d", port);
   struct addrinfo *found,
       hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  if (getaddrinfo(strcmp(host, "localhost") ? host : "127.0.0.1", service, &hints, &found))
+  int error = getaddrinfo(strcmp(host, "localhost") ? host : "127.0.0.1", service, &hints, &found);
+  if (error == EAI_MEMORY) return sp_out_of_memory();
+  if (error)
     return sp_error(SP_INVALID_ARGUMENT,
                     "cannot listen on '%s': give a numeric address, such as 127.0.0.1 or ::1 for "
                     "this machine alone, or 0.0.0.0 or :: for every network",

@@ -32,6 +32,7 @@ static _Noreturn void fail(decoder *d, sp_status *status) {
 }
 
 static void on_error(j_common_ptr jpeg) {
+  if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY) fail((decoder *)jpeg, sp_out_of_memory());
   char message[JMSG_LENGTH_MAX];
   jpeg->err->format_message(jpeg, message);
   fail((decoder *)jpeg, sp_error(SP_INVALID_ARGUMENT, "invalid JPEG data: %s", message));
