@@ -8,6 +8,9 @@
 #include "import/importer.h"
 #include "lower/lower.h"
 
+// An attribute can claim a million outputs for every node.
+enum { MOST_UNUSED_OUTPUTS = 1024 };
+
 typedef struct {
   sp_value *outputs; // Each is NULL if its shape is unknown.
   int count;
@@ -88,8 +91,10 @@ static void lower(sp_survey *s, sp_vertex *v, findings *found) {
   sp_item *inputs = SP_EDIT_NEW(e, sp_item, v->inputs.count + 1);
   sp_item *outputs = SP_EDIT_NEW(e, sp_item, found->count);
   node.output_types = SP_EDIT_NEW(e, sp_dtype, found->count);
-  if (!inputs || !outputs || !node.output_types) return;
+  node.inputs.items = SP_EDIT_NEW(e, sp_port, v->inputs.count);
+  if (!inputs || !outputs || !node.output_types || !node.inputs.items) return;
   for (int i = 0; i < v->inputs.count; i++) {
+    node.inputs.items[i].node = &node; // Only for messages, which the survey drops.
     inputs[i].value = value_of(s, v->inputs.items[i]);
     if (!inputs[i].value) return;
   }
@@ -140,6 +145,7 @@ static sp_value without_lowering(sp_survey *s, sp_outlet outlet) {
 
 static void survey_node(sp_survey *s, sp_vertex *v) {
   int count = sp_vertex_output_count(v);
+  if (count > s->count + MOST_UNUSED_OUTPUTS) return;
   sp_value *outputs = count > 0 ? SP_EDIT_NEW(s->editor, sp_value, count) : NULL;
   if (!outputs) return;
   s->by_id[v->id] = (findings){outputs, count};

@@ -115,7 +115,8 @@ const char *sp_outlet_name(sp_outlet outlet) {
 }
 
 sp_outlet sp_outlet_source(sp_outlet outlet) {
-  for (int steps = outlet.vertex->body->vertices.count; steps > 0; steps--) { // It may be a cycle.
+  enum { LONGEST_CHAIN = 1024 }; // It may be a cycle.
+  for (int steps = 0; steps < LONGEST_CHAIN; steps++) {
     const sp_vertex *vertex = outlet.vertex;
     if (!sp_vertex_is(vertex, "Identity") && !sp_vertex_is(vertex, "IdentityN")) break;
     if (outlet.index < 0 || outlet.index >= vertex->inputs.count) break;
@@ -136,8 +137,10 @@ bool sp_vertex_is_stateful(const sp_vertex *vertex) {
   sp_editor *editor = vertex->body->editor;
   sp_bodies pending = sp_vertex_functions(vertex);
   sp_map seen = {0};
-  while (pending.count) {
-    sp_body *function = pending.items[--pending.count];
+  for (int next = 0, depth = 0, end = 0; next < pending.count; next++) {
+    if (next == end) depth++, end = pending.count;
+    if (depth > SP_MAX_CALL_DEPTH) return true;
+    sp_body *function = pending.items[next];
     if (sp_map_get_name(&seen, function->name)) continue;
     if (!sp_map_put_name(&seen, &editor->arena, function->name, function))
       return !sp_editor_note(editor, sp_out_of_memory());

@@ -5,7 +5,7 @@
 #include "edit/internal.h"
 #include "import/importer.h"
 
-enum { MAX_INSTANCES = 1 << 16 };
+enum { MAX_INSTANCES = 1 << 13 };
 
 // A body that has been declared, and whose nodes are still to be read.
 typedef struct {

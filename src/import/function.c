@@ -165,7 +165,8 @@ static sp_status *add_targets(sp_importer *importer, const Sp__FunctionDef *def)
 static sp_status *import_body(sp_importer *importer, const Sp__FunctionDef *def, instance *self,
                               sp_node_source *source) {
   if (def->signature->n_attr)
-    SP_TRY(sp_charge_import(importer->library, 0, 1 + (int64_t)def->n_node_def));
+    SP_TRY(sp_charge_import(importer->library, 0,
+                            (int64_t)(def->signature->n_attr + def->n_node_def)));
   SP_TRY(sp_index_nodes(def->node_def, def->n_node_def, &importer->scratch, source));
   SP_TRY(sp_importer_begin(importer, def->signature->name));
   for (size_t i = 0; i < def->signature->n_input_arg; i++)

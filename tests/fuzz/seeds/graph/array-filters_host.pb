@@ -1,0 +1,1 @@
+../../../conformance/cases/array/filters_host/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/array/tpu_rankings/graph.pb

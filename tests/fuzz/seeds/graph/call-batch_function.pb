@@ -1,0 +1,1 @@
+../../../conformance/cases/call/batch_function/graph.pb

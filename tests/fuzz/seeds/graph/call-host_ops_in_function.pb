@@ -1,0 +1,1 @@
+../../../conformance/cases/call/host_ops_in_function/graph.pb

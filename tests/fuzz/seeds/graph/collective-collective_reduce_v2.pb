@@ -1,0 +1,1 @@
+../../../conformance/cases/collective/collective_reduce_v2/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/data/anonymous_and_delete/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/data/interleave/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/data/map_filter/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/data/skip_take_shard_cache_repeat/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/data/string_handle/graph.pb

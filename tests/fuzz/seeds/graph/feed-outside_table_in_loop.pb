@@ -1,0 +1,1 @@
+../../../conformance/cases/feed/outside_table_in_loop/graph.pb

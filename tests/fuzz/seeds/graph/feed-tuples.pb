@@ -1,0 +1,1 @@
+../../../conformance/cases/feed/tuples/graph.pb

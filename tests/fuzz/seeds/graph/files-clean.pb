@@ -1,0 +1,1 @@
+../../../conformance/cases/files/clean/graph.pb

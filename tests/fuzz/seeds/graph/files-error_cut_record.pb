@@ -1,0 +1,1 @@
+../../../conformance/cases/files/error_cut_record/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/host_and_core/copy_with_dynamic_shape/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/host_and_core/dynamic_size_set_and_removed/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/host_and_core/error_array_grows_at_run_time/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/host_and_core/named_transfers/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/host_and_core/prelinearized_and_placed/graph.pb

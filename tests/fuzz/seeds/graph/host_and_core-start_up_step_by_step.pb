@@ -1,0 +1,1 @@
+../../../conformance/cases/host_and_core/start_up_step_by_step/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/host_ops/string_parts/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/lists/error_no_bound/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/lists/error_read_twice/graph.pb

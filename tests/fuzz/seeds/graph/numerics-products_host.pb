@@ -1,0 +1,1 @@
+../../../conformance/cases/numerics/products_host/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/ops/StatelessMultinomial/graph.pb

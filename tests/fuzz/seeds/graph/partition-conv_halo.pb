@@ -1,0 +1,1 @@
+../../../conformance/cases/partition/conv_halo/graph.pb

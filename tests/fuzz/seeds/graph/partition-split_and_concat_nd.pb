@@ -1,0 +1,1 @@
+../../../conformance/cases/partition/split_and_concat_nd/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/pod/all_reduce_in_manual_region/graph.pb

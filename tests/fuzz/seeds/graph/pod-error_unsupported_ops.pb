@@ -1,0 +1,1 @@
+../../../conformance/cases/pod/error_unsupported_ops/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/random/seeded_host/graph.pb

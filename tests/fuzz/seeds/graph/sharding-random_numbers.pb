@@ -1,0 +1,1 @@
+../../../conformance/cases/sharding/random_numbers/graph.pb

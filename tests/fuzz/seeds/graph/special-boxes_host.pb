@@ -1,0 +1,1 @@
+../../../conformance/cases/special/boxes_host/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/unrolling/private_writes_in_frame/graph.pb

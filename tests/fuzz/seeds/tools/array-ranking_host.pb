@@ -1,0 +1,1 @@
+../../../conformance/cases/array/ranking_host/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/data/fixed_length_records/graph.pb

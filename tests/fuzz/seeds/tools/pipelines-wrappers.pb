@@ -1,0 +1,1 @@
+../../../conformance/cases/pipelines/wrappers/graph.pb

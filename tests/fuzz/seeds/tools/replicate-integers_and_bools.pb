@@ -1,0 +1,1 @@
+../../../conformance/cases/replicate/integers_and_bools/graph.pb

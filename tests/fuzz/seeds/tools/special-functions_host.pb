@@ -1,0 +1,1 @@
+../../../conformance/cases/special/functions_host/graph.pb

@@ -1,0 +1,1 @@
+../../../conformance/cases/v1_flow/reference_as_loop_variable/graph.pb
