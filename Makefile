@@ -14,6 +14,7 @@
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
 #   make fuzz             fuzz each parser for a minute; FUZZERS=mlir SECONDS=600; see docs/testing.md
+#   make coverage         which lines of src/ the tests run; see docs/testing.md
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
 #   make test-aarch64     cross-compile, and run the C, conformance and command tests under qemu
 #   make differential     compare softpod with TensorFlow on random programs
@@ -49,7 +50,7 @@ PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildc
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page share record clean
 .PHONY: with-tests emulated-avx512 wheel deb install test-drop-in test-tools test-packages
-.PHONY: test-pjrt fuzz test-aarch64
+.PHONY: test-pjrt coverage fuzz test-aarch64
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with,
@@ -87,7 +88,7 @@ PRELOAD_ASAN = ASAN_OPTIONS=detect_leaks=0 \
   LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6"
 
 # Without a plugin, the tests that need one skip. It is not instrumented, so TSan goes without.
-WITH_PLUGIN := test test-drop-in test-pjrt asan
+WITH_PLUGIN := test test-drop-in test-pjrt asan coverage
 $(WITH_PLUGIN): export SOFTPOD_TEST_PLUGIN ?= $(if $(filter x86_64,$(shell uname -m)),$(CPU_PLUGIN))
 $(WITH_PLUGIN): build/pjrt.installed
 
@@ -187,6 +188,12 @@ fuzz:
 	$(call build,build/$@,-DCMAKE_C_COMPILER=clang -DSOFTPOD_TESTS=ON -DSOFTPOD_FUZZ=ON \
 	  -DSOFTPOD_SANITIZE=$(SANITIZERS_asan),$(addprefix fuzz_,$(FUZZERS)))
 	@$(PYTHON) scripts/fuzz.py $(if $(RUNS),--runs $(RUNS),--seconds $(SECONDS)) $(FUZZERS)
+
+coverage: $(WITH_SERVING_CLIENT) $(VENV)/coverage.installed
+	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_COVERAGE=ON)
+	find build/$@ -name '*.gcda' -delete
+	$(call run_tests,build/$@)
+	$(VENV)/bin/gcovr -j $(JOBS) build/$@
 
 emulated-avx512: $(WITH_SERVING_CLIENT)
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_EMULATE_AVX512=ON)
