@@ -7,7 +7,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT SOFTPOD_SANITIZE AND NOT DEFINED HAS
 endif()
 
 if(HAS_LTO AND NOT SOFTPOD_SANITIZE)
-  file(GLOB STEP_SOURCES CONFIGURE_DEPENDS src/base/*.c src/tensor/*.c src/runtime/*.c)
+  file(GLOB STEP_SOURCES CONFIGURE_DEPENDS src/base/*.c src/tensor/*.c src/runtime/*.c
+       src/runtime/executor/*.c src/runtime/launch/*.c)
   list(APPEND STEP_SOURCES src/api/step.c src/cpu/cpu.c src/cpu/gang.c src/cpu/product.c
        src/eval/collective.c src/eval/eval.c src/eval/movement.c src/kernels/isa.c
        src/kernels/loop/fold.c src/kernels/loop/run.c src/kernels/ranges.c)
