@@ -1,4 +1,5 @@
 // Parsing, by recursive descent. Each instruction is verified where it stands.
+#include <string.h>
 
 #include "base/map.h"
 #include "ir/scanner.h"
@@ -228,6 +229,16 @@ static sp_status *define(parser *p, sp_token name, const sp_instr *model, sp_ins
   return bind_name(p, name, instr);
 }
 
+static sp_status *read_origin(parser *p, sp_instr *instr) {
+  sp_token token = p->scanner.token;
+  sp_bytes name = {0};
+  SP_TRY(sp_read_quoted(&p->scanner, &p->program->arena, &name));
+  if (name.size && memchr(name.data, 0, name.size))
+    return sp_token_error(&p->scanner, token, "there is a zero byte in the node's name");
+  instr->origin = name.size ? name.data : NULL;
+  return NULL;
+}
+
 static sp_status *read_instr(parser *p, sp_block *block, int depth) {
   sp_scanner *s = &p->scanner;
   sp_arena *arena = &p->program->arena;
@@ -246,9 +257,7 @@ static sp_status *read_instr(parser *p, sp_block *block, int depth) {
   SP_TRY(read_fields(p, &instr, opcode));
   if (instr.op == SP_OP_WHILE || instr.op == SP_OP_CASE) SP_TRY(read_blocks(p, &instr, depth));
 
-  sp_bytes origin = {0};
-  if (sp_accept_token(s, "from")) SP_TRY(sp_read_quoted(s, arena, &origin));
-  instr.origin = origin.data;
+  if (sp_accept_token(s, "from")) SP_TRY(read_origin(p, &instr));
   if (instr.type.dtype == SP_NO_DTYPE) instr.type = implied_type(&instr);
   return define(p, name, &instr, &block->instrs);
 }

@@ -163,7 +163,7 @@ static void print_instr(printer *p, const sp_instr *instr, int depth) {
     }
     print_braces(p, &instr->blocks[i], depth);
   }
-  if (instr->origin) {
+  if (instr->origin && *instr->origin) {
     put(p, " from ");
     sp_print_quoted(sp_bytes_of(instr->origin), p->text);
   }

@@ -182,6 +182,7 @@ TEST(mistakes_are_reported_with_their_place) {
       {"%y: f32[99999999999] = constant [0]", "needs a list of 99999999999 elements"},
       {"%y = constant 1", "a constant needs a type"},
       {"%y = neg %x from \"\\q\"", "bad escape"},
+      {"%y = neg %x from \"a\\x00b\"", "zero byte"},
       {"%y = neg %x from \"open", "expected a string in quotes"},
       {"%i = replica_id %c = case %i { %in = neg %x yield %in } %y = neg %in", "named \"%in\""},
       {"return } }", "expected the end of the text"},
