@@ -143,9 +143,9 @@ def checkpoint() -> Seeds:
 
 def tfrecord() -> Seeds:
     yield from links(*(f"data/records/strings.tfrecord{end}" for end in ("", ".gz", ".zz")))
-    member = gzip.compress(read("data/records/strings.tfrecord") * 600, mtime=0)
+    member = gzip.compress(read("data/records/strings.tfrecord"), mtime=0)
     yield "members", member + member + bytes(3)
-    yield "long_line", zlib.compress(bytes(300_000) + b"\n")
+    yield "long_lines", zlib.compress(b"a\n" + bytes(140_000)).ljust(200, b"\0")
 
 
 def example() -> Seeds:
@@ -182,6 +182,17 @@ def npy() -> Seeds:
 def ir() -> Seeds:
     """The programs that the C tests spell out, as far as each has a word that the others lack."""
     literal = r'"(?:[^"\\\n]|\\.)*"'
+    yield (
+        "rare",
+        b"""func main(%x: f32[2,4,1], %key: u64[], %counter: u64[2]) {
+      %0: u32[3,4] = philox %key, %counter  %1: u8[32] = bitcast %x
+      %2: f32[4,2,1] = transpose %x map=[1,0,2]  %3 = reverse %x axes=[0,1]
+      %4: i32[2,1] = argreduce max %x axis=1  %5 = lt %x, %3  %6 = select %5, %x, %3
+      %7: f32[1,1,1] = conv_filter_grad %x, %x window=[1]
+      %8 = shard %x parts=[2,1,1] holders=[[0],[1]] open=[1]
+      %9: f32[1,4,1] = enter_manual %8 parts=[2,1,1] holders=[[0],[1]]
+      %y: f32[2,4,1] = leave_manual %9 parts=[2,1,1] holders=[[0],[1]]  return %y }""",
+    )
     known: set[str] = set()
     for path in sorted(TESTS.glob("*/*_test.c")):
         for found in re.finditer(rf'(?="func main)(?:{literal}\s*)+', path.read_text()):

@@ -1,5 +1,7 @@
 #include "fuzz/messages.h"
 
+#include <string.h>
+
 #include "proto/reflect.h"
 
 static void require_values(ProtobufCMessage *message);
@@ -33,8 +35,14 @@ sp_bytes require_sound_message(const void *message, sp_arena *arena) {
   sp_bytes first, second;
   ProtobufCMessage *again;
   REQUIRE_OK(sp_proto_encode(message, arena, &first));
-  REQUIRE_OK(
-      sp_proto_decode(((const ProtobufCMessage *)message)->descriptor, first, arena, &again));
+  const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
+  sp_status *status = sp_proto_decode(type, first, arena, &again);
+  // A map's entry at the deepest level has been given a value, which lies deeper still.
+  if (strstr(sp_status_message(status), "nest deeper")) {
+    sp_status_free(status);
+    return (sp_bytes){"", 0};
+  }
+  REQUIRE_OK(status);
   REQUIRE_OK(sp_proto_encode(again, arena, &second));
   REQUIRE(same_bytes(first, second));
   return first;

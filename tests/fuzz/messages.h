@@ -5,5 +5,5 @@
 #include "proto/decode.h"
 
 // Requires that nothing in the message is NULL that may not be, and that its encoding decodes to a
-// message with the same encoding, which it returns.
+// message with the same encoding. Returns that, or nothing if it is too deep to decode.
 sp_bytes require_sound_message(const void *message, sp_arena *arena);

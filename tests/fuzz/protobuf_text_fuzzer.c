@@ -8,11 +8,13 @@ static void parse_as(const ProtobufCMessageDescriptor *type, sp_bytes text) {
   sp_arena arena = {0};
   ProtobufCMessage *lenient, *strict;
   bool is_valid = accepted(sp_proto_parse_text(type, text, &arena, &lenient));
-  sp_bytes encoded = is_valid ? require_sound_message(lenient, &arena) : (sp_bytes){0};
+  if (is_valid) require_sound_message(lenient, &arena);
   if (accepted(sp_proto_parse_text_strictly(type, text, &arena, &strict))) {
-    sp_bytes same;
+    REQUIRE(is_valid);
+    sp_bytes encoded, same;
+    REQUIRE_OK(sp_proto_encode(lenient, &arena, &encoded));
     REQUIRE_OK(sp_proto_encode(strict, &arena, &same));
-    REQUIRE(is_valid && same_bytes(encoded, same));
+    REQUIRE(same_bytes(encoded, same));
   }
   sp_arena_free(&arena);
 }

@@ -1,5 +1,5 @@
-// TFRecord files and the streams under them. The input is read as it is, with each compression.
-// Then its checksums are repaired, and it must give the same records compressed as plain.
+// TFRecord files and the streams under them. The input is read as it is, as records or as
+// lines. Then its checksums are repaired, and it must give its records, plain or compressed.
 #include <zlib.h>
 
 #include "fuzz/fuzz.h"
@@ -8,6 +8,8 @@
 #include "proto/wire.h"
 
 enum { LENGTH_BYTES = 8, CHECKSUM_BYTES = 4 };
+// More than a plain input can hold. Only a compressed one is cut short.
+enum { MOST_PIECES = 1000 };
 
 typedef struct {
   int64_t count;
@@ -22,8 +24,11 @@ static summary read_all(const char *path, const char *compression, piece_reader 
   sp_stream *stream;
   sp_bytes piece;
   REQUIRE_OK(sp_stream_open(path, compression, &stream));
-  for (; (seen.is_whole = accepted(read_next(stream, &piece))) && piece.data; seen.count++)
+  for (; seen.count < MOST_PIECES; seen.count++) {
+    seen.is_whole = accepted(read_next(stream, &piece));
+    if (!seen.is_whole || !piece.data) break;
     seen.checksum = sp_crc32c(seen.checksum, piece.data, piece.size);
+  }
   sp_stream_close(stream);
   return seen;
 }
@@ -52,10 +57,13 @@ static summary repair(sp_bytes rest) {
 }
 
 static sp_bytes compressed(sp_bytes plain, sp_arena *arena) {
-  uLongf size = compressBound(plain.size);
-  Bytef *bytes = SP_NEW(arena, Bytef, size);
-  REQUIRE(bytes && compress2(bytes, &size, (const Bytef *)plain.data, plain.size, 1) == Z_OK);
-  return (sp_bytes){(const char *)bytes, size};
+  enum { LEVEL = 1, WINDOW_BITS = 9, MEMORY_LEVEL = 1 }; // The least, and so the quickest.
+  z_stream zlib = {.next_in = (Bytef *)plain.data, .avail_in = (uInt)plain.size};
+  REQUIRE(deflateInit2(&zlib, LEVEL, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL, Z_FIXED) == Z_OK);
+  zlib.avail_out = (uInt)deflateBound(&zlib, plain.size);
+  Bytef *bytes = zlib.next_out = SP_NEW(arena, Bytef, zlib.avail_out);
+  REQUIRE(deflate(&zlib, Z_FINISH) == Z_STREAM_END && deflateEnd(&zlib) == Z_OK);
+  return (sp_bytes){(const char *)bytes, zlib.total_out};
 }
 
 static void require_records(sp_bytes file, const char *compression, summary want, sp_arena *arena) {
@@ -69,8 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   sp_bytes file = {sp_arena_copy(&arena, data, size, 1), size};
   const char *path = write_fuzz_file("records", file, &arena);
   const char *compression = !size ? "" : *data == 0x1f ? "GZIP" : *data == 0x78 ? "ZLIB" : "";
-  read_all(path, compression, sp_tfrecord_next);
-  read_all(path, compression, sp_stream_take_line);
+  read_all(path, compression, size % 2 ? sp_tfrecord_next : sp_stream_take_line);
 
   summary want = repair(file);
   require_records(file, "", want, &arena);

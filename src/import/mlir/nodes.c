@@ -93,6 +93,7 @@ static void add_input(mlir_reader *r, mlir_node *node, char *input, mlir_node *s
 }
 
 void sp_mlir_add_control(mlir_reader *r, mlir_node *node, mlir_node *source) {
+  sp_mlir_spend(r, sizeof(mlir_node *));
   if (source->for_cluster && (sp_bytes_equal(node->cluster, source->for_cluster->cluster) ||
                               starts_with_any(node->def->op, cluster_boundaries)))
     source = source->for_cluster;
