@@ -4,14 +4,14 @@ set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 
-# CMake reads this file again for each of its probes, in another folder.
-set(SOFTPOD_SYSROOT ${CMAKE_BINARY_DIR}/sysroot CACHE PATH "The target's libraries")
-set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES SOFTPOD_SYSROOT)
-set(CMAKE_SYSROOT ${SOFTPOD_SYSROOT})
+# CMake reads this file again for each of its probes, in another folder but the same environment.
+if(NOT DEFINED ENV{PKG_CONFIG_SYSROOT_DIR})
+  set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_BINARY_DIR}/sysroot)
+endif()
+set(CMAKE_SYSROOT $ENV{PKG_CONFIG_SYSROOT_DIR})
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
-set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
 set(ENV{PKG_CONFIG_LIBDIR}
     ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
 
