@@ -4,6 +4,7 @@
 
 #include "completion.h"
 #include "foreign.h"
+#include "interrupt.h"
 #include "ops.h"
 #include "system.h"
 
@@ -14,6 +15,7 @@ SP_API sp_code softpod_tensorflow_load(int cores, int threads, sp_precision prec
                                        char *message, size_t message_size);
 SP_API void softpod_tensorflow_use_eager_context(TFE_Context *context);
 SP_API int softpod_tensorflow_is_in_foreign_call(void);
+SP_API void softpod_tensorflow_interrupt(void);
 // For launch counts and profiles.
 SP_API sp_session *softpod_tensorflow_session(void);
 SP_API int64_t softpod_tensorflow_run_count(void);
@@ -57,6 +59,7 @@ sp_code softpod_tensorflow_load(int cores, int threads, sp_precision precision, 
 
 void softpod_tensorflow_use_eager_context(TFE_Context *context) { use_eager_context(context); }
 int softpod_tensorflow_is_in_foreign_call(void) { return is_in_foreign_call(); }
+void softpod_tensorflow_interrupt(void) { interrupt_launches(); }
 sp_session *softpod_tensorflow_session(void) { return system_session(); }
 int64_t softpod_tensorflow_run_count(void) { return run_count(); }
 int64_t softpod_tensorflow_compile_count(void) { return compilation_count(); }

@@ -1,5 +1,6 @@
 // SoftpodLaunch: TensorFlow's inputs go into a frame, the program runs, and its outputs come back.
 #include "frame.h"
+#include "interrupt.h"
 #include "kernels.h"
 #include "tensors.h"
 
@@ -97,10 +98,21 @@ static bool run_in_frame(const run *r, sp_cancel *cancel) {
   return true;
 }
 
+static bool run_interruptibly(const run *r, sp_cancel *given) {
+  sp_cancel *cancel = given;
+  if (!given && !tf_check(sp_cancel_create(&cancel), r->status)) return false;
+  interruptible self;
+  begin_interruptible(&self, cancel);
+  bool ok = run_in_frame(r, cancel);
+  end_interruptible(&self);
+  if (!given) sp_cancel_free(cancel);
+  return ok;
+}
+
 void launch(void *kernel, TF_OpKernelContext *context, sp_cancel *cancel) {
   run r = {kernel, context, .status = tf.NewStatus()};
   r.frame = take_frame(r.program, r.status);
-  if (!r.frame || !run_in_frame(&r, cancel)) tf.OpKernelContext_Failure(context, r.status);
+  if (!r.frame || !run_interruptibly(&r, cancel)) tf.OpKernelContext_Failure(context, r.status);
   if (r.frame) put_back_frame(r.program, r.frame);
   tf.DeleteStatus(r.status);
 }

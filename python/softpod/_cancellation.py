@@ -9,9 +9,16 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 from softpod._capi import Leaf, check, sp
 from softpod._errors import DeadlineExceededError, InvalidArgumentError
+
+T = TypeVar("T")
+
+
+class Stoppable(Protocol):
+    def request(self) -> None: ...
 
 
 class Flag(Leaf):
@@ -72,11 +79,11 @@ class _SignalWatcher:
     def __init__(self) -> None:
         self._reader, self._writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._unread = self._poller()
-        self._flag: Flag | None = None
+        self._flag: Stoppable | None = None
         self._lender = -1  # The application's own descriptor, such as an event loop's.
         _thread.start_new_thread(self._watch, ())  # Thread.start does not survive Ctrl-C.
 
-    def run(self, work: Callable[[], int | None], flag: Flag) -> int | None:
+    def run(self, work: Callable[[], T], flag: Stoppable) -> T:
         if self._unread.poll(0):
             self._read()  # They were meant for an earlier run.
         self._flag = flag
@@ -120,7 +127,7 @@ class _SignalWatcher:
 _watcher: _SignalWatcher | None = None
 
 
-def run_interruptibly(work: Callable[[], int | None], flag: Flag) -> int | None:
+def run_interruptibly(work: Callable[[], T], flag: Stoppable) -> T:
     """Calls `work`. If this is the main thread, Ctrl-C meanwhile raises `flag`."""
     global _watcher
     if threading.get_ident() != threading.main_thread().ident:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorflow.python.framework.errors_impl import FailedPreconditionError, NotFoundError, OpError
 
-from softpod.dropin import devices, errors, overheads, plugin
+from softpod.dropin import devices, errors, interrupts, overheads, plugin
 from softpod.dropin.patching import Patches
 from softpod.dropin.rewrite import Copies, Copy, Rewriter
 from softpod.dropin.rewrite.aliases import Aliases, find_aliases, handle_parameters
@@ -80,7 +80,7 @@ def _call_function(
         copy = _copy_of(context, text, aliases) or copy
     try:
         with overheads.light_optimisation(context) if copy.launches else nullcontext():
-            results = original(context, copy.name.encode(), inputs, output_count)
+            results = interrupts.call(original, context, copy.name.encode(), inputs, output_count)
     except OpError as error:
         errors.point_at_source(error, context, _library_of(context), text)
         raise

@@ -14,7 +14,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.framework.errors_impl import OpError
 from tensorflow.python.util import compat, nest
 
-from softpod.dropin import devices, errors
+from softpod.dropin import devices, errors, interrupts
 from softpod.dropin.options import Options
 from softpod.dropin.patching import Patches
 from softpod.dropin.rewrite.body import node_name
@@ -86,7 +86,7 @@ def _reset(
 
 def _blame_source(original: Callable[..., Any], session: Any, *args: Any) -> Any:
     try:
-        return original(session, *args)
+        return interrupts.call(original, session, *args)
     except OpError as error:
         errors.tag_failing_node(error, session.graph)
         raise
