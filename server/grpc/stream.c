@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "proto/decode.h"
 #include "server/default_limits.h"
@@ -75,7 +76,7 @@ static void conclude(sv_stream *stream, const sp_status *status) {
 static void destroy(sv_stream *stream) {
   sv_front_release(stream->front, &stream->share);
   sp_status_free(stream->refusal);
-  free(stream->reply);
+  sp_memory_free(stream->reply);
   free(stream);
 }
 
@@ -154,7 +155,7 @@ static sp_status *send_reply(sv_stream *stream) {
                     SP_PROTO_MAX_BYTES);
   stream->reply_size = SV_GRPC_PREFIX_BYTES + size;
   SP_TRY(sv_front_reserve(stream->front, &stream->share, stream->reply_size));
-  stream->reply = malloc(stream->reply_size);
+  stream->reply = sp_memory_alloc(stream->reply_size);
   if (!stream->reply) return sp_out_of_memory();
   sv_grpc_write_prefix((uint32_t)size, stream->reply);
   protobuf_c_message_pack(stream->rpc.reply, stream->reply + SV_GRPC_PREFIX_BYTES);

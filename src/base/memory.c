@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/allowance.h"
 #include "base/buffer.h"
@@ -22,7 +23,6 @@ static atomic_size_t chosen_limit, machine_limit;
 
 static struct {
   alignas(SP_CACHE_LINE) atomic_size_t held;
-  atomic_size_t peak;
   atomic_size_t refunded; // Since the heap was trimmed, so it holds no more than this unused.
 } count;
 
@@ -38,8 +38,6 @@ size_t sp_memory_in_use(void) {
   return held > kept ? held - kept : 0;
 }
 
-size_t sp_memory_take_peak(void) { return atomic_exchange(&count.peak, count.held); }
-
 static size_t default_limit(void) {
   if (!machine_limit) {
     size_t usable = sp_usable_memory();
@@ -53,9 +51,6 @@ static bool take(size_t bytes, size_t limit) {
   do {
     if (bytes > limit || held > limit - bytes) return false;
   } while (!atomic_compare_exchange_weak(&count.held, &held, held + bytes));
-  size_t peak = atomic_load_explicit(&count.peak, memory_order_relaxed);
-  while (peak < held + bytes && !atomic_compare_exchange_weak(&count.peak, &peak, held + bytes))
-    continue;
   return true;
 }
 
@@ -101,21 +96,30 @@ bool sp_memory_could_hold(size_t bytes) {
 
 // ---- Counted malloc ----
 
-// A block counts for the size that malloc gave it, which is the only size known when it is freed.
+// What malloc gave, which is the only size known when it is freed, and its header.
+static size_t footprint(void *memory) {
+  return memory ? malloc_usable_size(memory) + sizeof(size_t) : 0;
+}
+
 void *sp_memory_resize(void *memory, size_t size) {
-  size_t before = memory ? malloc_usable_size(memory) : 0;
+  size_t before = footprint(memory);
   size_t growth = size > before ? size - before : 0;
   if (!sp_memory_charge(growth)) return NULL;
   void *moved = memory ? realloc(memory, size ? size : 1) : malloc(size ? size : 1);
-  size_t after = moved ? malloc_usable_size(moved) : before;
+  size_t after = moved ? footprint(moved) : before;
   atomic_fetch_add_explicit(&count.held, after - before - growth, memory_order_relaxed);
   return moved;
 }
 
 void *sp_memory_alloc(size_t size) { return sp_memory_resize(NULL, size); }
 
+void *sp_memory_zeroed(size_t size) {
+  void *memory = sp_memory_alloc(size);
+  return memory ? memset(memory, 0, size) : NULL;
+}
+
 void sp_memory_free(void *memory) {
-  if (memory) sp_memory_refund(malloc_usable_size(memory));
+  if (memory) sp_memory_refund(footprint(memory));
   free(memory);
 }
 

@@ -6,8 +6,9 @@
 
 #include "base/status.h"
 
-// As malloc, realloc and free, but counted. NULL also if the limit would be passed.
+// As malloc, calloc, realloc and free, but counted. NULL also if the limit would be passed.
 void *sp_memory_alloc(size_t size);
+void *sp_memory_zeroed(size_t size);
 void *sp_memory_resize(void *memory, size_t size);
 void sp_memory_free(void *memory);
 
@@ -23,6 +24,3 @@ bool sp_memory_could_hold(size_t bytes);
 SP_FAILURE SP_PRINTF(1, 2) sp_status *sp_out_of_memory_for(const char *format, ...);
 // sp_out_of_memory's part: NULL unless there is such a refusal.
 sp_status *sp_memory_refusal(void);
-
-// The most that was counted since the last call, kept buffers included.
-size_t sp_memory_take_peak(void);

@@ -1,5 +1,7 @@
 #include "base/quote.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -76,13 +78,21 @@ void sp_text_append_harmless(sp_text *text, sp_bytes bytes) {
   }
 }
 
-void sp_text_make_harmless(sp_text *text) {
-  sp_bytes bytes = {text->data, text->size};
-  if (text->failed || sp_is_harmless(bytes)) return;
-  sp_text harmless = {0};
-  sp_text_append_harmless(&harmless, bytes);
-  sp_text_free(text);
-  *text = harmless;
+void sp_text_format_harmless(sp_text *text, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  char *all;
+  if (vasprintf(&all, format, args) < 0) all = NULL;
+  va_end(args);
+  text->failed |= !all;
+  for (const char *line = all; line && *line;) {
+    size_t size = strcspn(line, "\n"), breaks = strspn(line + size, "\n");
+    char next = line[size + breaks];
+    sp_text_append_harmless(text, (sp_bytes){line, size});
+    for (size_t i = 0; i < breaks; i++) sp_text_format(text, next && next != ' ' ? "\\n" : "\n");
+    line += size + breaks;
+  }
+  free(all);
 }
 
 // ---- JSON ----

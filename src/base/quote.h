@@ -15,8 +15,9 @@ size_t sp_harmless_size(sp_bytes bytes);
 // Both let newlines and tabs pass. Each byte of another harmful character becomes \r or \x1b.
 bool sp_is_harmless(sp_bytes bytes);
 void sp_text_append_harmless(sp_text *text, sp_bytes bytes);
-// The same, in place.
-void sp_text_make_harmless(sp_text *text);
+// For a report. It also escapes each newline that is neither before an indented line nor at the
+// end, so that a name cannot pose as another entry.
+SP_PRINTF(2, 3) void sp_text_format_harmless(sp_text *text, const char *format, ...);
 
 // Appends the inside of a JSON string. A byte that is not UTF-8 becomes the replacement character,
 // and other harmful characters are escaped.

@@ -18,12 +18,13 @@ typedef struct {
 } owned_report;
 
 static void write_place(sp_text *text, const sp_finding *f) {
-  if (f->node) sp_text_format(text, " node '%s'", f->node);
-  if (f->op) sp_text_format(text, " (%s)", f->op);
-  if (f->function) sp_text_format(text, " in function '%s'", f->function);
-  else if (f->cluster) sp_text_format(text, "%s cluster '%s'", f->node ? " in" : "", f->cluster);
+  if (f->node) sp_text_format_harmless(text, " node '%s'", f->node);
+  if (f->op) sp_text_format_harmless(text, " (%s)", f->op);
+  if (f->function) sp_text_format_harmless(text, " in function '%s'", f->function);
+  else if (f->cluster)
+    sp_text_format_harmless(text, "%s cluster '%s'", f->node ? " in" : "", f->cluster);
   if (f->other_node_count) sp_text_format(text, ", and %zu more", f->other_node_count);
-  if (f->source) sp_text_format(text, "\n  at %s", f->source);
+  if (f->source) sp_text_format_harmless(text, "\n  at %s", f->source);
 }
 
 static void write_text(owned_report *r) {
@@ -31,7 +32,7 @@ static void write_text(owned_report *r) {
     const sp_finding *f = r->report.findings[i];
     sp_text_format(&r->text, "%s [%s]", severities[f->severity], f->rule);
     write_place(&r->text, f);
-    sp_text_format(&r->text, "\n  %s\n  remedy: %s\n\n", f->message, f->remedy);
+    sp_text_format_harmless(&r->text, "\n  %s\n  remedy: %s\n\n", f->message, f->remedy);
   }
   for (int i = 0; i < SEVERITY_COUNT; i++)
     sp_text_format(&r->text, "%d %s%s%s", r->counts[i], severities[i], sp_plural(r->counts[i]),
@@ -89,7 +90,6 @@ static sp_status *fill(owned_report *r, const sp_findings *findings) {
   }
   r->report = (sp_check_report){count, (size_t)r->counts[SP_SEVERITY_ERROR], list};
   write_text(r);
-  sp_text_make_harmless(&r->text);
   write_json(r);
   r->report.text = sp_text_string(&r->text);
   r->report.json = sp_text_string(&r->json);

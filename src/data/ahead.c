@@ -1,10 +1,11 @@
 #include "data/ahead.h"
 
-#include <stdlib.h>
+#include "base/memory.h"
 
 // Makes an empty one ready to be filled.
 static sp_status *ahead_begin(sp_ahead *ahead, int width) {
-  if (!ahead->components) ahead->components = calloc((size_t)width * SP_AHEAD, sizeof(sp_tensor *));
+  if (!ahead->components)
+    ahead->components = sp_memory_zeroed((size_t)width * SP_AHEAD * sizeof(sp_tensor *));
   if (!ahead->components) return sp_out_of_memory();
   ahead->width = width;
   ahead->count = ahead->taken = 0;
@@ -34,6 +35,6 @@ sp_status *sp_ahead_take(sp_ahead *ahead, sp_tensor **element) {
 void sp_ahead_free(sp_ahead *ahead) {
   for (int i = 0; i < SP_AHEAD; i++) sp_status_free(ahead->failures[i]);
   if (ahead->components) sp_tensor_release_all(ahead->components, ahead->width * SP_AHEAD);
-  free(ahead->components);
+  sp_memory_free(ahead->components);
   *ahead = (sp_ahead){0};
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/stack.h"
 #include "data/compose.h"
 
@@ -16,13 +17,13 @@ static sp_status *too_deep(void) {
 
 static void destroy_dataset(sp_object *object) {
   sp_arena_free(&((sp_dataset *)object)->arena);
-  free(object);
+  sp_memory_free(object);
 }
 
 const sp_object_class sp_dataset_class = {"dataset", destroy_dataset};
 
 sp_status *sp_dataset_create(const sp_dataset_kind *kind, void *out) {
-  sp_dataset *dataset = calloc(1, kind->dataset_size);
+  sp_dataset *dataset = sp_memory_zeroed(kind->dataset_size);
   if (!dataset) return sp_out_of_memory();
   *dataset = (sp_dataset){.kind = kind, .cardinality = SP_UNCOUNTED};
   sp_object_init(&dataset->object, &sp_dataset_class);
@@ -157,7 +158,7 @@ static sp_status *open_at(int depth, sp_data_session *session, sp_dataset *datas
   SP_TRY(sp_check_stack());
   const sp_dataset_kind *kind = dataset->kind;
   size_t incoming = dataset->input ? (size_t)dataset->input->structure.width : 0;
-  sp_cursor *cursor = calloc(1, kind->cursor_size + incoming * sizeof(sp_tensor *));
+  sp_cursor *cursor = sp_memory_zeroed(kind->cursor_size + incoming * sizeof(sp_tensor *));
   if (!cursor) return sp_out_of_memory();
   *cursor = (sp_cursor){.dataset = (sp_dataset *)sp_object_retain(&dataset->object),
                         .session = session,
@@ -198,7 +199,7 @@ void sp_cursor_close(sp_cursor *cursor) {
   if (!cursor) return;
   if (!cursor->ended) finish(cursor);
   sp_object_release(&cursor->dataset->object);
-  free(cursor);
+  sp_memory_free(cursor);
 }
 
 // OUT_OF_RANGE would pass for the end of the data, so TensorFlow changes its code.

@@ -1,8 +1,8 @@
 #include "data/dealer.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "base/memory.h"
 #include "engine/accelerator.h"
 #include "runtime/runtime.h"
 
@@ -42,7 +42,7 @@ static void free_slots(slot *first, int width) {
     slot *next = first->next;
     sp_status_free(first->failure);
     sp_tensor_release_all(first->element, width);
-    free(first);
+    sp_memory_free(first);
     first = next;
   }
 }
@@ -99,7 +99,7 @@ static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor) {
   for (int turn = 0; !cursor->ended; turn = (turn + 1) % dealer->shard_count) {
     shard_buffer *shard = &dealer->shards[turn];
     SP_TRY(await_room(dealer, shard));
-    slot *made = calloc(1, sizeof *made + (size_t)dealer->width * sizeof(sp_tensor *));
+    slot *made = sp_memory_zeroed(sizeof *made + (size_t)dealer->width * sizeof(sp_tensor *));
     if (!made) return sp_out_of_memory();
     sp_span span;
     sp_span_begin(&span, sp_runtime_recorder(context.runtime), SP_WORK_PREPARING_INPUT);
@@ -157,7 +157,7 @@ static sp_status *take(sp_dealer *dealer, shard_buffer *shard, sp_tensor **eleme
   shard->count--;
   sp_status *failure = taken->failure;
   sp_element_move(element, taken->element, dealer->width);
-  free(taken);
+  sp_memory_free(taken);
   return failure;
 }
 
@@ -258,14 +258,14 @@ static void destroy_dealer(sp_object *object) {
   pthread_cond_destroy(&dealer->room);
   pthread_cond_destroy(&dealer->done);
   pthread_mutex_destroy(&dealer->mutex);
-  free(dealer);
+  sp_memory_free(dealer);
 }
 
 const sp_object_class sp_dealer_class = {"dealer", destroy_dealer};
 
 sp_status *sp_dealer_create(sp_cursor *cursor, int shards, int64_t max_buffer_size,
                             sp_dealer **out) {
-  sp_dealer *dealer = calloc(1, sizeof *dealer + (size_t)shards * sizeof(shard_buffer));
+  sp_dealer *dealer = sp_memory_zeroed(sizeof *dealer + (size_t)shards * sizeof(shard_buffer));
   if (!dealer) {
     sp_cursor_close(cursor);
     return sp_out_of_memory();

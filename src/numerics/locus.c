@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "base/quote.h"
 
 static const char *keep(sp_locus *locus, const char *text, sp_arena *arena) {
   if (!text || !*text) return NULL;
@@ -116,17 +117,17 @@ bool sp_keep_locus(sp_locus *locus, sp_arena *arena) {
 
 void sp_describe_culprit(const sp_locus *locus, sp_text *out) {
   out->failed |= locus->is_incomplete;
-  sp_text_format(out, "node '%s' (%s)", locus->node, locus->op);
+  sp_text_format_harmless(out, "node '%s' (%s)", locus->node, locus->op);
 }
 
 void sp_describe_whereabouts(const sp_locus *locus, sp_text *out) {
-  if (locus->function) sp_text_format(out, "function '%s', ", locus->function);
+  if (locus->function) sp_text_format_harmless(out, "function '%s', ", locus->function);
   if (locus->cluster)
-    sp_text_format(out, "cluster '%s', replica %d", locus->cluster, locus->replica);
+    sp_text_format_harmless(out, "cluster '%s', replica %d", locus->cluster, locus->replica);
   else sp_text_format(out, "the host");
   if (locus->core >= 0) sp_text_format(out, ", logical core %d", locus->core);
   if (locus->step) sp_text_format(out, ", step %" PRId64, locus->step);
   for (int i = locus->iterations.count - 1; i >= 0; i--)
-    sp_text_format(out, ", iteration %" PRId64 " of '%s'", locus->iterations.items[i].index,
-                   locus->iterations.items[i].loop);
+    sp_text_format_harmless(out, ", iteration %" PRId64 " of '%s'",
+                            locus->iterations.items[i].index, locus->iterations.items[i].loop);
 }

@@ -52,13 +52,14 @@ static sp_status *gather(sp_comparison *c, sp_arena *arena, outcomes *fetches,
 // ---- Text ----
 
 static void print_gap(const sp_parting *p, sp_text *out) {
-  if (p->locus.variable) sp_text_format(out, "  value:    variable '%s', ", p->locus.variable);
+  if (p->locus.variable)
+    sp_text_format_harmless(out, "  value:    variable '%s', ", p->locus.variable);
   else if (p->locus.output >= 0) sp_text_format(out, "  value:    output %d, ", p->locus.output);
   else sp_text_format(out, "  value:    ");
   sp_text_format(out, "%s\n  element:  ", sp_type_text(&p->type).text);
   sp_describe_index(&p->type, p->gap.worst, out);
-  sp_text_format(out, " is %s the first way and %s the second, %.3g apart\n", p->gap.values[0],
-                 p->gap.values[1], p->gap.error);
+  sp_text_format_harmless(out, " is %s the first way and %s the second, %.3g apart\n",
+                          p->gap.values[0], p->gap.values[1], p->gap.error);
   sp_text_format(out, "  in all:   %" PRId64 " of %" PRId64 " elements part; relative error %.3g\n",
                  p->gap.parted, sp_type_elements(&p->type), p->gap.relative);
 }
@@ -69,7 +70,7 @@ static void print_parting(const sp_parting *p, sp_text *out) {
   sp_text_format(out, "\n  where:    ");
   sp_describe_whereabouts(&p->locus, out);
   sp_text_format(out, "\n");
-  if (p->failure) sp_text_format(out, "  the second way fails: %s\n", p->failure);
+  if (p->failure) sp_text_format_harmless(out, "  the second way fails: %s\n", p->failure);
   else print_gap(p, out);
   if (p->is_unlocalised && !p->failure)
     sp_text_format(
@@ -90,9 +91,9 @@ static void print_contributors(const sp_comparison *c, sp_text *out) {
   sp_text_format(out, "\nNodes that add the most relative error:\n  %-10s %s\n", "operands",
                  "result");
   for (const sp_contributor *n = c->contributors; n < c->contributors + c->contributor_count; n++) {
-    sp_text_format(out, "  %-10.3g %-10.3g %s (%s)", n->before, n->after, n->locus.node,
-                   n->locus.op);
-    if (n->locus.function) sp_text_format(out, " in '%s'", n->locus.function);
+    sp_text_format_harmless(out, "  %-10.3g %-10.3g %s (%s)", n->before, n->after, n->locus.node,
+                            n->locus.op);
+    if (n->locus.function) sp_text_format_harmless(out, " in '%s'", n->locus.function);
     sp_text_format(out, "%s\n", n->locus.cluster ? "" : ", on the host");
   }
 }
@@ -109,8 +110,8 @@ static void print_outcomes(const char *title, outcomes list, sp_text *out) {
   if (differing) sp_text_format(out, "  %-10s %-10s %s\n", "largest", "relative", "apart");
   for (const sp_outcome *o = list.items; o < list.items + differing && o < list.items + MOST_LISTED;
        o++)
-    sp_text_format(out, "  %-10.3g %-10.3g %-10" PRId64 " %s, %s\n", o->gap.largest,
-                   o->gap.relative, o->gap.parted, o->name, sp_type_text(&o->type).text);
+    sp_text_format_harmless(out, "  %-10.3g %-10.3g %-10" PRId64 " %s, %s\n", o->gap.largest,
+                            o->gap.relative, o->gap.parted, o->name, sp_type_text(&o->type).text);
   if (differing > MOST_LISTED) sp_text_format(out, "  and %d more\n", differing - MOST_LISTED);
 }
 
@@ -246,7 +247,6 @@ sp_status *sp_report_comparison(sp_runtime *runtime, bool *parted, sp_text *text
   if (!status) {
     *parted = c->parting.locus.node;
     print_text(c, fetches, variables, text);
-    sp_text_make_harmless(text);
     write_json(c, fetches, variables, &(sp_json){json});
   }
   pthread_mutex_unlock(&c->mutex);

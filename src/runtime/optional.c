@@ -1,6 +1,6 @@
 #include "runtime/optional.h"
 
-#include <stdlib.h>
+#include "base/memory.h"
 
 sp_status *sp_deepen(const sp_tensor *tensor, int *depth) {
   if (!sp_dtype_in(tensor->type.dtype, SP_OBJECTS)) return NULL;
@@ -15,7 +15,7 @@ sp_status *sp_deepen(const sp_tensor *tensor, int *depth) {
 static void destroy_optional(sp_object *object) {
   sp_optional *optional = (sp_optional *)object;
   sp_tensor_release_all(optional->components, optional->width);
-  free(optional);
+  sp_memory_free(optional);
 }
 
 const sp_object_class sp_optional_class = {"optional", destroy_optional};
@@ -23,7 +23,7 @@ const sp_object_class sp_optional_class = {"optional", destroy_optional};
 sp_status *sp_optional_of(sp_tensor *const *components, int width, sp_tensor **out) {
   int depth = 1;
   for (int i = 0; i < width; i++) SP_TRY(sp_deepen(components[i], &depth));
-  sp_optional *optional = malloc(sizeof *optional + (size_t)width * sizeof(sp_tensor *));
+  sp_optional *optional = sp_memory_alloc(sizeof *optional + (size_t)width * sizeof(sp_tensor *));
   if (!optional) return sp_out_of_memory();
   sp_object_init(&optional->object, &sp_optional_class);
   optional->object.depth = depth;

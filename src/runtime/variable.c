@@ -1,8 +1,8 @@
 #include "runtime/variable.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "runtime/pod/placement/homes.h"
 
 static void destroy(sp_object *object) {
@@ -10,14 +10,14 @@ static void destroy(sp_object *object) {
   sp_tensor_release(variable->value);
   pthread_cond_destroy(&variable->returned);
   pthread_mutex_destroy(&variable->mutex);
-  free(variable);
+  sp_memory_free(variable);
 }
 
 const sp_object_class sp_variable_class = {"variable", destroy};
 
 sp_status *sp_variable_object_create(const char *name, sp_dtype dtype, sp_object **out) {
   size_t name_size = strlen(name) + 1;
-  sp_variable *variable = calloc(1, sizeof *variable + name_size);
+  sp_variable *variable = sp_memory_zeroed(sizeof *variable + name_size);
   if (!variable) return sp_out_of_memory();
   sp_object_init(&variable->object, &sp_variable_class);
   variable->dtype = dtype;

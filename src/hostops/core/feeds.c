@@ -1,8 +1,8 @@
 // Infeed, outfeed and named transfers. A core's end of each is a host call, so both ends are
 // kernels.
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "base/memory.h"
 #include "hostops/core/tables.h"
 #include "runtime/pod/placement/routing.h"
 #include "runtime/runtime.h"
@@ -86,7 +86,7 @@ typedef struct {
 
 static void destroy_tuple(sp_object *object) {
   sp_tensor_release_all(((tuple *)object)->tensors, ((tuple *)object)->count);
-  free(object);
+  sp_memory_free(object);
 }
 
 static const sp_object_class tuple_class = {"prelinearized buffer", destroy_tuple};
@@ -94,7 +94,7 @@ static const sp_object_class tuple_class = {"prelinearized buffer", destroy_tupl
 static sp_status *prelinearize(sp_host_call *call) {
   int count = call->node->inputs.count;
   SP_TRY(check_shapes(call->node, call->inputs, count));
-  tuple *buffer = malloc(sizeof *buffer + (size_t)count * sizeof(sp_tensor *));
+  tuple *buffer = sp_memory_alloc(sizeof *buffer + (size_t)count * sizeof(sp_tensor *));
   if (!buffer) return sp_out_of_memory();
   sp_object_init(&buffer->object, &tuple_class);
   buffer->count = count;

@@ -1,6 +1,6 @@
 #include "hostops/lists/sequence.h"
 
-#include <stdlib.h>
+#include "base/memory.h"
 
 enum { BITS = 4, WIDTH = 1 << BITS };
 
@@ -20,7 +20,7 @@ static void destroy_node(sp_object *object) {
   for (int i = 0; i < WIDTH; i++)
     if (n->height) sp_object_release((sp_object *)n->children[i]);
     else sp_tensor_release(n->tensors[i]);
-  free(n);
+  sp_memory_free(n);
 }
 
 static const sp_object_class node_class = {"part of a list", destroy_node};
@@ -58,7 +58,7 @@ static void release_node(void *n) { sp_object_release(n); }
 
 // A copy of `model`, which may be NULL, that the builder holds.
 static node *copy_node(sp_builder *b, const node *model, int height) {
-  node *n = sp_failed(b) ? NULL : calloc(1, sizeof *n);
+  node *n = sp_failed(b) ? NULL : sp_memory_zeroed(sizeof *n);
   if (n) {
     sp_object_init(&n->object, &node_class);
     n->height = height;

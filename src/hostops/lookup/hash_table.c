@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 #define HASH_NONFATAL_OOM 1
+#define uthash_malloc(size) sp_memory_alloc(size)
+#define uthash_free(memory, size) sp_memory_free(memory)
 #include <uthash.h>
 
 // Tensors never change, so an entry points into those that it came from.
@@ -32,7 +36,7 @@ static entry *find(const sp_hash_table *table, sp_bytes key) {
 static void free_entry(entry *gone) {
   sp_tensor_release(gone->keys);
   sp_tensor_release(gone->values);
-  free(gone);
+  sp_memory_free(gone);
 }
 
 static void erase(sp_hash_table *table, entry *gone) {
@@ -112,7 +116,7 @@ static sp_status *put_one(sp_hash_table *table, sp_tensor *keys, sp_tensor *valu
             : "entry %lld repeats an earlier key with another value",
         (long long)index);
   }
-  entry *added = calloc(1, sizeof *added);
+  entry *added = sp_memory_alloc(sizeof *added);
   if (!added) return sp_out_of_memory();
   *added = (entry){sp_tensor_retain(keys), sp_tensor_retain(values), index};
   erase(table, old);
