@@ -1,5 +1,6 @@
 """A served model writes no file, and reads none outside its own folder."""
 
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -156,6 +157,20 @@ def test_a_version_does_not_load_through_a_link_that_leaves_it(serve, tmp_path, 
     server = serve(tmp_path / "m", ready=False)
     server.wait_for_version("m", 1, "END")
     assert "PERMISSION_DENIED: cannot load version 1 of m" in server.log
+
+
+def test_allow_read_lets_a_version_link_to_its_files(serve, tmp_path):
+    source = MODELS / "half_plus_n/1"
+    shutil.copytree(source, tmp_path / "m/1", copy_function=os.symlink)
+    assert serve("m", "--allow-read", source).predict("m", instances=[2]) == {"predictions": [2]}
+
+
+def test_the_log_escapes_control_characters(serve, tmp_path):
+    evil = r"\033\302\233\342\200\256\n"
+    save(tmp_path / "m/1", meta_graph([node("y", "NoOp")], {}, ["t@"]).replace("@", evil))
+    server = serve("m", "--tags=none", ready=False)
+    server.wait_for_log(r"\\x1b\\xc2\\x9b\\xe2\\x80\\xae")
+    assert server.log.isascii() and "\x1b" not in server.log
 
 
 def test_a_version_may_itself_be_a_link(serve, tmp_path):

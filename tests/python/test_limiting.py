@@ -1,0 +1,74 @@
+"""Timeouts, the memory limit, confined reading, and control characters."""
+
+import numpy as np
+import pytest
+
+import softpod
+from cli_support import FLOAT, constant, node, placeholder
+from python_support import ENDLESS
+
+MIB = 2**20
+FILL = placeholder("size", "int32") + constant("one", 1) + node("y", "Fill", "size", "one", T=FLOAT)
+
+
+def test_a_timeout_stops_a_run_and_all_later_ones(start):
+    session = start(ENDLESS)
+    soon = softpod.Cancellation(timeout=0.05)
+    for fetch in ("loop", "y"):
+        with pytest.raises(softpod.DeadlineExceededError, match="the timeout has passed"):
+            session.run(fetch, cancellation=soon)
+    assert session.run("y", cancellation=softpod.Cancellation(timeout=1000)) == -3
+
+
+def test_a_timeout_stops_one_long_product(start):
+    session = start(placeholder("x"), node("y", "MatMul", "x", "x", T=FLOAT), threads=1)
+    x = np.ones((6000, 6000), np.float32)
+    with pytest.raises(softpod.DeadlineExceededError):
+        session.run("y", {"x": x}, cancellation=softpod.Cancellation(timeout=0.1))
+
+
+def test_a_run_over_the_memory_limit_fails_alone(start):
+    session = start(FILL)
+    before = softpod.memory_in_use()
+    softpod.set_memory_limit(before + 20 * MIB)
+    try:
+        held = session.run("y", {"size": [4 * MIB]})
+        assert softpod.memory_in_use() > before + 15 * MIB
+        with pytest.raises(
+            softpod.ResourceExhaustedError, match=r"'y'.* softpod\.set_memory_limit"
+        ):
+            session.run("y", {"size": [4 * MIB]})
+        del held
+        assert session.run("y", {"size": [4 * MIB]}).all()
+    finally:
+        softpod.set_memory_limit(None)
+    assert session.run("y", {"size": [8 * MIB]}).all()
+
+
+def test_bad_limits_are_refused():
+    for size in (0, -1, 2**64):
+        with pytest.raises(softpod.InvalidArgumentError):
+            softpod.set_memory_limit(size)
+    for seconds in (-1, float("nan")):
+        with pytest.raises(softpod.InvalidArgumentError):
+            softpod.Cancellation(timeout=seconds)
+
+
+def test_readable_folders_confine_a_session(start, tmp_path):
+    (tmp_path / "file").write_text("text")
+    nodes = placeholder("path", "S"), node("y", "ReadFile", "path")
+    feeds = {"path": str(tmp_path / "file")}
+    assert start(*nodes, readable_folders=tmp_path).run("y", feeds) == b"text"
+    with pytest.raises(softpod.PermissionDeniedError, match=r"readable_folders=\[DIR\]"):
+        start(*nodes, readable_folders=tmp_path / "data").run("y", feeds)
+
+
+def test_errors_and_profiles_escape_control_characters(start):
+    name = "a\x1b\u202e"
+    nodes = FILL.replace('"y"', r'"a\033\342\200\256"')
+    session = start(nodes)
+    with pytest.raises(softpod.InvalidArgumentError, match=r"a\\x1b\\xe2\\x80\\xae"):
+        session.run(name, {"size": [-1]})
+    with session.profile() as profile:
+        session.run(name, {"size": [1]})
+    assert r"a\x1b\u202e" in profile.table(by="node")
