@@ -27,7 +27,7 @@ def sources():
         files += [
             path
             for path in (ROOT / folder).rglob("*")
-            if path.suffix in (".c", ".h", ".py", ".cmake", ".in", ".txt")
+            if path.suffix in (".c", ".h", ".py", ".cmake", ".mk", ".in", ".txt")
             or path.parent.name == "scripts"
         ]
     return {path: path.read_text("latin-1") for path in files if path.is_file()}
@@ -57,6 +57,10 @@ def code_of(page):
     """Each span of code in the prose, and each shell command, whether it is run or not."""
     shell = "".join(block.code for block in blocks_of(page) if block.language == "sh")
     return spans_of(page) + re.sub(r"\\\n| #.*", " ", shell).splitlines()
+
+
+def is_makefile(path):
+    return path.name == "Makefile" or path.suffix == ".mk"
 
 
 def is_broken(target, anchor):
@@ -116,7 +120,7 @@ def test_flags_in_the_prose_exist(page, build):
 
 @pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=name_of)
 def test_make_has_the_targets_and_variables_that_are_shown(page):
-    makefile = sources()[ROOT / "Makefile"]
+    makefile = "".join(text for path, text in sources().items() if is_makefile(path))
     targets = " ".join(re.findall(r"(?m)^([a-z][\w -]*):", makefile)).split()
     for code in code_of(page):
         if code.startswith("make "):
