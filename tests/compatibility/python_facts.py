@@ -40,7 +40,7 @@ def _class_facts(name: str, kind: type) -> Iterator[str]:
 
 
 def package_facts(package: ModuleType) -> list[str]:
-    facts = ["attribute __version__"] if hasattr(package, "__version__") else []
+    facts = ["attribute __version__"] if "__version__" in dir(package) else []
     for name in package.__all__:
         value = getattr(package, name)
         facts += (_class_facts if inspect.isclass(value) else _function_facts)(name, value)
