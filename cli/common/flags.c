@@ -71,7 +71,7 @@ static bool store_size(const flag *f, const char *value) {
   const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
   if (unit) {
     bytes *= (double)(INT64_C(1) << 10 * (unit - units + 1));
-    rest += strcasecmp(rest + 1, "iB") && strcasecmp(rest + 1, "i") ? 1 : 2;
+    rest += !strcasecmp(rest + 1, "iB") || !strcasecmp(rest + 1, "i") ? 2 : 1;
   }
   if (bytes < 1 || bytes >= 0x1p63 || (*rest && strcasecmp(rest, "B") != 0))
     return FAIL_USAGE("--%s takes a size such as 512M or 2G, not '%s'", f->name, value);
