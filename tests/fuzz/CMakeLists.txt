@@ -31,6 +31,12 @@ foreach(source ${FUZZER_SOURCES})
   endif()
 endforeach()
 
+if(SOFTPOD_FUZZ)
+  set_source_files_properties(text_mutator.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+  target_sources(fuzz_ir PRIVATE text_mutator.c)
+  target_sources(fuzz_mlir PRIVATE text_mutator.c)
+endif()
+
 # The command's own objects, of which the linker takes the few that are needed.
 add_library(fuzz_command STATIC "$<FILTER:$<TARGET_OBJECTS:softpod>,EXCLUDE,/main.c.o$>")
 set_target_properties(fuzz_command PROPERTIES LINKER_LANGUAGE C)

@@ -86,9 +86,11 @@ def protobuf_text() -> Seeds:
 
 def mlir() -> Seeds:
     for path in sorted(TESTS.glob("conformance/cases/mlir/*/program.mlir")):
-        if path.stat().st_size < 8000:
+        if path.stat().st_size < 2500:
             yield path.parent.name, path
     yield from links("fuzz/example.mlir")
+    for number, module in enumerate(read("fuzz/modules.mlir").split(b"// -----\n")):
+        yield f"module{number}", module
     proto = b"tftensor$dtype: DT_INT32 int_val: 1".hex()
     constants = [
         ('dense<"0x0100"> : tensor<2xi8>', "i8"),
