@@ -51,18 +51,6 @@ static void close_session(sp_session *session, unsigned way) {
   sp_session_free(session);
 }
 
-// Ones, or empty strings. NULL if it is too large.
-static sp_tensor *make_up(sp_tensor_spec spec) {
-  sp_type type = SP_SCALAR(spec.dtype);
-  for (; type.rank < spec.rank; type.rank++)
-    type.dims[type.rank] = spec.dims[type.rank] < 0 ? 2 : spec.dims[type.rank];
-  sp_tensor *feed;
-  if (!succeeded(sp_tensor_create(&type, &feed))) return NULL;
-  for (int64_t i = 0; sp_dtype_in(type.dtype, SP_PLAIN) && i < sp_type_elements(&type); i++)
-    sp_store_int(type.dtype, 1, (char *)feed->data + (size_t)i * sp_dtype_size(type.dtype));
-  return feed;
-}
-
 // As in TensorFlow, it is INTERNAL for most datasets' functions to run out of range.
 static bool ran(sp_status *status) {
   if (!strstr(sp_status_message(status), "may end a dataset")) return succeeded(status);

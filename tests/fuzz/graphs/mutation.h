@@ -3,7 +3,7 @@
 
 #include "graph/signature.h"
 #include "proto/decode.h"
-#include "proto/graph.pb-c.h"
+#include "proto/saved_model.pb-c.h"
 
 typedef struct mutation {
   sp_arena *arena;
@@ -83,3 +83,13 @@ void cut_after(mutation *m, const Sp__NodeDef *node, bool everything_else);
 // ---- mutate.c ----
 
 void mutate_graph(Sp__GraphDef *graph, sp_arena *arena, unsigned seed);
+
+// ---- metadata.c ----
+
+// NULL if the message is a GraphDef, or an empty SavedModel.
+Sp__MetaGraphDef *meta_graph_in(ProtobufCMessage *message);
+// It must have a graph, which may change too.
+void mutate_meta_graph(Sp__MetaGraphDef *meta, sp_arena *arena, unsigned seed);
+
+// Each target has one.
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);

@@ -4,17 +4,12 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/graphs/mutation.h"
 #include "import/format.h"
-#include "proto/saved_model.pb-c.h"
-
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
 
 // NULL if the message has none.
 static Sp__GraphDef *graph_in(ProtobufCMessage *message) {
   if (message->descriptor == &sp__graph_def__descriptor) return (Sp__GraphDef *)message;
-  if (message->descriptor == &sp__meta_graph_def__descriptor)
-    return ((Sp__MetaGraphDef *)message)->graph_def;
-  const Sp__SavedModel *saved = (Sp__SavedModel *)message;
-  return saved->n_meta_graphs ? saved->meta_graphs[0]->graph_def : NULL;
+  const Sp__MetaGraphDef *meta = meta_graph_in(message);
+  return meta ? meta->graph_def : NULL;
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "fuzz/fuzz.h"
 #include "graph/signature.h"
+#include "tensor/tensor.h"
 
 unsigned choices_of(const sp_model *model) {
   return model->graph->versions ? (unsigned)model->graph->versions->min_consumer : 0;
@@ -48,4 +49,16 @@ sp_cancel *start_deadline(void) {
   REQUIRE_OK(sp_cancel_create(&cancel));
   REQUIRE_OK(sp_cancel_set_timeout(cancel, 0.25));
   return cancel;
+}
+
+sp_tensor *make_up(sp_tensor_spec spec) {
+  if (spec.rank > SP_MAX_RANK) return NULL;
+  sp_type type = SP_SCALAR(spec.dtype);
+  for (; type.rank < spec.rank; type.rank++)
+    type.dims[type.rank] = spec.dims[type.rank] < 0 ? 2 : spec.dims[type.rank];
+  sp_tensor *feed;
+  if (!succeeded(sp_tensor_create(&type, &feed))) return NULL;
+  for (int64_t i = 0; sp_dtype_in(type.dtype, SP_PLAIN) && i < sp_type_elements(&type); i++)
+    sp_store_int(type.dtype, 1, (char *)feed->data + (size_t)i * sp_dtype_size(type.dtype));
+  return feed;
 }

@@ -20,5 +20,7 @@ plan plan_for(const sp_model *model);
 
 // Loads the input as a model file, under a small memory limit. NULL if it is refused.
 sp_model *load_input(const uint8_t *data, size_t size, sp_arena *arena, const char **path);
+// Ones, or empty strings. NULL if it is too large.
+sp_tensor *make_up(sp_tensor_spec spec);
 // It is requested after a moment, because a valid graph may run for ever.
 sp_cancel *start_deadline(void);
