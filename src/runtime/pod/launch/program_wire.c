@@ -147,8 +147,9 @@ static sp_status *take_block(const sp_program_reader *r, int depth, sp_block *bl
 sp_status *sp_take_program(sp_program_reader *r) {
   SP_TRY(sp_program_create((int)sp_take_int(r->packet, 1, SP_MAX_CORES), &r->program));
   sp_program *program = r->program;
-  program->id_limit = (int)sp_take_int(r->packet, 1, INT_MAX);
-  r->by_id = SP_NEW(&program->arena, sp_instr *, program->id_limit);
+  program->id_limit = (int)sp_take_int(r->packet, 0, INT_MAX - 1);
+  // A malformed id reads as 0, even in a program that has no instructions.
+  r->by_id = SP_NEW(&program->arena, sp_instr *, program->id_limit + 1);
   if (!r->by_id) return sp_out_of_memory();
   SP_TRY(take_block(r, 0, &program->body));
   const char *steady;
