@@ -6,7 +6,8 @@
 #include "fuzz/graphs/mutation.h"
 
 char *name_in(mutation *m, sp_bytes name) {
-  return memcpy(allocate(m, name.size + 1, 1), name.data, name.size);
+  char *copy = allocate(m, name.size + 1, 1);
+  return name.data ? memcpy(copy, name.data, name.size) : copy;
 }
 
 Sp__AttrValue *attr_of(const Sp__NodeDef *node, const char *name) {

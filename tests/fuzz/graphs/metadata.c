@@ -94,6 +94,7 @@ static void change_item(mutation *m, const draw *d, void *item) {
 static void change_field(mutation *m, ProtobufCMessage *root, char *text) {
   draw d = {.text = text, .texts_seen = text ? 8 : 0};
   draw_from(m, root, &d);
+  REQUIRE(d.field);
   void *member = sp_field_member(d.message, d.field);
   void *quantifier = sp_field_quantifier(d.message, d.field);
   size_t count = item_count(d.message, d.field);
