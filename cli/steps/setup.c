@@ -18,13 +18,16 @@
 // ---- --dump-ir ----
 
 // Written as it happens, like a log, so that it is there to read when a step fails or hangs.
-static void dump_ir(void *stream, const char *cluster, const char *ir) {
+static void dump_ir(void *context, const char *cluster, const char *ir) {
+  setup *s = context;
+  FILE *stream = s->ir_stream;
   flockfile(stream);
   if (stream == stderr) progress_erase_bar();
   fputs("// cluster ", stream);
   put_escaped(cluster, strlen(cluster), stream);
   fprintf(stream, "\n%s\n", ir);
   fflush(stream);
+  if (ferror(stream) && !s->ir_error) s->ir_error = errno;
   funlockfile(stream);
 }
 
@@ -36,8 +39,8 @@ static bool open_ir_stream(setup *s) {
 }
 
 static bool check_ir_stream(const setup *s) {
-  if (!s->ir_stream || s->ir_stream == stderr || !ferror(s->ir_stream)) return true;
-  return FAIL(SP_DATA_LOSS, "could not write all of %s; is the disk full?", s->options.dump_ir);
+  if (!s->ir_error || s->ir_stream == stderr) return true;
+  return FAIL_ERRNO(s->ir_error, "cannot write all of %s", s->options.dump_ir);
 }
 
 // ---- --explain-sharding ----
@@ -111,7 +114,7 @@ static bool create_session(setup *s) {
                                 .cores = (int)o->cores,
                                 .threads = (int)o->threads,
                                 .on_compile = s->ir_stream ? dump_ir : NULL,
-                                .on_compile_context = s->ir_stream,
+                                .on_compile_context = s,
                                 .on_sharding = o->explain_sharding ? explain_sharding : NULL,
                                 .on_sharding_context = s,
                                 .path_mappings = s->paths.mappings,

@@ -13,6 +13,7 @@ typedef struct {
   sp_cancel *cancel; // An interrupt requests it.
   sp_hosts *hosts;   // NULL outside a pod.
   FILE *ir_stream;
+  int ir_error; // The errno value of its first write that failed.
   sp_model *model;
   npz_arrays feeds;
   sp_session *session;

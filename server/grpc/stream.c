@@ -5,12 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "proto/decode.h"
 #include "server/default_limits.h"
+#include "server/grpc/connection.h"
 #include "tensor/tensor.h"
 
 // ---- Lifetime ----
@@ -104,9 +106,10 @@ static nghttp2_nv header(const char *name, const char *value) {
   header(":status", http_status), header("content-type", "application/grpc"),                      \
       header("grpc-accept-encoding", "identity,deflate,gzip")
 
-// If even this fails for want of memory, the stream lasts until its connection ends.
+// If even this fails for want of memory, the client must not be left waiting.
 static void reset(sv_stream *stream, nghttp2_error_code code) {
-  nghttp2_submit_rst_stream(stream->session, NGHTTP2_FLAG_NONE, stream->id, code);
+  if (nghttp2_submit_rst_stream(stream->session, NGHTTP2_FLAG_NONE, stream->id, code))
+    shutdown(stream->connection->socket, SHUT_RDWR);
   stream->state = SV_RESET;
 }
 

@@ -101,24 +101,37 @@ typedef struct {
   uint64_t sum; // Whatever the order of the listings.
 } walk;
 
-static void visit(walk *w, int depth) {
+static sp_status *unless_lasting(sp_status *failure) {
+  if (sp_is_passing_failure(failure)) return failure;
+  sp_status_free(failure);
+  return NULL;
+}
+
+static sp_status *visit(walk *w, int depth) {
   enum { DEEPEST = 64 };
-  struct stat info;
-  if (depth ? lstat(w->path, &info) : stat(w->path, &info)) info = (struct stat){0};
+  struct stat info = {0};
+  if ((depth ? lstat(w->path, &info) : stat(w->path, &info)) && !sp_means_absent(errno))
+    SP_TRY(unless_lasting(sp_errno_error(errno, "cannot read %s", w->path)));
   w->sum += hash_entry(w->path, &info);
   w->seen++;
-  if (!S_ISDIR(info.st_mode) || depth == DEEPEST) return;
+  if (!S_ISDIR(info.st_mode) || depth == DEEPEST) return NULL;
   size_t size = strlen(w->path), room = sizeof w->path - size;
   sp_listing listing;
   sp_listing_open(w->path, &listing);
-  for (const char *name; w->seen < SV_MAX_VERSION_FILES && (name = sp_listing_next(&listing));)
-    if ((size_t)snprintf(w->path + size, room, "/%s", name) < room) visit(w, depth + 1);
-  sp_status_free(sp_listing_close(&listing));
+  sp_status *status = NULL;
+  for (const char *name;
+       !status && w->seen < SV_MAX_VERSION_FILES && (name = sp_listing_next(&listing));)
+    if ((size_t)snprintf(w->path + size, room, "/%s", name) < room) status = visit(w, depth + 1);
+  w->path[size] = '\0';
+  sp_status *unlisted = unless_lasting(sp_listing_close(&listing));
+  if (status) sp_status_free(unlisted);
+  return status ? status : unlisted;
 }
 
-uint64_t sv_fingerprint(const char *folder) {
+sp_status *sv_fingerprint(const char *folder, uint64_t *out) {
   walk w = {0};
   snprintf(w.path, sizeof w.path, "%s", folder);
-  visit(&w, 0);
-  return w.sum;
+  SP_TRY(visit(&w, 0));
+  *out = w.sum;
+  return NULL;
 }

@@ -20,5 +20,6 @@ SP_MUST_USE sp_status *sv_list_versions(const char *base, sp_arena *arena, sv_ve
 
 bool sv_is_saved_model(const char *folder);
 
-// A hash of the path, and of the name, size and times of everything under it.
-uint64_t sv_fingerprint(const char *folder);
+// A hash of the path, and of the name, size and times of everything under it. What is absent or
+// forbidden is left out.
+SP_MUST_USE sp_status *sv_fingerprint(const char *folder, uint64_t *out);

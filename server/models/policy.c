@@ -12,11 +12,21 @@
 
 // ---- Loading ----
 
+static sp_status *check_unchanged(const char *folder, uint64_t files) {
+  uint64_t present;
+  SP_TRY(sv_fingerprint(folder, &present));
+  if (present == files) return NULL;
+  return sp_error(SP_ABORTED, "the files in %s changed while they were read", folder);
+}
+
 // Whether the files keep this fingerprint for a moment. A copy that is under way seldom does.
 static bool has_settled(sv_models *models, const char *folder, uint64_t files) {
   if (!models->has_polled || !models->options.poll_seconds) return true;
-  return sv_wait_until(models, sp_now() + SV_SETTLE_MILLISECONDS * INT64_C(1000000)) &&
-         sv_fingerprint(folder) == files;
+  if (!sv_wait_until(models, sp_now() + SV_SETTLE_MILLISECONDS * INT64_C(1000000))) return false;
+  sp_status *change = check_unchanged(folder, files);
+  bool is_same = !change;
+  sp_status_free(change);
+  return is_same;
 }
 
 static sp_status *load_unchanged(sv_models *models, const sv_slot *slot, const char *folder,
@@ -24,12 +34,10 @@ static sp_status *load_unchanged(sv_models *models, const sv_slot *slot, const c
   sv_loaded *loaded;
   SP_TRY(sv_load(&models->options, slot->entry->name, slot->number, folder, sv_note_unused,
                  &models->stopping, &loaded));
-  if (sv_fingerprint(folder) == files) {
-    *out = loaded;
-    return NULL;
-  }
-  sv_unload(loaded);
-  return sp_error(SP_ABORTED, "the files in %s changed while they were read", folder);
+  sp_status *status = check_unchanged(folder, files);
+  if (status) sv_unload(loaded);
+  else *out = loaded;
+  return status;
 }
 
 static void report_failure(sv_models *models, const sv_slot *slot, const sp_status *failure) {
@@ -64,12 +72,18 @@ static bool is_worth_trying(const sv_models *models, const sv_slot *slot, uint64
   return slot->retries < models->options.retries && sp_now() >= slot->retry_time;
 }
 
+// Until the next poll.
+static void give_up(const sv_entry *entry, sv_version_folder folder, sp_status *failure) {
+  sv_log(sp_status_code(failure), "cannot load version %" PRId64 " of %s: %s", folder.number,
+         entry->name, sp_status_message(failure));
+  sp_status_free(failure);
+}
+
 // Whether the version serves afterwards. One that serves from this folder is never read again.
 static bool choose(sv_models *models, sv_entry *entry, sv_version_folder folder) {
   sv_slot *slot = sv_ensure_slot(&models->registry, entry, folder.number);
   if (!slot) {
-    sv_log(SP_RESOURCE_EXHAUSTED, "cannot load version %" PRId64 " of %s: out of memory",
-           folder.number, entry->name);
+    give_up(entry, folder, sp_out_of_memory());
     return false;
   }
   slot->is_chosen = true;
@@ -77,8 +91,10 @@ static bool choose(sv_models *models, sv_entry *entry, sv_version_folder folder)
     if (slot->failure) sv_end_loading(&models->registry, slot, NULL);
     return true;
   }
-  uint64_t files = sv_fingerprint(folder.path);
-  if (is_worth_trying(models, slot, files) && has_settled(models, folder.path, files))
+  uint64_t files;
+  sp_status *failure = sv_fingerprint(folder.path, &files);
+  if (failure) give_up(entry, folder, failure);
+  else if (is_worth_trying(models, slot, files) && has_settled(models, folder.path, files))
     load(models, slot, folder.path, files);
   return slot->serving;
 }

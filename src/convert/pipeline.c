@@ -67,9 +67,9 @@ static sp_status *free_from_tpu(sp_conversion *conversion) {
 }
 
 static void hold_path(sp_vertex *vertex, const char *path) {
-  sp_tensor *value;
-  if (!sp_editor_note(vertex->body->editor, sp_tensor_of_string(sp_bytes_of(path), &value))) return;
-  sp_vertex_make_constant(vertex, value);
+  sp_tensor *value = NULL;
+  if (sp_editor_note(vertex->body->editor, sp_tensor_of_string(sp_bytes_of(path), &value)))
+    sp_vertex_make_constant(vertex, value);
   sp_tensor_release(value);
 }
 

@@ -170,7 +170,7 @@ void sp_run_in_chunks(const sp_layouts *layouts) {
   sp_vertices cone = sp_cut_cone(c);
   chunker k = {layouts, c->editor, c->graph, sp_editor_add_function(c->editor, "run_chunk"),
                .copies = SP_EDIT_NEW(c->editor, sp_outlet, c->graph->vertices.count)};
-  if (!k.copies) return;
+  if (k.editor->status) return;
   for (int i = 0; i < c->outputs.count; i++)
     if (sp_layout_of(layouts, (sp_outlet){c->outputs.items[i].vertex}).kind == SP_BATCHED)
       SP_EDIT_PUSH(k.editor, &k.outputs, &c->outputs.items[i]);
@@ -179,7 +179,7 @@ void sp_run_in_chunks(const sp_layouts *layouts) {
   start(&k, (sp_outlet){first->vertex});
   take_chunks(&k);
   copy_graph(&k, cone);
-  finish_body(&k);
+  if (!k.editor->status) finish_body(&k);
   if (k.editor->status) return;
   sp_vertex *loop = add_loop(&k);
   for (int i = 0; i < k.outputs.count; i++)

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "engine/accelerator.h"
+#include "io/file.h"
 #include "runtime/runtime.h"
 
 // One element, or the failure in its place.
@@ -93,10 +94,16 @@ static void send_ahead(const sp_dealer *dealer, sp_tensor *const *element, int s
     runtime->accelerator->send_ahead(runtime->engine, element[i], shard, dealer->shard_count);
 }
 
-// Succeeds at the end of the data.
-static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor) {
+// Succeeds at the end of the data. A file that could not be read may bring that on early, and a
+// round's shards are read at once. So *lost keeps such a failure for the rest of its round, or the
+// step might report only the end, which nobody takes for a failure.
+static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor, sp_status **lost) {
   sp_context context = {.runtime = dealer->session->runtime, .cancel = &dealer->cancel};
-  for (int turn = 0; !cursor->ended; turn = (turn + 1) % dealer->shard_count) {
+  for (int turn = 0; !cursor->ended || (turn && *lost); turn = (turn + 1) % dealer->shard_count) {
+    if (!turn) {
+      sp_status_free(*lost);
+      *lost = NULL;
+    }
     shard_buffer *shard = &dealer->shards[turn];
     SP_TRY(await_room(dealer, shard));
     slot *made = sp_memory_zeroed(sizeof *made + (size_t)dealer->width * sizeof(sp_tensor *));
@@ -107,7 +114,9 @@ static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor) {
     if (dealer->feeds_replicas && !made->failure && !cursor->ended)
       send_ahead(dealer, made->element, turn);
     sp_span_end_as(&span, "produce", "", NULL, NULL);
-    if (cursor->ended || !deliver(dealer, shard, made)) free_slots(made, dealer->width);
+    if (cursor->ended) made->failure = sp_status_copy(*lost);
+    else if (!*lost && sp_is_passing_failure(made->failure)) *lost = sp_status_copy(made->failure);
+    if ((cursor->ended && !*lost) || !deliver(dealer, shard, made)) free_slots(made, dealer->width);
   }
   return NULL;
 }
@@ -121,7 +130,8 @@ static void produce(void *argument) {
 
   sp_watcher watcher;
   sp_cancel_watch(&dealer->cancel, &watcher, &dealer->mutex, &dealer->room);
-  sp_status *ending = deal(dealer, cursor);
+  sp_status *lost = NULL, *ending = deal(dealer, cursor, &lost);
+  sp_status_free(lost);
   sp_cancel_unwatch(&watcher);
   sp_cursor_close(cursor);
 

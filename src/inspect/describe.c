@@ -43,7 +43,7 @@ static void describe_interface(sp_describer *s) {
   }
   for (int i = 0; i < model->asset_count; i++) {
     const sp_asset *asset = &model->assets[i];
-    bool exists = sp_is_file(asset->path) || sp_is_folder(asset->path);
+    bool exists = sp_may_be_file(asset->path) || sp_is_folder(asset->path);
     SP_NOTE_PUSH(s->book, &s->part->assets, (sp_asset_info){asset->path, asset->tensor, exists});
   }
 }

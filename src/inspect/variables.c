@@ -1,5 +1,4 @@
 // The variables that a graph declares, and the tensors that its checkpoint's index lists.
-#include <glob.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +6,7 @@
 #include "inspect/describer.h"
 #include "io/bundle.h"
 #include "io/file.h"
+#include "io/path.h"
 #include "proto/bundle.pb-c.h"
 
 static void list_variables(sp_describer *s) {
@@ -30,14 +30,14 @@ static const char *sole_checkpoint_like(sp_notebook *book, const char *stem) {
   for (const char *c = stem; *c; c++)
     sp_text_format(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
   sp_text_format(&pattern, "[.-]*.index");
-  glob_t found = {0};
-  const char *prefix = NULL;
-  if (!glob(sp_note_text(book, &pattern), 0, NULL, &found) && found.gl_pathc == 1) {
-    const char *index = found.gl_pathv[0];
-    prefix = sp_note_format(book, "%.*s", (int)(strlen(index) - strlen(".index")), index);
-  }
-  globfree(&found);
-  return prefix;
+  sp_path_list found = {0};
+  sp_status *status = sp_match_paths(&(sp_path_map){0}, sp_bytes_of(sp_note_text(book, &pattern)),
+                                     &book->arena, &found);
+  // Opening it will then say what is wrong, or that there is none.
+  if (sp_note_status(book, status)) return stem;
+  if (found.count != 1) return NULL;
+  const char *index = found.items[0];
+  return sp_note_format(book, "%.*s", (int)(strlen(index) - strlen(".index")), index);
 }
 
 // A SavedModel's own, or the one that a saver writes beside PREFIX.meta. NULL if there is none.
@@ -46,7 +46,7 @@ static const char *find_checkpoint(const sp_describer *s) {
   const char *path = s->model->path, *ending = strrchr(path, '.');
   if (!s->model->restore_op || !ending || strcmp(ending, ".meta") != 0) return NULL;
   const char *prefix = sp_note_format(s->book, "%.*s", (int)(ending - path), path);
-  return sp_is_file(sp_note_format(s->book, "%s.index", prefix))
+  return sp_may_be_file(sp_note_format(s->book, "%s.index", prefix))
              ? prefix
              : sole_checkpoint_like(s->book, prefix);
 }
@@ -64,7 +64,7 @@ static sp_status *check_data(sp_arena *arena, data_files *files,
     files->current = entry->shard_id;
     files->path = sp_bundle_shard_path(files->prefix, entry->shard_id, files->count, arena);
     if (!files->path) return sp_out_of_memory();
-    if (!sp_is_file(files->path))
+    if (!sp_may_be_file(files->path))
       return sp_error(SP_NOT_FOUND, "the data file %s is missing", files->path);
     sp_file file;
     SP_TRY(sp_file_open(files->path, &file));

@@ -211,6 +211,7 @@ sp_status *sp_match_paths(const sp_path_map *map, sp_bytes pattern, sp_arena *ar
   int error = find_matches(local, &found);
   if (!error && !add_matches(&found, &parts, arena, &paths)) error = ENOMEM;
   globfree(&found);
+  if (error == ENOMEM) return sp_out_of_memory();
   if (error) return sp_errno_error(error, "cannot list %s", local);
   sp_sort_paths(&paths);
   *out = paths;

@@ -51,6 +51,7 @@ sp_status *sp_record_parting(sp_comparison *c, const sp_parting *parting) {
               sp_keep_locus(&copy.last_hidden, &c->arena) &&
               (!copy.failure || (copy.failure = sp_arena_format(&c->arena, "%s", copy.failure)));
   if (kept) c->parting = copy;
+  else if (!c->parting.locus.node) c->has_parted = false; // Or the ways would seem to agree.
   pthread_mutex_unlock(&c->mutex);
   return kept ? NULL : sp_out_of_memory();
 }
