@@ -13,6 +13,7 @@
 #   make test-packages    install each kind of package, and train with it
 #   make lint             formatting, static analysis, include direction and exports
 #   make sanitize         the tests under ASan with UBSan (make asan), then under TSan (make tsan)
+#   make starve           fail each allocation, thread and call on a file; `make test` runs a sample
 #   make fuzz             fuzz each parser for a minute; FUZZERS=mlir SECONDS=600; see docs/testing.md
 #   make coverage         which lines of src/ the tests run; see docs/testing.md
 #   make emulated-avx512  the tests, with the AVX-512 kernels emulated on AVX2
@@ -50,7 +51,7 @@ PYTHON_SOURCES = $(shell find python examples scripts tests/differential $(wildc
 MAKEFLAGS += --no-print-directory
 .PHONY: all mpi demo test lint sanitize asan tsan differential ops-page share record clean
 .PHONY: with-tests emulated-avx512 wheel deb install test-drop-in test-tools test-packages
-.PHONY: test-pjrt coverage fuzz test-aarch64
+.PHONY: test-pjrt coverage starve fuzz test-aarch64
 .NOTPARALLEL:
 
 # $(call build,FOLDER,CMAKE_OPTIONS,TARGETS). A folder keeps the generator that it was made with,
@@ -125,6 +126,9 @@ test: with-tests $(WITH_OTHER_TOOLS) $(WITH_SERVING_CLIENT)
 
 test-tools: all $(WITH_OTHER_TOOLS)
 	$(run_tool_tests)
+
+starve: with-tests
+	$(VENV)/bin/python -m pytest --quiet -rP --numprocesses=$(JOBS) --exhaustive tests/starve
 
 test-pjrt: all
 	$(VENV)/bin/python -m pytest --quiet --numprocesses=$(JOBS) --all-cases \

@@ -52,6 +52,7 @@ foreach(source ${TEST_SOURCES})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(starve)
 
 # For pytest, emulated/ stands in for the build folder, with scripts in place of the programs.
 if(CMAKE_CROSSCOMPILING_EMULATOR)
