@@ -214,7 +214,8 @@ TEST(the_public_calls_compare_named_engines_once_and_in_order) {
   fixture f = open_session((sp_session_options){0});
   sp_diff_options options = {sizeof options, "abacus", .rtol = SP_DEFAULT_RTOL};
   assert_fails(sp_session_read_diff(f.session, &f.diff), SP_FAILED_PRECONDITION, "start a diff");
-  assert_fails(sp_session_start_diff(f.session, NULL), SP_INVALID_ARGUMENT, "are the same");
+  assert_fails(sp_session_start_diff(f.session, &(sp_diff_options){sizeof options}),
+               SP_INVALID_ARGUMENT, "are the same");
   assert_fails(sp_session_start_diff(f.session, &options), SP_INVALID_ARGUMENT, "no engine");
   options.engine = "reference";
   assert_ok(sp_session_start_diff(f.session, &options));
