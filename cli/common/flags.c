@@ -82,10 +82,12 @@ static bool store_size(const flag *f, const char *value) {
 static bool store_seconds(const flag *f, const char *value) {
   enum { MOST_SECONDS = 1000000000 };
   char *rest;
-  *f->seconds = strtod(value, &rest);
-  return (!*rest && *f->seconds > 0 && *f->seconds <= MOST_SECONDS) ||
-         FAIL_USAGE("--%s takes a number of seconds above 0 and at most %d, not '%s'", f->name,
-                    MOST_SECONDS, value);
+  double seconds = strtod(value, &rest);
+  if (*rest || !(seconds > 0 && seconds <= MOST_SECONDS))
+    return FAIL_USAGE("--%s takes a number of seconds above 0 and at most %d, not '%s'", f->name,
+                      MOST_SECONDS, value);
+  *f->seconds = seconds;
+  return true;
 }
 
 static bool store(const flag *f, const char *value) {

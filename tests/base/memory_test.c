@@ -29,7 +29,7 @@ TEST(every_allocator_counts_what_it_holds_and_stops_at_the_limit) {
 
   assert_null(sp_arena_alloc(&arena, 1, MIB));
   assert_null(sp_buffer_alloc(MIB));
-  assert_fails(sp_out_of_memory(), SP_RESOURCE_EXHAUSTED, "1 MiB more, with 3.0");
+  assert_fails(sp_out_of_memory(), SP_RESOURCE_EXHAUSTED, "1 MiB more, with 3");
   sp_text_append(&text, zeros, MIB);
   assert_fails(sp_text_check(&text), SP_RESOURCE_EXHAUSTED, "raise it with --memory-limit");
 

@@ -176,13 +176,18 @@ def test_without_a_flag_the_limit_is_the_machines(softpod, tmp_path):
     assert "4 TiB more" in errors and "this machine" in errors
 
 
+@pytest.fixture(scope="module")
+def large_graph():
+    return SHAPES["chain"](30_000)
+
+
 @pytest.mark.parametrize(
     "command",
     ["run --fetch=out", "bench --fetch=out", "diff --fetch=out", "export --stablehlo --fetch=out",
      "check", "inspect", "convert --out=c.pb"],
 )  # fmt: skip
-def test_every_command_has_both_limits(softpod, tmp_path, command):
-    (tmp_path / "g.pb").write_bytes(SHAPES["chain"](3000))
+def test_every_command_has_both_limits(softpod, tmp_path, large_graph, command):
+    (tmp_path / "g.pb").write_bytes(large_graph)
     name, *flags = command.split()
     failed = softpod(name, "g.pb", *flags, "--memory-limit=1MiB", status=2 if name == "diff" else 1)
     assert "RESOURCE_EXHAUSTED" in failed.stderr and "limit of 1 MiB" in failed.stderr

@@ -1,5 +1,7 @@
 """Timeouts, the memory limit, confined reading, and control characters."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,7 @@ def test_a_timeout_stops_one_long_product(start):
 
 def test_a_run_over_the_memory_limit_fails_alone(start):
     session = start(FILL)
+    gc.collect()
     before = softpod.memory_in_use()
     softpod.set_memory_limit(before + 20 * MIB)
     try:
