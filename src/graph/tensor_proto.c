@@ -55,6 +55,20 @@ static sp_status *type_of(const Sp__TensorProto *proto, sp_type *out) {
 
 // ---- tensor_content ----
 
+static sp_status *wrong_strings(const sp_type *type) {
+  return sp_error(SP_INVALID_ARGUMENT, "tensor_content does not hold the strings of %s",
+                  sp_type_text(type).text);
+}
+
+// Nothing is allocated for a tensor that the content cannot hold.
+static sp_status *check_content_size(size_t size, const sp_type *type) {
+  if (type->dtype == SP_STRING)
+    return (int64_t)size < sp_type_elements(type) ? wrong_strings(type) : NULL;
+  if (size == sp_type_bytes(type)) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT, "tensor_content has %zu bytes, but %s needs %zu", size,
+                  sp_type_text(type).text, sp_type_bytes(type));
+}
+
 // Strings are all their lengths, as varints, and then all their bytes.
 static sp_status *split_strings(sp_bytes content, sp_tensor *tensor) {
   int64_t count = sp_type_elements(&tensor->type);
@@ -66,17 +80,12 @@ static sp_status *split_strings(sp_bytes content, sp_tensor *tensor) {
     fits = sp_take_varint(&lengths, &length) && sp_take_bytes(&content, length, &string);
     if (fits) SP_TRY(sp_tensor_set_string(tensor, i, string));
   }
-  if (fits && !content.size) return NULL;
-  return sp_error(SP_INVALID_ARGUMENT, "tensor_content does not hold the strings of %s",
-                  sp_type_text(&tensor->type).text);
+  return fits && !content.size ? NULL : wrong_strings(&tensor->type);
 }
 
 static sp_status *fill_from_content(sp_bytes content, sp_tensor *tensor) {
   if (tensor->type.dtype == SP_STRING) return split_strings(content, tensor);
-  size_t size = sp_type_bytes(&tensor->type);
-  if (content.size != size)
-    return sp_error(SP_INVALID_ARGUMENT, "tensor_content has %zu bytes, but %s needs %zu",
-                    content.size, sp_type_text(&tensor->type).text, size);
+  size_t size = content.size;
   if (tensor->type.dtype != SP_BOOL) memcpy(tensor->data, content.data, size);
   else
     for (size_t i = 0; i < size; i++) ((uint8_t *)tensor->data)[i] = content.data[i] != 0;
@@ -161,8 +170,9 @@ sp_status *sp_tensor_from_proto(const Sp__TensorProto *proto, sp_tensor **out) {
   sp_type type;
   sp_tensor *tensor;
   SP_TRY(type_of(proto, &type));
-  SP_TRY(sp_tensor_create(&type, &tensor));
   sp_bytes content = sp_proto_bytes(proto->tensor_content);
+  if (content.size) SP_TRY(check_content_size(content.size, &type));
+  SP_TRY(sp_tensor_create(&type, &tensor));
   sp_status *status =
       content.size ? fill_from_content(content, tensor) : fill_from_values(proto, tensor);
   if (status) sp_tensor_release(tensor);
