@@ -43,6 +43,7 @@ static bool read_precision(const char *name, sp_precision *out) {
 
 static bool check_engine(const char *name) {
   sp_status *status = sp_validate_engine_name(name);
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return succeeded(status);
   bool ok = !status || FAIL_USAGE("%s", sp_status_message(status));
   sp_status_free(status);
   return ok;

@@ -252,6 +252,7 @@ static bool settle_way(run_way *o) {
   sp_status *status = sp_validate_optimisation_names(o->disabled_optimisations);
   if (!status) status = sp_validate_engine_name(o->engine);
   if (!status) return true;
+  if (sp_status_code(status) == SP_RESOURCE_EXHAUSTED) return succeeded(status);
   report(SP_OK, "%s", sp_status_message(status));
   sp_status_free(status);
   return false;

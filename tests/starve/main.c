@@ -31,6 +31,7 @@ enum { MOST_WORDS = 4096, LONGEST_LINE = 1 << 18, EXIT_MISUSED = 98 };
 
 int main(int argc, char **argv);
 __typeof__(main) REAL(main);
+__typeof__(pthread_create) REAL(pthread_create);
 void __libc_freeres(void);
 
 // ---- The child ----
@@ -82,7 +83,7 @@ static void run_on_thread(program *p) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &p->mask);
   pthread_t thread;
-  if (pthread_create(&thread, NULL, run_program, p)) _exit(EXIT_MISUSED);
+  if (REAL(pthread_create)(&thread, NULL, run_program, p)) _exit(EXIT_MISUSED);
   pthread_join(thread, NULL);
 }
 

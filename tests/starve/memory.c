@@ -164,7 +164,24 @@ WRAP(int, munmap, void *address, size_t size) {
   return REAL(munmap)(address, size);
 }
 
+typedef struct {
+  void *(*run)(void *);
+  void *argument;
+} task;
+
+static void *begin_thread(void *given) {
+  task own = *(task *)given;
+  free(given);
+  watch_this_thread();
+  return own.run(own.argument);
+}
+
 WRAP(int, pthread_create, pthread_t *out, const pthread_attr_t *attributes, void *(*run)(void *),
      void *argument) {
-  return lacks(THREADS) ? errno : REAL(pthread_create)(out, attributes, run, argument);
+  task *given = lacks(THREADS) ? NULL : malloc(sizeof *given);
+  if (!given) return EAGAIN;
+  *given = (task){run, argument};
+  int error = REAL(pthread_create)(out, attributes, begin_thread, given);
+  if (error) free(given);
+  return error;
 }

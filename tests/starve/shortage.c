@@ -15,7 +15,7 @@ typedef struct {
 trial *this_trial;
 bool is_watching;
 static site_set *met_sites; // One for each shortage.
-static _Thread_local bool is_first_thread, is_unwinding;
+static _Thread_local bool is_first_thread, may_fail;
 
 // Until a second thread makes a call, every run of the program makes the same calls.
 static atomic_bool has_threads;
@@ -27,9 +27,10 @@ static void *share(size_t size) {
 }
 
 static void unwind(trace *out) {
-  is_unwinding = true;
+  bool might_fail = may_fail;
+  may_fail = false;
   out->depth = backtrace(out->frames, MOST_FRAMES);
-  is_unwinding = false;
+  may_fail = might_fail;
 }
 
 bool prepare_trials(void) {
@@ -40,7 +41,9 @@ bool prepare_trials(void) {
   return this_trial && met_sites;
 }
 
-void start_watching(void) { is_watching = is_first_thread = true; }
+void start_watching(void) { is_watching = is_first_thread = may_fail = true; }
+
+void watch_this_thread(void) { may_fail = true; }
 
 static uint64_t mix(uint64_t value) { return value * 0x9e3779b97f4a7c15; }
 
@@ -92,7 +95,7 @@ bool lacks(shortage what) {
   static const int errors[] = {
       [MEMORY] = ENOMEM, [THREADS] = EAGAIN, [DESCRIPTORS] = EMFILE, [SPACE] = ENOSPC,
       [DISK] = EIO,      [LOOKUPS] = EIO,    [PATIENCE] = EINTR};
-  if (!is_watching || is_unwinding) return false;
+  if (!may_fail) return false;
   int before = errno;
   bool fails = is_to_fail(what);
   errno = fails ? errors[what] : before;

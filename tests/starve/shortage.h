@@ -54,6 +54,8 @@ extern bool is_watching; // Only in the child, and from the start of the program
 bool prepare_trials(void);
 // For the child, on the thread that is about to run the program.
 void start_watching(void);
+// For each other thread. Until then its calls are a sanitizer's, which must not fail.
+void watch_this_thread(void);
 
 // Counts a call. If it is to fail, sets errno.
 bool lacks(shortage what);

@@ -8,6 +8,11 @@ from enum import IntEnum
 from pathlib import Path
 
 HANG_SECONDS = int(os.environ.get("SOFTPOD_HANG_SECONDS", "120"))
+ENVIRONMENT = {
+    "ASAN_OPTIONS": "exitcode=99:detect_leaks=0",  # The program counts its own, which is faster.
+    "UBSAN_OPTIONS": "exitcode=99",
+    "MALLOC_PERTURB_": "165",  # Without ASan, freed and fresh memory at least holds nonsense.
+}
 
 
 class Shortage(IntEnum):
@@ -58,9 +63,7 @@ class Starved:
             stdout=self.outputs[0],
             stderr=self.outputs[1],
             pass_fds=[their_end],
-            # The program counts its own leaks, which takes far less time.
-            env=os.environ
-            | {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0", "UBSAN_OPTIONS": "exitcode=99"},
+            env=os.environ | ENVIRONMENT,
             bufsize=0,
         )
         os.close(their_end)
