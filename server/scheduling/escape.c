@@ -17,7 +17,7 @@ void sv_escape_for_log(sp_bytes bytes, size_t most, bool is_quoted, sp_text *out
   for (size_t i = 0; i < bytes.size && i < most; i++) {
     unsigned char byte = (unsigned char)bytes.data[i];
     if (byte == '\n') sp_text_format(out, "\\n");
-    else if (byte == '\\' || (byte == '"' && is_quoted)) sp_text_format(out, "\\%c", byte);
+    else if (is_quoted && (byte == '\\' || byte == '"')) sp_text_format(out, "\\%c", byte);
     else if (byte < ' ' || byte > '~') sp_text_format(out, "\\x%02x", byte);
     else sp_text_append(out, bytes.data + i, 1);
   }

@@ -255,7 +255,7 @@ def test_failures_have_tensorflow_servings_codes(client):
 
 def test_any_text_survives_in_a_message(client):
     name = "100%25 café\r\nx: y"
-    assert name in failure(client.predict, name, {"x": X})[1]
+    assert name.replace("\r", r"\r") in failure(client.predict, name, {"x": X})[1]
     assert failure(client.predict, "€" * 100_000, {"x": X})[0] == StatusCode.NOT_FOUND
 
 

@@ -140,7 +140,7 @@ def test_the_last_of_two_features_with_one_name_counts(server):
 
 def test_an_error_is_short_json_whatever_was_sent(server):
     error = refusal(server, "echo:predict", b'{"inputs": ["\\"}\xff' + "é".encode() * 9999 + b'"]}')
-    assert error.startswith('JSON Value: "\\"}\ufffdéé')
+    assert error.startswith('JSON Value: "\\"}\\xfféé')
     assert error.endswith("Type: String is not of expected type: float at offset: 12 (input 'x')")
     assert len(error) < 400
     body = {"inputs": [1], "signature_name": "complex64"}
