@@ -12,7 +12,7 @@ sp_value sp_indices_input(const sp_call *call, int index) {
 
 void sp_check_indices(const sp_call *call, sp_value indices, int64_t lowest, int64_t end,
                       const char *what) {
-  if (!sp_on_host(call)) return;
+  if (!sp_on_host(call) || !sp_require_integers(call->builder, indices->type.dtype, what)) return;
   const sp_tensor *known = sp_require_constant(call->builder, indices, what);
   if (!known) return;
   for (int64_t i = 0, count = sp_type_elements(&known->type); i < count; i++) {

@@ -43,7 +43,7 @@ static sp_value store(const update *u, const char *name, sp_value value) {
 
 // All rows are updated at once, so one that is listed twice would lose an update.
 static sp_value distinct_rows(sp_builder *b, const sp_call *call, int index) {
-  sp_value var = sp_read_variable(call, 0), rows = sp_input(call, index);
+  sp_value var = sp_read_variable(call, 0), rows = sp_indices_input(call, index);
   if (!sp_require_min_rank(b, var, 1, "var") || !sp_require_rank(b, rows, 1, "indices"))
     return rows;
   sp_check_indices(call, rows, 0, var->type.dims[0], "indices");
