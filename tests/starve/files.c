@@ -121,7 +121,9 @@ static int close_stream(void *cookie) {
 FILE *open_failing_stream(int file, const char *mode) {
   cookie_io_functions_t functions = {read_stream, write_stream, seek_stream, close_stream};
   if (file >= MOST_DESCRIPTORS) abort();
-  return streams[file] = fopencookie((void *)&streams[file], mode, functions);
+  FILE *stream = fopencookie((void *)&streams[file], mode, functions);
+  streams[file] = stream;
+  return stream;
 }
 
 // This is how libzip opens an archive.

@@ -32,6 +32,7 @@ enum { MOST_WORDS = 4096, LONGEST_LINE = 1 << 18, EXIT_MISUSED = 98 };
 int main(int argc, char **argv);
 __typeof__(main) REAL(main);
 __typeof__(pthread_create) REAL(pthread_create);
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's, for valgrind.
 void __libc_freeres(void);
 
 // ---- The child ----
