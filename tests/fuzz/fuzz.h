@@ -17,7 +17,6 @@ void require_ok(sp_status *status, const char *file, int line);
 
 // Consumes the status. A failure must have a message, and must not be INTERNAL.
 bool accepted(sp_status *status);
-static inline bool succeeded(sp_status *status) { return accepted(status); }
 
 bool same_bytes(sp_bytes a, sp_bytes b);
 

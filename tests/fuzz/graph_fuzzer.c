@@ -34,10 +34,10 @@ static sp_session *open_session(const sp_model *model, sp_cancel *deadline) {
                                 .on_compile = way == EXPLAIN ? ignore_program : NULL,
                                 .on_sharding = way == EXPLAIN ? ignore_explanation : NULL};
   sp_session *session;
-  if (!succeeded(sp_session_create(model, &options, &session))) return NULL;
-  if (way == EXPORT) succeeded(sp_session_start_export(session));
+  if (!accepted(sp_session_create(model, &options, &session))) return NULL;
+  if (way == EXPORT) accepted(sp_session_start_export(session));
   if (way == DIFF)
-    succeeded(sp_session_start_diff(
+    accepted(sp_session_start_diff(
         session, &(sp_diff_options){sizeof(sp_diff_options), .engine = "reference"}));
   return session;
 }
@@ -45,15 +45,15 @@ static sp_session *open_session(const sp_model *model, sp_cancel *deadline) {
 static void close_session(sp_session *session, unsigned way) {
   sp_export *exported;
   sp_diff *diff;
-  if (way == EXPORT && succeeded(sp_session_read_export(session, &exported)))
+  if (way == EXPORT && accepted(sp_session_read_export(session, &exported)))
     sp_export_free(exported);
-  if (way == DIFF && succeeded(sp_session_read_diff(session, &diff))) sp_diff_free(diff);
+  if (way == DIFF && accepted(sp_session_read_diff(session, &diff))) sp_diff_free(diff);
   sp_session_free(session);
 }
 
 // As in TensorFlow, it is INTERNAL for most datasets' functions to run out of range.
 static bool ran(sp_status *status) {
-  if (!strstr(sp_status_message(status), "may end a dataset")) return succeeded(status);
+  if (!strstr(sp_status_message(status), "may end a dataset")) return accepted(status);
   sp_status_free(status);
   return false;
 }
@@ -62,10 +62,10 @@ static bool ran(sp_status *status) {
 static sp_step *create_step(sp_session *session, const plan *p, size_t end) {
   sp_step_spec spec = {sizeof spec, p->feeds, p->feed_count, &p->ends[end], 1, &p->ends[end]};
   sp_step *step;
-  if (p->has_output[end] && succeeded(sp_step_create(session, &spec, &step))) return step;
+  if (p->has_output[end] && accepted(sp_step_create(session, &spec, &step))) return step;
   spec.fetch_count = 0;
   spec.target_count = 1;
-  return succeeded(sp_step_create(session, &spec, &step)) ? step : NULL;
+  return accepted(sp_step_create(session, &spec, &step)) ? step : NULL;
 }
 
 static void run_end(sp_session *session, const plan *p, size_t end, int times,

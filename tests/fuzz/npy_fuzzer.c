@@ -5,10 +5,9 @@
 #include "cli/arrays/literal.h"
 #include "cli/arrays/npy.h"
 #include "cli/arrays/npz.h"
+#include "cli/common/report.h"
 #include "fuzz/fuzz.h"
 #include "tensor/tensor.h"
-// After fuzz.h.
-#include "cli/common/report.h"
 
 // In the CLI, whatever returns false has said why.
 static bool explained(bool is_ok) {

@@ -53,8 +53,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
   ProtobufCMessage *message;
   sp_format format;
   Sp__MetaGraphDef *meta = NULL;
-  if (succeeded(sp_detect_format("input", bytes, &format)) && format.descriptor &&
-      succeeded(sp_decode_format("input", format, bytes, &arena, &message)))
+  if (accepted(sp_detect_format("input", bytes, &format)) && format.descriptor &&
+      accepted(sp_decode_format("input", format, bytes, &arena, &message)))
     meta = meta_graph_in(message);
   bytes.size = 0;
   if (meta && meta->graph_def) {
@@ -84,12 +84,12 @@ static void run_signature(sp_session *session, const sp_signature *s, sp_cancel 
   sp_step_spec spec = {sizeof spec, s->input_tensors, s->input_count, s->output_tensors,
                        s->output_count};
   sp_step *step;
-  if (!succeeded(sp_step_create(session, &spec, &step))) return;
+  if (!accepted(sp_step_create(session, &spec, &step))) return;
   sp_tensor *feeds[MOST_NAMES] = {0}, *results[MOST_NAMES] = {0};
   bool runs = true;
   for (size_t i = 0; i < s->input_count && runs; i++)
     runs = (feeds[i] = make_up(s->input_specs[i])) != NULL;
-  if (runs) succeeded(sp_step_run(step, feeds, results, deadline));
+  if (runs) accepted(sp_step_run(step, feeds, results, deadline));
   sp_tensor_release_all(feeds, MOST_NAMES);
   sp_tensor_release_all(results, MOST_NAMES);
   sp_step_free(step);
@@ -102,8 +102,8 @@ static void run(const sp_model *model, const char *checkpoint, sp_cancel *deadli
                                 .readable_folders = &readable,
                                 .readable_folder_count = 1};
   sp_session *session;
-  if (!succeeded(sp_session_create(model, &options, &session))) return;
-  if (checkpoint) succeeded(sp_session_restore(session, checkpoint, deadline));
+  if (!accepted(sp_session_create(model, &options, &session))) return;
+  if (checkpoint) accepted(sp_session_restore(session, checkpoint, deadline));
   for (size_t i = 0; i < sp_model_signature_count(model); i++)
     run_signature(session, sp_model_signature(model, i), deadline);
   sp_session_free(session);
@@ -121,14 +121,14 @@ static void convert(const sp_model *model, const char *checkpoint, int way, sp_c
                                 .readable_folders = &readable,
                                 .readable_folder_count = 1,
                                 .cancel = deadline};
-  succeeded(sp_model_convert(model, &options, path_in(fuzz_folder(), names[way % 4], arena)));
+  accepted(sp_model_convert(model, &options, path_in(fuzz_folder(), names[way % 4], arena)));
 }
 
 static void describe(const sp_model *model, const char *path) {
   sp_inspection *inspection;
   sp_check_report *report;
-  if (succeeded(sp_inspect(path, NULL, &inspection))) sp_inspection_free(inspection);
-  if (succeeded(sp_model_check(model, &(sp_check_options){sizeof(sp_check_options)}, &report)))
+  if (accepted(sp_inspect(path, NULL, &inspection))) sp_inspection_free(inspection);
+  if (accepted(sp_model_check(model, &(sp_check_options){sizeof(sp_check_options)}, &report)))
     sp_check_report_free(report);
 }
 
@@ -141,7 +141,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   const char *checkpoint =
       from->checkpoint ? path_in(from->folder, from->checkpoint, &arena) : NULL;
   sp_model *model;
-  if (succeeded(sp_model_load(path, NULL, &model))) {
+  if (accepted(sp_model_load(path, NULL, &model))) {
     sp_cancel *deadline = start_deadline();
     // Nearly every change alters the size, and with it the work.
     if (size % 3 == 1) run(model, checkpoint, deadline);

@@ -16,7 +16,7 @@ static void ignore_note(void *context, int is_warning, const char *message) {
 
 static void inspect(const char *path) {
   sp_inspection *inspection;
-  if (succeeded(sp_inspect(path, NULL, &inspection))) sp_inspection_free(inspection);
+  if (accepted(sp_inspect(path, NULL, &inspection))) sp_inspection_free(inspection);
 }
 
 static void check(const sp_model *model, const plan *p, unsigned choices) {
@@ -25,7 +25,7 @@ static void check(const sp_model *model, const plan *p, unsigned choices) {
                               .target_count = choices & FIRST_FLAG ? 0 : p->end_count,
                               .tpu = choices & SECOND_FLAG ? "v4" : NULL};
   sp_check_report *report;
-  if (succeeded(sp_model_check(model, &options, &report))) sp_check_report_free(report);
+  if (accepted(sp_model_check(model, &options, &report))) sp_check_report_free(report);
 }
 
 static void convert(const sp_model *model, unsigned choices, sp_arena *arena) {
@@ -37,7 +37,7 @@ static void convert(const sp_model *model, unsigned choices, sp_arena *arena) {
                                 .cancel = start_deadline()};
   const char *path = sp_arena_format(arena, "%s/converted", fuzz_folder());
   REQUIRE(path);
-  if (succeeded(sp_model_convert(model, &options, path))) unlink(path);
+  if (accepted(sp_model_convert(model, &options, path))) unlink(path);
   sp_cancel_free(options.cancel);
 }
 
@@ -53,7 +53,7 @@ static void cut(const sp_model *model, unsigned choices) {
                             .moving_averages = (choices & SECOND_FLAG) != 0,
                             .on_note = ignore_note};
   sp_model *part;
-  if (succeeded(sp_model_cut(model, &options, &part))) sp_model_free(part);
+  if (accepted(sp_model_cut(model, &options, &part))) sp_model_free(part);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -66,7 +66,7 @@ static void change_packed(mutation *m, ProtobufCBinaryData *data, char *text) {
   sp_bytes bytes = sp_proto_bytes(*data);
   ProtobufCMessage *variable;
   if (one_in(m, 4) ||
-      !succeeded(sp_proto_decode(&sp__variable_def__descriptor, bytes, m->arena, &variable))) {
+      !accepted(sp_proto_decode(&sp__variable_def__descriptor, bytes, m->arena, &variable))) {
     change_bytes(m, data);
     return;
   }

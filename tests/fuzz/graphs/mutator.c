@@ -19,8 +19,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
   Sp__GraphDef empty = SP__GRAPH_DEF__INIT;
   ProtobufCMessage *message = &empty.base;
   sp_format format;
-  if (!succeeded(sp_detect_format("input", bytes, &format)) || !format.descriptor ||
-      !succeeded(sp_decode_format("input", format, bytes, &arena, &message)) || !graph_in(message))
+  if (!accepted(sp_detect_format("input", bytes, &format)) || !format.descriptor ||
+      !accepted(sp_decode_format("input", format, bytes, &arena, &message)) || !graph_in(message))
     message = &empty.base;
   mutate_graph(graph_in(message), &arena, seed);
   REQUIRE_OK(sp_proto_encode(message, &arena, &bytes));

@@ -41,7 +41,7 @@ sp_model *load_input(const uint8_t *data, size_t size, sp_arena *arena, const ch
   sp_set_memory_limit(32 << 20);
   *path = write_fuzz_file("graph.pb", (sp_bytes){(const char *)data, size}, arena);
   sp_model *model;
-  return succeeded(sp_model_load(*path, NULL, &model)) ? model : NULL;
+  return accepted(sp_model_load(*path, NULL, &model)) ? model : NULL;
 }
 
 sp_cancel *start_deadline(void) {
@@ -57,7 +57,7 @@ sp_tensor *make_up(sp_tensor_spec spec) {
   for (; type.rank < spec.rank; type.rank++)
     type.dims[type.rank] = spec.dims[type.rank] < 0 ? 2 : spec.dims[type.rank];
   sp_tensor *feed;
-  if (!succeeded(sp_tensor_create(&type, &feed))) return NULL;
+  if (!accepted(sp_tensor_create(&type, &feed))) return NULL;
   for (int64_t i = 0; sp_dtype_in(type.dtype, SP_PLAIN) && i < sp_type_elements(&type); i++)
     sp_store_int(type.dtype, 1, (char *)feed->data + (size_t)i * sp_dtype_size(type.dtype));
   return feed;
