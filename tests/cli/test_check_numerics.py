@@ -1,6 +1,5 @@
 """softpod run --check-numerics."""
 
-
 import pytest
 from numerics_graphs import cluster, feeds, loop_of, number, on_core, sum_of_replicas, variable
 
