@@ -61,9 +61,12 @@ add_subdirectory(starve)
 # For pytest, emulated/ stands in for the build folder, with scripts in place of the programs.
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  # An emulated program cannot start another, so the script does what `softpod serve` would.
+  set(softpod_PRELUDE "[ \"$1\" = serve ] && shift && suffix=-serve")
   foreach(program softpod examples/classify)
+    set(command "exec '${emulator}' '${CMAKE_BINARY_DIR}/${program}'$suffix \"$@\"")
     file(GENERATE OUTPUT ${CMAKE_BINARY_DIR}/emulated/${program}
-         CONTENT "#!/bin/sh\nexec '${emulator}' '${CMAKE_BINARY_DIR}/${program}' \"$@\"\n"
+         CONTENT "#!/bin/sh\nsuffix=\n${${program}_PRELUDE}\n${command}\n"
          FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   endforeach()
 endif()
