@@ -107,6 +107,8 @@ static flag_table flags_of(sv_command_line *c, switch_values *s) {
        INT32_MAX},
       {"allow_version_labels_for_unavailable_models",
        .help = "a new label may name a version that does not serve", SWITCH(&s->labels)},
+      {"load_timeout_ms", "MS", "for a version's restore and init op (default: 900000)",
+       .number = &c->load_timeout_ms, 1, INT32_MAX},
       {"enable_model_warmup", .help = "compile before a version serves (default: true)",
        SWITCH(&s->warm_up)},
       {"num_request_iterations_for_warmup", "N", "runs of each warm-up request (default: 1)",
@@ -263,6 +265,7 @@ bool sv_parse_command_line(char *const *words, sp_arena *arena, sv_command_line 
                            .retries = SV_LOAD_RETRIES,
                            .retry_microseconds = SV_LOAD_RETRY_MICROSECONDS,
                            .rest_timeout_ms = SV_REST_CALL_TIMEOUT_MS,
+                           .load_timeout_ms = SV_LOAD_TIMEOUT_MS,
                            .warm_up_timeout_ms = SV_WARMUP_TIMEOUT_MS,
                            .drain_seconds = SV_DRAIN_SECONDS};
   switch_values s = {"false", .warm_up = "true", "false", "false", "false", "false", "false"};

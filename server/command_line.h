@@ -16,7 +16,7 @@ typedef struct sv_command_line {
   bool uses_tensor_content, version;
   int64_t cores, threads;
   int64_t poll_seconds, config_poll_seconds, retries, retry_microseconds, warm_up_iterations;
-  int64_t rest_timeout_ms, client_timeout_ms, warm_up_timeout_ms, drain_seconds;
+  int64_t rest_timeout_ms, client_timeout_ms, load_timeout_ms, warm_up_timeout_ms, drain_seconds;
   int64_t max_connections, max_body_bytes, max_buffered_bytes, max_queued_calls;
 } sv_command_line;
 

@@ -11,6 +11,7 @@ enum {
   SV_DRAIN_SECONDS = 30,
   SV_MAX_CONFIG_BYTES = 16 << 20,
   SV_MAX_WARMUP_RECORDS = 1000,
+  SV_LOAD_TIMEOUT_MS = 900000,
   SV_WARMUP_TIMEOUT_MS = 300000,  // For one request, at all its batch sizes.
   SV_MAX_VERSION_FILES = 1 << 16, // That are watched for changes.
   SV_MAX_ENDED_VERSIONS = 64,     // That GetModelStatus remembers, for each model.

@@ -82,6 +82,7 @@ bool sv_options_from_flags(const sv_command_line *given, sv_options *out) {
                     .max_queued_calls = (int)given->max_queued_calls},
       .models = {.session = {sizeof out->models.session},
                  .tags = given->saved_model_tags,
+                 .load_timeout_ms = given->load_timeout_ms,
                  .warm_up = given->enable_model_warmup,
                  .warm_up_iterations = given->warm_up_iterations ? given->warm_up_iterations : 1,
                  .warm_up_timeout_ms = given->warm_up_timeout_ms,

@@ -15,6 +15,7 @@ typedef struct sv_models_options {
   const sp_path_map *urls;       // For base paths.
   sp_path_list readable_folders; // Real paths, where every version may read as well.
   const char *tags;              // NULL picks the TPU meta graph, if there is one.
+  int64_t load_timeout_ms;
   bool warm_up;
   int64_t warm_up_iterations, warm_up_timeout_ms;
   bool allow_labels_for_unavailable;

@@ -141,6 +141,7 @@ static sp_status *start(sv_version *version) {
   options->session.on_batch = count_batch;
   options->session.on_batch_context = version->metrics;
   SP_TRY(sp_session_create(options->model, &options->session, &version->session));
+  options->session.cancel = NULL; // It does not outlive this call.
   for (size_t i = 0; i < sp_model_signature_count(options->model); i++)
     SP_TRY(add_signature(version, sp_model_signature(options->model, i)));
   return sv_read_defaults(version);

@@ -27,7 +27,7 @@ def integer(name: str, value: int, dtype: str = "DT_INT64") -> str:
 
 
 def meta_graph(
-    nodes: Iterable[str], outputs: dict[str, str], tags: Iterable[str] = ("serve",)
+    nodes: Iterable[str], outputs: dict[str, str], tags: Iterable[str] = ("serve",), init: str = ""
 ) -> str:
     """Each output, a node's name with its type, has a signature that takes the string x."""
     x = 'inputs { key: "x" value { name: "x:0" dtype: DT_STRING tensor_shape {} } }'
@@ -36,10 +36,12 @@ def meta_graph(
         f'name: "{name}:0" dtype: {dtype} tensor_shape {{ unknown_rank: true }} }} }} }} }}'
         for name, dtype in outputs.items()
     ]
+    main_op = f'key: "saved_model_main_op" value {{ node_list {{ value: "{init}" }} }}'
+    collection = f"collection_def {{ {main_op} }}" if init else ""
     graph = [node("x", "Placeholder", dtype="type: DT_STRING"), *nodes]
     return (
         f"meta_graphs {{ meta_info_def {{ tags: {json.dumps(list(tags))} }} "
-        f"graph_def {{ {' '.join(graph)} }} {' '.join(signatures)} }}"
+        f"graph_def {{ {' '.join(graph)} }} {' '.join(signatures)} {collection} }}"
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from serve_graphs import meta_graph, node, save, tfrecord, write_warm_up
+from serve_graphs import integer, meta_graph, node, save, tfrecord, write_warm_up
 from serve_grpc import prediction_log_pb2, to_proto
 from serve_support import ALONE, MODELS, add_version, wait_until
 from serve_versions import answer, health
@@ -133,6 +133,37 @@ def test_a_loop_that_zeros_never_end_is_stopped_and_the_version_serves(serve):
     server = serve(ALONE / "endless", "--warmup_timeout_ms=100")
     assert server.log.count("gave up warming version 1 of endless on zeros") == 1
     assert server.predict("endless", instances=[4]) == {"predictions": [12]}
+
+
+def save_with_endless_init(folder):
+    types = {"output_types": "list { type: DT_INT64 }", "output_shapes": "list { shape {} }"}
+    nodes = [
+        integer("zero", 0), integer("one", 1), integer("many", 2**62),
+        node("range", "RangeDataset", "zero", "many", "one", **types),
+        node("batches", "ShardDataset", "range", "many", "zero", **types),
+        node("init", "DatasetToSingleElement", "batches", **types),
+    ]  # fmt: skip
+    save(folder, meta_graph(nodes, {"one": "DT_INT64"}, init="init"))
+
+
+def test_an_init_op_that_overruns_fails_its_version(serve, base):
+    add_version(base, 1)
+    save_with_endless_init(base / "2")
+    server = serve(base, "--load_timeout_ms=3000")
+    state, code, message = health(server, 2)
+    assert (state, code) == ("END", "DEADLINE_EXCEEDED")
+    assert "--load_timeout_ms" in message
+    assert answer(server) == 1
+
+
+def test_stopping_does_not_wait_for_an_init_op(serve, base):
+    add_version(base, 1)
+    server = serve(base, "--file_system_poll_wait_seconds=1")
+    save_with_endless_init(base / "next")
+    (base / "next").rename(base / "2")
+    wait_until(lambda: "LOADING" in str(server.get("/v1/models/m").json))
+    server.stop()
+    assert server.process.returncode == 0
 
 
 def test_a_warm_up_request_that_overruns_fails_its_version(serve, base):

@@ -73,6 +73,7 @@ complete $own -l batching_parameters_file -r -F -d 'the sizes and timeout of bat
 complete $own -l file_system_poll_wait_seconds -r -f -d 'how often to look for versions (default: 1); 0 is once'
 complete $own -l model_config_file_poll_wait_seconds -r -f -d 'how often to reread that file (default: 0, never)'
 complete $own -l allow_version_labels_for_unavailable_models -f -a 'true false' -d 'a new label may name a version that does not serve'
+complete $own -l load_timeout_ms -r -f -d 'for a version'"'"'s restore and init op (default: 900000)'
 complete $own -l enable_model_warmup -f -a 'true false' -d 'compile before a version serves (default: true)'
 complete $own -l num_request_iterations_for_warmup -r -f -d 'runs of each warm-up request (default: 1)'
 complete $own -l warmup_timeout_ms -r -f -d 'how long one may take (default: 300000)'
