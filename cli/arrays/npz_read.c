@@ -351,7 +351,7 @@ static bool check_start(const char *path, uint64_t *size) {
 
 bool npz_read(const char *path, npz_arrays *out) {
   *out = (npz_arrays){0};
-  uint64_t size;
+  uint64_t size = 0;
   if (!check_start(path, &size)) return false;
   int code;
   errno = 0;
