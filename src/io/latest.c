@@ -26,6 +26,23 @@ static void append_field(sp_text *text, const char *name, const char *value) {
   sp_text_format(text, "\"\n");
 }
 
+static bool is_replaced(const char *listed, const char *prefix) {
+  return !strcmp(listed, sp_base_name(prefix)) || !strcmp(listed, prefix);
+}
+
+// A CheckpointManager lists and prunes only the checkpoints that are later than the last preserved
+// one. The older ones stay in its care, and the new one gets a time that it will never prune.
+static void append_times(sp_text *text, const Sp__CheckpointState *old, const char *prefix) {
+  size_t count = old->n_all_model_checkpoint_paths;
+  if (old->n_all_model_checkpoint_timestamps != count) return;
+  for (size_t i = 0; i < count; i++)
+    if (!is_replaced(old->all_model_checkpoint_paths[i], prefix))
+      sp_text_format(text, "all_model_checkpoint_timestamps: %.17g\n",
+                     old->all_model_checkpoint_timestamps[i]);
+  sp_text_format(text, "all_model_checkpoint_timestamps: %.17g\nlast_preserved_timestamp: %.17g\n",
+                 old->last_preserved_timestamp, old->last_preserved_timestamp);
+}
+
 // Names are relative, so that the folder can move.
 static sp_status *write_state(const char *prefix, sp_arena *scratch, sp_text *text) {
   const char *name = sp_base_name(prefix);
@@ -40,10 +57,10 @@ static sp_status *write_state(const char *prefix, sp_arena *scratch, sp_text *te
   append_field(text, "model_checkpoint_path", name);
   for (size_t i = 0; i < count; i++) {
     const char *other = old->all_model_checkpoint_paths[i];
-    if (strcmp(other, name) != 0 && strcmp(other, prefix) != 0)
-      append_field(text, "all_model_checkpoint_paths", other);
+    if (!is_replaced(other, prefix)) append_field(text, "all_model_checkpoint_paths", other);
   }
   append_field(text, "all_model_checkpoint_paths", name);
+  if (count) append_times(text, old, prefix);
   SP_TRY(sp_text_check(text));
   return sp_write_file(path, (sp_bytes){text->data, text->size});
 }

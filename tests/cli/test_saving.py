@@ -91,6 +91,21 @@ def test_the_state_file_keeps_other_checkpoints_and_survives_a_move(softpod, tmp
     assert restored(softpod, MODELS / "single.meta", ".", "step") == [3]
 
 
+def test_the_state_file_keeps_the_times_that_a_checkpoint_manager_prunes_by(softpod, tmp_path):
+    def state(latest, times):
+        return (
+            f'model_checkpoint_path: "{latest}"\n'
+            + "".join(f'all_model_checkpoint_paths: "{name}"\n' for name in times)
+            + "".join(f"all_model_checkpoint_timestamps: {time}\n" for time in times.values())
+            + "last_preserved_timestamp: 1.5\n"
+        )
+
+    path = tmp_path / "checkpoint"
+    path.write_text(state("b", {"a": 1700000000.1234567, "m": 1700000001.5, "b": 1700000002.25}))
+    softpod(*graph(tmp_path, COUNTER), "--init=reset", "--target=add", "--save=m")
+    assert path.read_text() == state("m", {"a": 1700000000.1234567, "b": 1700000002.25, "m": 1.5})
+
+
 @pytest.mark.parametrize("prefix", ["folder/", ".", "graph.pbtxt/m", "gs://unmapped.invalid/m"])
 def test_a_prefix_that_cannot_work_is_refused_before_training(softpod, tmp_path, prefix):
     run = [*graph(tmp_path, COUNTER), "--init=reset", "--target=add", FOREVER]
