@@ -184,6 +184,7 @@ void sweep_loans(void) {
   lock_table();
   for (int live = 0; live < LIVE_LOANS_PER_SWEEP && table.ring.later != &table.ring;) {
     loan *l = table.ring.later;
+    // Despite its header's comment, this only asks: it returns its argument and deletes nothing.
     if (tf.TensorMaybeMove(l->lender)) { // It is the buffer's only holder.
       lapse_and_unlock(l);
       lock_table();

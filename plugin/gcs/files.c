@@ -91,7 +91,7 @@ static int64_t read_at(const gcs_handle *handle, uint64_t offset, size_t size, c
       break;
     } else if (errno != EINTR) {
       gcs_fail(file->path, status);
-      break;
+      return -1;
     }
   }
   return (int64_t)done;

@@ -21,11 +21,20 @@ static char *translate(const gcs_handle *system, const char *path) {
   return strdup(path);
 }
 
+// Returns false, with errno, if something else has the name.
+static bool ensure_directory(const char *local) {
+  struct stat facts;
+  if (mkdir(local, 0777) == 0) return true;
+  if (errno != EEXIST || stat(local, &facts) != 0) return false;
+  errno = ENOTDIR;
+  return S_ISDIR(facts.st_mode);
+}
+
 static void create_directories(const gcs_handle *system, const char *path, TF_Status *status) {
   (void)system;
   char *local = gcs_locate(path, status);
   if (!local) return;
-  if (!gcs_create_parents(local) || (mkdir(local, 0777) && errno != EEXIST)) gcs_fail(path, status);
+  if (!gcs_create_parents(local) || !ensure_directory(local)) gcs_fail(path, status);
   free(local);
 }
 

@@ -53,6 +53,13 @@ def test_files_are_copied_renamed_and_removed(url, folder, tmp_path):
     assert not folder.exists()
 
 
+def test_a_file_cannot_become_a_folder(url, folder):
+    (folder / "file").touch()
+    gfile.makedirs(url)
+    with pytest.raises(tf.errors.FailedPreconditionError, match=f"{url}/file"):
+        gfile.makedirs(f"{url}/file")
+
+
 def test_listed_names_keep_their_form(url, folder):
     for name in ["a.txt", ".hidden", "sub/b.txt", "sub/c.bin", "[x]/d.txt"]:
         (folder / name).parent.mkdir(exist_ok=True)
