@@ -4,10 +4,10 @@
 
 #ifdef SP_HAVE_SPNG
 
+#include <errno.h>
 #include <math.h>
 #include <spng.h>
-
-enum { MAX_CHUNK_BYTES = 64 << 20 };
+#include <string.h>
 
 typedef struct {
   void *rgba;
@@ -65,6 +65,40 @@ static sp_status *prepare_gamma(spng_ctx *png, sp_dtype dtype, raster *image) {
   return NULL;
 }
 
+// ---- Metadata ----
+
+enum { HEADER_BYTES = 33, CHUNK_FRAME_BYTES = 12 };
+
+static bool has_type(const char *chunk, const char *type) { return !memcmp(chunk + 4, type, 4); }
+
+// These are all the chunks that libspng stores. It inflates them outside the memory limit, and
+// refuses an image that has too many or an empty eXIf, where libpng goes on. No pixel needs them.
+static bool is_metadata(const char *chunk) {
+  static const char *const types[] = {"tEXt", "zTXt", "iTXt", "iCCP", "eXIf", "sPLT"};
+  for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+    if (has_type(chunk, types[i])) return true;
+  return false;
+}
+
+// Returns the size of the copy. libspng does not look past the pixels, and reports any damage.
+static size_t copy_without_metadata(sp_bytes file, char *out) {
+  size_t at = file.size < HEADER_BYTES ? file.size : HEADER_BYTES, kept = at;
+  memcpy(out, file.data, at);
+  while (file.size - at >= CHUNK_FRAME_BYTES && !has_type(file.data + at, "IDAT")) {
+    const char *chunk = file.data + at;
+    size_t size = 0;
+    for (int i = 0; i < 4; i++) size = size << 8 | (uint8_t)chunk[i];
+    size += CHUNK_FRAME_BYTES;
+    if (size > file.size - at) return kept; // The file is cut short.
+    at += size;
+    if (is_metadata(chunk)) continue;
+    memcpy(out + kept, chunk, size);
+    kept += size;
+  }
+  memcpy(out + kept, file.data + at, file.size - at);
+  return kept + file.size - at;
+}
+
 // ---- Decoding ----
 
 static void convert(const raster *from, sp_tensor *to) {
@@ -87,8 +121,9 @@ static void convert(const raster *from, sp_tensor *to) {
   }
 }
 
+// When zlib runs out of memory, libspng calls the data damaged, so errno has to tell them apart.
 static sp_status *check(int error) {
-  if (error == SPNG_EMEM) return sp_out_of_memory();
+  if (error == SPNG_EMEM || (error && errno == ENOMEM)) return sp_out_of_memory();
   return error ? sp_error(SP_INVALID_ARGUMENT, "invalid PNG data: %s", spng_strerror(error)) : NULL;
 }
 
@@ -105,7 +140,7 @@ static int own_channels(int color_type, bool has_transparency) {
 static sp_status *decode(spng_ctx *png, sp_bytes file, int channels, sp_dtype dtype,
                          sp_tensor **out) {
   struct spng_ihdr header;
-  SP_TRY(check(spng_set_chunk_limits(png, MAX_CHUNK_BYTES, MAX_CHUNK_BYTES)));
+  errno = 0;
   SP_TRY(check(spng_set_png_buffer(png, file.data, file.size)));
   SP_TRY(check(spng_get_ihdr(png, &header)));
   SP_TRY(sp_check_image_size(header.height, header.width));
@@ -132,10 +167,13 @@ static sp_status *decode(spng_ctx *png, sp_bytes file, int channels, sp_dtype dt
 }
 
 sp_status *sp_decode_png(sp_bytes file, int channels, sp_dtype dtype, sp_tensor **out) {
+  char *copy = sp_memory_alloc(file.size);
+  if (!copy) return sp_out_of_memory();
+  sp_bytes bare = {copy, copy_without_metadata(file, copy)};
   spng_ctx *png = spng_ctx_new(0);
-  if (!png) return sp_out_of_memory();
-  sp_status *status = decode(png, file, channels, dtype, out);
+  sp_status *status = png ? decode(png, bare, channels, dtype, out) : sp_out_of_memory();
   spng_ctx_free(png);
+  sp_memory_free(copy);
   return status;
 }
 
