@@ -196,7 +196,7 @@ fuzz:
 coverage: $(WITH_SERVING_CLIENT) $(VENV)/coverage.installed
 	$(call build,build/$@,-DSOFTPOD_TESTS=ON -DSOFTPOD_COVERAGE=ON)
 	find build/$@ -name '*.gcda' -delete
-	$(call run_tests,build/$@)
+	$(call run_tests,build/$@,--ignore=tests/starve)
 	$(VENV)/bin/gcovr -j $(JOBS) build/$@
 
 emulated-avx512: $(WITH_SERVING_CLIENT)

@@ -65,6 +65,13 @@ def build(request):
 
 
 @pytest.fixture
+def is_instrumented(build):
+    """Whether sanitizers or counters of lines add their own time and memory to the programs'."""
+    binary = (build / "softpod").read_bytes()
+    return any(mark in binary for mark in (b"__asan_init", b"__tsan_init", b"__gcov_init"))
+
+
+@pytest.fixture
 def pjrt_cache(tmp_path_factory):
     """It starts empty, so a file in it shows that the plugin has compiled."""
     return tmp_path_factory.mktemp("pjrt")

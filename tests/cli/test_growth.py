@@ -17,10 +17,9 @@ COUNTED = [
 
 
 @pytest.fixture
-def plain(build):
-    binary = (build / "softpod").read_bytes()
-    if b"__asan_init" in binary or b"__tsan_init" in binary:
-        pytest.skip("a sanitizer's own costs hide the program's")
+def plain(build, is_instrumented):
+    if is_instrumented:
+        pytest.skip("the instruments' own costs hide the program's")
     return build / "softpod"
 
 

@@ -134,14 +134,8 @@ HOGS = {
 }
 
 
-@pytest.fixture
-def is_sanitized(build):
-    binary = (build / "softpod").read_bytes()
-    return b"__asan_init" in binary or b"__tsan_init" in binary
-
-
 @pytest.mark.parametrize("hog", HOGS)
-def test_a_program_is_stopped_near_the_limit(softpod, tmp_path, is_sanitized, hog):
+def test_a_program_is_stopped_near_the_limit(softpod, tmp_path, is_instrumented, hog):
     limit = 4 if hog == "list" else 64
     run = [
         *graph(tmp_path, HOGS[hog]),
@@ -154,7 +148,7 @@ def test_a_program_is_stopped_near_the_limit(softpod, tmp_path, is_sanitized, ho
     for part in ("RESOURCE_EXHAUSTED", " more, with ", f"limit of {limit} MiB", "--memory-limit"):
         assert part in cost.errors
     assert "'loop'" in cost.errors or "cluster" in cost.errors
-    assert is_sanitized or cost.peak < (limit + 12) * MIB
+    assert is_instrumented or cost.peak < (limit + 12) * MIB
 
 
 def test_work_that_fits_may_use_the_limit_many_times_over(softpod, tmp_path):

@@ -12,9 +12,9 @@ RANKS = 4
     ("start", "placement"),
     [("random", "none"), ("fill", "core"), ("whole", "none"), ("checkpoint", "task")],
 )
-def test_no_rank_ever_holds_all_the_weights(build, tmp_path, start, placement):
-    if b"__asan_init" in (binary := (build / "softpod").read_bytes()) or b"__tsan_init" in binary:
-        pytest.skip("a sanitizer's own memory hides the program's")
+def test_no_rank_ever_holds_all_the_weights(build, is_instrumented, tmp_path, start, placement):
+    if is_instrumented:
+        pytest.skip("the instruments' own memory hides the program's")
     model = Model(1024, 48, RANKS, start, placement)
     alone, spread = measure(build / "softpod", model, tmp_path)
     assert spread.loss == pytest.approx(alone.loss, rel=1e-3)

@@ -1,7 +1,6 @@
 """Fails allocations, threads and calls on files. docs/testing.md describes the method."""
 
 import itertools
-import re
 import resource
 import subprocess
 from dataclasses import replace
@@ -32,10 +31,9 @@ def is_exhaustive(request):
 
 
 @pytest.fixture
-def stride(build, is_exhaustive):
+def stride(is_instrumented, is_exhaustive):
     """The quick tests take one failure in so many."""
-    is_sanitized = re.search("SOFTPOD_SANITIZE:STRING=.", (build / "CMakeCache.txt").read_text())
-    return 1 if is_exhaustive else 40 if is_sanitized else 4
+    return 1 if is_exhaustive else 40 if is_instrumented else 4
 
 
 def every(stride):
