@@ -1,4 +1,5 @@
 #include "fuzz/service.h"
+#include "default_limits.h"
 
 #include <semaphore.h>
 #include <unistd.h>
@@ -42,6 +43,7 @@ static void start_service(void) {
   options = (sv_models_options){service.scheduler,
                                 {sizeof options.session, .shares_system_with = system},
                                 &urls,
+                                .load_timeout_ms = SV_LOAD_TIMEOUT_MS,
                                 .allow_labels_for_unavailable = true,
                                 .config = &config};
   pthread_t loader;
