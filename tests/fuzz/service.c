@@ -1,10 +1,10 @@
 #include "fuzz/service.h"
-#include "default_limits.h"
 
 #include <semaphore.h>
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "server/default_limits.h"
 #include "server/models/models.h"
 #include "support/files.h"
 
