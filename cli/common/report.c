@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,8 +27,9 @@ static void put_report(sp_code code, const char *message, const char *cause) {
   funlockfile(stderr);
 }
 
-// The lock of stderr guards these.
-static bool has_run_out;
+static atomic_bool has_run_out;
+
+// The lock of stderr guards this.
 static struct {
   bool is_on;
   sp_code code;
@@ -66,8 +68,8 @@ __attribute__((format(printf, 3, 0))) static void report_va(sp_code code, const 
       vasprintf(&message, format, again) < 0)
     message = NULL;
   va_end(again);
+  if (code == SP_RESOURCE_EXHAUSTED) has_run_out = true;
   flockfile(stderr);
-  has_run_out |= code == SP_RESOURCE_EXHAUSTED;
   (withheld.is_on ? keep_report : put_report)(code, message ? message : start, cause);
   funlockfile(stderr);
   free(message);
