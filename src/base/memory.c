@@ -154,6 +154,7 @@ static sp_status *explain(const char *what) {
 
 sp_status *sp_memory_refusal(void) { return refusal.bytes ? explain("") : NULL; }
 
+#undef sp_out_of_memory_for
 sp_status *sp_out_of_memory_for(const char *format, ...) {
   enum { LEAD = sizeof " for " - 1 };
   char what[1024] = " for ";

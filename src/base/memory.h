@@ -24,3 +24,7 @@ bool sp_memory_could_hold(size_t bytes);
 SP_FAILURE SP_PRINTF(1, 2) sp_status *sp_out_of_memory_for(const char *format, ...);
 // sp_out_of_memory's part: NULL unless there is such a refusal.
 sp_status *sp_memory_refusal(void);
+
+#ifdef __clang_analyzer__
+#define sp_out_of_memory_for(...) SP_ASSUME_FAILURE(sp_out_of_memory_for(__VA_ARGS__))
+#endif

@@ -22,7 +22,7 @@ static sp_status *run(sp_step *step, int32_t n, sp_cancel *cancel, void *result)
   sp_tensor *feed, *out = NULL;
   SP_TRY(sp_tensor_copy_from(SP_I32, 0, NULL, &n, &feed));
   sp_status *status = sp_step_run(step, &feed, &out, cancel);
-  if (out) memcpy(result, sp_tensor_data(out), sizeof(int32_t));
+  if (out && result) memcpy(result, sp_tensor_data(out), sizeof(int32_t));
   sp_tensor_release(out);
   sp_tensor_release(feed);
   return status;
@@ -104,7 +104,7 @@ TEST(memory_is_flat_over_a_long_training) {
   size_t counted = 0, heap = 0;
   for (int step = 0; step < LONG_RUN; step++) {
     assert_ok(run(train, 0, NULL, NULL));
-    int32_t turns = LONG_RUN / 2000, n = 1 + step / turns % SHAPES, got;
+    int32_t turns = LONG_RUN / 2000, n = 1 + step / turns % SHAPES, got = 0;
     if (step % turns == 0) {
       assert_ok(run(twice, n, NULL, &got));
       assert_int_equal(got, 2 * n);
