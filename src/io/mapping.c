@@ -27,9 +27,9 @@ enum { CHECK_NANOSECONDS = 1000000000, LEAST_BREAK_SECONDS = 5 };
 struct sp_mapping {
   _Atomic(char *) data; // NULL while the slot is free. The fault handler reads these two.
   atomic_size_t size;
-  int references;
   size_t charged; // What has been read, as far as is known.
-  int lease;      // A descriptor; -1 once the lease has ended.
+  int references;
+  int lease; // A descriptor; -1 once the lease has ended.
   dev_t device;
   ino_t inode;
   pthread_t guard;
