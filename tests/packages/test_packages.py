@@ -19,7 +19,7 @@ HEADER = (ROOT / "include/softpod/softpod.h").read_text()
 VERSION = re.search(r'#define SP_VERSION "(.*)"', HEADER)[1]
 SOURCES = (
     "CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml", ".gitignore",
-    "cli", "cmake", "examples", "include", "plugin", "python", "server", "src",
+    "cli", "cmake", "examples", "include", "plugin", "python", "server", "share", "src",
 )  # fmt: skip
 HANG_SECONDS = 1800
 
