@@ -310,6 +310,7 @@ sp_status *sp_hosts_leave(sp_hosts *h, const char *reason, int *exit_status) {
   enter_stage(h, SP_ENDING);
   sp_hosts_await(h, SP_FOR_OTHERS, all_is_quiet, NULL, NULL);
   enter_stage(h, SP_CLOSING);
+  if (h->wire->is_borrowed) h->orphans = NULL; // MPI may yet use their memory, so it is not freed.
   h->wire->close(h->wire);
   pthread_mutex_unlock(&h->mutex);
   sp_keeper_stop(h);

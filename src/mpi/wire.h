@@ -10,7 +10,7 @@
 #include "engine/transport.h"
 
 // Change the name whenever this file, sp_combination or sp_numeric changes.
-#define SP_WIRE_OPEN sp_wire_open_v1
+#define SP_WIRE_OPEN sp_wire_open_v2
 
 enum {
   SP_WIRE_ANY_HOST = -1,
@@ -52,8 +52,10 @@ struct sp_wire {
   const char *(*broadcast)(sp_wire *wire, sp_wire_group *group, void *data, int size, int root,
                            void *cookie);
 
-  // May block until every host calls it. No buffer is touched afterwards.
+  // May block until every host calls it. No buffer is touched afterwards, unless `is_borrowed`.
   void (*close)(sp_wire *wire);
+  // The application started MPI, so its own calls will go on with any unfinished operation.
+  bool is_borrowed;
 };
 
 // Blocks until every host calls it.

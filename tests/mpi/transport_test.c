@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/allowance.h"
-#include "mpi/hosts.h"
+#include "mpi/link.h"
 #include "support/testing.h"
 #include "support/thread_hosts.h"
 
@@ -283,6 +283,35 @@ TEST(a_team_that_stays_in_step_keeps_its_group) {
   thread_hosts_free(hosts);
 }
 
+typedef struct {
+  int32_t number;
+  sp_request *request;
+  atomic_bool is_released;
+} lone_sum;
+
+static sp_status *abandon_a_sum_on_host_1(sp_transport *t, void *context) {
+  lone_sum *sum = context;
+  sp_team *team;
+  SP_TRY(t->team(t, 1, everyone, t->host_count, NULL, &team));
+  if (t->host != 1) return NULL;
+  SP_TRY(t->all_reduce(t, team, SP_COMBINE_ADD, SP_NUMERIC_I32, &sum->number, &sum->number, 1,
+                       &sum->request));
+  t->abandon(t, &(sp_request *){sum->request}, 1, raise_flag, &sum->is_released);
+  return NULL;
+}
+
+TEST(an_unfinished_collective_keeps_its_memory_if_mpi_outlives_the_pod) {
+  for (int is_borrowed = 0; is_borrowed < 2; is_borrowed++) {
+    thread_hosts *hosts = thread_hosts_create(2);
+    thread_hosts_member(hosts, 1)->wire->is_borrowed = is_borrowed;
+    lone_sum sum = {0};
+    assert_ok(thread_hosts_run(hosts, abandon_a_sum_on_host_1, &sum));
+    thread_hosts_free(hosts);
+    assert_int_equal(sum.is_released, !is_borrowed);
+    if (is_borrowed) free(sum.request);
+  }
+}
+
 TEST(hosts_on_one_machine_share_its_cpus) {
   for (int count = 1; count <= 2; count++) {
     thread_hosts *hosts = thread_hosts_create(count);
@@ -357,6 +386,7 @@ int main(int argc, char **argv) {
 #define X(name) {#name, run_over_threads, .initial_state = (void *)(name)},
   const struct CMUnitTest tests[] = {
       CHECKS(X) cmocka_unit_test(a_team_that_stays_in_step_keeps_its_group),
+      cmocka_unit_test(an_unfinished_collective_keeps_its_memory_if_mpi_outlives_the_pod),
       cmocka_unit_test(hosts_on_one_machine_share_its_cpus),
       cmocka_unit_test(every_host_names_the_one_that_differs),
   };

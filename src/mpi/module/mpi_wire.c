@@ -17,7 +17,6 @@ typedef struct {
   // Open MPI forms groups with tagged messages on their parent, which a receive could take.
   MPI_Comm pairs, parent;
   sp_wire_group *groups;
-  bool started_mpi;
 
   // Operations under way, and the cookies of finished ones that have not been collected.
   MPI_Request *requests;
@@ -196,7 +195,7 @@ static void close_wire(sp_wire *wire) {
   mpi_wire *w = (mpi_wire *)wire;
   MPI_Comm_free(&w->pairs);
   MPI_Comm_free(&w->parent);
-  if (w->started_mpi) MPI_Finalize();
+  if (!wire->is_borrowed) MPI_Finalize();
   for (sp_wire_group *next; w->groups; w->groups = next) {
     next = w->groups->next;
     free(w->groups);
@@ -223,7 +222,7 @@ static const char *start_mpi(mpi_wire *w) {
   MPI_Initialized(&started);
   MPI_Finalized(&ended);
   if (ended) return "MPI has been finalised, and cannot start again in this process";
-  w->started_mpi = !started;
+  w->wire.is_borrowed = started;
   if (!started) tune_open_mpi();
   if (started) error = MPI_Query_thread(&threading);
   else error = MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading);
