@@ -43,8 +43,6 @@ SP_MUST_USE sp_status *sp_pjrt_copy_to_device(sp_pjrt_client *client, sp_pjrt_bu
 // Starts a copy into `tensor`, which has the buffer's type and is held until it is written.
 SP_MUST_USE sp_status *sp_pjrt_download(sp_pjrt_client *client, sp_pjrt_buffer *buffer,
                                         sp_tensor *tensor, sp_pjrt_event **done);
-// Whether an execution has taken its memory.
-bool sp_pjrt_is_donated(sp_pjrt_client *client, sp_pjrt_buffer *buffer);
 // Accepts NULL. Work that uses it goes on.
 void sp_pjrt_buffer_free(sp_pjrt_client *client, sp_pjrt_buffer *buffer);
 
@@ -66,6 +64,10 @@ typedef struct sp_pjrt_execution {
   const int64_t *kept;
   int kept_count;
   sp_pjrt_buffer **results; // [replica][result]. Set only on success.
+  // If not NULL, it is raised when the plugin is asked. The arguments that were not kept are then
+  // fit only to be freed, even after a failure: XLA's GPU client may stop between two kernels, and
+  // hand back as sound a buffer that the first has overwritten.
+  bool *has_donated;
 } sp_pjrt_execution;
 
 // Queues the work. *done tells when every replica has ended, and how.

@@ -46,6 +46,14 @@ static void download(sp_pjrt_client *client, sp_pjrt_buffer *buffer, sp_type typ
   sp_tensor_release(tensor);
 }
 
+static bool is_donated(sp_pjrt_client *client, sp_pjrt_buffer *buffer) {
+  sp_pjrt_buffer *copy = NULL;
+  sp_status *refusal = sp_pjrt_copy_to_device(client, buffer, 0, &copy);
+  sp_status_free(refusal);
+  sp_pjrt_buffer_free(client, copy);
+  return !copy;
+}
+
 static sp_pjrt_executable *compile(sp_pjrt_client *client, const char *module, int replicas) {
   sp_pjrt_executable *executable = NULL;
   assert_ok(sp_pjrt_compile(client, sp_bytes_of(module), replicas, &executable));
@@ -149,8 +157,8 @@ static void check_donating_maximum(sp_pjrt_client *client, int device) {
     sp_pjrt_buffer *result = NULL;
     assert_ok(run(executable,
                   (sp_pjrt_execution){device, 2, 1, arguments, &(int64_t){0}, kept, &result}));
-    assert_int_equal(sp_pjrt_is_donated(client, arguments[0]), !kept);
-    assert_false(sp_pjrt_is_donated(client, arguments[1]));
+    assert_int_equal(is_donated(client, arguments[0]), !kept);
+    assert_false(is_donated(client, arguments[1]));
     float got[2];
     download(client, result, type, got);
     assert_true(isnan(got[0]) && isnan(got[1]));
@@ -190,7 +198,7 @@ TEST(an_empty_argument_can_be_kept) {
   float nothing[1] = {0};
   sp_pjrt_buffer *argument = upload(client, type, nothing, 0), *result = NULL;
   assert_ok(run(executable, (sp_pjrt_execution){0, 1, 1, &argument, &(int64_t){0}, 1, &result}));
-  assert_false(sp_pjrt_is_donated(client, argument));
+  assert_false(is_donated(client, argument));
   download(client, result, type, nothing);
   sp_pjrt_buffer_free(client, argument);
   sp_pjrt_executable_free(executable);

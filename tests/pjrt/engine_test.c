@@ -91,7 +91,7 @@ static struct {
   const sp_pjrt_api *real;
   sp_pjrt_api api;
   bool is_executing; // The events that are asked about next are an execution's.
-  bool refuses, fails, holds;
+  bool stops_midway, refuses_uploads, fails, holds;
   sp_cancel *cancel_at_upload, *cancel_at_execution;
   sp_pjrt_event_on_ready_args held[MOST_HELD];
   void (*after_execution)(void);
@@ -106,6 +106,7 @@ static sp_pjrt_raw_error *some_error(void) {
 }
 
 static sp_pjrt_raw_error *tap_upload(void *args) {
+  if (tap.refuses_uploads) return some_error();
   if (tap.cancel_at_upload) sp_cancel_request(tap.cancel_at_upload);
   tap.is_executing = false;
   return pass_on(sp_pjrt_slot_client_buffer_from_host_buffer, args);
@@ -118,7 +119,7 @@ static sp_pjrt_raw_error *tap_download(void *args) {
 
 static sp_pjrt_raw_error *tap_execute(void *given) {
   sp_pjrt_loaded_executable_execute_args *args = given;
-  if (tap.refuses) return some_error();
+  if (tap.stops_midway) return some_error();
   if (tap.cancel_at_execution) sp_cancel_request(tap.cancel_at_execution);
   tap.is_executing = true;
   tap.runs_on[args->execute_device != tap.client->devices[0]]++;
@@ -622,14 +623,46 @@ TEST(a_launch_that_fails_before_it_runs_changes_no_variable) {
   install_tap(f.engine);
   sp_step *step = prepare(&f, "train", NULL);
   for (int i = 0; i < 2; i++) { // With the value on the host, and then on the devices.
-    tap.refuses = true;
-    assert_fails(sp_step_run(step, &f.x, NULL, NULL), SP_INVALID_ARGUMENT, "PlatformName");
-    tap.refuses = false;
+    sp_tensor *fresh = vector_of(2 * SIZE, 5, 7);
+    tap.refuses_uploads = true;
+    assert_fails(sp_step_run(step, &fresh, NULL, NULL), SP_INVALID_ARGUMENT, "PlatformName");
+    tap.refuses_uploads = false;
+    sp_tensor_release(fresh);
     repeat(&f, step, 1);
   }
   assert_int_equal(fetch(&f, "w1/read"), 6);
   sp_step_free(step);
   close_fixture(&f);
+}
+
+static void fail_midway(const fixture *f, sp_step *step) {
+  tap.stops_midway = true;
+  assert_fails(sp_step_run(step, &f->x, NULL, NULL), SP_INVALID_ARGUMENT, "PlatformName");
+  tap.stops_midway = false;
+}
+
+// The plugin does not say whether it had begun to overwrite it.
+TEST(memory_that_was_donated_to_a_failed_execution_is_never_read_again) {
+  for (int devices = 1; devices <= 2; devices++) {
+    fixture f = open_on(engine_with(devices));
+    install_tap(f.engine);
+    sp_step *step = prepare(&f, "train", NULL);
+    fail_midway(&f, step); // The host still has the value.
+    sp_pjrt_counts before = sp_pjrt_count_work();
+    repeat(&f, step, 1);
+    assert_work_since(before, .uploads = devices, .executions = 1, .donations = devices);
+
+    fail_midway(&f, step);
+    assert_fails(sp_step_run(step, &f.x, NULL, NULL), SP_DATA_LOSS, "restore a checkpoint");
+    sp_tensor *value = NULL;
+    sp_step_spec read = {.fetches = (const char *[]){"w1/read"}, 1};
+    assert_fails(run_once(f.session, read, NULL, &value), SP_DATA_LOSS, "restore a checkpoint");
+    initialise(&f, 4);
+    repeat(&f, step, 1);
+    assert_int_equal(fetch(&f, "w1/read"), 7);
+    sp_step_free(step);
+    close_fixture(&f);
+  }
 }
 
 TEST(a_launch_that_fails_in_a_host_call_after_its_update_changes_no_variable) {
@@ -688,6 +721,7 @@ int main(void) {
       cmocka_unit_test(a_launch_waits_if_it_only_reads_or_is_its_programs_first),
       cmocka_unit_test(a_multi_device_iterator_uploads_what_it_makes),
       cmocka_unit_test(a_launch_that_fails_before_it_runs_changes_no_variable),
+      cmocka_unit_test(memory_that_was_donated_to_a_failed_execution_is_never_read_again),
       cmocka_unit_test(a_launch_that_fails_in_a_host_call_after_its_update_changes_no_variable),
       cmocka_unit_test(a_late_failure_is_reported_once_by_whatever_comes_next),
   };

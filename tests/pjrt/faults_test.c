@@ -13,6 +13,7 @@ typedef struct {
   sp_pjrt_buffer *argument, *results[2];
   sp_pjrt_event *done;
   int objects_before;
+  bool has_donated;
 } launch;
 
 // Two replicas.
@@ -64,10 +65,22 @@ TEST(a_refused_execution_leaves_nothing_behind) {
   end(&l);
 }
 
+// XLA would let the replicas of two launches with one number meet each other.
+TEST(launches_of_different_clients_have_different_numbers) {
+  int numbers[2];
+  for (int i = 0; i < 2; i++) {
+    launch l = start(FORMAT("none,node_id=%d", i));
+    numbers[i] = plugin_state()->launch_id;
+    assert_ok(sp_pjrt_event_wait(l.done, NULL));
+    end(&l);
+  }
+  assert_true(numbers[0] && numbers[1] && numbers[0] != numbers[1]);
+}
+
 // Runs the launch's program again, and keeps its argument.
-static sp_status *run_keeping(const launch *l) {
+static sp_status *run_keeping(launch *l) {
   sp_pjrt_buffer *arguments[] = {l->argument, l->argument}, *results[2];
-  sp_pjrt_execution execution = {0, 1, 1, arguments, &(int64_t){0}, 1, results};
+  sp_pjrt_execution execution = {0, 1, 1, arguments, &(int64_t){0}, 1, results, &l->has_donated};
   sp_pjrt_event *done = NULL;
   assert_ok(sp_pjrt_event_wait(l->done, NULL));
   SP_TRY(sp_pjrt_execute(l->executable, &execution, &done));
@@ -82,6 +95,7 @@ TEST(a_plugin_is_asked_to_keep_an_argument_only_if_it_will_not_copy_it) {
     launch l = start(refuses ? "no_copies" : "none");
     assert_ok(run_keeping(&l));
     assert_int_equal(plugin_state()->kept, refuses);
+    assert_true(l.has_donated);
     end(&l);
   }
 }
@@ -89,6 +103,7 @@ TEST(a_plugin_is_asked_to_keep_an_argument_only_if_it_will_not_copy_it) {
 TEST(no_room_for_the_copy_of_a_kept_argument_is_an_error) {
   launch l = start("no_room_for_copies");
   assert_fails(run_keeping(&l), SP_RESOURCE_EXHAUSTED, "the device is out of memory");
+  assert_false(l.has_donated);
   end(&l);
 }
 
@@ -181,6 +196,7 @@ int main(int argument_count, char **arguments) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(one_replicas_failure_is_the_executions_each_time_it_is_asked),
       cmocka_unit_test(a_refused_execution_leaves_nothing_behind),
+      cmocka_unit_test(launches_of_different_clients_have_different_numbers),
       cmocka_unit_test(a_plugin_is_asked_to_keep_an_argument_only_if_it_will_not_copy_it),
       cmocka_unit_test(no_room_for_the_copy_of_a_kept_argument_is_an_error),
       cmocka_unit_test(cancelling_ends_the_wait_but_not_the_work),

@@ -313,13 +313,6 @@ typedef struct {
 typedef struct {
   SP_PJRT_HEAD;
   sp_pjrt_buffer *buffer;
-  bool is_deleted;
-  SP_PJRT_ROOM;
-} sp_pjrt_buffer_is_deleted_args;
-
-typedef struct {
-  SP_PJRT_HEAD;
-  sp_pjrt_buffer *buffer;
   sp_pjrt_raw_device *dst_device;
   sp_pjrt_buffer *dst_buffer;
   SP_PJRT_ROOM;
@@ -372,7 +365,6 @@ typedef struct {
   X(loaded_executable_execute, 55)                                                                 \
   X(executable_deserialize_and_load, 56)                                                           \
   X(buffer_destroy, 58)                                                                            \
-  X(buffer_is_deleted, 68)                                                                         \
   X(buffer_copy_to_device, 69)                                                                     \
   X(buffer_to_host_buffer, 70)                                                                     \
   X(executable_get_compiled_memory_stats, 96)

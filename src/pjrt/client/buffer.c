@@ -81,12 +81,6 @@ sp_status *sp_pjrt_download(sp_pjrt_client *client, sp_pjrt_buffer *buffer, sp_t
   return status;
 }
 
-bool sp_pjrt_is_donated(sp_pjrt_client *client, sp_pjrt_buffer *buffer) {
-  sp_pjrt_buffer_is_deleted_args args = {.buffer = buffer};
-  sp_status_free(SP_PJRT_CALL(client->api, buffer_is_deleted, &args));
-  return args.is_deleted;
-}
-
 void sp_pjrt_buffer_free(sp_pjrt_client *client, sp_pjrt_buffer *buffer) {
   if (buffer) SP_PJRT_DESTROY(client->api, buffer, buffer);
 }

@@ -190,6 +190,11 @@ size_t sp_pjrt_working_bytes(const sp_pjrt_executable *executable) {
 
 // ---- Running ----
 
+// Programs with collectives must reach every device in the same order, and their replicas find each
+// other by the launch's number. XLA's meeting places belong to the process, not to a client.
+static pthread_mutex_t launch_order = PTHREAD_MUTEX_INITIALIZER;
+static atomic_uint launch_count;
+
 static sp_status *launch(sp_pjrt_executable *executable, const sp_pjrt_execution *execution,
                          sp_arena *scratch, sp_pjrt_event **done) {
   sp_pjrt_client *client = executable->client;
@@ -207,8 +212,7 @@ static sp_status *launch(sp_pjrt_executable *executable, const sp_pjrt_execution
 
   sp_pjrt_execute_options options = {
       sizeof options,
-      // Collectives tell launches apart by this.
-      .launch_id = (int)(atomic_fetch_add(&client->launch_count, 1) % INT_MAX) + 1,
+      .launch_id = (int)(atomic_fetch_add(&launch_count, 1) % INT_MAX) + 1,
       .non_donatable_input_indices = execution->kept,
       .num_non_donatable_input_indices = (size_t)execution->kept_count,
   };
@@ -224,9 +228,10 @@ static sp_status *launch(sp_pjrt_executable *executable, const sp_pjrt_execution
   };
   sp_pjrt_event *event = NULL;
   SP_TRY(sp_pjrt_event_create(client->api, executable->replica_count, NULL, &event));
-  if (replicas > 1) pthread_mutex_lock(&client->launch_order);
+  if (execution->has_donated) *execution->has_donated = true;
+  if (replicas > 1) pthread_mutex_lock(&launch_order);
   sp_status *status = SP_PJRT_CALL(client->api, loaded_executable_execute, &args);
-  if (replicas > 1) pthread_mutex_unlock(&client->launch_order);
+  if (replicas > 1) pthread_mutex_unlock(&launch_order);
   sp_pjrt_event_follow(event, status ? NULL : ends);
   if (status) sp_pjrt_event_free(event);
   else *done = event;

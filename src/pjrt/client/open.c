@@ -155,7 +155,7 @@ static sp_status *find_or_start(const char *engine, sp_pjrt_client **out) {
   if (!client) {
     client = malloc(sizeof *client);
     if (!client) return sp_out_of_memory();
-    *client = (sp_pjrt_client){clients, .launch_order = PTHREAD_MUTEX_INITIALIZER};
+    *client = (sp_pjrt_client){clients};
     sp_status *status = start(client, engine);
     if (status) {
       sp_arena_free(&client->arena);

@@ -7,7 +7,7 @@
 #include "pjrt/client/disk_cache.h"
 #include "pjrt/client/plugin.h"
 
-// Only the last three fields change once it is open.
+// Only the last field changes once it is open.
 struct sp_pjrt_client {
   sp_pjrt_client *next;
   sp_arena arena;
@@ -21,10 +21,6 @@ struct sp_pjrt_client {
   const char *xla_flags;
   sp_disk_cache cache;
   sp_bytes cache_context;
-
-  // Programs with collectives must reach every device in the same order.
-  pthread_mutex_t launch_order;
-  atomic_uint launch_count;
   atomic_bool has_compiled;
 };
 

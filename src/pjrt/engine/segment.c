@@ -89,13 +89,9 @@ static int list_kept(segment_run *s, int64_t *kept) {
   return count;
 }
 
-// After a failure, only the plugin knows how far it got.
-static void end_uses(segment_run *s, bool has_run) {
-  for (int i = 0; i < s->run->replica_count * s->width; i++) {
-    sp_buffer_use *use = &s->uses[i];
-    sp_end_use(use, s->donates[i % s->width] &&
-                        (has_run || sp_pjrt_is_donated(s->launch->engine->client, use->buffer)));
-  }
+static void end_uses(segment_run *s, bool has_donated) {
+  for (int i = 0; i < s->run->replica_count * s->width; i++)
+    sp_end_use(&s->uses[i], has_donated && s->donates[i % s->width]);
 }
 
 // ---- Executing ----
@@ -128,13 +124,14 @@ static sp_status *queue(segment_run *s) {
   sp_status *status = use_arguments(s);
   if (!status) status = sp_make_room_for_segment(s->launch, s->run);
   sp_pjrt_event *done = NULL;
+  bool has_donated = false;
   if (!status) {
     for (int i = 0; i < count * s->width; i++) arguments[i] = s->uses[i].buffer;
     sp_pjrt_execution execution = {s->first_device,    s->width, result_count, arguments, kept,
-                                   list_kept(s, kept), results};
+                                   list_kept(s, kept), results,  &has_donated};
     status = sp_pjrt_execute(s->program->segments[s->run->segment], &execution, &done);
   }
-  end_uses(s, !status);
+  end_uses(s, has_donated);
   if (status) return status;
   sp_count_one(SP_EXECUTIONS);
   status = wrap_results(s, results);

@@ -245,7 +245,6 @@ CALL(buffer_copy_to_device) {
   return NULL;
 }
 
-CALL(buffer_is_deleted) { return NULL; }
 CALL(buffer_destroy) { return destroy(a->buffer); }
 
 // ---- Programs ----
@@ -305,6 +304,7 @@ CALL(loaded_executable_execute) {
   const sp_pjrt_raw_client *client = a->executable->client;
   atexit(tear_down);
   test_plugin.kept = (int)a->options->num_non_donatable_input_indices;
+  test_plugin.launch_id = a->options->launch_id;
   if (!a->num_args) return fail(SP_INVALID_ARGUMENT, "An argument is missing.", "");
   for (size_t i = 0; i < a->num_devices; i++) {
     a->output_lists[i][0] = copy_of(a->argument_lists[i][0]);

@@ -23,7 +23,8 @@
 typedef struct test_plugin_state {
   atomic_int objects; // Errors, events, buffers and programs that have not been destroyed.
   atomic_int initialisations, compilations;
-  atomic_int kept; // How many arguments the last execution was asked not to donate.
+  atomic_int kept;      // How many arguments the last execution was asked not to donate.
+  atomic_int launch_id; // The last execution's.
   atomic_bool is_released;
   char options[256]; // The last client's, as "KEY=TYPE:VALUE ...".
 } test_plugin_state;
