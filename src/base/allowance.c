@@ -12,6 +12,8 @@
 
 #include "base/numbers.h"
 
+static const char MEMBERSHIP[] = "/proc/self/cgroup", MOUNT[] = "/sys/fs/cgroup";
+
 // The start of a small file, or nothing. It allocates no memory, since the allocator asks.
 static void read_text(const char *path, char *text, size_t capacity) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -21,8 +23,9 @@ static void read_text(const char *path, char *text, size_t capacity) {
 }
 
 // The number at `position` in the file; `absent` if there is none, as for "max".
-static int64_t read_number(const char *path, int position, int64_t absent) {
-  char line[64], *next = line;
+static int64_t read_number(const char *folder, const char *name, int position, int64_t absent) {
+  char path[PATH_MAX], line[64], *next = line;
+  if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path) return absent;
   read_text(path, line, sizeof line);
   int64_t number = absent;
   for (int i = 0; i <= position; i++) {
@@ -33,54 +36,94 @@ static int64_t read_number(const char *path, int position, int64_t absent) {
   return number;
 }
 
-// Whole CPUs, rounded up; 0 without a quota.
-static int64_t cgroup_quota(void) {
-  int64_t quota = read_number("/sys/fs/cgroup/cpu.max", 0, 0);
-  int64_t period = read_number("/sys/fs/cgroup/cpu.max", 1, 0);
-  if (quota <= 0) {
-    quota = read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", 0, 0);
-    period = read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0, 0);
+// ---- Cgroups ----
+
+// A line of /proc/self/cgroup, such as "4:cpu,cpuacct:/jobs/7", or "0::/jobs/7" in version 2.
+typedef struct {
+  char root[PATH_MAX / 4]; // Of its hierarchy.
+  char path[PATH_MAX / 2];
+  bool is_version_1;
+} cgroup;
+
+static bool lists_controller(const char *list, const char *controller) {
+  for (size_t size; (size = strcspn(list, ",:\n")); list += size + (list[size] == ','))
+    if (size == strlen(controller) && !strncmp(list, controller, size)) return true;
+  return false;
+}
+
+static cgroup find_cgroup(const char *membership, const char *mount, const char *controller) {
+  char lines[4096], *rest;
+  read_text(membership, lines, sizeof lines);
+  cgroup group = {0};
+  for (const char *line = strtok_r(lines, "\n", &rest); line && !group.is_version_1;
+       line = strtok_r(NULL, "\n", &rest)) {
+    const char *list = strchr(line, ':'), *path = list ? strchr(++list, ':') : NULL;
+    if (!path) continue;
+    group.is_version_1 = lists_controller(list, controller);
+    if (group.is_version_1 || path == list) snprintf(group.path, sizeof group.path, "%s", path + 1);
   }
-  return quota > 0 && period > 0 ? sp_ceil_div(quota, period) : 0;
+  snprintf(group.root, sizeof group.root, "%s/%s", mount, group.is_version_1 ? controller : ".");
+  return group;
 }
 
-int sp_usable_cpus(void) {
-  cpu_set_t allowed;
-  int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
-                                                                : CPU_COUNT(&allowed);
-  int64_t quota = cgroup_quota();
-  return (int)sp_max_i64(1, quota ? sp_min_i64(cpus, quota) : cpus);
-}
+// A limit from a file of a cgroup's folder; INT64_MAX if it sets none.
+typedef int64_t limit_reader(const char *folder, const char *name);
 
-// ---- Memory ----
-
-// The least of the numbers in the files called `name`, in a cgroup and those above it. A container
-// often sees its own cgroup as the root, so those that it names need not be there.
-static int64_t least_limit(const char *mount, const char *hierarchy, const char *group,
-                           const char *name) {
+// The least limit of a cgroup and those above it. A container often sees its own cgroup as the
+// root, so those that it names need not be there.
+static int64_t least_limit(const cgroup *group, limit_reader *read_limit, const char *name) {
   int64_t least = INT64_MAX;
-  for (int size = (int)strcspn(group, "\n"), end = size; end >= 0; end--) {
-    if (end < size && group[end] != '/') continue;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s%s%.*s/%s", mount, hierarchy, end, group, name);
-    least = sp_min_i64(least, read_number(path, 0, INT64_MAX));
+  for (int size = (int)strlen(group->path), end = size; end >= 0; end--) {
+    if (end < size && group->path[end] != '/') continue;
+    char folder[sizeof group->root + sizeof group->path];
+    snprintf(folder, sizeof folder, "%s%.*s", group->root, end, group->path);
+    least = sp_min_i64(least, read_limit(folder, name));
   }
   return least;
 }
 
+// ---- CPUs ----
+
+// Whole CPUs, rounded up. Version 2 has the period in the quota's file.
+static int64_t read_cpus(const char *folder, const char *name) {
+  int64_t quota = read_number(folder, name, 0, 0);
+  if (quota <= 0) return INT64_MAX;
+  int64_t period = read_number(folder, name, 1, 0);
+  if (!period) period = read_number(folder, "cpu.cfs_period_us", 0, 0);
+  return period > 0 ? sp_ceil_div(quota, period) : INT64_MAX;
+}
+
+int sp_cgroup_cpus(const char *membership, const char *mount) {
+  cgroup group = find_cgroup(membership, mount, "cpu");
+  const char *name = group.is_version_1 ? "cpu.cfs_quota_us" : "cpu.max";
+  return (int)sp_min_i64(least_limit(&group, read_cpus, name), INT_MAX);
+}
+
+int sp_schedulable_cpus(void) {
+  cpu_set_t allowed;
+  if (!sched_getaffinity(0, sizeof allowed, &allowed)) return CPU_COUNT(&allowed);
+  return (int)sp_max_i64(1, sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+int sp_usable_cpus(void) {
+  return (int)sp_min_i64(sp_schedulable_cpus(), sp_cgroup_cpus(MEMBERSHIP, MOUNT));
+}
+
+// ---- Memory ----
+
+static int64_t read_bytes(const char *folder, const char *name) {
+  return read_number(folder, name, 0, INT64_MAX);
+}
+
 size_t sp_cgroup_memory(const char *membership, const char *mount, size_t swap) {
-  char lines[4096] = "\n";
-  read_text(membership, lines + 1, sizeof lines - 1);
-  const char *old = strstr(lines, ":memory:"), *unified = strstr(lines, "\n0::");
+  cgroup group = find_cgroup(membership, mount, "memory");
   int64_t memory, with_swap;
-  if (old) {
-    const char *group = old + strlen(":memory:");
-    memory = least_limit(mount, "/memory", group, "memory.limit_in_bytes");
-    with_swap = least_limit(mount, "/memory", group, "memory.memsw.limit_in_bytes");
+  if (group.is_version_1) {
+    memory = least_limit(&group, read_bytes, "memory.limit_in_bytes");
+    with_swap = least_limit(&group, read_bytes, "memory.memsw.limit_in_bytes");
   } else {
-    const char *group = unified ? unified + strlen("\n0::") : "";
-    memory = least_limit(mount, "", group, "memory.max");
-    with_swap = sp_saturating_add(memory, least_limit(mount, "", group, "memory.swap.max"));
+    memory = least_limit(&group, read_bytes, "memory.max");
+    with_swap = sp_saturating_add(memory, least_limit(&group, read_bytes, "memory.swap.max"));
   }
   int64_t limit = sp_min_i64(with_swap, sp_saturating_add(memory, (int64_t)swap));
   return limit > 0 && limit < INT64_MAX ? (size_t)limit : SIZE_MAX;
@@ -91,6 +134,6 @@ size_t sp_usable_memory(void) {
   bool is_known = !sysinfo(&info);
   size_t swap = is_known ? (size_t)info.totalswap * info.mem_unit : 0;
   size_t machine = is_known ? (size_t)info.totalram * info.mem_unit + swap : SIZE_MAX;
-  size_t group = sp_cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup", swap);
+  size_t group = sp_cgroup_memory(MEMBERSHIP, MOUNT, swap);
   return group < machine ? group : machine;
 }

@@ -1,6 +1,7 @@
 // The memory limit, and where its default comes from.
 #include "base/memory.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/allowance.h"
@@ -90,6 +91,27 @@ TEST(the_tightest_cgroup_decides) {
   assert_int_equal(cgroup_memory(first_version, 300), 2100);
 }
 
+static int cgroup_cpus(const char *membership) {
+  const char *path = write_scratch("cgroup", (sp_bytes){membership, strlen(membership)});
+  return sp_cgroup_cpus(path, scratch_path("fs"));
+}
+
+TEST(the_tightest_quota_decides_and_is_rounded_up) {
+  assert_int_equal(cgroup_cpus("0::/jobs/7\n"), INT_MAX);
+  write_scratch("fs/jobs/7/cpu.max", BYTES("max 100000\n"));
+  write_scratch("fs/jobs/cpu.max", BYTES("125000 50000\n"));
+  write_scratch("fs/cpu.max", BYTES("800000 100000\n"));
+  assert_int_equal(cgroup_cpus("0::/jobs/7\n"), 3);
+  assert_int_equal(cgroup_cpus("0::/outside/the/container\n"), 8);
+  assert_int_equal(cgroup_cpus(""), 8);
+
+  write_scratch("fs/cpu/cpu.cfs_quota_us", BYTES("-1\n"));
+  write_scratch("fs/cpu/b/cpu.cfs_quota_us", BYTES("50000\n"));
+  write_scratch("fs/cpu/b/cpu.cfs_period_us", BYTES("10000\n"));
+  assert_int_equal(cgroup_cpus("0::/jobs\n5:cpuset:/a\n4:cpuacct,cpu:/b\n"), 5);
+  assert_int_equal(cgroup_cpus("5:cpuset:/b\n4:cpu,cpuacct:/a\n0::/jobs\n"), INT_MAX);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_teardown(every_allocator_counts_what_it_holds_and_stops_at_the_limit,
@@ -98,6 +120,7 @@ int main(void) {
       cmocka_unit_test_teardown(kept_buffers_make_way_for_another_size, lift_limit),
       cmocka_unit_test_teardown(only_small_requests_may_pass_the_limit_and_not_by_much, lift_limit),
       cmocka_unit_test(the_tightest_cgroup_decides),
+      cmocka_unit_test(the_tightest_quota_decides_and_is_rounded_up),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

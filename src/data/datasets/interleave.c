@@ -168,10 +168,10 @@ static sp_status *output_interleave(sp_host_call *call, int64_t cycle_length,
 
 static sp_status *flat_map_op(sp_host_call *call) { return output_interleave(call, 1, 1); }
 
-// TensorFlow's choice, which makes the order depend on the machine.
+// TensorFlow's choice, which makes the order depend on the machine, though not on a quota.
 static sp_status *choose_cycle_length(const sp_host_call *call, int64_t *out) {
   enum { THREADS_PER_PLACE = 3 };
-  int64_t cpus = sp_usable_cpus(), calls = cpus;
+  int64_t cpus = sp_schedulable_cpus(), calls = cpus;
   int input = sp_input_range(call->node, "num_parallel_calls").first;
   if (input >= 0) SP_TRY(sp_int_argument(call, input, &calls));
   *out = calls == AUTOTUNE ? sp_ceil_div(cpus, THREADS_PER_PLACE) : sp_min_i64(calls, cpus);
