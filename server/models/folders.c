@@ -1,6 +1,5 @@
 #include "models/folders.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -40,27 +39,23 @@ static int compare_folders(const void *a, const void *b) {
   return order ? order : strcmp(y->path, x->path);
 }
 
-static sp_status *read_listing(DIR *listing, const char *base, sp_arena *arena,
-                               sv_version_folders *out) {
-  for (;;) {
-    errno = 0;
-    const struct dirent *entry = readdir(listing);
-    if (!entry) return errno ? sp_errno_error(errno, "cannot list %s", base) : NULL;
-    sv_version_folder found;
-    if (!sv_version_of_name(entry->d_name, &found.number)) continue;
-    found.path = sp_arena_format(arena, "%s/%s", base, entry->d_name);
-    if (!found.path) return sp_out_of_memory();
-    if (entry->d_type != DT_DIR && !sp_may_be_folder(found.path)) continue;
-    if (!SP_PUSH(arena, out, found)) return sp_out_of_memory();
-  }
+static bool add_if_version(const char *base, const char *name, sp_arena *arena,
+                           sv_version_folders *out) {
+  sv_version_folder found;
+  if (!sv_version_of_name(name, &found.number)) return true;
+  found.path = sp_arena_format(arena, "%s/%s", base, name);
+  return found.path && (!sp_may_be_folder(found.path) || SP_PUSH(arena, out, found));
 }
 
 sp_status *sv_list_versions(const char *base, sp_arena *arena, sv_version_folders *out) {
-  DIR *listing = opendir(base);
-  if (!listing) return sp_errno_error(errno, "cannot list %s", base);
-  sp_status *status = read_listing(listing, base, arena, out);
-  closedir(listing);
-  if (status || !out->count) return status;
+  sp_listing listing;
+  sp_listing_open(base, &listing);
+  bool ok = true;
+  for (const char *name; ok && (name = sp_listing_next(&listing));)
+    ok = add_if_version(base, name, arena, out);
+  SP_TRY(sp_listing_close(&listing));
+  if (!ok) return sp_out_of_memory();
+  if (!out->count) return NULL;
 
   qsort(out->items, (size_t)out->count, sizeof *out->items, compare_folders);
   int kept = 1;

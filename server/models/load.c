@@ -40,13 +40,13 @@ static sp_status *list_folders(const sv_models_options *options, const char *own
 }
 
 // One thread loads every model, so an init op that never ends would hold up all the others.
-static sp_status *create_in_time(const sv_models_options *options, sv_version_options version,
-                                 sp_cancel *cancel, sv_version **out) {
+static sp_status *create_in_time(const sv_models_options *options,
+                                 const sv_version_options *version, sp_cancel *cancel,
+                                 sv_version **out) {
   sp_cancel timed;
   sp_cancel_init(&timed, cancel);
-  version.session.cancel = &timed;
   sp_status *status = sp_cancel_set_timeout(&timed, (double)options->load_timeout_ms / 1000);
-  if (!status) status = sv_version_create(options->scheduler, &version, out);
+  if (!status) status = sv_version_create(options->scheduler, version, &timed, out);
   sp_cancel_destroy(&timed);
   if (sp_status_code(status) != SP_DEADLINE_EXCEEDED) return status;
   sp_status_free(status);
@@ -73,7 +73,7 @@ static sp_status *load(const sv_models_options *options, sv_version_options vers
   version.session.readable_folder_count = (size_t)folders.count;
   version.session.writable_folder_count = 0;
   version.session.map_checkpoints = 0; // A server outlives its files.
-  SP_TRY(create_in_time(options, version, cancel, &loaded->version));
+  SP_TRY(create_in_time(options, &version, cancel, &loaded->version));
   if (options->warm_up) SP_TRY(warm_up(options, folders, cancel, loaded));
   return sp_cancel_check(cancel);
 }

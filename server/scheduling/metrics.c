@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "default_limits.h"
 #include "scheduling/escape.h"
 #include "scheduling/state.h"
+#include "server/default_limits.h"
 
 enum { NAME_BUCKETS = 256 };
 

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "default_limits.h"
+#include "server/default_limits.h"
 
 static uint64_t mix(uint64_t hash, int64_t value) {
   hash = (hash + (uint64_t)value + 1) * UINT64_C(0x9e3779b97f4a7c15);

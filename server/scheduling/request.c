@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "default_limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/keys.h"
 #include "scheduling/version.h"
+#include "server/default_limits.h"
 
 // clang's analyzer ignores returns_nonnull; see base/status.h.
 #ifdef __clang_analyzer__

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "default_limits.h"
+#include "server/default_limits.h"
 
 static size_t bytes_from(const sp_type *type, int axis) {
   return (size_t)sp_type_span(type, axis, type->rank) * sp_dtype_size(type->dtype);

@@ -4,11 +4,11 @@
 #include "base/allowance.h"
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "default_limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/quick.h"
 #include "scheduling/version.h"
+#include "server/default_limits.h"
 
 static sp_status *run_alone(sv_job *job, sp_cancel *cancel) {
   int64_t start = sp_now();

@@ -52,7 +52,7 @@ typedef struct sv_version_options {
 
 // Creates the version's session. *out has one reference.
 SP_MUST_USE sp_status *sv_version_create(sv_scheduler *scheduler, const sv_version_options *options,
-                                         sv_version **out);
+                                         sp_cancel *cancel, sv_version **out);
 // For a version that nobody else holds. Accepts NULL.
 void sv_version_free(sv_version *version);
 void *sv_version_context(const sv_version *version);

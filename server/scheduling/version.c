@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "default_limits.h"
 #include "scheduling/batching.h"
 #include "scheduling/defaults.h"
+#include "server/default_limits.h"
 
 // ---- Plans ----
 
@@ -133,26 +133,27 @@ static sp_status *add_signature(sv_version *version, const sp_signature *signatu
   return added ? NULL : sp_out_of_memory();
 }
 
-static sp_status *start(sv_version *version) {
+static sp_status *start(sv_version *version, sp_cancel *cancel) {
   sv_version_options *options = &version->options;
   options->name = sp_arena_format(&version->arena, "%s", options->name);
   if (!options->name) return sp_out_of_memory();
   SP_TRY(sv_metrics_add_model(version->scheduler->metrics, options->name, &version->metrics));
-  options->session.on_batch = count_batch;
-  options->session.on_batch_context = version->metrics;
-  SP_TRY(sp_session_create(options->model, &options->session, &version->session));
-  options->session.cancel = NULL; // It does not outlive this call.
+  sp_session_options session = options->session;
+  session.on_batch = count_batch;
+  session.on_batch_context = version->metrics;
+  session.cancel = cancel;
+  SP_TRY(sp_session_create(options->model, &session, &version->session));
   for (size_t i = 0; i < sp_model_signature_count(options->model); i++)
     SP_TRY(add_signature(version, sp_model_signature(options->model, i)));
   return sv_read_defaults(version);
 }
 
 sp_status *sv_version_create(sv_scheduler *scheduler, const sv_version_options *options,
-                             sv_version **out) {
+                             sp_cancel *cancel, sv_version **out) {
   sv_version *version = malloc(sizeof *version);
   if (!version) return sp_out_of_memory();
   *version = (sv_version){1, scheduler, *options, .mutex = PTHREAD_MUTEX_INITIALIZER};
-  sp_status *status = start(version);
+  sp_status *status = start(version, cancel);
   if (status) sv_version_free(version);
   else *out = version;
   return status;

@@ -4,13 +4,13 @@
 
 #include "base/cancel.h"
 #include "base/numbers.h"
-#include "default_limits.h"
 #include "models/log.h"
 #include "scheduling/batching.h"
 #include "scheduling/job.h"
 #include "scheduling/quick.h"
 #include "scheduling/rows.h"
 #include "scheduling/version.h"
+#include "server/default_limits.h"
 
 static sp_status *run_with_rows(const sv_job *job, int64_t rows, sp_arena *arena,
                                 sp_cancel *cancel) {
