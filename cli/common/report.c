@@ -82,6 +82,7 @@ void report(sp_code code, const char *format, ...) {
   va_end(args);
 }
 
+// The same codes as the library gives, whose table is not part of its API.
 static sp_code code_of_errno(int error) {
   switch (error) {
   case ENOENT:
@@ -96,7 +97,9 @@ static sp_code code_of_errno(int error) {
   case ENFILE:
   case ENOMEM:
   case ENOSPC: return SP_RESOURCE_EXHAUSTED;
+  case EEXIST: return SP_ALREADY_EXISTS;
   case EISDIR: return SP_FAILED_PRECONDITION;
+  case EINVAL:
   case ENAMETOOLONG: return SP_INVALID_ARGUMENT;
   default: return SP_UNKNOWN;
   }

@@ -129,6 +129,7 @@ typedef struct {
   char text[32];
 } size_text;
 
+// Finer than sp_size_text, so that a limit reads as it was typed and differs from what is in use.
 static size_text text_of_size(size_t bytes) {
   static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double amount = (double)bytes;
