@@ -1,4 +1,4 @@
-"""Time training on one and two hosts of one CPU each, and print the tables of docs/scaling.md."""
+"""Time training on one and two hosts of one CPU each, and print the manual's tables."""
 
 import argparse
 import json

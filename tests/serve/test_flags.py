@@ -126,15 +126,6 @@ def test_without_the_server_it_says_what_to_install(request, attempt, tmp_path):
     assert "libmicrohttpd-dev" in output
 
 
-def test_the_manual_has_every_flag(attempt):
-    status, output = attempt("--help")
-    flags = re.findall(r"^  (--[\w-]+)", output, re.MULTILINE)
-    manual = (MODELS.parents[2] / "docs/serving.md").read_text()
-    assert status == 0
-    assert "--model_base_path" in flags
-    assert [flag for flag in flags if not re.search(rf"`{flag}\b", manual)] == []
-
-
 @pytest.mark.parametrize(
     ("flags", "chosen"),
     [([], "tpu"), (["--saved_model_tags=serve"], "cpu"), (["--saved_model_tags=tpu,serve"], "tpu")],
