@@ -36,6 +36,17 @@ const Sp__AttrValue *sp_lookup_attr(Sp__AttrEntry *const *entries, size_t count,
                   : NULL;
 }
 
+sp_status *sp_resolve_attr(Sp__AttrEntry *const *entries, size_t count, sp_bytes name,
+                           const Sp__NameAttrList *bindings, const Sp__AttrValue **out) {
+  *out = sp_lookup_attr(entries, count, name, bindings);
+  const Sp__AttrValue *unbound = *out ? NULL : last_entry(entries, count, name);
+  if (!unbound) return NULL;
+  return sp_error(SP_INVALID_ARGUMENT,
+                  "the placeholder '%s' has no value; its function must declare that attribute, "
+                  "and the call must give it",
+                  unbound->placeholder);
+}
+
 // ---- Values from a NodeDef ----
 
 // One value or a list of them, as an array of the proto's own element type.
@@ -202,6 +213,14 @@ static sp_status *import_default(sp_arena *arena, const sp_attr_spec *spec, cons
   return NULL;
 }
 
+static sp_status *import_declared(sp_importer *importer, const Sp__NodeDef *def,
+                                  const sp_attr_spec *spec, const char *name, sp_node *node) {
+  const Sp__AttrValue *value;
+  SP_TRY(sp_resolve_attr(def->attr, def->n_attr, spec->name, importer->bindings, &value));
+  return value ? import_given(importer, value, spec, name, node)
+               : import_default(importer->arena, spec, name, node);
+}
+
 sp_status *sp_import_attrs(sp_importer *importer, const Sp__NodeDef *def, sp_node *node) {
   sp_attr_spec spec;
   for (const char *list = node->signature ? node->signature->attrs : "";
@@ -210,11 +229,7 @@ sp_status *sp_import_attrs(sp_importer *importer, const Sp__NodeDef *def, sp_nod
     if (!name) return sp_out_of_memory();
     // Only TensorFlow's shape inference runs this function, and it is usually left unnamed.
     if (!strcmp(name, "shape_inference_graph")) continue;
-    const Sp__AttrValue *value =
-        sp_lookup_attr(def->attr, def->n_attr, spec.name, importer->bindings);
-    sp_status *status = value ? import_given(importer, value, &spec, name, node)
-                              : import_default(importer->arena, &spec, name, node);
-    if (status) return sp_annotate(status, "attribute '%s'", name);
+    SP_TRY(sp_annotate(import_declared(importer, def, &spec, name, node), "attribute '%s'", name));
   }
   // Backwards, because the first match is found and the last entry counts.
   for (size_t i = def->n_attr; i-- > 0;) {

@@ -208,8 +208,9 @@ static sp_status *bind(sp_importer *caller, const Sp__NameAttrList *reference,
   if (!out->attr || !entries) return sp_out_of_memory();
   for (size_t i = 0; i < signature->n_attr; i++) {
     const Sp__OpDef__AttrDef *declared = signature->attr[i];
-    const Sp__AttrValue *value = sp_lookup_attr(reference->attr, reference->n_attr,
-                                                sp_bytes_of(declared->name), caller->bindings);
+    const Sp__AttrValue *value;
+    SP_TRY(sp_resolve_attr(reference->attr, reference->n_attr, sp_bytes_of(declared->name),
+                           caller->bindings, &value));
     if (!value) value = declared->default_value;
     if (!value) continue;
     sp__attr_entry__init(&entries[i]);

@@ -83,6 +83,9 @@ int sp_parse_index(const char *text);
 // The last entry of that name, or NULL. A placeholder is replaced by its binding.
 const Sp__AttrValue *sp_lookup_attr(Sp__AttrEntry *const *entries, size_t count, sp_bytes name,
                                     const Sp__NameAttrList *bindings);
+// The same, but a placeholder with no binding is an error, so that no default takes its place.
+SP_MUST_USE sp_status *sp_resolve_attr(Sp__AttrEntry *const *entries, size_t count, sp_bytes name,
+                                       const Sp__NameAttrList *bindings, const Sp__AttrValue **out);
 // The attributes of the node's signature, and its string annotations.
 SP_MUST_USE sp_status *sp_import_attrs(sp_importer *importer, const Sp__NodeDef *def,
                                        sp_node *node);

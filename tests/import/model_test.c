@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "import/library.h"
 #include "io/file.h"
 #include "support/files.h"
 #include "tensor/tensor.h"
@@ -180,6 +181,32 @@ TEST(a_sparse_signature_spoils_only_itself_and_later_entries_win) {
   assert_string_equal(signature->output_tensors[0], "q");
 }
 
+#define FUNCTION(name, declarations, op, key)                                                      \
+  "function { signature { name: '" name "' " declarations " } control_ret { value: 'n' } "         \
+  "node_def { name: 'n' op: '" op "' attr { key: '" key "' value { placeholder: 'k' } } } } "
+#define CALLED(functions) "node { name: 'y' op: 'f' } library { " functions " }"
+#define K_IS_X "attr { name: 'k' type: 'string' default_value { s: 'x' } }"
+
+TEST(a_default_does_not_replace_a_placeholder_that_has_no_value) {
+  static const char *const texts[] = {
+      CALLED(FUNCTION("f", K_IS_X, "Abort", "error_msg")),
+      CALLED(FUNCTION("f", "", "Abort", "error_msg")),
+      CALLED(FUNCTION("f", "attr { name: 'k' type: 'string' }", "Abort", "error_msg")),
+      CALLED(FUNCTION("f", "", "g", "k") FUNCTION("g", K_IS_X, "Abort", "error_msg")),
+  };
+  const sp_map no_ops = {0};
+  const sp_step_spec spec = {sizeof spec, .targets = (const char *[]){"y"}, .target_count = 1};
+  for (int i = 0; i < SP_LENGTH(texts); i++) {
+    sp_library *library;
+    sp_graph *graph;
+    assert_ok(sp_library_create(load(text_file(texts[i]), NULL)->graph, &no_ops, NULL, test_arena(),
+                                &library));
+    sp_status *status = sp_import_step(library, &spec, test_arena(), &graph);
+    if (i == 0) assert_ok(status);
+    else assert_fails(status, SP_INVALID_ARGUMENT, "the placeholder 'k' has no value");
+  }
+}
+
 TEST(a_file_that_is_no_model_is_named_for_what_it_is) {
   const struct {
     sp_bytes content;
@@ -241,6 +268,7 @@ int main(void) {
       cmocka_unit_test(tags_match_as_sets_and_default_to_serving),
       cmocka_unit_test(signatures_are_sorted_and_leave_out_the_init_op),
       cmocka_unit_test(a_sparse_signature_spoils_only_itself_and_later_entries_win),
+      cmocka_unit_test(a_default_does_not_replace_a_placeholder_that_has_no_value),
       cmocka_unit_test(a_file_that_is_no_model_is_named_for_what_it_is),
       cmocka_unit_test(a_path_that_leads_to_no_model_is_explained),
   };
