@@ -76,6 +76,24 @@ def test_a_huge_number_of_replicas_is_refused(run):
     assert "65536 cores" in run(hostile.in_cluster(hostile.fill, replicas=1 << 40), 1)
 
 
+@everywhere
+@pytest.mark.parametrize(
+    ("op", "reason"),
+    [("DynamicStitch", f"float32[{2**31}]"), ("NthElement", f"cannot rank {2**31} elements")],
+)
+def test_one_more_than_the_greatest_index_does_not_overflow(run, place, op, reason):
+    def graph(dtype, value):
+        stitches = op == "DynamicStitch"
+        tensor = f"d{dtype} tensor_shape {{ {hostile.dims(1) if stitches else ''} }} {value}"
+        nodes = node("at", "Const", dtype=I32, value=f"tensor {{ {tensor} }}")
+        nodes += const("x", F32, "float_val: 1", 1)
+        inputs, attrs = (("at", "x"), {"N": "i: 1"}) if stitches else (("x", "at"), {})
+        return place(lambda mark: nodes + node("y", op, *inputs, T=F32, **attrs, **mark))
+
+    assert reason in run(graph(I32, f"int_val: {2**31 - 1}"), 1)
+    assert "the node declares int32" in run(graph(I64, f"int64_val: {2**63 - 1}"), 1)
+
+
 def test_a_long_chain_of_variables_that_hold_each_other_is_freed(run):
     """Each turn of a loop stores the last variable's handle in a new, nameless one."""
     handle = "type: DT_RESOURCE"
