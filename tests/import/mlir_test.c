@@ -187,6 +187,16 @@ TEST(types_outrank_stale_attributes_and_segments_divide_lists) {
   assert_true(shapes->shape[1]->unknown_rank);
 }
 
+TEST(older_spellings_of_lists_are_read) {
+  const sp_model *model = load(MAIN(
+      "\"tf.BatchFunction\"(%x, %x, %x) {operand_segment_sizes = dense<[1, 2]> : vector<2xi32>,"
+      " allowed_batch_sizes, _unused = vector<2x[4]xf32>}"
+      " : (tensor<2xf32>, tensor<2xf32>, tensor<2xf32>) -> ()"));
+  assert_int_equal(attr_of(model, "BatchFunction", "Tin")->list->n_type, 1);
+  assert_int_equal(attr_of(model, "BatchFunction", "Tcaptured")->list->n_type, 2);
+  assert_int_equal(attr_of(model, "BatchFunction", "allowed_batch_sizes")->list->n_i, 0);
+}
+
 TEST(a_next_iteration_takes_the_operand_of_its_sink) {
   const sp_model *model = load(MAIN(
       "tf_executor.graph {\n"
@@ -305,6 +315,7 @@ int main(void) {
       cmocka_unit_test(what_is_written_once_cannot_multiply_without_limit),
       cmocka_unit_test(each_spelling_of_a_constant_gives_its_bytes),
       cmocka_unit_test(types_outrank_stale_attributes_and_segments_divide_lists),
+      cmocka_unit_test(older_spellings_of_lists_are_read),
       cmocka_unit_test(a_next_iteration_takes_the_operand_of_its_sink),
       cmocka_unit_test(made_up_ops_and_elided_constants_load),
       cmocka_unit_test(the_graph_is_main_or_else_the_first_public_function),

@@ -130,6 +130,7 @@ Sp__AttrValue *sp_mlir_attr_value(mlir_module *module, const mlir_attr *attr,
   }
   value->value_case = SP__ATTR_VALUE__VALUE_LIST;
   value->list = sp_mlir_message(r, &sp__attr_value__list_value__descriptor);
+  if (attr->kind == MLIR_UNIT) return value; // An AttrValue with nothing set is printed so.
   if (attr->kind == MLIR_ARRAY)
     return fill_list(module, &attr->entries, spec, value->list) ? value : NULL;
   bool is_vector = attr->kind == MLIR_ELEMENTS && spec && spec->kind == SP_ATTR_INT;

@@ -167,11 +167,20 @@ static void parse_function_reference(mlir_reader *r, mlir_attr *attr) {
   sp_mlir_expect(r, ">");
 }
 
-static bool is_tensor_proto(mlir_reader *r) {
+// Whether "<word" is next.
+static bool encloses(mlir_reader *r, const char *word) {
   const char *start = r->at;
-  bool found = sp_mlir_accept(r, "<") && sp_mlir_accept_word(r, "tensor_proto");
+  bool found = sp_mlir_accept(r, "<") && sp_mlir_accept_word(r, word);
   r->at = start;
   return found;
+}
+
+// #tf_type<shape<2>> is another spelling of #tf_type.shape<2>.
+static void parse_enclosed(mlir_reader *r, mlir_attr *attr) {
+  sp_mlir_expect(r, "<");
+  if (sp_mlir_is(sp_mlir_word(r), "shape")) parse_shape(r, attr);
+  else parse_function_reference(r, attr);
+  sp_mlir_expect(r, ">");
 }
 
 static void parse_dialect_attr(mlir_reader *r, mlir_attr *attr) {
@@ -181,7 +190,8 @@ static void parse_dialect_attr(mlir_reader *r, mlir_attr *attr) {
   if (alias) *attr = *alias;
   else if (is_ours && sp_mlir_is(member, ".shape")) parse_shape(r, attr);
   else if (is_ours && sp_mlir_is(member, ".func")) parse_function_reference(r, attr);
-  else if (is_ours && is_tensor_proto(r)) sp_mlir_parse_tensor_proto(r, attr);
+  else if (is_ours && (encloses(r, "shape") || encloses(r, "func"))) parse_enclosed(r, attr);
+  else if (is_ours && encloses(r, "tensor_proto")) sp_mlir_parse_tensor_proto(r, attr);
   else if (sp_mlir_peek(r) == '<' || memchr(name.data, '.', name.size)) skip_body_and_type(r, attr);
   else if (!sp_mlir_strip(&member, "#loc")) // Only a location may be defined after its use.
     MLIR_FAIL(r, name.data, "the attribute alias %.*s is not defined", MLIR_SHOW(name));

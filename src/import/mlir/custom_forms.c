@@ -64,14 +64,15 @@ static void parse_function(mlir_reader *r, mlir_op *op) {
   for (int i = 0; sp_mlir_more(r, i, ")"); i++) {
     if (body->arguments.count || sp_mlir_peek(r) == '%') {
       sp_mlir_parse_argument(r, body);
-    } else { // A declaration's arguments have no names.
+    } else { // A declaration's arguments need no names.
       sp_mlir_parse_type(r);
       sp_mlir_parse_dictionary(r, &(mlir_entries){0});
     }
   }
   if (sp_mlir_accept(r, "->")) skip_result_types(r);
   if (sp_mlir_accept_word(r, "attributes")) sp_mlir_parse_dictionary(r, &op->attrs);
-  if (body->arguments.count || sp_mlir_peek(r) == '{') sp_mlir_close_region(r, op, body, mark);
+  if (sp_mlir_peek(r) == '{') sp_mlir_close_region(r, op, body, mark);
+  else sp_mlir_forget_names(r, mark);
 }
 
 static void parse_terminator(mlir_reader *r, mlir_op *op) {

@@ -47,12 +47,17 @@ bool sp_is_mlir_text(sp_bytes text) {
   return false;
 }
 
+// A longer rule is an ordinary comment.
+static bool is_separator(sp_bytes line) {
+  return sp_mlir_strip(&line, "// -----") && !sp_mlir_strip(&line, "-");
+}
+
 // Up to the next separator, without the comments at either end. Empty if there is nothing else.
 static sp_mlir_part take_part(sp_bytes *text) {
   sp_mlir_part part = {0};
   while (text->size) {
     sp_bytes line = take_line(text);
-    if (sp_mlir_strip(&line, "// -----")) break;
+    if (is_separator(line)) break;
     if (!line.size || sp_mlir_strip(&line, "//")) continue;
     if (!part.text.data) part.text.data = line.data;
     part.text.size = (size_t)(text->data - part.text.data);

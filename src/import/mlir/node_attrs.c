@@ -53,6 +53,7 @@ static bool is_variadic(const deriver *d, const sp_argument_spec *argument) {
 static int declared_length(const deriver *d, const sp_argument_spec *argument) {
   const mlir_attr *attr =
       known(d, argument->count_attr.size ? argument->count_attr : argument->type);
+  if (attr && attr->kind == MLIR_UNIT) return 0;
   if (attr && attr->kind == MLIR_ARRAY) return attr->entries.count;
   bool is_count = attr && attr->kind == MLIR_NUMBER && attr->number.magnitude <= INT32_MAX;
   return is_count ? (int)attr->number.magnitude : -1;

@@ -107,8 +107,9 @@ void sp_mlir_add_operands(const mlir_place *place, const mlir_op *op, int first,
     const mlir_value *value = operand_for(place, op, op->operands.items[i], node);
     if (value->type->kind != MLIR_TENSOR) MLIR_FAIL(r, op->at, "operand %d is not a tensor", i);
     add_input(r, node, value->input, value->node);
-    if (value->type->is_reference || value->type->dtype == SP__DATA_TYPE__DT_RESOURCE)
-      MLIR_PUSH(r, &node->handles, value->node);
+    if (!value->type->is_reference && value->type->dtype != SP__DATA_TYPE__DT_RESOURCE) continue;
+    MLIR_PUSH(r, &node->handles, value->node);
+    value->node->gives_handle = true;
   }
   for (int i = first; i < op->operands.count; i++)
     if (op->operands.items[i]->type->kind == MLIR_CONTROL)
@@ -174,6 +175,15 @@ static bool has_effect(const mlir_op *op, const mlir_node *node, const sp_op_sig
   return !stateless || stateless->kind != MLIR_NUMBER || !stateless->number.magnitude;
 }
 
+// Ops with one shared_name give handles to one resource.
+static void note_shared_name(const mlir_place *place, const mlir_op *op, mlir_node *node) {
+  sp_bytes name = sp_mlir_find_string(&op->attrs, "shared_name");
+  if (!name.size) return;
+  sp_mlir_spend(place->reader, name.size);
+  node->alias = sp_map_get(&place->body->resources, name.data, name.size);
+  if (!node->alias) sp_mlir_put(place->reader, &place->body->resources, name, node);
+}
+
 mlir_node *sp_mlir_add_node(const mlir_place *place, const mlir_op *op, const char *op_name,
                             const char *name) {
   mlir_reader *r = place->reader;
@@ -196,6 +206,7 @@ mlir_node *sp_mlir_add_node(const mlir_place *place, const mlir_op *op, const ch
   bind_results(place, op, node, signature, &lengths);
 
   node->has_effect = has_effect(op, node, signature);
+  note_shared_name(place, op, node);
   MLIR_PUSH(r, &place->body->nodes, node);
   if (place->sequence) MLIR_PUSH(r, place->sequence, node);
   return node;

@@ -158,6 +158,10 @@ static void parse_block_label(mlir_reader *r, mlir_region *region) {
   sp_mlir_expect(r, ":");
 }
 
+void sp_mlir_forget_names(mlir_reader *r, int mark) {
+  while (r->scope.count > mark) sp_mlir_put(r, &r->values, r->scope.items[--r->scope.count], NULL);
+}
+
 void sp_mlir_close_region(mlir_reader *r, mlir_op *op, mlir_region *region, int mark) {
   sp_mlir_descend(r);
   sp_mlir_expect(r, "{");
@@ -167,7 +171,7 @@ void sp_mlir_close_region(mlir_reader *r, mlir_op *op, mlir_region *region, int 
     parse_statement(r, region);
   }
   sp_mlir_ascend(r);
-  while (r->scope.count > mark) sp_mlir_put(r, &r->values, r->scope.items[--r->scope.count], NULL);
+  sp_mlir_forget_names(r, mark);
   MLIR_PUSH(r, &op->regions, region);
 }
 

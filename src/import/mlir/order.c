@@ -85,6 +85,7 @@ static void choose_times(mlir_reader *r, const mlir_nodes *sequence) {
       join_resources(node);
     } else if (node->handles.count) {
       use_resources(node);
+      if (node->gives_handle) join_resources(node); // A call or a loop may return any of its own.
     } else if (!node->cluster.size) {
       run_after(node, last_host_effect);
       last_host_effect = node->unit->time;

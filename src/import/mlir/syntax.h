@@ -135,6 +135,8 @@ mlir_region *sp_mlir_open_region(mlir_reader *r, int *mark);
 void sp_mlir_parse_argument(mlir_reader *r, mlir_region *region);
 // Parses "{...}" and adds the region to `op`.
 void sp_mlir_close_region(mlir_reader *r, mlir_op *op, mlir_region *region, int mark);
+// Instead of `close`, for a region that turns out to have no text.
+void sp_mlir_forget_names(mlir_reader *r, int mark);
 mlir_region *sp_mlir_parse_region(mlir_reader *r, mlir_op *op);
 
 // The region's last op, which must have that name.

@@ -226,6 +226,13 @@ static void translate_cast(const mlir_place *place, const mlir_op *op) {
   sp_mlir_add_node(place, op, "Identity", NULL);
 }
 
+// Shape inference uses a tf.Cast to change only what is known of a tensor, a handle or a list.
+static void translate_conversion(const mlir_place *place, const mlir_op *op) {
+  bool keeps_dtype = op->operands.count == 1 && op->results.count == 1 &&
+                     op->operands.items[0]->type->dtype == op->results.items[0]->type->dtype;
+  sp_mlir_add_node(place, op, keeps_dtype ? "Identity" : "Cast", NULL);
+}
+
 static void translate_control_flow(const mlir_place *place, const mlir_op *op) {
   const mlir_attr *flag = sp_mlir_find(&op->attrs, "is_stateless");
   bool is_stateless = flag && flag->kind == MLIR_NUMBER && flag->number.magnitude;
@@ -261,6 +268,7 @@ static const struct {
     {"arith.constant", translate_constant},
     {"std.constant", translate_constant},
     {"tensor.cast", translate_cast},
+    {"tf.Cast", translate_conversion},
     {"func.call", translate_call},
     {"tf.LegacyCall", translate_call},
     {"tf.If", translate_control_flow},

@@ -13,7 +13,7 @@ struct mlir_node {
   mlir_nodes sources;       // Of its data and its control edges.
   mlir_nodes handles;       // The sources that give it resources and references.
   sp_bytes cluster;         // Empty on the host.
-  bool has_effect;
+  bool has_effect, gives_handle;
   mlir_node *for_cluster; // Of an island's token: what the island's own cluster waits for instead.
   const mlir_attr *constant; // The value of a Const that waits for nothing,
   mlir_value *latest_copy;   // and its last copy for another body or cluster.
@@ -48,6 +48,7 @@ typedef struct mlir_body {
   mlir_captures *captures;
   mlir_nodes nodes, targets;
   sp_map names;
+  sp_map resources; // A shared_name to the first node that has it.
 } mlir_body;
 
 // The attributes that the ops inside a tf_device op take from it.

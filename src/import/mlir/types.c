@@ -116,10 +116,21 @@ static void parse_complex(mlir_reader *r, mlir_type *type) {
   if (part == DT(DOUBLE)) type->dtype = DT(COMPLEX128);
 }
 
+// A vector's constants are written like a tensor's. A scalable size, such as [4], is foreign.
+static bool is_fixed_vector(mlir_reader *r, sp_bytes name) {
+  if (!sp_mlir_is(name, "vector")) return false;
+  const char *start = r->at;
+  bool found = sp_mlir_accept(r, "<");
+  sp_mlir_parse_dims(r, &(mlir_type){0});
+  found = found && sp_mlir_peek(r) != '[';
+  r->at = start;
+  return found;
+}
+
 static void parse_builtin(mlir_reader *r, mlir_type *type) {
   sp_bytes name = sp_mlir_word(r);
   type->dtype = look_up(builtin_types, name);
-  if (sp_mlir_is(name, "tensor")) {
+  if (sp_mlir_is(name, "tensor") || is_fixed_vector(r, name)) {
     parse_tensor(r, type);
   } else if (sp_mlir_is(name, "complex")) {
     parse_complex(r, type);
@@ -147,6 +158,12 @@ static void parse_tensorflow_type(mlir_reader *r, sp_bytes name, mlir_type *type
   if (subtypes.count) type->subtype = subtypes.items[0];
 }
 
+// !tf_type<string> is another spelling of !tf_type.string.
+static void parse_enclosed_type(mlir_reader *r, mlir_type *type) {
+  parse_tensorflow_type(r, sp_mlir_word(r), type);
+  sp_mlir_expect(r, ">");
+}
+
 static void parse_dialect_type(mlir_reader *r, mlir_type *type) {
   sp_bytes name = sp_mlir_sigil_name(r);
   const mlir_type *alias = sp_map_get(&r->aliases, name.data, name.size);
@@ -155,6 +172,7 @@ static void parse_dialect_type(mlir_reader *r, mlir_type *type) {
   else if (sp_mlir_is(name, "!tf_executor.token")) type->kind = MLIR_LOOP_TOKEN;
   else if (sp_mlir_strip(&name, "!tf_type.") || sp_mlir_strip(&name, "!tf."))
     parse_tensorflow_type(r, name, type);
+  else if (sp_mlir_is(name, "!tf_type") && sp_mlir_accept(r, "<")) parse_enclosed_type(r, type);
   else if (sp_mlir_peek(r) == '<') sp_mlir_skip_brackets(r);
   else if (!__builtin_memchr(name.data, '.', name.size))
     MLIR_FAIL(r, name.data, "the type alias %.*s is not defined", MLIR_SHOW(name));

@@ -71,6 +71,58 @@ func.func @main(%x: !v) -> (!v, !v, !v) {
 """,
         [2 * X, np.array([20, 20], np.float32), 2 * X - 20],
     ),
+    "aliased_handles": Text(
+        "A host op waits for a cluster that changed its variable, however it came by the handle.",
+        """\
+!any = tensor<*x!tf_type.resource>
+func.func private @same(%h: !h) -> !h {
+  return %h : !h
+}
+func.func @main(%x: !v) -> (!v, !v, !v) {
+  %a = "tf.VarHandleOp"() {container = "", shared_name = "a"} : () -> !h
+  %b = "tf.VarHandleOp"() {container = "", shared_name = "b"} : () -> !h
+  %c = "tf.VarHandleOp"() {container = "", shared_name = "c"} : () -> !h
+  %twin = "tf.VarHandleOp"() {container = "", shared_name = "a"} : () -> !h
+  %cast = "tf.Cast"(%b) {Truncate = false} : (!h) -> !any
+  %returned = func.call @same(%c) : (!h) -> !h
+  "tf.AssignVariableOp"(%a, %x) : (!h, !v) -> ()
+  "tf.AssignVariableOp"(%b, %x) : (!h, !v) -> ()
+  "tf.AssignVariableOp"(%c, %x) : (!h, !v) -> ()
+  "tf.AssignAddVariableOp"(%a, %x) {_tpu_replicate = #tpu} : (!h, !v) -> ()
+  "tf.AssignAddVariableOp"(%b, %x) {_tpu_replicate = #tpu} : (!h, !v) -> ()
+  "tf.AssignAddVariableOp"(%c, %x) {_tpu_replicate = #tpu} : (!h, !v) -> ()
+  %0 = "tf.ReadVariableOp"(%twin) : (!h) -> !v
+  %1 = "tf.ReadVariableOp"(%cast) : (!any) -> !v
+  %2 = "tf.ReadVariableOp"(%returned) : (!h) -> !v
+  %unused = "tf.Neg"(%x) {_tpu_replicate = #tpu} : (!v) -> !v
+  "tf.TPUReplicateMetadata"() {_tpu_replicate = #tpu, num_replicas = 1} : () -> ()
+  return %0, %1, %2 : !v, !v, !v
+}
+""",
+        [2 * X] * 3,
+    ),
+    "rare_spellings": Text(
+        "Enclosed types and shapes, a declaration, a ruled comment and casts to one type all run.",
+        """\
+!text = tensor<2x!tf_type<string>>
+!list = tensor<!tf_type<variant<tensor<f32>>>>
+!any = tensor<*x!tf_type.variant>
+func.func private @declared(%x: !v) -> !v
+func.func @main(%x: !v) -> (!v, !v) {
+  // ---------- A rule does not end the module. ----------
+  %0 = "tf.EnsureShape"(%x) {shape = #tf_type<shape<2>>} : (!v) -> !v
+  %text = "tf.AsString"(%0) : (!v) -> !text
+  %same = "tf.Cast"(%text) : (!text) -> !text
+  %1 = "tf.StringToNumber"(%same) : (!text) -> !v
+  %none = "tf.Const"() {value = dense<> : tensor<0xi32>} : () -> tensor<0xi32>
+  %list = "tf.TensorListFromTensor"(%x, %none) : (!v, tensor<0xi32>) -> !list
+  %vague = "tf.Cast"(%list) : (!list) -> !any
+  %2 = "tf.TensorListStack"(%vague, %none) : (!any, tensor<0xi32>) -> !v
+  return %1, %2 : !v, !v
+}
+""",
+        [X, X],
+    ),
     "merged_constants": Text(
         "A constant that is marked for a cluster also serves the host ops that feed the cluster.",
         """\
