@@ -1,4 +1,4 @@
-// The default of every limit of the server. docs/serving.md lists them, with their flags.
+// The default of every limit of the server. docs/limits.md lists them, with their flags.
 #pragma once
 
 // ---- Models ----

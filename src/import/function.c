@@ -198,6 +198,18 @@ static sp_status *instantiate(sp_library *library, const Sp__FunctionDef *def,
 
 // ---- Instances ----
 
+// Whether a function in `value` is given a placeholder. The decoder limits the nesting.
+static bool holds_placeholder(const Sp__AttrValue *value) {
+  bool is_list = value->value_case == SP__ATTR_VALUE__VALUE_LIST;
+  size_t count = is_list ? value->list->n_func : value->value_case == SP__ATTR_VALUE__VALUE_FUNC;
+  for (size_t f = 0; f < count; f++) {
+    const Sp__NameAttrList *function = is_list ? value->list->func[f] : value->func;
+    for (size_t i = 0; i < function->n_attr; i++)
+      if (function->attr[i]->value && holds_placeholder(function->attr[i]->value)) return true;
+  }
+  return value->value_case == SP__ATTR_VALUE__VALUE_PLACEHOLDER;
+}
+
 // The value of each attribute that the function declares, with the caller's placeholders filled in.
 static sp_status *bind(sp_importer *caller, const Sp__NameAttrList *reference,
                        const Sp__OpDef *signature, Sp__NameAttrList *out) {
@@ -213,6 +225,12 @@ static sp_status *bind(sp_importer *caller, const Sp__NameAttrList *reference,
                            caller->bindings, &value));
     if (!value) value = declared->default_value;
     if (!value) continue;
+    // It is the caller's, and would be mistaken for one of the callee's.
+    if (holds_placeholder(value))
+      return sp_error(SP_UNIMPLEMENTED,
+                      "attribute '%s' of function '%s' holds a function with a placeholder; give "
+                      "that function a value instead",
+                      declared->name, signature->name);
     sp__attr_entry__init(&entries[i]);
     entries[i].key = declared->name;
     entries[i].value = (Sp__AttrValue *)value;

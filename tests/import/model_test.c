@@ -187,6 +187,16 @@ TEST(a_sparse_signature_spoils_only_itself_and_later_entries_win) {
 #define CALLED(functions) "node { name: 'y' op: 'f' } library { " functions " }"
 #define K_IS_X "attr { name: 'k' type: 'string' default_value { s: 'x' } }"
 
+static sp_status *import_y(const char *text) {
+  const sp_map no_ops = {0};
+  const sp_step_spec spec = {sizeof spec, .targets = (const char *[]){"y"}, .target_count = 1};
+  sp_library *library;
+  sp_graph *graph;
+  assert_ok(
+      sp_library_create(load(text_file(text), NULL)->graph, &no_ops, NULL, test_arena(), &library));
+  return sp_import_step(library, &spec, test_arena(), &graph);
+}
+
 TEST(a_default_does_not_replace_a_placeholder_that_has_no_value) {
   static const char *const texts[] = {
       CALLED(FUNCTION("f", K_IS_X, "Abort", "error_msg")),
@@ -194,17 +204,20 @@ TEST(a_default_does_not_replace_a_placeholder_that_has_no_value) {
       CALLED(FUNCTION("f", "attr { name: 'k' type: 'string' }", "Abort", "error_msg")),
       CALLED(FUNCTION("f", "", "g", "k") FUNCTION("g", K_IS_X, "Abort", "error_msg")),
   };
-  const sp_map no_ops = {0};
-  const sp_step_spec spec = {sizeof spec, .targets = (const char *[]){"y"}, .target_count = 1};
-  for (int i = 0; i < SP_LENGTH(texts); i++) {
-    sp_library *library;
-    sp_graph *graph;
-    assert_ok(sp_library_create(load(text_file(texts[i]), NULL)->graph, &no_ops, NULL, test_arena(),
-                                &library));
-    sp_status *status = sp_import_step(library, &spec, test_arena(), &graph);
-    if (i == 0) assert_ok(status);
-    else assert_fails(status, SP_INVALID_ARGUMENT, "the placeholder 'k' has no value");
-  }
+  assert_ok(import_y(texts[0]));
+  for (int i = 1; i < SP_LENGTH(texts); i++)
+    assert_fails(import_y(texts[i]), SP_INVALID_ARGUMENT, "the placeholder 'k' has no value");
+}
+
+#define HANDS_ON(value)                                                                            \
+  CALLED("function { signature { name: 'f' " K_IS_X " } control_ret { value: 'n' } "               \
+         "node_def { name: 'n' op: 'g' attr { key: 'h' value { "                                   \
+         "func { name: 'h' attr { key: 'k' value { " value " } } } } } } } "                       \
+         "function { signature { name: 'g' attr { name: 'h' type: 'func' } " K_IS_X " } }")
+
+TEST(a_callers_placeholder_is_not_taken_for_the_callees) {
+  assert_ok(import_y(HANDS_ON("s: 'x'")));
+  assert_fails(import_y(HANDS_ON("placeholder: 'k'")), SP_UNIMPLEMENTED, "'h' of function 'g'");
 }
 
 TEST(a_file_that_is_no_model_is_named_for_what_it_is) {
@@ -269,6 +282,7 @@ int main(void) {
       cmocka_unit_test(signatures_are_sorted_and_leave_out_the_init_op),
       cmocka_unit_test(a_sparse_signature_spoils_only_itself_and_later_entries_win),
       cmocka_unit_test(a_default_does_not_replace_a_placeholder_that_has_no_value),
+      cmocka_unit_test(a_callers_placeholder_is_not_taken_for_the_callees),
       cmocka_unit_test(a_file_that_is_no_model_is_named_for_what_it_is),
       cmocka_unit_test(a_path_that_leads_to_no_model_is_explained),
   };
