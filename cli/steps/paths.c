@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -47,13 +49,32 @@ static char *folder_of(const char *prefix) {
   return slash ? strndup(prefix, (size_t)(slash + 1 - prefix)) : strdup(".");
 }
 
+// A URL stands for a local path, by the longest mapping that fits.
+static bool names_folder(const run_paths *paths, const char *name) {
+  static const char file_scheme[] = "file://";
+  const char *folder = "";
+  size_t taken = strncmp(name, file_scheme, strlen(file_scheme)) ? 0 : strlen(file_scheme);
+  for (size_t i = 0; i < paths->mapping_count; i++) {
+    const char *url = paths->mappings[i].url;
+    size_t size = strlen(url);
+    while (size && url[size - 1] == '/') size--;
+    if (size < taken || strncmp(name, url, size) != 0 || (name[size] && name[size] != '/'))
+      continue;
+    folder = paths->mappings[i].folder;
+    taken = size;
+  }
+  char local[PATH_MAX];
+  struct stat info;
+  return snprintf(local, sizeof local, "%s%s", folder, name + taken) < PATH_MAX &&
+         !stat(local, &info) && S_ISDIR(info.st_mode);
+}
+
 // Whoever confines the reading still means --restore to be read.
 static bool list_readable(const run_options *options, run_paths *out) {
   for (size_t i = 0; i < options->readable_folders.count; i++)
     if (!names_add(&out->readable_folders, options->readable_folders.items[i])) return false;
   if (!out->readable_folders.count || !options->restore) return true;
-  struct stat info;
-  bool is_folder = !stat(options->restore, &info) && S_ISDIR(info.st_mode);
+  bool is_folder = names_folder(out, options->restore);
   out->restore_folder = is_folder ? strdup(options->restore) : folder_of(options->restore);
   return out->restore_folder ? names_add(&out->readable_folders, out->restore_folder)
                              : FAIL_NO_MEMORY();

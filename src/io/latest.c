@@ -1,5 +1,7 @@
 #include "io/latest.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -74,12 +76,16 @@ sp_status *sp_set_latest_checkpoint(const char *prefix) {
   return status;
 }
 
+static bool has_index(const char *prefix) {
+  char path[PATH_MAX];
+  return snprintf(path, sizeof path, "%s.index", prefix) < PATH_MAX && sp_may_be_file(path);
+}
+
 static sp_status *find_saved_model_variables(const char *folder, sp_arena *arena,
                                              const char **out) {
-  const char *index = sp_arena_format(arena, "%s/variables/variables.index", folder);
   *out = sp_arena_format(arena, "%s/variables/variables", folder);
-  if (!index || !*out) return sp_out_of_memory();
-  if (sp_may_be_file(index)) return NULL;
+  if (!*out) return sp_out_of_memory();
+  if (has_index(*out)) return NULL;
   return sp_error(SP_NOT_FOUND,
                   "%s is a folder with no file named 'checkpoint' to say which is the latest; name "
                   "a checkpoint in it, such as model.ckpt-100",
@@ -109,13 +115,14 @@ sp_status *sp_find_latest_checkpoint(const char *folder, sp_arena *arena, const 
   const char *named = state->model_checkpoint_path;
   if (!*named) return sp_error(SP_DATA_LOSS, "%s names no checkpoint", path);
 
-  // A folder that was copied here may still name the place where it was written.
   bool stays = sp_stays_in_folder(named) && !strstr(named, "://");
-  *out = sp_arena_format(arena, "%s/%s", folder, stays ? named : sp_base_name(named));
-  const char *index = *out ? sp_arena_format(arena, "%s.index", *out) : NULL;
-  if (!index) return sp_out_of_memory();
-  if (stays || sp_may_be_file(index)) return NULL;
-  SP_TRY(find_below(folder, named, arena, out));
+  const char *below;
+  SP_TRY(find_below(folder, named, arena, &below));
+  const char *here = sp_arena_format(arena, "%s/%s", folder, stays ? named : sp_base_name(named));
+  if (!here) return sp_out_of_memory();
+  // A folder that was copied here may still name the place where it was written.
+  bool is_here = stays || (!(below && has_index(below)) && has_index(here));
+  *out = is_here ? here : below;
   if (*out) return NULL;
   return sp_error(
       SP_PERMISSION_DENIED,

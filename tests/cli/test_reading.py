@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from cli_support import files_in, graph, node, placeholder
+from cli_support import FLOAT, files_in, graph, node, placeholder
 
 DATA = Path(__file__).parents[1] / "data"
 COUNTER = DATA / "saving/single.meta"
+VARIABLE = node("step", "VarHandleOp", dtype=FLOAT, shape="shape {}", shared_name='s: "step"')
 
 
 @pytest.fixture
@@ -41,6 +42,17 @@ def test_a_confined_run_still_restores_and_saves(softpod, tmp_path):
     softpod(*run, "--init=init", "--save=out/m")
     assert softpod(*run, "--restore=out/m", "--save=out/n", "--final=step").stdout == "step 2.0\n"
     assert softpod(*run, "--restore=out", "--final=step").stdout == "step 3.0\n"
+
+
+@pytest.mark.parametrize("url", ["gs://b/run", "gs://c", "s3://run", "file://{}/store/run"])
+def test_restoring_a_folder_by_its_url_allows_that_folder_alone(softpod, tmp_path, url):
+    softpod("run", COUNTER, "--init=init", "--target=train", "--save=store/run/m")
+    (tmp_path / "store/private").write_text("secret")
+    reader = graph(tmp_path, placeholder("path", "S"), node("y", "ReadFile", "path"), VARIABLE)
+    flags = ["--map-path=gs://b=store", "--map-path=gs://c/=store/run", "--map-path=s3://=store"]
+    run = [*reader, *flags, "--fetch=y", "--allow-read=none", f"--restore={url.format(tmp_path)}"]
+    softpod(*run, "--feed=path=store/run/checkpoint")
+    assert "PERMISSION_DENIED" in softpod(*run, "--feed=path=store/private", status=1).stderr
 
 
 def test_a_link_out_of_a_model_is_not_copied_nor_read_when_confined(softpod, tmp_path, model):
@@ -95,6 +107,7 @@ def test_a_checkpoint_file_cannot_name_one_outside(softpod, tmp_path, command):
 
     for name in ("../other/two_steps", "below/../../other/two_steps", tmp_path / "other/two_steps"):
         assert "outside its folder" in restore(name, status=1)
+    (tmp_path / "mine/two_steps.index").write_text("Only its name is the same.")
     for name in ("below/two_steps", tmp_path / "mine/below/two_steps"):
         restore(name, status=0)
 
