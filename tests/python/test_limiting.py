@@ -2,6 +2,7 @@
 
 import gc
 
+import hostile_graphs as hostile
 import numpy as np
 import pytest
 
@@ -27,6 +28,17 @@ def test_a_timeout_stops_one_long_product(start):
     x = np.ones((6000, 6000), np.float32)
     with pytest.raises(softpod.DeadlineExceededError):
         session.run("y", {"x": x}, cancellation=softpod.Cancellation(timeout=0.1))
+
+
+def test_a_timeout_is_no_verdict_on_a_cluster(start):
+    slow = hostile.in_cluster(
+        lambda mark: hostile.tower("PartitionedCall", hostile.calling, 17, 2, mark)
+    )
+    verdict = hostile.node(
+        "verdict", "TPUCompilationResult", "^y", _tpu_compilation_status="s: 'c'"
+    )
+    with pytest.raises(softpod.DeadlineExceededError):
+        start(slow, verdict).run("verdict", cancellation=softpod.Cancellation(timeout=0.05))
 
 
 def test_a_run_over_the_memory_limit_fails_alone(start):

@@ -336,12 +336,13 @@ sp_status *sp_launch_cluster(sp_host_call *call) {
 sp_status *sp_compile_cluster(sp_host_call *call) {
   launch l = begin(call);
   sp_status *outcome = prepare(&l, 0);
-  if (sp_status_code(outcome) == SP_RESOURCE_EXHAUSTED) { // That is no verdict on the cluster.
+  sp_code code = sp_status_code(outcome);
+  if (code == SP_RESOURCE_EXHAUSTED || code == SP_CANCELLED) { // Neither is a verdict on it.
     end(&l);
     return outcome;
   }
   Sp__CompilationResultProto result = SP__COMPILATION_RESULT_PROTO__INIT;
-  result.status_code = (int32_t)sp_status_code(outcome);
+  result.status_code = (int32_t)code;
   result.status_error_message = (char *)sp_status_message(outcome);
   sp_bytes serialized;
   sp_status *status = sp_proto_encode(&result, &l.arena, &serialized);
