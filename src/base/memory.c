@@ -9,6 +9,7 @@
 
 #include "base/allowance.h"
 #include "base/buffer.h"
+#include "base/c_locale.h"
 
 // A small request may pass the limit by this fraction of it. So when one run has taken everything,
 // the others go on, and its error can be told.
@@ -136,7 +137,9 @@ static size_text text_of_size(size_t bytes) {
   int unit = 0;
   for (; amount >= 1024; unit++) amount /= 1024;
   size_text out;
+  locale_t previous = uselocale(sp_c_locale());
   snprintf(out.text, sizeof out.text, "%.4g %s", amount, units[unit]);
+  uselocale(previous);
   return out;
 }
 

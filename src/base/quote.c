@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
+
 typedef struct {
   size_t size; // 0 if it is malformed.
   uint32_t code;
@@ -82,7 +84,9 @@ void sp_text_format_harmless(sp_text *text, const char *format, ...) {
   va_list args;
   va_start(args, format);
   char *all;
+  locale_t previous = uselocale(sp_c_locale());
   if (vasprintf(&all, format, args) < 0) all = NULL;
+  uselocale(previous);
   va_end(args);
   text->failed |= !all;
   for (const char *line = all; line && *line;) {

@@ -1,4 +1,6 @@
 // An embedder's locale changes nothing that softpod reads or writes.
+#include "base/memory.h"
+#include "base/quote.h"
 #include "cut/cutter.h"
 #include "support/graph_text.h"
 #include "support/turkish.h"
@@ -46,6 +48,19 @@ TEST(a_graph_reads_and_prints_decimal_points) {
   leave_turkish_locale();
 }
 
+TEST(reports_and_refusals_have_decimal_points) {
+  enter_turkish_locale();
+  sp_text text = {0};
+  sp_text_format_harmless(&text, "%g apart", 2.5);
+  assert_string_equal(sp_text_string(&text), "2.5 apart");
+  sp_text_free(&text);
+  sp_set_memory_limit(3 << 19);
+  assert_null(sp_memory_alloc(2 << 20));
+  sp_set_memory_limit(0);
+  assert_fails(sp_out_of_memory(), SP_RESOURCE_EXHAUSTED, "limit of 1.5 MiB");
+  leave_turkish_locale();
+}
+
 TEST(new_names_are_ones_that_tensorflow_accepts) {
   enter_turkish_locale();
   sp_model *model = LOAD_NODES(NUMBERS);
@@ -63,6 +78,7 @@ TEST(new_names_are_ones_that_tensorflow_accepts) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_graph_reads_and_prints_decimal_points),
+      cmocka_unit_test(reports_and_refusals_have_decimal_points),
       cmocka_unit_test(new_names_are_ones_that_tensorflow_accepts),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
