@@ -48,7 +48,7 @@ static sp_status *compute(const sp_instr *instr, const void **data, sp_arena *ar
   if (!reads_broadcasts(instr)) return sp_eval_into(instr, data, result, pool);
   if (instr->operands[instr->operand_count - 1]->type.dtype == SP_STRING)
     return compute_on_strings(instr, data, arena, result, pool);
-  sp_view views[SP_MAX_ARITY];
+  sp_view views[SP_MAX_POINTWISE_OPERANDS];
   for (int i = 0; i < instr->operand_count; i++) views[i] = view_of(instr->operands[i]);
   return sp_eval_loop(instr, data, views, result, pool);
 }

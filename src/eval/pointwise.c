@@ -19,7 +19,7 @@ typedef struct {
 static void run_span(const void *context, int64_t first, int64_t end) {
   const spans *job = context;
   const sp_instr *instr = job->instr;
-  const char *in[SP_MAX_ARITY] = {0};
+  const char *in[SP_MAX_POINTWISE_OPERANDS] = {0};
   for (int i = 0; i < instr->operand_count; i++) {
     in[i] = job->operands[i];
     if (first) in[i] += (size_t)first * sp_dtype_size(instr->operands[i]->type.dtype);
@@ -43,7 +43,7 @@ sp_status *sp_eval_loop(const sp_instr *instr, const void *const *operands, cons
   const sp_type *space = &instr->operands[0]->type;
   size_t axes_size = (size_t)space->rank * sizeof(int64_t);
   int count = instr->operand_count;
-  sp_loop_value values[SP_MAX_ARITY + 1];
+  sp_loop_value values[SP_MAX_POINTWISE_OPERANDS + 1];
   sp_loop_output output = {0, instr->attrs.function};
   sp_loop_spec spec = {.rank = space->rank,
                        .reduced_axes = instr->attrs.axes,

@@ -4,7 +4,7 @@
 #include "base/pool.h"
 #include "ir/view.h"
 
-enum { SP_MAX_ARITY = 3 };
+enum { SP_MAX_POINTWISE_OPERANDS = 3 };
 
 // An apply or a convert of dense operands.
 void sp_eval_spans(const sp_instr *instr, const void *const *operands, void *result, sp_pool *pool);
