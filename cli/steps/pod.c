@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/common/flags.h"
 #include "cli/common/interrupt.h"
 #include "cli/common/progress.h"
 #include "cli/common/report.h"
@@ -14,7 +15,7 @@ static const double ROLL_CALL_SECONDS = 0.6;
 
 bool pod_is_wanted(char *const *words) {
   for (; *words && strcmp(*words, "--") != 0; words++)
-    if (!strcmp(*words, "--single-host")) return false;
+    if (flag_is_named_by("single-host", *words)) return false;
   return sp_hosts_launched();
 }
 

@@ -35,7 +35,8 @@ def test_a_launcher_without_the_module_says_what_to_install(softpod, negate, var
     env = without_mpi(softpod, variables)
     done = softpod(*negate, env=env, status=1)
     assert "libopenmpi-dev" in done.stderr and "--single-host" in done.stderr
-    assert "-3" in softpod(*negate, "--single-host", env=env).stdout
+    for flag in ("--single-host", "--single_host"):
+        assert "-3" in softpod(*negate, flag, env=env).stdout
 
 
 @pytest.mark.parametrize("variables", ALONE)
