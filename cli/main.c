@@ -98,7 +98,7 @@ int main(int argc, char **argv) {
   int exit_status = dispatch(argv + 1);
   if (fflush(stdout) || ferror(stdout)) {
     report_errno(errno, "cannot write to standard output");
-    return EXIT_FAILURE;
+    if (exit_status == EXIT_SUCCESS) return EXIT_FAILURE;
   }
   return exit_status;
 }

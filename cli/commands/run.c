@@ -218,6 +218,7 @@ int export_main(char *const *words) { return run_as(FOR_EXPORT, words, &(bool){f
 int diff_main(char *const *words) {
   bool parted = false;
   int exit_status = run_as(FOR_DIFF, words, &parted);
-  if (exit_status == EXIT_FAILURE) return EXIT_TROUBLE;
+  bool is_verdict_lost = exit_status == EXIT_SUCCESS && (fflush(stdout) || ferror(stdout));
+  if (exit_status == EXIT_FAILURE || is_verdict_lost) return EXIT_TROUBLE;
   return exit_status == EXIT_SUCCESS && parted ? EXIT_PARTED : exit_status;
 }

@@ -1,12 +1,13 @@
 """softpod diff. tests/numerics/engines_test.c gives it faulty engines."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numerics_graphs import NEAR_ONE, PRODUCT, cluster, feeds, number, on_core, variable
 
-from cli_support import CASES, COUNTER, FLOAT, case_args, graph, load, node
+from cli_support import CASES, COUNTER, FLOAT, ON_TPU, case_args, graph, load, node
 
 ROUNDED_ON_REPLICA_1 = [*feeds([[0.5]], [[NEAR_ONE]]), "--fetch", "y"]
 TPU = ["--precision", "tpu"]
@@ -125,6 +126,12 @@ def test_trouble_has_status_2_and_no_verdict(softpod, tmp_path, flags, words):
     done = diff(softpod, tmp_path, cluster(*PRODUCT), *ROUNDED_ON_REPLICA_1, *flags, status=2)
     assert words in done.stderr
     assert not done.stdout
+
+
+def test_a_verdict_that_cannot_be_written_is_trouble_too(softpod, tmp_path):
+    with Path("/dev/full").open("w") as full:
+        done = softpod("diff", graph(tmp_path, ON_TPU)[1], "--fetch=y", stdout=full, status=2)
+    assert "cannot write to standard output" in done.stderr
 
 
 # Infeed, outfeed, random numbers and host ops must happen once, and reach both ways.
