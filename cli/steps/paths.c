@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,24 +48,40 @@ static char *folder_of(const char *prefix) {
   return slash ? strndup(prefix, (size_t)(slash + 1 - prefix)) : strdup(".");
 }
 
-// A URL stands for a local path, by the longest mapping that fits.
-static bool names_folder(const run_paths *paths, const char *name) {
-  static const char file_scheme[] = "file://";
+// `path` as the library will read it, followed by `suffix`. A URL that is not mapped stays.
+static char *local_name(const run_paths *paths, const char *path, const char *suffix) {
   const char *folder = "";
-  size_t taken = strncmp(name, file_scheme, strlen(file_scheme)) ? 0 : strlen(file_scheme);
+  size_t longest = 0;
   for (size_t i = 0; i < paths->mapping_count; i++) {
     const char *url = paths->mappings[i].url;
     size_t size = strlen(url);
     while (size && url[size - 1] == '/') size--;
-    if (size < taken || strncmp(name, url, size) != 0 || (name[size] && name[size] != '/'))
+    if (size < longest || strncmp(path, url, size) != 0 || (path[size] && path[size] != '/'))
       continue;
     folder = paths->mappings[i].folder;
-    taken = size;
+    longest = size;
   }
-  char local[PATH_MAX];
-  struct stat info;
-  return snprintf(local, sizeof local, "%s%s", folder, name + taken) < PATH_MAX &&
-         !stat(local, &info) && S_ISDIR(info.st_mode);
+  if (!strncmp(path, "file://", strlen("file://"))) {
+    folder = "";
+    longest = strlen("file://");
+  }
+  char *name;
+  return asprintf(&name, "%s%s%s", folder, path + longest, suffix) < 0 ? NULL : name;
+}
+
+// --restore is a prefix, or else a folder that stands for its latest checkpoint.
+static char *folder_to_restore(const run_paths *paths, const char *restore) {
+  char *local = local_name(paths, restore, ""), *index = local_name(paths, restore, ".index");
+  char *folder = NULL;
+  if (local && index) {
+    struct stat info;
+    bool is_folder = !stat(local, &info) && S_ISDIR(info.st_mode) && access(index, F_OK) != 0;
+    // The library refuses a URL that is not mapped, and should quote all of it.
+    folder = is_folder || strstr(local, "://") ? strdup(local) : folder_of(local);
+  }
+  free(local);
+  free(index);
+  return folder;
 }
 
 // Whoever confines the reading still means --restore to be read.
@@ -74,8 +89,7 @@ static bool list_readable(const run_options *options, run_paths *out) {
   for (size_t i = 0; i < options->readable_folders.count; i++)
     if (!names_add(&out->readable_folders, options->readable_folders.items[i])) return false;
   if (!out->readable_folders.count || !options->restore) return true;
-  bool is_folder = names_folder(out, options->restore);
-  out->restore_folder = is_folder ? strdup(options->restore) : folder_of(options->restore);
+  out->restore_folder = folder_to_restore(out, options->restore);
   return out->restore_folder ? names_add(&out->readable_folders, out->restore_folder)
                              : FAIL_NO_MEMORY();
 }

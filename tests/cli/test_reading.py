@@ -55,6 +55,14 @@ def test_restoring_a_folder_by_its_url_allows_that_folder_alone(softpod, tmp_pat
     assert "PERMISSION_DENIED" in softpod(*run, "--feed=path=store/private", status=1).stderr
 
 
+@pytest.mark.parametrize("prefix", ["out/m", "gs://b/m"])
+def test_a_confined_run_restores_a_prefix_that_a_folder_shares(softpod, tmp_path, prefix):
+    run = ["run", COUNTER, "--allow-read=none", "--map-path=gs://b=out"]
+    softpod(*run, "--init=init", "--target=train", "--save=out/m")
+    (tmp_path / "out/m").mkdir()
+    assert softpod(*run, f"--restore={prefix}", "--fetch=step").stdout == "step 1.0\n"
+
+
 def test_a_link_out_of_a_model_is_not_copied_nor_read_when_confined(softpod, tmp_path, model):
     (model / "assets/words.txt").unlink()
     (model / "assets/words.txt").symlink_to("../../private/words.txt")
