@@ -344,10 +344,22 @@ def _free_unless_forked(free: Callable[[int], None], address: int, pid: int, _: 
         free(address)
 
 
-def create(function: Callable[..., int | None], *arguments: object) -> int:
-    """Calls a function whose last parameter receives an object, and returns its address."""
+def create(
+    function: Callable[..., int | None],
+    *arguments: object,
+    free: Callable[[c_void_p], None] | None,
+) -> int:
+    """Calls a function whose last parameter receives an object, and returns its address.
+
+    Ctrl-C is raised once the function has returned, so `free` then gets what it has made.
+    """
     out = c_void_p()
-    check(function(*arguments, ctypes.byref(out)))
+    try:
+        check(function(*arguments, ctypes.byref(out)))
+    except BaseException:
+        if free:
+            free(out)
+        raise
     return out.value or 0
 
 

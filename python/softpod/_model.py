@@ -122,7 +122,7 @@ class Model:
             _capi.encode(",".join(_capi.listed(tags))) or None,
             *_capi.path_mappings(map_paths),
         )
-        self._adopt(_capi.create(sp.model_load, _capi.encode(path), options))
+        self._adopt(_capi.create(sp.model_load, _capi.encode(path), options, free=sp.model_free))
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
@@ -150,7 +150,9 @@ class Model:
         notes = _Notes()
         options = _cut_options(outputs, inputs, remove_dropout, moving_averages, notes)
         handle = self._borrow()
-        model = self._derive(_capi.create(sp.model_cut, handle.address, options))
+        model = self._derive(
+            _capi.create(sp.model_cut, handle.address, options, free=sp.model_free)
+        )
         model._notes = notes.deliver()
         return model
 
@@ -203,7 +205,7 @@ class Model:
     def for_training(self) -> "Model":
         """A TPUEstimator graph with a signature "train", which trains on one batch."""
         handle = self._borrow()
-        return self._derive(_capi.create(sp.model_for_training, handle.address))
+        return self._derive(_capi.create(sp.model_for_training, handle.address, free=sp.model_free))
 
     def close(self) -> None:
         """Frees the model, as soon as its sessions are closed too."""

@@ -114,7 +114,11 @@ class Session:
         loaded, flag, out = model._borrow(), Flag(), ctypes.c_void_p()
         options.cancel = flag.pointer
         create = functools.partial(sp.session_create, loaded.address, options, ctypes.byref(out))
-        call_until_cancelled(create, flag, cancellation)
+        try:
+            call_until_cancelled(create, flag, cancellation)
+        except BaseException:
+            sp.session_free(out)  # Ctrl-C may be raised after a call that has succeeded.
+            raise
         # The options keep the callbacks alive.
         self._lifetime = Lifetime(Handle(out.value or 0, sp.session_free, (loaded, options)))
         self._model_address, self._signatures = loaded.address, model.signatures
@@ -150,7 +154,7 @@ class Session:
         """Runs a signature, with its inputs and outputs by key."""
         name = _capi.encode(signature)
         self._lifetime.use(
-            lambda *_: _capi.create(sp.model_find_signature, self._model_address, name)
+            lambda *_: _capi.create(sp.model_find_signature, self._model_address, name, free=None)
         )
         declared, inputs = self._signatures[signature], inputs or {}
         if inputs.keys() != declared.inputs.keys():

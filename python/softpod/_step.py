@@ -65,7 +65,8 @@ class Plan:
         lifetime.use(lambda session, _: self._create(session, spec))
 
     def _create(self, session: int, spec: _capi.StepSpec) -> None:
-        self._step = self._lifetime.adopt_step(_capi.create(sp.step_create, session, spec))
+        address = _capi.create(sp.step_create, session, spec, free=sp.step_free)
+        self._step = self._lifetime.adopt_step(address)
         self._dtypes = [
             sp.step_feed_spec(self._step.address, i).dtype for i in range(len(self._feeds))
         ]

@@ -53,7 +53,7 @@ static void tell_tensors(const pipeline *self, const char *side,
 
 // ---- The graph ----
 
-static sp_status *free_from_tpu(sp_conversion *conversion) {
+static sp_status *free_from_tpu(sp_conversion *conversion, const sp_cancel *cancel) {
   static sp_status *(*const passes[])(sp_conversion *) = {
       sp_convert_calls,   sp_convert_clusters,   sp_convert_feeds,
       sp_convert_xla_ops, sp_convert_system_ops, sp_convert_placement,
@@ -61,9 +61,10 @@ static sp_status *free_from_tpu(sp_conversion *conversion) {
   sp_drop_unused_functions(conversion->editor);
   for (int i = 0; i < SP_LENGTH(passes); i++) {
     SP_TRY(sp_editor_check(conversion->editor));
+    SP_TRY(sp_cancel_check(cancel));
     SP_TRY(passes[i](conversion));
   }
-  return NULL;
+  return sp_cancel_check(cancel);
 }
 
 static void hold_path(sp_vertex *vertex, const char *path) {
@@ -165,7 +166,7 @@ static sp_status *transform(pipeline *self) {
     SP_TRY(sp_keep_signature(editor, options->signature));
   if (format != SP_CONVERT_SAVED_MODEL) fix_asset_paths(self);
   else if (!sp_object_graph(editor)) give_assets_defaults(self);
-  SP_TRY(free_from_tpu(&self->conversion));
+  SP_TRY(free_from_tpu(&self->conversion, options->cancel));
 
   if (format == SP_CONVERT_FROZEN) SP_TRY(freeze(self));
   else if (format != SP_CONVERT_GRAPH) SP_TRY(provide_for_variables(self));
@@ -173,6 +174,7 @@ static sp_status *transform(pipeline *self) {
     tell(self->job, true, "a plain GraphDef holds no values of variables; the other formats do");
   if (format == SP_CONVERT_SAVED_MODEL || format == SP_CONVERT_META) sp_mend_meta_graph(editor);
   sp_drop_unused_functions(editor);
+  SP_TRY(sp_cancel_check(options->cancel));
   if (options->float32) SP_TRY(sp_convert_to_float32(&self->conversion));
   else if (sp_uses_bfloat16(editor))
     tell(self->job, false,
@@ -250,7 +252,9 @@ static sp_status *write_files(const pipeline *self) {
   sp_convert_format format = job->options->format;
   const char *staged = sp_editor_format(self->editor, "%s/result", job->destination.staging);
   Sp__MetaGraphDef *meta;
+  SP_TRY(sp_cancel_check(job->options->cancel));
   SP_TRY(sp_editor_write(self->editor, &meta));
+  SP_TRY(sp_cancel_check(job->options->cancel));
   if (format == SP_CONVERT_SAVED_MODEL) SP_TRY(write_saved_model(self, meta, staged));
   else
     SP_TRY(write_message(format == SP_CONVERT_META ? &meta->base : &meta->graph_def->base, staged));
@@ -265,6 +269,7 @@ static sp_status *write_files(const pipeline *self) {
 
 sp_status *sp_run_conversion(sp_convert_job *job) {
   pipeline self = {job};
+  SP_TRY(sp_cancel_check(job->options->cancel));
   SP_TRY(sp_editor_open(job->model, &self.editor));
   self.conversion = (sp_conversion){self.editor, pass_on_warning, job};
   sp_status *status = sp_annotate(transform(&self), "converting %s", job->model->path);

@@ -1,14 +1,16 @@
 """Timeouts, the memory limit, confined reading, and control characters."""
 
 import gc
+from pathlib import Path
 
 import hostile_graphs as hostile
 import numpy as np
 import pytest
 
 import softpod
-from cli_support import FLOAT, constant, node, placeholder
+from cli_support import FLOAT, constant, files_in, node, placeholder
 from python_support import ENDLESS
+from softpod._capi import sp
 
 MIB = 2**20
 FILL = placeholder("size", "int32") + constant("one", 1) + node("y", "Fill", "size", "one", T=FLOAT)
@@ -41,6 +43,25 @@ def test_a_timeout_is_no_verdict_on_a_cluster(start):
         start(slow, verdict).run("verdict", cancellation=softpod.Cancellation(timeout=0.05))
 
 
+def test_a_conversion_stops_between_its_edits(tmp_path, monkeypatch):
+    """This model gets one note before the passes over its graph, and one after them."""
+    cancellation, notes = softpod.Cancellation(), []
+
+    def cancel_at_note(_self, _context, _is_warning, message):
+        notes.append(message)
+        cancellation.cancel()
+
+    monkeypatch.setattr("softpod._model._Notes.add", cancel_at_note)
+    model = softpod.Model(Path(__file__).parents[1] / "data/models/tf2")
+    model.convert(tmp_path / "whole.pb")
+    assert len(notes) == 2
+    cancellation, notes = softpod.Cancellation(), []
+    with pytest.raises(softpod.CancelledError):
+        model.convert(tmp_path / "stopped.pb", cancellation=cancellation)
+    assert len(notes) == 1
+    assert files_in(tmp_path) == ["whole.pb"]
+
+
 def test_a_run_over_the_memory_limit_fails_alone(start):
     session = start(FILL)
     gc.collect()
@@ -58,6 +79,27 @@ def test_a_run_over_the_memory_limit_fails_alone(start):
     finally:
         softpod.set_memory_limit(None)
     assert session.run("y", {"size": [8 * MIB]}).all()
+
+
+@pytest.mark.parametrize("name", ["model_load", "session_create", "step_create"])
+def test_ctrl_c_during_a_call_leaks_nothing_that_it_made(start, monkeypatch, name):
+    freer = name.split("_")[0] + "_free"
+    make, free, alive = getattr(sp, name), getattr(sp, freer), []
+
+    def make_then_interrupt(*arguments):
+        assert make(*arguments) is None
+        alive.append(arguments[-1]._obj.value)
+        raise KeyboardInterrupt
+
+    def note_and_free(pointer):
+        alive.remove(pointer.value)
+        free(pointer)
+
+    monkeypatch.setattr(sp, name, make_then_interrupt)
+    monkeypatch.setattr(sp, freer, note_and_free)
+    with pytest.raises(KeyboardInterrupt):
+        start(FILL).prepare("y", "size")
+    assert not alive
 
 
 def test_bad_limits_are_refused():
