@@ -67,7 +67,8 @@ static const char *supply_infeed(walk *w) {
     reach(w, all->items[id]);
   }
   follow_edges(w);
-  return w->traits & SP_FILLS_INFEED ? NULL : "it waits for an infeed that no node fills";
+  return w->traits & SP_FILLS_INFEED ? NULL
+                                     : "it waits for an infeed or a transfer that no node fills";
 }
 
 // ---- Resources ----
@@ -201,6 +202,7 @@ const char *sp_complete_outing(sp_describer *s, const sp_roles *roles, sp_outing
   reach_purpose(&w);
   const char *infeed = supply_infeed(&w), *resources = supply_resources(&w),
              *feeds = supply_feeds(&w);
+  outing->may_wait_long = w.traits & SP_MAY_WAIT_LONG;
   // A fault of the program matters more than something that it lacks.
   const char *fault = try_outing(s, outing);
   return fault ? fault : feeds ? feeds : infeed ? infeed : resources;

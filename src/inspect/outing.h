@@ -14,10 +14,11 @@ typedef struct sp_outing {
   sp_value_list feeds;
   bool restores;
   bool needs_real_feeds; // Made-up ones would not do.
-  const char *lack;      // Why it has no weights, or NULL.
-  const char *url;       // The scheme and bucket of a path that has to be mapped, or NULL.
-  int64_t batch;         // For a feed's unknown sizes.
-  int open_rank;         // For a feed of unknown rank, whose sizes are then 1.
+  bool may_wait_long;
+  const char *lack; // Why it has no weights, or NULL.
+  const char *url;  // The scheme and bucket of a path that has to be mapped, or NULL.
+  int64_t batch;    // For a feed's unknown sizes.
+  int open_rank;    // For a feed of unknown rank, whose sizes are then 1.
 } sp_outing;
 
 // Adds the feeds, initialisers and infeed, and has a session check it all. Gives what stands in the

@@ -7,7 +7,8 @@
 #include "graph/tensor_proto.h"
 #include "import/library.h"
 
-#define RESOURCE_OPS SP_VARIABLE_OPS " " SP_ITERATOR_OPS " HashTable HashTableV2"
+#define RESOURCE_OPS                                                                               \
+  SP_VARIABLE_OPS " _XlaAotOnlyVarHandleOp " SP_ITERATOR_OPS " HashTable HashTableV2"
 #define ITERATOR_INITIALISERS "MakeIterator MultiDeviceIteratorInit"
 #define INITIALISERS                                                                               \
   "Assign AssignVariableOp InitializeTable* LookupTableImport* " ITERATOR_INITIALISERS
@@ -20,8 +21,8 @@ static const struct {
 } op_traits[] = {
     {"Save SaveV2 SaveSlices Restore RestoreV2 MergeV2Checkpoints", SP_USES_CHECKPOINT},
     {"WriteFile CreateSummaryFileWriter DatasetToTFRecord Shutdown*", SP_NEEDS_PERMISSION},
-    {"InfeedEnqueue*", SP_FILLS_INFEED},
-    {"InfeedDequeue*", SP_TAKES_INFEED},
+    {"InfeedEnqueue* _XlaSendFromHost*", SP_FILLS_INFEED},
+    {"InfeedDequeue* XlaRecvFromHost", SP_TAKES_INFEED},
     {"OutfeedDequeue*", SP_TAKES_OUTFEED},
     {ITERATOR_INITIALISERS, SP_STARTS_ITERATOR},
     {"Parse* Decode* StringToNumber ReadFile MatchingFiles* TFRecordDataset* TextLineDataset "
@@ -34,6 +35,12 @@ static unsigned own_traits(sp_notebook *book, sp_map *known, const sp_vertex *ve
   unsigned traits = sp_cluster_mark(vertex).size ? SP_USES_TPU : 0;
   for (int i = 0; i < SP_LENGTH(op_traits); i++)
     if (sp_vertex_among(vertex, op_traits[i].ops)) traits |= op_traits[i].trait;
+  if (sp_vertex_among(vertex, "XlaHostCompute _XlaHostComputeMlir") &&
+      sp_vertex_list(vertex, "Toutputs")->n_type)
+    traits |= SP_TAKES_INFEED;
+  if (sp_vertex_is(vertex, "BatchFunction") &&
+      sp_vertex_int(vertex, "batch_timeout_micros") > SP_LONG_WAIT_SECONDS * INT64_C(1000000))
+    traits |= SP_MAY_WAIT_LONG;
   sp_bodies callees = sp_vertex_functions(vertex);
   for (int i = 0; i < callees.count && depth < SP_MAX_CALL_DEPTH; i++) {
     const sp_body *callee = callees.items[i];

@@ -8,13 +8,16 @@ enum {
   SP_USES_TPU = 1,
   SP_USES_CHECKPOINT = 2,
   SP_NEEDS_PERMISSION = 4, // It writes a file, or stops the system.
-  SP_FILLS_INFEED = 8,
+  SP_FILLS_INFEED = 8,     // Or a named transfer to a core, which is run in the same way.
   SP_TAKES_INFEED = 16,
   SP_TAKES_OUTFEED = 32,
   SP_MAY_BE_DEAD = 64, // It is inside a TF1 loop or branch.
   SP_STARTS_ITERATOR = 128,
   SP_INTERPRETS_STRINGS = 256, // An empty one is no record, image or file name.
+  SP_MAY_WAIT_LONG = 512,      // For other requests to fill a batch.
 };
+
+enum { SP_LONG_WAIT_SECONDS = 60 };
 
 typedef struct sp_role {
   unsigned own_traits, traits;

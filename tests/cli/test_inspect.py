@@ -185,10 +185,12 @@ def test_the_manual_has_every_field(softpod):
         "feed/loop_v1",
         "feed/outside_table_in_loop",
         "files/spaces_and_accents",
+        "host_and_core/named_transfers",
         "mlir/replicated_input",
         "mlir/variables",
         "models/fashion_cnn",
         "partition/train_2x4",
+        "plumbing/ahead_of_time_handle",
         "replicate/dynamic_batch",
         "replicate/train_adam",
         "together/host_steps",
@@ -199,6 +201,13 @@ def test_the_line_runs(softpod, case):
     run = describe(softpod, case)["run"]
     assert run["obstacle"] is None
     softpod(*run["argv"][1:])
+
+
+def test_a_line_that_may_wait_long_says_so_and_is_bounded(softpod):
+    text = softpod("inspect", model_of("host_and_core/concurrent_calls_fill_one_batch")).stdout
+    assert "waits long for other requests" in text and " --timeout 60\n" in text
+    text = softpod("inspect", model_of("call/batch_function")).stdout
+    assert "To run it\n" in text and "--timeout" not in text
 
 
 def test_a_meta_graph_takes_the_checkpoint_beside_it(softpod, tmp_path):
