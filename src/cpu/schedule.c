@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "base/memory.h"
 #include "cpu/absorb.h"
 #include "eval/eval.h"
 #include "passes/counted.h"
@@ -52,14 +53,20 @@ static sp_status *note_uses(const scheduler *s, sp_instr *const *values, int cou
   return NULL;
 }
 
+// Programs for XLA count on fusion, as when they sum the differences between all pairs of rows.
+static sp_status *check_loop_size(const sp_instr *instr) {
+  enum { MOST_TIMES_THE_LIMIT = 16 };
+  const sp_type *space = sp_loop_space(instr);
+  if (sp_memory_could_hold(sp_type_bytes(space) / MOST_TIMES_THE_LIMIT)) return NULL;
+  return sp_annotate(sp_check_unstored(space), "node '%s'", instr->origin ? instr->origin : "?");
+}
+
 static sp_status *survey(scheduler *s, const sp_block *block, const sp_instr *control) {
   for (int i = 0; i < block->parameters.count; i++) define(s, block->parameters.items[i], block);
   for (int i = 0; i < block->instrs.count; i++) {
     const sp_instr *instr = block->instrs.items[i];
     define(s, instr, block);
-    if (sp_runs_in_loop(instr))
-      SP_TRY(sp_annotate(sp_check_unstored(sp_loop_space(instr)), "node '%s'",
-                         instr->origin ? instr->origin : "?"));
+    if (sp_runs_in_loop(instr)) SP_TRY(check_loop_size(instr));
     s->waits_for_others |= instr->op == SP_OP_HOST_CALL;
     for (int j = 0; j < instr->block_count; j++) SP_TRY(survey(s, &instr->blocks[j], instr));
     const sp_instrs *captures = &plan_of(s, instr)->captures;

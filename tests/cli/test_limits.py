@@ -164,6 +164,25 @@ def test_work_that_fits_may_use_the_limit_many_times_over(softpod, tmp_path):
     assert float(softpod(*run).stdout.split()[1]) == sizes[-1]
 
 
+def test_a_fused_value_may_be_larger_than_the_limit(softpod, tmp_path):
+    """The differences between all pairs of rows would take 128 MiB."""
+    rows = np.random.default_rng(0).random((512, 128), np.float32)
+    np.savez(tmp_path / "feeds.npz", a=rows[:, None], b=rows[None])
+    nodes = [
+        placeholder("a"), placeholder("b"), integers("axis", 2),
+        node("metadata", "TPUReplicateMetadata", num_replicas="i: 1", **MEMBER),
+        on_core("squares", "SquaredDifference", "a", "b"),
+        on_core("sums", "Sum", "squares", "axis"),
+        node("y", "TPUReplicatedOutput", "sums", T=FLOAT, num_replicas="i: 1"),
+    ]  # fmt: skip
+    run = [*graph(tmp_path, *nodes), "--feeds=feeds.npz", "--fetch=y", "--out=out.npz"]
+    softpod(*run, "--memory-limit=16M")
+    expected = [((rows - row) ** 2).sum(1) for row in rows]
+    np.testing.assert_allclose(load(tmp_path / "out.npz")["y"], expected, rtol=1e-5)
+    errors = softpod(*run, "--memory-limit=7M", status=1).stderr
+    assert "node 'squares'" in errors and "float32[512,512,128]" in errors
+
+
 def test_without_a_flag_the_limit_is_the_machines(softpod, tmp_path):
     errors = softpod(*graph(tmp_path, ones("y", 2**20, 2**20)), "--fetch=y", status=1).stderr
     assert "RESOURCE_EXHAUSTED" in errors and "'y'" in errors
