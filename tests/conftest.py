@@ -66,9 +66,10 @@ def build(request):
 
 @pytest.fixture
 def is_instrumented(build):
-    """Whether sanitizers or counters of lines add their own time and memory to the programs'."""
+    """Whether sanitizers, counters of lines or an emulator add their own time and memory."""
     binary = (build / "softpod").read_bytes()
-    return any(mark in binary for mark in (b"__asan_init", b"__tsan_init", b"__gcov_init"))
+    marks = b"__asan_init", b"__tsan_init", b"__gcov_init"
+    return binary.startswith(b"#!") or any(mark in binary for mark in marks)
 
 
 @pytest.fixture

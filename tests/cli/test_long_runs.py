@@ -59,7 +59,9 @@ def read_until(descriptor, pattern):
 def wait_until_it_watches_signals(process):
     def blocks_sigterm():
         status = Path(f"/proc/{process.pid}/status").read_text()
-        return int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16) >> (signal.SIGTERM - 1) & 1
+        mask = int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16)
+        # An emulator blocks every signal for a moment as it starts.
+        return mask >> (signal.SIGTERM - 1) & 1 and not mask >> (signal.SIGUSR1 - 1) & 1
 
     deadline = time.monotonic() + PATIENCE
     while not blocks_sigterm():
