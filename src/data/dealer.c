@@ -33,6 +33,7 @@ struct sp_dealer {
   sp_cursor *cursor;     // Until the producer takes it.
   bool producing, stopped;
   sp_status *ending;         // Why nothing more will come, if the data did not simply end.
+  sp_status *shortage;       // Of memory for a slot. The producer waits until a reader takes it.
   shard_buffer *stalled_on;  // Where the producer sleeps.
   pthread_cond_t room, done; // What wakes the producer; that it has finished.
   shard_buffer shards[];
@@ -54,7 +55,7 @@ static bool has_room(const sp_dealer *dealer, const shard_buffer *shard) {
 }
 
 static bool is_readable(const sp_dealer *dealer, const shard_buffer *shard) {
-  return shard->first || !dealer->producing || dealer->stopped;
+  return shard->first || dealer->shortage || !dealer->producing || dealer->stopped;
 }
 
 static void wake_all_readers(sp_dealer *dealer) {
@@ -71,6 +72,21 @@ static sp_status *await_room(sp_dealer *dealer, shard_buffer *shard) {
   dealer->stalled_on = NULL;
   pthread_mutex_unlock(&dealer->mutex);
   return sp_cancel_check(&dealer->cancel);
+}
+
+// A lack of memory fails one read, not the iterator.
+static sp_status *make_slot(sp_dealer *dealer, slot **out) {
+  while (!(*out = sp_memory_zeroed(sizeof **out + (size_t)dealer->width * sizeof(sp_tensor *)))) {
+    sp_status *shortage = sp_out_of_memory();
+    pthread_mutex_lock(&dealer->mutex);
+    dealer->shortage = shortage;
+    wake_all_readers(dealer);
+    while (dealer->shortage && !sp_is_cancelled(&dealer->cancel))
+      pthread_cond_wait(&dealer->room, &dealer->mutex);
+    pthread_mutex_unlock(&dealer->mutex);
+    SP_TRY(sp_cancel_check(&dealer->cancel));
+  }
+  return NULL;
 }
 
 // False, with the slot still the caller's, once cancellation may have spoilt it.
@@ -106,8 +122,8 @@ static sp_status *deal(sp_dealer *dealer, sp_cursor *cursor, sp_status **lost) {
     }
     shard_buffer *shard = &dealer->shards[turn];
     SP_TRY(await_room(dealer, shard));
-    slot *made = sp_memory_zeroed(sizeof *made + (size_t)dealer->width * sizeof(sp_tensor *));
-    if (!made) return sp_out_of_memory();
+    slot *made;
+    SP_TRY(make_slot(dealer, &made));
     sp_span span;
     sp_span_begin(&span, sp_runtime_recorder(context.runtime), SP_WORK_PREPARING_INPUT);
     made->failure = sp_cursor_next(cursor, &context, made->element);
@@ -158,10 +174,18 @@ static void offer_room(sp_dealer *dealer, const shard_buffer *shard) {
   if (dealer->stalled_on == shard && has_room(dealer, shard)) pthread_cond_signal(&dealer->room);
 }
 
+static sp_status *take_shortage(sp_dealer *dealer) {
+  sp_status *shortage = dealer->shortage;
+  dealer->shortage = NULL;
+  pthread_cond_signal(&dealer->room);
+  return shortage;
+}
+
 static sp_status *take(sp_dealer *dealer, shard_buffer *shard, sp_tensor **element) {
   if (dealer->stopped)
     return sp_error(SP_CANCELLED, "the iterator was initialised again or deleted during the read");
   slot *taken = shard->first;
+  if (!taken && dealer->shortage) return take_shortage(dealer);
   if (!taken) return dealer->ending ? sp_status_copy(dealer->ending) : NULL;
   shard->first = taken->next;
   shard->count--;
@@ -264,6 +288,7 @@ static void destroy_dealer(sp_object *object) {
   sp_dealer *dealer = (sp_dealer *)object;
   for (int i = 0; i < dealer->shard_count; i++) pthread_cond_destroy(&dealer->shards[i].readable);
   sp_status_free(dealer->ending);
+  sp_status_free(dealer->shortage);
   sp_cancel_destroy(&dealer->cancel);
   pthread_cond_destroy(&dealer->room);
   pthread_cond_destroy(&dealer->done);

@@ -203,6 +203,22 @@ TEST(a_failure_takes_its_element_s_place_once_and_production_goes_on) {
   tear_down(&t);
 }
 
+TEST(production_goes_on_after_a_lack_of_memory) {
+  table t = set_up(1, 0, ENDLESS);
+  assert_int_equal(read_shard(&t, 0), 0);
+  await_stall(&t, 0);
+  int64_t value = NEVER;
+  sp_set_memory_limit(1);
+  sp_status *status = try_read(t.dealer, NULL, 0, &value);
+  sp_set_memory_limit(0);
+  assert_fails(status, SP_RESOURCE_EXHAUSTED, "out of memory");
+
+  // The producer may have tried again before the limit was lifted.
+  for (int i = 0; i < 2 && value == NEVER; i++) sp_status_free(try_read(t.dealer, NULL, 0, &value));
+  assert_int_equal(value, 1);
+  tear_down(&t);
+}
+
 TEST(each_shard_drains_and_then_ends_on_every_read) {
   table t = set_up(3, 2, 4);
   const int64_t want[][3] = {{0, 3, END}, {1, END, END}, {2, END, END}};
@@ -305,6 +321,7 @@ int main(void) {
       cmocka_unit_test(element_k_goes_to_shard_k_mod_s_under_concurrent_reads),
       cmocka_unit_test(readers_of_one_shard_get_each_element_once),
       cmocka_unit_test(a_failure_takes_its_element_s_place_once_and_production_goes_on),
+      cmocka_unit_test(production_goes_on_after_a_lack_of_memory),
       cmocka_unit_test(each_shard_drains_and_then_ends_on_every_read),
       cmocka_unit_test(the_end_wakes_readers_of_other_shards),
       cmocka_unit_test(cancelling_a_read_leaves_the_others_and_loses_no_element),
