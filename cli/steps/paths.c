@@ -48,8 +48,8 @@ static char *folder_of(const char *prefix) {
   return slash ? strndup(prefix, (size_t)(slash + 1 - prefix)) : strdup(".");
 }
 
-// `path` as the library will read it, followed by `suffix`. A URL that is not mapped stays.
-static char *local_name(const run_paths *paths, const char *path, const char *suffix) {
+// `path` as the library will read it. A URL that is not mapped stays.
+static char *local_name(const run_paths *paths, const char *path) {
   const char *folder = "";
   size_t longest = 0;
   for (size_t i = 0; i < paths->mapping_count; i++) {
@@ -66,19 +66,20 @@ static char *local_name(const run_paths *paths, const char *path, const char *su
     longest = strlen("file://");
   }
   char *name;
-  return asprintf(&name, "%s%s%s", folder, path + longest, suffix) < 0 ? NULL : name;
+  return asprintf(&name, "%s%s", folder, path + longest) < 0 ? NULL : name;
 }
 
 // --restore is a prefix, or else a folder that stands for its latest checkpoint.
 static char *folder_to_restore(const run_paths *paths, const char *restore) {
-  char *local = local_name(paths, restore, ""), *index = local_name(paths, restore, ".index");
-  char *folder = NULL;
-  if (local && index) {
-    struct stat info;
-    bool is_folder = !stat(local, &info) && S_ISDIR(info.st_mode) && access(index, F_OK) != 0;
-    // The library refuses a URL that is not mapped, and should quote all of it.
-    folder = is_folder || strstr(local, "://") ? strdup(local) : folder_of(local);
+  char *local = local_name(paths, restore), *index;
+  if (!local || asprintf(&index, "%s.index", local) < 0) {
+    free(local);
+    return NULL;
   }
+  struct stat info;
+  bool is_folder = !stat(local, &info) && S_ISDIR(info.st_mode) && access(index, F_OK) != 0;
+  // The library refuses a URL that is not mapped, and should quote all of it.
+  char *folder = is_folder || strstr(local, "://") ? strdup(local) : folder_of(local);
   free(local);
   free(index);
   return folder;

@@ -46,7 +46,7 @@ typedef struct {
 } cgroup;
 
 static bool lists_controller(const char *list, const char *controller) {
-  for (size_t size; (size = strcspn(list, ",:\n")); list += size + (list[size] == ','))
+  for (size_t size; (size = strcspn(list, ",:")); list += size + (list[size] == ','))
     if (size == strlen(controller) && !strncmp(list, controller, size)) return true;
   return false;
 }

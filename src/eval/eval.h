@@ -33,6 +33,6 @@ SP_MUST_USE sp_status *sp_eval_collective(const sp_instr *instr, int replica_cou
 SP_MUST_USE sp_status *sp_evaluate(const sp_program *program, sp_tensor *const *arguments,
                                    sp_tensor **results, sp_cancel *cancel);
 
-// A broadcast, or a value inside a fused loop, takes time but no memory. It must fit in the memory
-// limit all the same, or a few bytes of graph could ask for hours of work.
+// Refuses a value that would not fit the memory limit, even though it is never stored. A broadcast
+// or a fused loop still takes time, so a few bytes of graph could otherwise ask for hours of work.
 SP_MUST_USE sp_status *sp_check_unstored(const sp_type *type);

@@ -158,7 +158,8 @@ void sp_describe_command(sp_describer *s) {
   s->weight_inits.count = outing.inits_before_data;
   sp_spell_model(&p, "run");
   spell_outing(&p, &outing);
-  if (outing.may_wait_long)
+  command->may_wait_long = outing.may_wait_long;
+  if (command->may_wait_long)
     sp_spell_flag(&p, "--timeout", sp_note_format(s->book, "%d", SP_LONG_WAIT_SECONDS));
   command->line = sp_shell_line(s->book, &command->words);
 }

@@ -89,6 +89,7 @@ typedef struct sp_command_info {
   const char *obstacle; // Why not. Beside a line, it says that only the weights are lacking.
   sp_value_list feeds;
   bool makes_up_feeds; // Otherwise they come from feeds.npz.
+  bool may_wait_long;  // For other requests to fill a batch, so the line has a timeout.
   const char *url;     // What the line maps to the folder "data", or NULL.
 } sp_command_info;
 

@@ -167,11 +167,9 @@ const char *sp_fault_phrase(sp_notebook *book, const sp_fault_info *fault) {
 
 const char *sp_command_title(const sp_command_info *command) {
   if (command->obstacle) return "To run it, once it has its weights";
-  // A line ends with a timeout for only this reason.
-  int count = command->words.count;
-  bool may_wait = count > 2 && !strcmp(command->words.items[count - 2], "--timeout");
-  return may_wait ? "To run it, though a batch that is not full waits long for other requests"
-                  : "To run it";
+  if (command->may_wait_long)
+    return "To run it, though a batch that is not full waits long for other requests";
+  return "To run it";
 }
 
 const char *sp_feeds_phrase(const sp_command_info *command) {
