@@ -33,6 +33,7 @@ MANUAL = (ROOT / "docs/check.md").read_text("utf-8")
 INT64, DOUBLE, COMPLEX64, COMPLEX128 = map(
     type_attr, ["int64", "float64", "complex64", "complex128"]
 )
+RESOURCE = "type: DT_RESOURCE"
 NEGATION = cluster(X, inside("y", "Neg", "x", T=FLOAT), y=FLOAT)
 
 
@@ -74,6 +75,26 @@ def loop(*body):
         function("cond", state, {"p": BOOL}),
         function("body", state, {"next:output:0": FLOAT, "p": BOOL}, *body),
     )
+
+
+def after_a_loop_that_is_not_lowered(op, *inputs, **attrs):
+    """`op` calls `outer`, which reads v after a loop whose condition changes it."""
+    state = {"v": RESOURCE, "x": FLOAT, "p": BOOL}
+    types_ = types(*state.values())
+    update = node("update", "AssignAddVariableOp", "v", "x", dtype=FLOAT)
+    inner = node("loop", "While", *state, T=types_, cond=calls("cond"), body=calls("body"))
+    read = node("read", "ReadVariableOp", "v", "^loop", dtype=FLOAT)
+    return cluster(
+        X + argument("p", [], BOOL),
+        node("v", "VarHandleOp", dtype=FLOAT, shape=f"shape {shape_of([2, 3])}"),
+        inside("y", op, *inputs, *state, Tin=types_, Tout=types(FLOAT), **attrs),
+        y=FLOAT,
+    ) + library(
+        function("cond", state, {"go:output:0": BOOL}, update,
+                 node("go", "Identity", "p", "^update", T=BOOL)),
+        function("body", state, state),
+        function("outer", state, {"read:value:0": FLOAT}, inner, read),
+    )  # fmt: skip
 
 
 def list_of(size):
@@ -150,6 +171,14 @@ ACCEPTED = {
     "branches of one shape": (choice("Reshape", constant=[2, 3]), []),
     "a loop that keeps its shape": (
         loop(integers("k", [1, 1], node), node("next", "Tile", "x", "k:output:0", T=FLOAT)), []
+    ),
+    "a variable after a loop that only a TPU can run": (
+        after_a_loop_that_is_not_lowered("StatefulPartitionedCall", f=calls("outer")), []
+    ),
+    "the same in a branch": (
+        after_a_loop_that_is_not_lowered("If", "p", Tcond=BOOL, then_branch=calls("outer"),
+                                         else_branch=calls("outer")),
+        [],
     ),
     "a list with a bound": (list_of(5), []),
     "soft placement": (cluster(X, AS_STRING, y=FLOAT, soft_placement=True), []),

@@ -112,6 +112,15 @@ static sp_value read_result(sp_builder *b, const sp_leaf_visitor *self, sp_value
   return *(*next)++;
 }
 
+// Turns each column's form into its result.
+static void read_results(sp_builder *b, const choice *c, sp_value *leaves, sp_item *results) {
+  for (int i = 0; i < c->width; i++)
+    results[i] =
+        passes_through(c, i)
+            ? c->yields[i]
+            : sp_map_leaves(b, results[i], &(sp_leaf_visitor){read_result, NULL, (void *)&leaves});
+}
+
 static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
   int first_id = b->program->id_limit;
   c->state = sp_track_state(b, c->call);
@@ -126,16 +135,10 @@ static void lower_running_choice(sp_builder *b, choice *c, sp_value index) {
   sp_list_state(&c->state, false);
   for (int i = 0; i < c->width && !sp_failed(b); i++)
     if (!passes_through(c, i)) results[i] = yield_column(b, c, i);
-  if (sp_failed(b)) return;
-
-  sp_value *leaves = sp_finish_case(b, index, c->blocks, c->count, first_id);
-  for (int i = 0; i < c->width; i++)
-    results[i] =
-        passes_through(c, i)
-            ? c->yields[i]
-            : sp_map_leaves(b, results[i], &(sp_leaf_visitor){read_result, NULL, (void *)&leaves});
-  sp_adopt_state(&c->state, results);
-  for (int i = c->state.count; i < c->width; i++)
+  if (!sp_failed(b))
+    read_results(b, c, sp_finish_case(b, index, c->blocks, c->count, first_id), results);
+  sp_adopt_state(b, &c->state, results);
+  for (int i = c->state.count; i < c->width && !sp_failed(b); i++)
     c->call->outputs[i - c->state.count] = take_escape(c, i, results[i]);
 }
 

@@ -52,10 +52,11 @@ void sp_end_state(sp_builder *b, sp_state *state, sp_item *contents) {
   }
 }
 
-void sp_adopt_state(const sp_state *state, const sp_item *contents) {
+void sp_adopt_state(const sp_builder *b, const sp_state *state, const sp_item *contents) {
   for (int i = 0; i < state->count; i++) {
     const struct sp_tracked_slot *tracked = &state->slots[i];
-    set_contents(tracked->slot, tracked->written ? contents[i] : contents_of(&tracked->before));
+    bool is_new = tracked->written && !sp_failed(b);
+    set_contents(tracked->slot, is_new ? contents[i] : contents_of(&tracked->before));
     tracked->slot->written = tracked->written || tracked->before.written;
   }
 }

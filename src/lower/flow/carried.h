@@ -20,8 +20,9 @@ void sp_state_before(const sp_state *state, sp_item *contents);
 void sp_begin_state(const sp_state *state, const sp_item *contents);
 // An error if a variable has changed its shape.
 void sp_end_state(sp_builder *b, sp_state *state, sp_item *contents);
-// Gives the slots that were written their new contents, and restores the others.
-void sp_adopt_state(const sp_state *state, const sp_item *contents);
+// Gives the slots that were written their new contents, and restores the others. After an error it
+// restores them all, since a check goes on to the next node.
+void sp_adopt_state(const sp_builder *b, const sp_state *state, const sp_item *contents);
 
 // False, with an error, unless a block can yield it.
 bool sp_require_yieldable(sp_builder *b, const sp_item *item);

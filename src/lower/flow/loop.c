@@ -257,6 +257,15 @@ static bool is_one_plain_list(const sp_compound *x) {
   return x && x->kind == SP_LIST && x->length && x->parts[0].value;
 }
 
+static void emit_loop(sp_builder *b, loop *l) {
+  result_reader reader = {l, sp_while(b, l->initial.items, l->initial.count, l->blocks)};
+  for (int i = 0; i < l->count; i++) {
+    reader.follows_length = is_one_plain_list(l->next[i].compound);
+    l->next[i] =
+        sp_map_leaves(b, l->next[i], &(sp_leaf_visitor){read_result, read_length, &reader});
+  }
+}
+
 void sp_lower_while(sp_builder *b, sp_call *call) {
   loop l = {call, sp_site_of(call, NULL), sp_track_state(b, call)};
   l.count = l.state.count + sp_input_count(call);
@@ -267,14 +276,8 @@ void sp_lower_while(sp_builder *b, sp_call *call) {
   for (int i = 0; i < sp_input_count(call); i++)
     if (is_carried(call, i)) l.first[l.state.count + i] = call->inputs[i];
   settle(b, &l);
-  if (sp_failed(b)) return;
-
-  result_reader reader = {&l, sp_while(b, l.initial.items, l.initial.count, l.blocks)};
-  for (int i = 0; i < l.count; i++) {
-    reader.follows_length = is_one_plain_list(l.next[i].compound);
-    l.next[i] = sp_map_leaves(b, l.next[i], &(sp_leaf_visitor){read_result, read_length, &reader});
-  }
-  sp_adopt_state(&l.state, l.next);
-  for (int i = 0; i < sp_input_count(call); i++)
+  if (!sp_failed(b)) emit_loop(b, &l);
+  sp_adopt_state(b, &l.state, l.next);
+  for (int i = 0; i < sp_input_count(call) && !sp_failed(b); i++)
     call->outputs[i] = is_carried(call, i) ? l.next[l.state.count + i] : call->inputs[i];
 }
