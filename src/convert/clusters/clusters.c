@@ -175,7 +175,7 @@ static void complete_end(sp_launch *launch) {
   sp_vertex *finished = writes_parts ? add_marker(launch, "finished") : launch->end;
   for (int i = 0; i < region->members.count; i++) {
     const sp_member *member = sp_member_in(region, region->members.items[i]);
-    for (int j = 0; member->is_awaited && j < region->lanes * member->width; j++)
+    for (int j = 0; member->is_awaited && j < sp_copy_count(member); j++)
       sp_vertex_add_control(finished, member->copies[j]);
   }
   if (region->start) sp_vertex_add_control(finished, region->start);

@@ -80,6 +80,10 @@ static inline sp_member *sp_member_in(const sp_region *region, const sp_vertex *
                                                                    : NULL;
 }
 
+static inline int sp_copy_count(const sp_member *member) {
+  return member->is_shared ? 1 : member->region->lanes * member->width;
+}
+
 static inline sp_vertex *sp_copy_of(const sp_member *member, int lane, int core) {
   if (member->is_shared) return member->copies[0];
   return member->copies[lane * member->width + (core < member->width ? core : 0)];

@@ -83,12 +83,8 @@ static void clear_marks(sp_vertex *vertex) {
   vertex->device = "";
 }
 
-static int copy_count(const sp_member *member) {
-  return member->is_shared ? 1 : member->region->lanes * member->width;
-}
-
 static void make_copies(sp_vertex *vertex, sp_member *member) {
-  int count = copy_count(member);
+  int count = sp_copy_count(member);
   member->copies = SP_EDIT_NEW(member->region->editor, sp_vertex *, count);
   if (!member->copies) return;
   clear_marks(vertex);
@@ -150,7 +146,7 @@ static void wire_copies(const sp_member *member) {
   sp_vertices controls = member->copies[0]->controls;
   const sp_entry *entry =
       inputs.count ? sp_outlet_map_get(&member->region->entries, inputs.items[0]) : NULL;
-  for (int i = 0; i < copy_count(member); i++) {
+  for (int i = 0; i < sp_copy_count(member); i++) {
     sp_vertex *copy = member->copies[i];
     wire_copy(member, inputs, controls, i / member->width, i % member->width);
     if (entry && entry->is_read && copy->inputs.count)
@@ -198,7 +194,7 @@ static void adapt(const sp_member *member) {
   else if (member->traits & SP_TRAIT_SHARDS) sp_replicate_manual_edge(member);
   else if (member->traits == (SP_TRAIT_PER_REPLICA | SP_TRAIT_STATE)) sp_name_feed_cores(member);
   else
-    for (int i = 0; i < copy_count(member); i++) adapt_copy(member, i);
+    for (int i = 0; i < sp_copy_count(member); i++) adapt_copy(member, i);
 }
 
 void sp_region_replicate(sp_region *region) {
