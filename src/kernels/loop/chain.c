@@ -3,6 +3,7 @@
 
 // A step needs at most a load, two instructions of its own and a store, and may end a chain.
 enum { MOST_INSTRUCTIONS_PER_STEP = 5, NOTHING = -1 };
+enum { LEAST_PREFETCHED_ELEMENTS = 2048 };
 
 // With the accumulator as the first operand, and as the second.
 typedef struct {
@@ -43,6 +44,7 @@ typedef struct {
   int accumulator; // The slot whose value it holds.
   const void *const *handlers;
   sp_strip_map map;
+  bool is_prefetched[SP_LOOP_MAX_SLOTS];
 } coder;
 
 static sp_dtype dtype_of(const sp_loop *loop, int slot) { return loop->slots[slot].dtype; }
@@ -102,6 +104,16 @@ static void emit_store(coder *c, int slot) {
   case SP_BF16: emit(c, SP_CHAIN_STORE_BF16, slot); break;
   default: emit(c, SP_CHAIN_STORE, slot);
   }
+}
+
+// The machine meets each array in bursts, which the CPU's own prefetcher follows poorly.
+static void emit_prefetch(coder *c, int slot) {
+  const sp_loop_slot *s = &c->loop->slots[slot];
+  if (c->loop->elements < LEAST_PREFETCHED_ELEMENTS || s->home != SP_NO_REGISTER ||
+      s->size != sizeof(float) || c->is_prefetched[slot])
+    return;
+  c->is_prefetched[slot] = true;
+  emit(c, SP_CHAIN_PREFETCH, slot);
 }
 
 static bool squares(const sp_loop_step *step) {
@@ -178,6 +190,8 @@ static bool emit_chain(coder *c, int first, int end, sp_arena *arena) {
   c->accumulator = NOTHING;
   for (int i = first; i < end; i++) {
     const sp_loop_step *step = &c->loop->steps[i];
+    for (int j = 0; j < 3; j++) emit_prefetch(c, step->operands[j]);
+    emit_prefetch(c, step->out);
     if (accumulates(c->loop, step)) {
       emit_load(c, step->operands[0]);
       emit(c, SP_CHAIN_ACCUMULATE, step->out);
@@ -204,7 +218,10 @@ static void find_chains(sp_loop *loop) {
 bool sp_loop_add_chains(sp_loop *loop, sp_arena *arena) {
   coder c; // Not zeroed: it is large.
   c.loop = loop;
-  c.next = SP_NEW(arena, sp_chain_instruction, MOST_INSTRUCTIONS_PER_STEP * loop->step_count);
+  for (int i = 0; i < loop->slot_count; i++) c.is_prefetched[i] = false;
+  int most_prefetches = loop->load_count + loop->store_count;
+  c.next = SP_NEW(arena, sp_chain_instruction,
+                  MOST_INSTRUCTIONS_PER_STEP * loop->step_count + most_prefetches);
   c.handlers = loop->machine->run(NULL, NULL, 0);
   find_chains(loop);
   if (!c.next || !sp_loop_map_strips(loop, arena, &c.map)) return false;

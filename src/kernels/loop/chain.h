@@ -14,6 +14,7 @@
 // "The operand" is a strip of the instruction's slot. REVERSE puts it on the left.
 typedef enum {
   SP_CHAIN_END,
+  SP_CHAIN_PREFETCH, // Asks for the memory a few strips past the operand.
   SP_CHAIN_STORE,
   SP_CHAIN_ACCUMULATE, // Adds to the operand, and keeps the accumulator.
   SP_CHAIN_LOAD_BOOL,

@@ -1,4 +1,5 @@
 // The machine that runs chains.
+#include "base/buffer.h"
 #include "kernels/elementwise/activation.h"
 #include "kernels/elementwise/narrow.h"
 #include "kernels/loop/chain.h"
@@ -7,7 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed" // Under sanitizers, some loops stay rolled.
 #endif
 
-enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
+enum { VECTORS = 8, STRIP = VECTORS * SP_LANES, PREFETCH_BYTES = 2048 };
 
 // What each instruction makes of the accumulator x, and of the operand y or the strip it lies in.
 #define PLAIN_INSTRUCTIONS(X)                                                                      \
@@ -50,7 +51,8 @@ enum { VECTORS = 8, STRIP = VECTORS * SP_LANES };
   X(OR, (sp_mask)x | (sp_mask)y)                                                                   \
   X(SELECT, sp_floats_select((sp_mask)x, sp_floats_load(chosen + i * SP_LANES), y))
 #define OTHER_INSTRUCTIONS(X)                                                                      \
-  X(END, ) X(STORE, ) X(ACCUMULATE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, ) X(EXP, )
+  X(END, )                                                                                         \
+  X(PREFETCH, ) X(STORE, ) X(ACCUMULATE, ) X(STORE_BOOL, ) X(STORE_BF16, ) X(CALL, ) X(EXP, )
 
 #define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t i = 0; i < VECTORS; i++)
 
@@ -92,6 +94,13 @@ SP_INLINE sp_floats splat_bits(const void *element) {
   return (sp_floats)(bits + (sp_words){0});
 }
 
+// The address need not be valid.
+SP_INLINE void prefetch_strip(uintptr_t address) {
+#pragma GCC unroll 8
+  for (size_t at = 0; at < STRIP * sizeof(float); at += SP_CACHE_LINE)
+    __builtin_prefetch((const void *)(address + at)); // NOLINT(performance-no-int-to-ptr)
+}
+
 SP_INLINE bool are_moderate(const sp_floats *strip) {
   sp_mask moderate = ~(sp_mask){0};
   EACH_VECTOR moderate &= sp_floats_abs(strip[i]) < sp_moderate_exponent;
@@ -128,6 +137,9 @@ do_CALL:
   EACH_VECTOR sp_floats_store(spilled + i * SP_LANES, accumulator[i]);
   next->kernel(STRIP, spilled, spilled, spilled, spilled);
   UPDATE(sp_floats_load(spilled + i * SP_LANES), y)
+do_PREFETCH:
+  prefetch_strip((uintptr_t)locate(next, slots, *offset) + PREFETCH_BYTES);
+  ADVANCE;
 do_STORE:
   strip = locate(next, slots, *offset);
   EACH_VECTOR sp_floats_store(strip + i * SP_LANES, accumulator[i]);
