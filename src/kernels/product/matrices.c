@@ -57,14 +57,21 @@ static sp_offsets step_stride(const sp_matrix_plan *plan) {
 // ---- Blocks ----
 
 // Has the microkernel fetch the share of the next block's b that goes with `rows` of `total`.
-static void look_ahead(const product_run *run, const portion *next, sp_range rows, int64_t total,
-                       sp_block *block) {
+static void fetch_next_b(const product_run *run, const portion *next, sp_range rows, int64_t total,
+                         sp_block *block) {
   const sp_block_kernels *kernels = run->plan.kernels;
   int64_t first = next->depth.count * rows.first / total;
   int64_t count = next->depth.count * (rows.first + rows.count) / total - first;
   block->ahead = sp_source_at(kernels, first_of_b(run, next), first * kernels->panel);
   block->ahead_bytes = count * kernels->panel * kernels->element_size;
   block->more_ahead = sp_ceil_div(next->columns.count, kernels->panel) - 1;
+}
+
+// Has it fetch the block's own rows of a, a little before it comes to them.
+static void fetch_coming_rows(const sp_matrix_plan *plan, sp_block *block) {
+  if (block->row_count <= SP_TILE_ROWS) return;
+  block->ahead = sp_source_at(plan->kernels, block->a, row_offset(plan, SP_TILE_ROWS));
+  block->ahead_bytes = row_offset(plan, block->row_count) * plan->kernels->element_size;
 }
 
 static sp_range block_at(int64_t done, int64_t size, sp_range whole) {
@@ -88,10 +95,12 @@ static void run_rows(const product_run *run, sp_block block, const portion *p,
     int64_t offset =
         p->copy * plan->product.c_batch_stride + (p->rows.first + i) * stride + p->columns.first;
     block.a = sp_source_at(kernels, a, row_offset(plan, i));
+    block.ahead_bytes = 0;
     block.row_count = sp_min_i64(SP_BLOCK_ROWS, count - i);
     block.c = sp_target_at(kernels, run->c, offset);
     block.epilogue = sp_epilogue_at(epilogue, offset, p->columns.first, &shifted);
-    if (next) look_ahead(run, next, (sp_range){i, block.row_count}, count, &block);
+    if (plan->fetches_a) fetch_coming_rows(plan, &block);
+    else if (next) fetch_next_b(run, next, (sp_range){i, block.row_count}, count, &block);
     (plan->uses_dots ? kernels->dot : kernels->multiply)(&block);
   }
 }

@@ -134,6 +134,16 @@ static void choose_blocks(sp_matrix_plan *plan) {
   plan->scratch_bytes = (plan->packed_b_size + packed_a_size) * kernels->element_size;
 }
 
+// Only a block that is one run of memory can be fetched. A prepared b comes from further away than
+// a, which the last step made, so it has the first claim unless it is the smaller.
+static bool should_fetch_a(const sp_matrix_plan *plan) {
+  const sp_matmul *p = &plan->product;
+  if (plan->uses_dots || plan->block_depth < p->k || (p->options.prepared && p->m < p->n))
+    return false;
+  return plan->a_form == SP_PACKED_WHOLE ||
+         (plan->a_form == SP_IN_PLACE && p->a.column_stride == 1 && p->a.row_stride == p->k);
+}
+
 void sp_divide_matrix_plan(sp_matrix_plan *plan, const sp_pool *pool) {
   const sp_matmul *p = &plan->product;
   sp_extents extents = {p->batch * plan->slices, p->m, p->n, p->k / plan->slices};
@@ -148,6 +158,7 @@ void sp_divide_matrix_plan(sp_matrix_plan *plan, const sp_pool *pool) {
   plan->pieces =
       extents.copies * plan->division.row_parts * plan->division.column_parts * plan->cuts;
   if (!plan->uses_dots) choose_blocks(plan);
+  plan->fetches_a = should_fetch_a(plan);
 }
 
 // Each cut takes half of what is left.

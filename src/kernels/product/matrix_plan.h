@@ -27,6 +27,7 @@ typedef struct sp_matrix_plan {
   sp_division division;
   int64_t cuts, pieces;
   bool cuts_rows;
+  bool fetches_a; // Ahead of the microkernel, which otherwise fetches the next block of a whole b.
   int64_t block_rows, block_columns;
   int64_t packed_b_size, scratch_bytes; // A piece's packed a follows that many elements of b.
 } sp_matrix_plan;

@@ -8,8 +8,6 @@
 
 // A good half of the second cache, which is larger on CPUs with AVX-512.
 enum { PACKED_BYTES = (LANES == 16 ? 512 : 320) << 10 };
-// Deep blocks pass over the results less often, but a block needs several panels to reuse a.
-enum { MATRIX_DEPTH = LANES == 16 ? 384 : SP_MOST_MATRIX_DEPTH };
 
 // The sums of up to SP_TILE_ROWS rows and one panel, which live in registers.
 typedef struct {

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "kernels/product/f32.h"
 
-enum { ROWS_AT_ONCE = 4 };
+enum { ROWS_AHEAD = 16 };
 
 #ifdef __clang__
 #define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
@@ -19,26 +19,37 @@ SPECIALIZED void copy_floats(float *to, const float *from, int64_t count) {
   store_prefix(to + j, load_prefix(from + j, rest), rest);
 }
 
-// For adjacent columns. Each row is too short a stream for the CPU to find the next by itself.
-SPECIALIZED void pack_rows(sp_packing p, int64_t width) {
+// Packs `count` rows from `first` on. Each is too short a stream for the CPU to find the next by
+// itself, so each of its lines is asked for ROWS_AHEAD rows early.
+SPECIALIZED void pack_some_rows(sp_packing p, int64_t width, int64_t first, int64_t count) {
   int64_t whole = p.columns / width * width;
-  for (int64_t first = 0; first < p.depth; first += ROWS_AT_ONCE) {
-    int64_t count = sp_min_i64(ROWS_AT_ONCE, p.depth - first);
-    int64_t ahead = first + 2 * count <= p.depth ? count * p.depth_stride : 0;
-    const float *rows = (const float *)p.from + first * p.depth_stride;
-    float *panel = (float *)p.to + first * width;
-    for (int64_t j = 0; j < whole; j += width, panel += p.panel_stride) {
-      for (int64_t k = 0; k < count; k++) {
-        const float *from = rows + k * p.depth_stride + j;
-        float *to = panel + k * width;
-        UNROLLED for (int64_t i = 0; i < width; i += LINE) __builtin_prefetch(from + ahead + i);
-        if (width % LANES) memcpy(to, from, (size_t)width * sizeof(float));
-        else UNROLLED for (int64_t i = 0; i < width; i += LANES) store(to + i, load(from + i));
+  int64_t ahead = sp_min_i64(ROWS_AHEAD, p.depth - first - count) * p.depth_stride;
+  const float *rows = (const float *)p.from + first * p.depth_stride;
+  float *panel = (float *)p.to + first * width;
+  for (int64_t j = 0; j < whole; j += width, panel += p.panel_stride) {
+    if (j % LINE < width) {
+      UNROLLED for (int64_t k = 0; k < count; k++) {
+        UNROLLED for (int64_t i = 0; i < width; i += LINE) {
+          prefetch(rows + ahead + k * p.depth_stride + j + i);
+        }
       }
     }
-    for (int64_t k = 0; whole < p.columns && k < count; k++)
-      copy_floats(panel + k * width, rows + k * p.depth_stride + whole, p.columns - whole);
+    UNROLLED for (int64_t k = 0; k < count; k++) {
+      const float *from = rows + k * p.depth_stride + j;
+      float *to = panel + k * width;
+      if (width % LANES) memcpy(to, from, (size_t)width * sizeof(float));
+      else UNROLLED for (int64_t i = 0; i < width; i += LANES) store(to + i, load(from + i));
+    }
   }
+  for (int64_t k = 0; whole < p.columns && k < count; k++)
+    copy_floats(panel + k * width, rows + k * p.depth_stride + whole, p.columns - whole);
+}
+
+// For adjacent columns. The rows that are taken at once fill whole lines of a panel.
+SPECIALIZED void pack_rows(sp_packing p, int64_t width, int64_t at_once) {
+  int64_t first = 0;
+  for (; first + at_once <= p.depth; first += at_once) pack_some_rows(p, width, first, at_once);
+  for (; first < p.depth; first++) pack_some_rows(p, width, first, 1);
 }
 
 SPECIALIZED void transpose_quads(float *to, const float *from, int64_t stride) {
@@ -74,6 +85,6 @@ static void pack_columns(sp_packing p) {
 
 void SP_SIMD(sp_f32_pack)(const sp_packing *packing) {
   if (packing->column_stride != 1) pack_columns(*packing);
-  else if (packing->width == PANEL) pack_rows(*packing, PANEL);
-  else pack_rows(*packing, SP_TILE_ROWS);
+  else if (packing->width == PANEL) pack_rows(*packing, PANEL, 4);
+  else pack_rows(*packing, SP_TILE_ROWS, 8);
 }
