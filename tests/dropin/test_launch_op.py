@@ -314,6 +314,14 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / MEGABYTE
 
 
+def tensor_megabytes():
+    """With oneDNN, TensorFlow's default on recent CPUs, a freed tensor stays resident in a pool."""
+    try:
+        return tf.config.experimental.get_memory_info("CPU:0")["current"] / MEGABYTE
+    except ValueError:  # There is no pool.
+        return resident_megabytes()
+
+
 @measures_memory
 def test_memory_stays_flat_while_both_sides_update():
     program, variable, ones = accumulator(), tf.Variable(tf.zeros(MEGABYTE)), tf.ones(MEGABYTE)
@@ -331,11 +339,11 @@ def test_a_kernel_does_not_keep_a_weight_that_tensorflow_has_dropped():
     other = Program(lambda: [tf.no_op()])
     variable = tf.Variable(tf.ones(16 * MEGABYTE))
     reader([], [variable])
-    before = resident_megabytes()
+    before = tensor_megabytes()
     del variable
     for _ in range(200):
         other()
-    assert before - resident_megabytes() > 48
+    assert before - tensor_megabytes() > 48
 
 
 # ---- Loading ----
