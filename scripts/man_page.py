@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from help_text import Flag, Help, Program
 
-DATE = "2026-12-31"  # Of the latest release.
+DATE = "2027-01-01"  # Of the latest release.
 
 DROP_IN = (
     "To run an unmodified TensorFlow TPU script, use the Python package: python -m softpod "
