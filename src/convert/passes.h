@@ -27,6 +27,8 @@ SP_MUST_USE sp_status *sp_convert_xla_ops(sp_conversion *conversion);
 SP_MUST_USE sp_status *sp_convert_system_ops(sp_conversion *conversion);
 // Clears the devices and attributes that mean something only with a TPU or other hosts.
 SP_MUST_USE sp_status *sp_convert_placement(sp_conversion *conversion);
+// Layer norms are spelt so that TensorFlow keeps their epsilon.
+SP_MUST_USE sp_status *sp_convert_layer_norms(sp_conversion *conversion);
 // bfloat16 becomes float32, everywhere but in the checkpoint.
 SP_MUST_USE sp_status *sp_convert_to_float32(sp_conversion *conversion);
 // Refuses what TensorFlow cannot run on a CPU.

@@ -55,8 +55,8 @@ static void tell_tensors(const pipeline *self, const char *side,
 
 static sp_status *free_from_tpu(sp_conversion *conversion, const sp_cancel *cancel) {
   static sp_status *(*const passes[])(sp_conversion *) = {
-      sp_convert_calls,   sp_convert_clusters,   sp_convert_feeds,
-      sp_convert_xla_ops, sp_convert_system_ops, sp_convert_placement,
+      sp_convert_calls,      sp_convert_clusters,  sp_convert_feeds,       sp_convert_xla_ops,
+      sp_convert_system_ops, sp_convert_placement, sp_convert_layer_norms,
   };
   sp_drop_unused_functions(conversion->editor);
   for (int i = 0; i < SP_LENGTH(passes); i++) {
