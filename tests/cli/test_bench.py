@@ -48,7 +48,8 @@ def test_the_median_of_three_is_the_middle_one(softpod, tmp_path):
     done = softpod(*bench(tmp_path, ON_TPU), "--fetch", "y", "--steps", 3, "--json")
     latency = json.loads(done.stdout)["latency_ms"]
     middle = 3 * latency["mean"] - latency["min"] - latency["max"]
-    assert latency["p50"] == pytest.approx(middle, rel=0.004, abs=3e-6)
+    # The errors add: the percentile's 0.4%, and three times the mean's rounding to a nanosecond.
+    assert latency["p50"] == pytest.approx(middle, abs=0.004 * middle + 2e-6)
 
 
 def test_compiling_is_shown_apart_and_left_out_of_the_profile(softpod, tmp_path):
